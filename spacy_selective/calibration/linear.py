@@ -1,0 +1,90 @@
+"""Logistic regressions, kept as plain arrays."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.numeric import Array, sigmoid
+from .estimator import Stored
+
+_LEAST_SLOPE = 1e-3
+
+
+@dataclass(frozen=True)
+class Sigmoid(Stored):
+    """An increasing map from a score to log-odds. It changes no ranking."""
+
+    kind = "sigmoid"
+    slope: float
+    intercept: float
+
+    def __post_init__(self) -> None:
+        if not self.slope > 0:
+            raise ValueError("a sigmoid does not increase")
+
+    def __call__(self, scores: Array) -> Array:
+        return self.slope * scores + self.intercept
+
+    @classmethod
+    def fit(cls, scores: Array, correct: Array) -> "Sigmoid":
+        """With Platt's smoothed targets, so that 20 right of 20 gives 21/22, and not 1."""
+        from scipy.optimize import minimize
+
+        right, wrong = correct.sum(), (~correct).sum()
+        target = np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2))
+        centre, spread = scores.mean(), max(scores.std(), 1e-3)
+        design = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
+
+        def loss(weights: Array) -> tuple[float, Array]:
+            z = design @ weights
+            # The weak penalty settles the slope where the rows cannot.
+            value = (np.logaddexp(0, z) - target * z).sum() + 0.05 * weights[0] ** 2
+            return value, design.T @ (sigmoid(z) - target) + [0.1 * weights[0], 0]
+
+        bounds = [(_LEAST_SLOPE, None), (None, None)]
+        slope, intercept = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds).x
+        return cls(float(slope / spread), float(intercept - slope * centre / spread))
+
+
+@dataclass(frozen=True)
+class Linear(Stored):
+    """Class logits from features, which are held to the range that was seen in fitting."""
+
+    kind = "linear"
+    weights: Array
+    """(features, classes), in the features' own units."""
+    intercepts: Array
+    classes: Array
+    low: Array
+    high: Array
+
+    def __call__(self, features: Array) -> Array:
+        return np.asarray(np.clip(features, self.low, self.high) @ self.weights + self.intercepts)
+
+    def log_odds(self, features: Array) -> Array:
+        """Of the second of two classes."""
+        logits = self(features)
+        return np.asarray(logits[:, 1] - logits[:, 0])
+
+    @classmethod
+    def fit(cls, features: Array, target: Array, c: float, scales: Array | float = 1.0) -> "Linear":
+        """Standardised, with scikit-learn's penalty `c`. Smaller `scales` shrink a feature more."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        classes, width = np.unique(target).astype(np.int64), features.shape[1]
+        low, high = features.min(axis=0), features.max(axis=0)
+        if len(classes) < 2:
+            classes = np.array([0, max(classes[0], 1)])
+            counts = (target[:, None] == classes).sum(axis=0)
+            return cls(np.zeros((width, 2)), np.log(counts + 1.0), classes, low, high)
+        mean, spread = features.mean(axis=0), features.std(axis=0)
+        spread = np.where(spread > 1e-9, spread, 1.0) / scales
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model = LogisticRegression(C=c, max_iter=300).fit((features - mean) / spread, target)
+        weights, intercepts = model.coef_.T / spread[:, None], model.intercept_
+        if len(classes) == 2:
+            weights, intercepts = np.c_[-weights, weights] / 2, np.r_[-intercepts, intercepts] / 2
+        return cls(weights, intercepts - mean @ weights, classes, low, high)

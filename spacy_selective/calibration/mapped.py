@@ -1,0 +1,46 @@
+"""One score, mapped to a probability: MaxProb, or the output of `calib-t`'s second model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.numeric import Array, label_log_odds
+from ..core.table import SignalTable
+from .estimator import Estimator
+from .linear import Sigmoid
+
+CALIB_T = "calib_t"
+_LINEAR_UP_TO = 8.0
+
+
+def tamed(log_odds: Array) -> Array:
+    """In the same order, but a model that says 1 - 1e-30 cannot dominate a fit."""
+    excess = np.maximum(np.abs(log_odds) - _LINEAR_UP_TO, 0)
+    return np.asarray(log_odds - np.sign(log_odds) * (excess - np.log1p(excess)))
+
+
+def maxprob_log_odds(table: SignalTable) -> Array:
+    return tamed(label_log_odds(table.logits, table.predicted))
+
+
+@dataclass(frozen=True)
+class Mapped(Estimator):
+    kind = "mapped"
+    signal: str | None
+    """None for MaxProb."""
+    sigmoid: Sigmoid
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return (self.signal,) if self.signal else ()
+
+    def log_odds(self, table: SignalTable) -> Array:
+        return self.sigmoid(_score(table, self.signal))
+
+    @classmethod
+    def fit(cls, table: SignalTable, signal: str | None = None) -> "Mapped":
+        return cls(signal, Sigmoid.fit(_score(table, signal), table.correct))
+
+
+def _score(table: SignalTable, signal: str | None) -> Array:
+    return table.columns[signal] if signal else maxprob_log_odds(table)

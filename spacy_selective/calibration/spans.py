@@ -1,0 +1,168 @@
+"""Calibrators for spans: each annotator's precision, and regressions on top of it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.numeric import Array, label_log_odds, logit
+from ..core.table import CUSTOM, SignalTable
+from .estimator import Estimator, out_of_fold
+from .forest import Trees
+from .linear import Linear
+
+ANNOTATOR, OWN_LABEL, SCORE = "annotator", "own_label", "score"
+"""Who proposed a span, its label before any renaming, and its annotator's score or -1."""
+_C, _VECTOR_SCALE = 0.1, 0.3
+_PRIOR_SPANS = 4.0
+"""How many spans' worth of weight the next wider precision gets."""
+
+
+@dataclass(frozen=True)
+class Precision(Estimator):
+    """An annotator's precision for a label, shrunk toward the label's, and that toward all."""
+
+    kind = "precision"
+    counts: tuple[tuple[str, str, int, int, int], ...]
+    """Annotator, its own label, the gold label's position, spans that were right, spans."""
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return (ANNOTATOR, OWN_LABEL)
+
+    @classmethod
+    def fit(cls, table: SignalTable) -> "Precision":
+        keys = _keys(table)
+        right = Counter(key for key, correct in zip(keys, table.correct, strict=True) if correct)
+        return cls(tuple((*key, right[key], count) for key, count in sorted(Counter(keys).items())))
+
+    def estimate(self, table: SignalTable) -> Array:
+        own = {entry[:3]: entry[3:] for entry in self.counts}
+        by_label = np.zeros((len(table.header.labels), 2))
+        for _, _, label, right, count in self.counts:
+            by_label[label] += right, count
+        overall = (by_label[:, 0].sum() + 1) / (by_label[:, 1].sum() + 2)
+        labels = _shrunk(by_label, np.asarray(overall))[table.predicted]
+        return _shrunk(np.array([own.get(key, (0, 0)) for key in _keys(table)]), labels)
+
+    def log_odds(self, table: SignalTable) -> Array:
+        return logit(self.estimate(table))
+
+
+def _keys(table: SignalTable) -> list[tuple[str, str, int]]:
+    columns = (table.columns[ANNOTATOR], table.columns[OWN_LABEL], table.predicted)
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def _shrunk(counts: Array, toward: Array) -> Array:
+    return np.asarray((counts[:, 0] + _PRIOR_SPANS * toward) / (counts[:, 1] + _PRIOR_SPANS))
+
+
+def held_out_precision(table: SignalTable) -> Array:
+    """From other documents: with the span's own, a rare pattern would give its outcome away."""
+    return out_of_fold(table, lambda own, others: Precision.fit(own).estimate(others), 10, seed=0)
+
+
+@dataclass(frozen=True)
+class Logistic(Estimator):
+    """A logistic regression on the precision and on some signals."""
+
+    kind = "logistic"
+    precision: Precision
+    features: tuple[str, ...]
+    model: Linear
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return (*self.precision.signals, *self.features)
+
+    def log_odds(self, table: SignalTable) -> Array:
+        inputs = [self.precision.estimate(table), table.matrix(self.features)]
+        return self.model.log_odds(np.column_stack(inputs))
+
+    def coefficients(self) -> dict[str, float]:
+        return _coefficients(self.model, ("precision", *self.features))
+
+
+def fit_logistic(table: SignalTable) -> Logistic:
+    features = ("position", *(name for name in table.columns if name.startswith(CUSTOM)))
+    inputs = np.column_stack([held_out_precision(table), table.matrix(features)])
+    return Logistic(Precision.fit(table), features, Linear.fit(inputs, table.correct, c=3.0))
+
+
+@dataclass(frozen=True)
+class Context(Estimator):
+    """The mean log-odds of three views of a span's shape, neighbours, score and vector.
+
+    One regression says right or wrong, one predicts the gold label of those characters, and
+    randomised trees catch what depends on the label.
+    """
+
+    kind = "context"
+    precision: Precision
+    features: tuple[str, ...]
+    vectors: tuple[str, ...]
+    outcome: Linear
+    gold: Linear
+    """Its class 0 is "no gold span here", and k + 1 is label k."""
+    trees: Trees
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return (*self.precision.signals, *self.features, *self.vectors)
+
+    def log_odds(self, table: SignalTable) -> Array:
+        plain = _context_inputs(table, self.precision.estimate(table), self.features)
+        inputs = np.column_stack([plain, table.matrix(self.vectors)])
+        outcome, own = (
+            self.outcome.log_odds(inputs),
+            table.predicted[:, None] + 1 == self.gold.classes,
+        )
+        gold = np.where(
+            own.any(axis=1), label_log_odds(self.gold(inputs), own.argmax(axis=1)), outcome
+        )
+        return np.asarray((outcome + gold + logit(self.trees(plain), margin=0.01)) / 3)
+
+    def coefficients(self) -> dict[str, float]:
+        """Of the first regression, leaving out those of the labels and the vectors."""
+        return _coefficients(self.outcome, ("precision (log-odds)", *self.features))
+
+
+def fit_context(table: SignalTable) -> Context:
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    # A signal that never varies here, such as a score that no annotator gives, is not asked for.
+    columns = {k: v for k, v in table.columns.items() if v.dtype != object and (v != v[0]).any()}
+    features = tuple(name for name, column in columns.items() if column.ndim == 1)
+    vectors = tuple(name for name, column in columns.items() if column.ndim == 2)
+    plain = _context_inputs(table, held_out_precision(table), features)
+    inputs = np.column_stack([plain, table.matrix(vectors)])
+    scales = np.where(np.arange(inputs.shape[1]) < plain.shape[1], 1.0, _VECTOR_SCALE)
+    scales[0] = 3.0  # The precision is trusted most, so it is shrunk least.
+    forest = ExtraTreesRegressor(
+        60, min_samples_leaf=max(4, len(table) // 1000), max_features="sqrt", random_state=0
+    )
+    trees = [tree.tree_ for tree in forest.fit(plain, table.correct)]
+    return Context(
+        Precision.fit(table),
+        features,
+        vectors,
+        Linear.fit(inputs, table.correct, _C, scales),
+        Linear.fit(inputs, table.gold + 1, _C, scales),
+        Trees.of(trees, [tree.value[:, 0, 0] for tree in trees]),
+    )
+
+
+def _context_inputs(table: SignalTable, precision: Array, features: tuple[str, ...]) -> Array:
+    columns = [logit(precision), table.matrix(features)]
+    if SCORE in features:
+        score = table.columns[SCORE]
+        columns += [np.where(score < 0, 0, logit(score, margin=1e-4)), score < 0]
+    labels = table.predicted[:, None] == np.arange(len(table.header.labels))
+    return np.column_stack([*columns, labels]).astype(np.float64)
+
+
+def _coefficients(model: Linear, names: tuple[str, ...]) -> dict[str, float]:
+    """In the features' own units."""
+    weights = np.diff(np.vstack([model.intercepts, model.weights]))[:, 0]
+    return dict(zip(("intercept", *names), weights.tolist(), strict=False))

@@ -1,0 +1,1 @@
+"""Errors, the signal table, label matching and safe writes. Needs numpy alone."""

@@ -1,0 +1,149 @@
+"""Outputs are written beside their target and renamed into place, so a fault loses nothing."""
+
+import contextlib
+import ctypes
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from .errors import SelectiveError, listed
+
+_MARKER = ".spacy-selective"
+
+
+def beside(target: Path, suffix: str) -> Path:
+    """A hidden neighbour of `target`: on the same file system, and never taken for a result."""
+    target = target.resolve()
+    return target.with_name(f".{target.name}.{suffix}")
+
+
+def check_output_file(target: Path) -> None:
+    if target.is_dir():
+        raise SelectiveError(f"{target} is a folder. Give a file name for the output.")
+    _check_writable(target)
+
+
+def check_output_folder(target: Path, kind: str, source: Path | None = None) -> None:
+    """Refuse a folder unless it is empty, an earlier output of this kind, or `source` itself."""
+    if target.exists() and not target.is_dir():
+        raise SelectiveError(f"{target} is a file. Give a folder for the output.")
+    if Path.cwd().is_relative_to(target.resolve()):
+        raise SelectiveError(f"{target} holds the working folder. Give a new folder as output.")
+    _check_writable(target)
+    if not target.exists() or (source and source.exists() and source.samefile(target)):
+        return
+    entries = sorted(entry.name for entry in target.iterdir())
+    if entries and _read_marker(target).get("kind") != kind:
+        raise SelectiveError(
+            f"{target} holds something else ({listed(entries, 4)}), not a {kind} that "
+            "spacy-selective wrote. Choose a new or empty folder."
+        )
+
+
+def _check_writable(target: Path) -> None:
+    parent = next(folder for folder in target.resolve().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise SelectiveError(f"Cannot write {target}: {parent} is not a writable folder.")
+
+
+@contextlib.contextmanager
+def atomic_file(target: Path) -> Iterator[Path]:
+    """Yield a path to write to. It becomes `target` if the block ends without an error."""
+    check_output_file(target)
+    draft = _draft(target)
+    try:
+        yield draft
+        publish_file(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def publish_file(draft: Path, target: Path) -> None:
+    _flush(draft)
+    if target.is_file():
+        shutil.copymode(target, draft)
+    elif target.exists():  # A device or a named pipe is written to, never replaced.
+        with draft.open("rb") as source, target.open("wb") as sink:
+            shutil.copyfileobj(source, sink)
+        draft.unlink()
+        return
+    draft.replace(target.resolve())
+
+
+@contextlib.contextmanager
+def atomic_folder(target: Path, kind: str | None = None) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `target` if the block ends without an error.
+
+    With a `kind` the folder is a user's output: it is marked as ours, and whatever else was
+    put in the earlier one is carried over.
+    """
+    target = target.resolve()
+    draft = _draft(target)
+    draft.mkdir()
+    try:
+        yield draft
+        if kind is not None:
+            own = sorted(entry.name for entry in draft.iterdir())
+            (draft / _MARKER).write_text(json.dumps({"kind": kind, "entries": own}), "utf-8")
+        for file in draft.rglob("*"):
+            if file.is_file():
+                _flush(file)
+        if not target.exists():
+            draft.rename(target)
+            return
+        if kind is not None:
+            _carry_over(target, draft)
+        _exchange(draft, target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft(target: Path) -> Path:
+    draft = beside(target, f"{uuid.uuid4().hex[:8]}.draft")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    return draft
+
+
+def _flush(file: Path) -> None:
+    with file.open("rb+") as stream:
+        os.fsync(stream.fileno())
+
+
+def _read_marker(folder: Path) -> dict[str, list[str] | str]:
+    try:
+        return dict(json.loads((folder / _MARKER).read_text("utf-8")))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _carry_over(old: Path, new: Path) -> None:
+    outdated = _read_marker(old).get("entries", [])
+    for entry in old.iterdir():
+        # Rows are kept even where we wrote them: they may be this command's own input.
+        if (new / entry.name).exists() or (entry.name in outdated and entry.suffix != ".jsonl"):
+            continue
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.copytree(entry, new / entry.name, symlinks=True)
+        else:
+            shutil.copy2(entry, new / entry.name, follow_symlinks=False)
+
+
+def _exchange(new: Path, target: Path) -> None:
+    """Swap two folders: in one step on Linux, elsewhere so that the old one is never lost."""
+    if sys.platform == "linux":
+        rename = getattr(ctypes.CDLL(None), "renameat2", None)
+        at_cwd, rename_exchange = -100, 2
+        if rename and rename(at_cwd, bytes(new), at_cwd, bytes(target), rename_exchange) == 0:
+            return
+    parked = beside(target, f"{uuid.uuid4().hex[:8]}.previous")
+    target.rename(parked)
+    try:
+        new.rename(target)
+    except BaseException:
+        parked.rename(target)
+        raise
+    parked.rename(new)

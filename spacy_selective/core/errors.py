@@ -1,0 +1,44 @@
+"""The exceptions and the warning that users see."""
+
+import warnings
+from collections.abc import Iterable
+
+
+class SelectiveError(ValueError):
+    """A mistake in the input or the settings. The message gives the cause and the fix."""
+
+
+class CertificationError(SelectiveError):
+    """The rows do not support the risk that was asked for."""
+
+
+class SelectiveWarning(UserWarning):
+    """The work went on, but its result needs a second look."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SelectiveWarning, stacklevel=3)
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    """Join values for a message, without letting users' data flood it."""
+    shown = [clipped(str(value), 60) for value in values]
+    if len(shown) > most:
+        return ", ".join(shown[:most]) + f" and {len(shown) - most} more"
+    return ", ".join(shown) or "none"
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def first_line(error: BaseException) -> str:
+    """The part of a library's exception that is worth quoting in ours."""
+    lines = str(error).strip().splitlines()
+    return clipped(lines[0].rstrip("."), 240) if lines else type(error).__name__
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    options = list(choices)
+    if value not in options:
+        raise SelectiveError(f"{name} cannot be {value!r}. Use one of: {listed(options)}.")

@@ -1,0 +1,83 @@
+"""Hashes that recognise a row by its content, and the groups and splits built on them."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+from .numeric import Array
+
+
+def digest(parts: Iterable[str]) -> int:
+    """A 64-bit hash that is the same on every machine."""
+    state = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        data = part.encode("utf-8", "surrogatepass")
+        state.update(len(data).to_bytes(8, "little") + data)
+    return int.from_bytes(state.digest(), "little")
+
+
+def exact_keys(rows: Iterable[Sequence[str]]) -> Array:
+    """Equal for rows that the model cannot tell apart."""
+    return np.array([digest(text.strip() for text in row) for row in rows], dtype=np.uint64)
+
+
+def content_keys(rows: Iterable[Sequence[str]]) -> Array:
+    """Equal for copies of a row, whatever their order of sides, letter case or spacing."""
+    keys = [digest(sorted("".join(text.casefold().split()) for text in row)) for row in rows]
+    return np.array(keys, dtype=np.uint64)
+
+
+def join_groups(keys: Array, related: Sequence[Hashable | None]) -> Array:
+    """One id per row, shared by rows that a chain of equal keys or `related` values links.
+
+    The id is the group's smallest key, so it does not depend on the order of the rows.
+    """
+    parent = {key: key for key in keys.tolist()}
+
+    def root(key: int) -> int:
+        while parent[key] != key:
+            parent[key] = parent[parent[key]]
+            key = parent[key]
+        return key
+
+    first: dict[Hashable, int] = {}
+    for key, value in zip(keys.tolist(), related, strict=True):
+        if value is not None:
+            low, high = sorted((root(key), root(first.setdefault(value, key))))
+            parent[high] = low
+    return np.array([root(key) for key in keys.tolist()], dtype=np.uint64)
+
+
+def take_groups(groups: Array, size: int, seed: int, strata: Array | None = None) -> Array:
+    """Mark whole groups, about `size` rows in all, keeping each stratum's share.
+
+    With two groups or more, both sides get at least one.
+    """
+    _, first, member, sizes = np.unique(
+        groups, return_index=True, return_inverse=True, return_counts=True
+    )
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    stratum = np.zeros(len(sizes), dtype=int) if strata is None else strata[first]
+    # Spread each stratum evenly over (0, 1), so that any prefix is a stratified sample.
+    place = np.empty(len(sizes))
+    for value in np.unique(stratum):
+        own = order[stratum[order] == value]
+        place[own] = (np.cumsum(sizes[own]) - sizes[own] / 2) / sizes[own].sum()
+    order = order[np.argsort(place[order], kind="stable")]
+    count = int(np.abs(np.cumsum(sizes[order]) - size).argmin()) + 1
+    return np.isin(member, order[: min(count, len(sizes) - 1)])
+
+
+def group_folds(groups: Array, count: int, seed: int) -> list[Array]:
+    """Masks of up to `count` folds that keep every group whole."""
+    distinct, member = np.unique(groups, return_inverse=True)
+    count = min(count, len(distinct))
+    fold = (np.random.default_rng(seed).permutation(len(distinct)) % count)[member]
+    return [fold == index for index in range(count)]
+
+
+def one_per_group(groups: Array, seed: int) -> Array:
+    """The positions of one random row of each group, in order."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    return np.sort(order[np.unique(groups[order], return_index=True)[1]])

@@ -1,0 +1,78 @@
+"""Comparing and renaming labels. They are matched by name, never by position."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from .errors import SelectiveError
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
+_PLACEHOLDER = re.compile(r"label (\d+)")
+_WORD_GAP = re.compile(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])")
+_SIDES = ("model", "data")
+
+
+def label_text(value: object) -> str:
+    """One spelling for 1, 1.0, "1" and TRUE; any other label as typed, without stray spaces."""
+    if value is None:
+        return ""
+    text = " ".join(str(value).split())
+    if text.casefold() in ("true", "false"):
+        return str(int(text.casefold() == "true"))
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return number[1] if number else text
+
+
+def label_key(value: object) -> str:
+    """Equal for labels that differ only in case or spacing. LABEL_1 is no name: it equals 1."""
+    key = _WORD_GAP.sub(" ", label_text(value).casefold())
+    placeholder = _PLACEHOLDER.fullmatch(key)
+    return placeholder[1] if placeholder else key
+
+
+def is_missing(label: str) -> bool:
+    """True for the marks that data sets use where no label was agreed."""
+    return label in ("", "-", "-1")
+
+
+def match_labels(names: Iterable[str], labels: Sequence[str]) -> dict[str, int | None]:
+    """The position in `labels` of each name, or None where there is none."""
+    exact = {label: index for index, label in enumerate(labels)}
+    loose = {label_key(label): index for label, index in exact.items()}
+    return {name: exact.get(name, loose.get(label_key(name))) for name in set(names)}
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """What `--label-map` renames, on the model's side and on the data's."""
+
+    model: Mapping[str, str]
+    data: Mapping[str, str]
+
+    @classmethod
+    def parse(cls, entries: Mapping[str, str] | Iterable[str] | None) -> "LabelMap":
+        if isinstance(entries, str):
+            entries = [entries]
+        pairs = entries.items() if isinstance(entries, Mapping) else map(_split, entries or ())
+        renames: dict[str, dict[str, str]] = {side: {} for side in _SIDES}
+        for source, target in pairs:
+            prefix, colon, rest = str(source).partition(":")
+            one_sided = bool(colon) and prefix in _SIDES
+            for side in [prefix] if one_sided else _SIDES:
+                key, name = label_key(rest if one_sided else source), label_text(target)
+                if renames[side].setdefault(key, name) != name:
+                    raise SelectiveError(f"--label-map renames {source} twice. Keep one of them.")
+        return cls(**renames)
+
+    def for_model(self, label: str) -> str:
+        return self.model.get(label_key(label), label)
+
+    def for_data(self, value: object) -> str:
+        return self.data.get(label_key(value), label_text(value))
+
+
+def _split(entry: str) -> tuple[str, str]:
+    source, _, target = entry.partition("=")
+    if not source.strip() or not target.strip():
+        raise SelectiveError(f"--label-map {entry} is not FROM=TO. Write it like 1=duplicate.")
+    return source, target

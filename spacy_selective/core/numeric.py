@@ -1,0 +1,41 @@
+"""Probabilities in float64, without overflow."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def logsumexp(values: Array) -> Array:
+    """Along the rows of an (n, k) array."""
+    return np.asarray(np.logaddexp.reduce(values, axis=1))
+
+
+def softmax(logits: ArrayLike) -> Array:
+    values = np.asarray(logits, dtype=np.float64)
+    weights = np.exp(values - values.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def sigmoid(scores: ArrayLike) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0.0, -np.asarray(scores, dtype=np.float64))))
+
+
+def logit(probabilities: ArrayLike, margin: float = 1e-9) -> Array:
+    values = np.clip(np.asarray(probabilities, dtype=np.float64), margin, 1 - margin)
+    return np.asarray(np.log(values) - np.log1p(-values))
+
+
+def label_log_odds(logits: Array, labels: Array) -> Array:
+    """Each row's log-odds of one label. It keeps ranking where a softmax has rounded to 1."""
+    rows = np.arange(len(logits))
+    others = np.array(logits, dtype=np.float64)
+    others[rows, labels] = -np.inf
+    return np.asarray(logits[rows, labels] - logsumexp(others))
+
+
+def number_or_none(value: float) -> float | None:
+    """A built-in float, or None for an undefined value: JSON has no NaN."""
+    return float(value) if np.isfinite(value) else None

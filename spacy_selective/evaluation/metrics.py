@@ -1,0 +1,130 @@
+"""Metrics of selective prediction. docs/methods.md defines them.
+
+Each takes (n,) confidences and (n,) booleans that say which predictions were right. None
+depends on the order of the rows, and one that is undefined is None.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.numeric import Array
+
+ECE_BINS = 15
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One entry per distinct confidence, highest first: the places where a threshold can go."""
+
+    confidence: Array
+    answered: Array
+    errors: Array
+    """Like `answered`, counted from the top down to and including this step."""
+
+    @classmethod
+    def of(cls, confidence: Array, correct: Array) -> "Steps":
+        values, step, sizes = np.unique(-confidence, return_inverse=True, return_counts=True)
+        errors = np.bincount(step, weights=~correct, minlength=len(values))
+        return cls(-values, np.cumsum(sizes), np.cumsum(errors))
+
+    def reaching(self, count: float) -> int:
+        """The first step that answers at least `count` rows."""
+        return min(int(np.searchsorted(self.answered, count - 1e-9)), len(self.answered) - 1)
+
+    def threshold(self, step: int) -> float:
+        """Midway to the next lower confidence, so that ties stay whole. Below 0 after the last."""
+        if step == len(self.confidence) - 1:
+            return -1.0
+        high, low = self.confidence[step : step + 2]
+        middle = (high + low) / 2
+        return float(middle if middle < high else low)
+
+    def errors_by_row(self) -> Array:
+        """Errors among the first 1, 2, ... n rows, where tied rows share theirs equally."""
+        rows = np.arange(1, self.answered[-1] + 1)
+        return np.asarray(np.interp(rows, np.r_[0, self.answered], np.r_[0, self.errors]))
+
+
+def risk_curve(confidence: Array, correct: Array) -> Array:
+    """The risk at coverage 1/n, 2/n, ... 1."""
+    return Steps.of(confidence, correct).errors_by_row() / np.arange(1, len(correct) + 1)
+
+
+def area_under_risk(errors_by_row: Array) -> float:
+    """Trapezoids, from a point at coverage 0 that has the first row's risk."""
+    risk = errors_by_row / np.arange(1, len(errors_by_row) + 1)
+    return float((risk.sum() + (risk[0] - risk[-1]) / 2) / len(risk))
+
+
+def aurc(confidence: Array, correct: Array) -> float | None:
+    return area_under_risk(Steps.of(confidence, correct).errors_by_row()) if len(correct) else None
+
+
+def least_aurc(correct: Array) -> float | None:
+    return aurc(correct.astype(float), correct)
+
+
+def augrc(confidence: Array, correct: Array) -> float | None:
+    if not len(correct):
+        return None
+    errors = Steps.of(confidence, correct).errors_by_row()
+    return float((errors.sum() - errors[-1] / 2) / len(correct) ** 2)
+
+
+def gain(area: float | None, baseline: float | None, least: float | None) -> float | None:
+    """The share of the baseline's distance to the least possible AURC that a method removes."""
+    if area is None or baseline is None or least is None or baseline - least < 1e-12:
+        return None
+    return (baseline - area) / (baseline - least)
+
+
+def auroc(confidence: Array, correct: Array) -> float | None:
+    right, wrong = int(correct.sum()), int((~correct).sum())
+    if not right or not wrong:
+        return None
+    steps = Steps.of(confidence, correct)
+    rights = np.r_[0, steps.answered - steps.errors]
+    errors = np.diff(np.r_[0, steps.errors])
+    return float((errors * (rights[1:] + rights[:-1]) / 2).sum() / (right * wrong))
+
+
+def brier(confidence: Array, correct: Array) -> float | None:
+    return float(np.mean((confidence - correct) ** 2)) if len(correct) else None
+
+
+def equal_bins(values: Array, correct: Array, count: int = ECE_BINS) -> tuple[Array, Array, Array]:
+    """The mean value, accuracy and size of bins with equally many rows, lowest first."""
+    right = 1 - np.diff(np.r_[0, Steps.of(values, correct).errors_by_row()])[::-1]
+    bins = np.array_split(np.column_stack([np.sort(values), right]), min(count, len(values)))
+    means = np.array([rows.mean(axis=0) for rows in bins])
+    return means[:, 0], means[:, 1], np.array([len(rows) for rows in bins])
+
+
+def ece(confidence: Array, correct: Array) -> float | None:
+    if not len(correct):
+        return None
+    stated, accuracy, sizes = equal_bins(confidence, correct)
+    return float(np.average(np.abs(stated - accuracy), weights=sizes))
+
+
+def coverage_at_risk(confidence: Array, correct: Array, risk: float) -> float | None:
+    """The most that any threshold answers with at most this risk, on these very rows."""
+    if not len(correct):
+        return None
+    steps = Steps.of(confidence, correct)
+    within = steps.answered[steps.errors <= risk * steps.answered + 1e-9]
+    return float(within.max(initial=0) / len(correct))
+
+
+def risk_at_coverage(confidence: Array, correct: Array, coverage: float) -> float | None:
+    """The risk of the strictest threshold that answers at least this share."""
+    if not len(correct):
+        return None
+    steps = Steps.of(confidence, correct)
+    step = steps.reaching(coverage * len(correct))
+    return float(steps.errors[step] / steps.answered[step])
+
+
+def share(mask: Array) -> float | None:
+    return float(mask.mean()) if len(mask) else None
