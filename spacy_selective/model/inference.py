@@ -1,0 +1,118 @@
+"""Inference as one interface: texts in, logits and first-token states out."""
+
+import importlib.util
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..core.errors import SelectiveError, require_choice
+from ..core.numeric import Array
+from .architecture import recognise
+from .encoding import Encoder, Texts, batches_by_length
+from .hardware import has_native_bfloat16
+from .packed import PackedRuntime
+from .runtime import GeneralRuntime, Output, Runtime
+
+PRECISIONS = {"torch": ("float32", "bfloat16", "float16"), "onnx": ("float32", "int8")}
+_HOME_PROCESS = os.getpid()
+_SAMPLE = [
+    ("The 9:40 train to Leeds was late again, so we walked.", "Nobody took a train."),
+    ("Why can't I reset my password? It's urgent!", "How do I (or my admin) change a password?"),
+    ('Shares fell 3.5% on Monday after "weak" results, the firm said.', "Prices went down."),
+    ("yeah well i don't know if it's worth it you know", "She is sure that it is worth the cost."),
+]
+
+
+@dataclass(frozen=True)
+class Backend:
+    runtime: str = "torch"
+    precision: str = "float32"
+
+    @classmethod
+    def choose(cls, runtime: str, precision: str) -> "Backend":
+        """`auto` is torch, whose packed path is the fastest exact one, unless only ONNX will do."""
+        require_choice("runtime", runtime, ["auto", *PRECISIONS])
+        if runtime == "auto":
+            runtime = "onnx" if precision == "int8" else "torch"
+        require_choice(f"precision, on the {runtime} run time,", precision, PRECISIONS[runtime])
+        return cls(runtime, precision)
+
+    def obstacle(self, module: Any) -> str | None:
+        """Why this machine cannot run the module so, if it cannot."""
+        device = module.device
+        if self.runtime == "onnx":
+            if not all(importlib.util.find_spec(name) for name in ("onnx", "onnxruntime")):
+                return "ONNX Runtime is not installed (it comes with the `onnx` extra)"
+            if device.type != "cpu":
+                return "the onnx run time is for CPUs, and spaCy is set to a GPU"
+            if recognise(module) is None:
+                return "the onnx run time is for BERT, RoBERTa and DistilBERT encoders"
+        if self.precision == "bfloat16" and not has_native_bfloat16(device):
+            return "this processor has no native bfloat16"
+        if self.precision == "float16" and device.type == "cpu":
+            return "float16 needs a GPU"
+        return None
+
+    def __str__(self) -> str:
+        return f"{self.runtime} {self.precision}"
+
+
+class Engine:
+    """Runs one module. Safe to share between threads, to fork and to pickle."""
+
+    def __init__(self, module: Any, encoder: Encoder, pooling: str, backend: Backend) -> None:
+        """`pooling` is `logits` for a classifier, and `mean` or `cls` for a bare encoder."""
+        self.module, self.encoder, self.pooling, self.backend = module, encoder, pooling, backend
+        self._by_process: dict[int, tuple[threading.Lock, list[Runtime]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.module, self.encoder, self.pooling, self.backend)
+
+    def run(self, rows: Sequence[Texts], layers: Sequence[int] = ()) -> tuple[Output, Array]:
+        """The output for one or more rows, in their order, and which of them were truncated."""
+        # Neither a lock nor a pool of threads survives a fork, so each process has its own.
+        lock, built = self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
+        with lock:
+            if not built:
+                built.append(self._build())
+            runtime, encoded = built[0], self.encoder.encode(rows)
+            batches = list(batches_by_length(encoded, runtime.batch_tokens))
+            outputs = [runtime.run([encoded[i] for i in batch], layers) for batch in batches]
+        back = np.argsort(np.concatenate(batches))
+        values = np.concatenate([output.values for output in outputs])[back]
+        if not np.isfinite(values).all():
+            raise SelectiveError(
+                f"The model gave NaN or infinity on {self.backend}. Use float32; if that is "
+                "what ran, its weights are damaged or its training diverged."
+            )
+        states = np.concatenate([output.states for output in outputs])[back]
+        return Output(values, states), np.array([row.truncated for row in encoded])
+
+    def _build(self) -> Runtime:
+        limit_threads_after_fork()
+        self.module.eval()
+        architecture = recognise(self.module) if self.module.device.type == "cpu" else None
+        runtime, precision = self.backend.runtime, self.backend.precision
+        if architecture is None:
+            return GeneralRuntime(
+                self.module, self.pooling, "float32" if runtime == "onnx" else precision
+            )
+        if runtime == "onnx":
+            from .onnx_runtime import OnnxRuntime
+
+            general = GeneralRuntime(self.module, self.pooling, "float32")
+            exercise = partial(general.run, self.encoder.encode(_SAMPLE), ())
+            return OnnxRuntime(architecture, self.pooling, precision, exercise)
+        return PackedRuntime(architecture, self.pooling, precision)
+
+
+def limit_threads_after_fork() -> None:
+    """torch hangs in a forked child that uses more than one thread."""
+    if os.getpid() != _HOME_PROCESS:
+        torch.set_num_threads(1)

@@ -1,0 +1,115 @@
+"""The fast torch run time: no padding, fused layers, and a last layer for the first token only."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .architecture import Architecture, Block
+from .encoding import Encoded
+from .hardware import has_onednn
+from .runtime import Output, collect
+
+_BATCH_TOKENS = 1024
+
+
+class _Linear:
+    """Linear layers side by side. The weights are laid out for oneDNN once, not on every call."""
+
+    def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype) -> None:
+        weight = torch.cat([layer.weight.detach() for layer in layers]).to(dtype)
+        self._bias = torch.cat([layer.bias.detach() for layer in layers]).to(dtype)
+        if has_onednn():
+            weight = torch.ops.mkldnn._reorder_linear_weight(weight, _BATCH_TOKENS)
+        self._weight = weight
+
+    def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
+        x = x.to(self._bias.dtype)
+        if self._weight.is_mkldnn:
+            fused: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+            y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, *fused)
+            return y
+        y = functional.linear(x, self._weight, self._bias)
+        return functional.gelu(y) if gelu else y
+
+
+class _Layer:
+    """One block on the tokens of all rows end to end. Sums and norms stay in float32."""
+
+    def __init__(self, block: Block, heads: int, dtype: torch.dtype, first_only: bool) -> None:
+        self._block, self._heads, self._first_only = block, heads, first_only
+        projections = [block.query] if first_only else [block.query, block.key, block.value]
+        self._project = _Linear(projections, dtype)
+        self._out = _Linear([block.attention_out], dtype)
+        self._up = _Linear([block.up], dtype)
+        self._down = _Linear([block.down], dtype)
+
+    def __call__(self, x: Tensor, runs: Sequence[tuple[int, int]], firsts: Tensor) -> Tensor:
+        if self._first_only:
+            x, context = x[firsts], self._attend_first(x, runs, firsts)
+        else:
+            context = self._attend(x, runs)
+        x = self._block.attention_norm(x.add_(self._out(context)))
+        y: Tensor = self._block.norm(x.add_(self._down(self._up(x, gelu=True))))
+        return y
+
+    def _attend(self, x: Tensor, runs: Sequence[tuple[int, int]]) -> Tensor:
+        """Rows of one length attend together, so no mask is needed."""
+        context = []
+        parts = self._project(x).float().split([count * length for count, length in runs])
+        for part, (count, length) in zip(parts, runs, strict=True):
+            query, key, value = part.view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+            mixed = functional.scaled_dot_product_attention(query, key, value)
+            context.append(mixed.transpose(1, 2).reshape(count * length, -1))
+        return torch.cat(context)
+
+    def _attend_first(self, x: Tensor, runs: Sequence[tuple[int, int]], firsts: Tensor) -> Tensor:
+        """With one query a row, q·(Wk x) = (Wkᵀ q)·x and Σ p (Wv x) = Wv Σ p x.
+
+        So no key or value is computed for any token. The key's bias drops out of the softmax.
+        """
+        block, width = self._block, x.shape[1]
+        size = width // self._heads
+        query = self._project(x[firsts]).float().view(-1, self._heads, size) * size**-0.5
+        reach = query.transpose(0, 1) @ block.key.weight.view(self._heads, size, width)
+        queries = reach.transpose(0, 1).split([count for count, _ in runs])
+        parts = x.split([count * length for count, length in runs])
+        means = []
+        for own, part, (count, length) in zip(queries, parts, runs, strict=True):
+            tokens = part.view(count, length, width)
+            means.append((own @ tokens.mT).softmax(-1) @ tokens)
+        values = block.value.weight.view(self._heads, size, width)
+        mixed = torch.cat(means).transpose(0, 1) @ values.mT
+        return mixed.transpose(0, 1).reshape(-1, width) + block.value.bias
+
+
+class PackedRuntime:
+    batch_tokens = _BATCH_TOKENS
+
+    def __init__(self, architecture: Architecture, pooling: str, precision: str) -> None:
+        self._architecture, self._pooling = architecture, pooling
+        dtype, last = getattr(torch, precision), architecture.blocks[-1]
+        self._layers = [
+            _Layer(block, architecture.heads, dtype, block is last and pooling != "mean")
+            for block in architecture.blocks
+        ]
+
+    @torch.inference_mode()
+    def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
+        lengths = np.array([len(row.ids) for row in rows])
+        starts = np.cumsum(lengths) - lengths
+        runs = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]
+        x = self._architecture.embed(rows)
+        firsts, states = torch.from_numpy(starts), {}
+        for depth, layer in enumerate(self._layers, start=1):
+            x = layer(x, runs, firsts)
+            if depth in layers:
+                states[depth] = x if len(x) == len(rows) else x[firsts]
+        if self._pooling == "mean":
+            x = torch.segment_reduce(x, "mean", lengths=torch.from_numpy(lengths))
+        elif self._architecture.head is not None:
+            x = self._architecture.head(x)
+        return collect(x, [states[depth] for depth in layers])

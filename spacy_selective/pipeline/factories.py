@@ -1,0 +1,142 @@
+"""The factories. Every `spacy.load` imports this module, so the components load on demand."""
+
+from collections.abc import Callable
+from typing import Any
+
+from spacy.language import Language
+from spacy.util import registry
+
+from .extensions import DOC_ATTRIBUTES, SPAN_ATTRIBUTES
+
+_DOC_ASSIGNS = [f"doc._.{name}" for name in (*DOC_ATTRIBUTES, "selective")]
+_SCORER = {"@scorers": "spacy_selective.scorer.v1"}
+_WEIGHTS = {"selective_coverage": 0.0, "selective_risk": 0.0, "selective_aurc": 0.0}
+
+
+@registry.scorers("spacy_selective.scorer.v1")
+def make_scorer() -> Callable[..., dict[str, Any]]:
+    from .scorer import score_docs
+
+    return score_docs
+
+
+@Language.factory(
+    "selective_classifier",
+    assigns=["doc.cats", *_DOC_ASSIGNS],
+    default_config={
+        "model_name": None,
+        "inputs": "pair",
+        "threshold": None,
+        "max_length": None,
+        "truncation": "longest_first",
+        "on_truncation": "score",
+        "runtime": "auto",
+        "precision": "float32",
+        "sts_model": "sentence-transformers/all-MiniLM-L6-v2",
+        "features": [],
+        "trust_remote_code": False,
+        "scorer": _SCORER,
+    },
+    default_score_weights={"selective_accuracy": 1.0, **_WEIGHTS},
+)
+def make_classifier(
+    nlp: Language,
+    name: str,
+    model_name: str | None,
+    inputs: str,
+    threshold: float | None,
+    max_length: int | None,
+    truncation: str,
+    on_truncation: str,
+    runtime: str,
+    precision: str,
+    sts_model: str,
+    features: list[str],
+    trust_remote_code: bool,
+    scorer: Callable[..., Any] | None,
+) -> Any:
+    from .classifier import ClassifierSettings, SelectiveClassifier
+
+    settings = ClassifierSettings(
+        threshold=threshold,
+        features=features,
+        inputs=inputs,
+        model_name=model_name,
+        max_length=max_length,
+        truncation=truncation,
+        on_truncation=on_truncation,
+        runtime=runtime,
+        precision=precision,
+        sts_model=sts_model,
+        trust_remote_code=trust_remote_code,
+    )
+    return SelectiveClassifier(nlp, name, settings, scorer)
+
+
+@Language.factory(
+    "selective_cats",
+    requires=["doc.cats"],
+    assigns=_DOC_ASSIGNS,
+    default_config={
+        "inputs": "text",
+        "labels": None,
+        "threshold": None,
+        "features": [],
+        "scorer": _SCORER,
+    },
+    default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
+)
+def make_cats(
+    nlp: Language,
+    name: str,
+    inputs: str,
+    labels: list[str] | None,
+    threshold: float | None,
+    features: list[str],
+    scorer: Callable[..., Any] | None,
+) -> Any:
+    from .cats import CatsSettings, SelectiveCats
+
+    settings = CatsSettings(threshold=threshold, features=features, inputs=inputs, labels=labels)
+    return SelectiveCats(nlp, name, settings, scorer)
+
+
+@Language.factory(
+    "selective_spans",
+    assigns=[f"span._.{name}" for name in SPAN_ATTRIBUTES],
+    default_config={
+        "spans": "ents",
+        "threshold": None,
+        "unjudged": "abstain",
+        "remove_abstained": False,
+        "features": [],
+    },
+)
+def make_spans(
+    nlp: Language,
+    name: str,
+    spans: str,
+    threshold: float | None,
+    unjudged: str,
+    remove_abstained: bool,
+    features: list[str],
+) -> Any:
+    from .spans import SelectiveSpans, SpanSettings
+
+    settings = SpanSettings(
+        threshold=threshold,
+        features=features,
+        spans=spans,
+        unjudged=unjudged,
+        remove_abstained=remove_abstained,
+    )
+    return SelectiveSpans(nlp, name, settings)
+
+
+@Language.factory(
+    "selective_trace", default_config={"annotator": "input", "spans": "ents", "beam": False}
+)
+def make_trace(nlp: Language, name: str, annotator: str, spans: str, beam: bool) -> Any:
+    from .trace import SelectiveTrace
+
+    return SelectiveTrace(nlp, name, annotator, spans, beam)

@@ -1,0 +1,39 @@
+"""The scorer behind `spacy train`, `spacy evaluate` and `nlp.evaluate`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from spacy.training import Example
+
+from ..core.labels import label_key
+from ..evaluation import metrics
+
+
+def gold_label(example: Example, labels: Sequence[str] = ()) -> str | None:
+    """The reference's true cat. Where it has several, from other components, one of `labels`."""
+    true = [label for label, value in example.reference.cats.items() if value > 0.5]
+    keys = {label_key(label) for label in labels} if len(true) > 1 else set()
+    return next((label for label in true if label_key(label) in keys), true[0] if true else None)
+
+
+def score_docs(
+    examples: Iterable[Example], *, component: str, labels: Sequence[str], **_: Any
+) -> dict[str, Any]:
+    """Accuracy, coverage, risk and AURC. A Doc that could not be scored counts as abstained."""
+    confidence, correct, answered = [], [], []
+    for example in examples:
+        gold, result = gold_label(example, labels), example.predicted._.selective or {}
+        if gold is not None and component in result:
+            own = result[component]
+            confidence.append(own["calibrated_conf"] or own["maxprob"] or np.nan)
+            correct.append(label_key(own["predicted"]) == label_key(gold))
+            answered.append(not own["abstain"])
+    right, taken = np.array(correct, dtype=bool), np.array(answered, dtype=bool)
+    scored = np.isfinite(confidence)
+    return {
+        "selective_accuracy": metrics.share(right[scored]),
+        "selective_coverage": metrics.share(taken),
+        "selective_risk": metrics.share(~right[taken]),
+        "selective_aurc": metrics.aurc(np.array(confidence)[scored], right[scored]),
+    }

@@ -1,0 +1,1 @@
+"""Pair Docs, and the feature functions for pairs, texts and spans."""
