@@ -1,0 +1,164 @@
+"""The commands. Each imports its work when it runs, so that --help needs no torch."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import spacy_selective as api
+
+from . import tables
+from .options import COMPONENT, DATA, METHOD, POINT, RUNTIME, SETUP, SIGNALS, SPLIT, TRUST, command
+
+app = typer.Typer(
+    help="Calibrated confidence and abstention for spaCy pipelines.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Model = Annotated[str, Argument(help="A hub name, a Hugging Face folder or a spaCy pipeline.")]
+Pipeline = Annotated[str, Argument(help="A calibrated pipeline: a folder or an installed package.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
+Config = Annotated[str | None, Option(metavar="CFG", help="A file, `quick` or `bert-base`.")]
+Lang = Annotated[str, Option(metavar="CODE", help="The language of the texts.")]
+
+
+@command(app, DATA, SPLIT, TRUST, SETUP)
+def train(
+    train: Annotated[str, Argument(help="Labelled pairs or single texts.")],
+    output: Folder,
+    heldout: Annotated[str | None, Option(metavar="FILE", help="Split off if not given.")] = None,
+    heldout_size: Annotated[int | None, Option(metavar="N", help="Rows to split off.")] = None,
+    base_model: Annotated[
+        str | None, Option(metavar="NAME", help="The model to start from.")
+    ] = None,
+    config: Config = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Overrides the config's.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Overrides the config's.")] = None,
+    lang: Lang = "en",
+    **options: Any,
+) -> None:
+    """Fine-tune a classifier, recording the held-out rows' gold probability after each epoch."""
+    options |= {"heldout": heldout, "heldout_size": heldout_size, "base_model": base_model}
+    tables.trained(
+        api.train(train, output, config=config, epochs=epochs, seed=seed, lang=lang, **options)
+    )
+
+
+@command(app, DATA, SPLIT, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
+def annotate(
+    model: Model,
+    heldout: Annotated[str, Argument(help="Labelled rows that the model was not trained on.")],
+    output: File,
+    **options: Any,
+) -> None:
+    """Write each held-out row's prediction, difficulty, annotation scores and features."""
+    tables.annotated(api.annotate(model, heldout, output, **options), output)
+
+
+@command(app, METHOD, POINT, TRUST, COMPONENT, SETUP)
+def fit(
+    model: Model,
+    annotations: Annotated[Path, Argument(help="The file that annotate wrote for this model.")],
+    output: Folder,
+    **options: Any,
+) -> None:
+    """Fit a calibrator on annotations, set its threshold, and save a finished pipeline."""
+    tables.fitted(api.fit(model, annotations, output, **options))
+
+
+@command(app, METHOD, POINT, DATA, SPLIT, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
+def calibrate(
+    model: Model,
+    labelled: Annotated[list[str], Argument(help="Labelled rows like those you will serve.")],
+    output: Folder,
+    train: Annotated[
+        str | None, Option(metavar="FILE", help="Its training rows, for probes.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Give any classifier, or any pipeline's entities, a confidence: annotate and fit in one."""
+    tables.fitted(api.calibrate(model, labelled, output, train=train, **options))
+
+
+@command(app, POINT, DATA, SPLIT, RUNTIME, COMPONENT, SETUP)
+def threshold(
+    pipeline: Pipeline,
+    output: Folder,
+    labelled: Annotated[str | None, Argument(help="Fresh rows. Else the stored scores.")] = None,
+    **options: Any,
+) -> None:
+    """Move the threshold, or certify a risk, without fitting again."""
+    tables.fitted(api.threshold(pipeline, labelled, output=output, **options))
+
+
+@command(app, DATA, SPLIT, RUNTIME, COMPONENT, SETUP)
+def evaluate(
+    pipeline: Pipeline,
+    data: Annotated[list[str], Argument(help="Labelled test files, in domain and out.")],
+    output: Folder,
+    report_by: Annotated[str | None, Option(metavar="COLUMN", help="Also report by value.")] = None,
+    annotations: Annotated[Path | None, Option(metavar="FILE", help="Adds difficulty.")] = None,
+    **options: Any,
+) -> None:
+    """Measure risk against coverage: metrics.json, report.html and plots."""
+    options |= {"report_by": report_by, "annotations": annotations}
+    tables.evaluated(api.evaluate(pipeline, data, output, **options), output)
+
+
+@command(app, DATA, RUNTIME, COMPONENT, SETUP)
+def apply(
+    pipeline: Pipeline,
+    input: Annotated[str, Argument(help="The rows to score, or - for standard input.")],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help=".jsonl, .csv, .tsv, .parquet or -.")
+    ],
+    abstained: Annotated[str | None, Option(metavar="FILE", help="Those rows go here.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
+    engine: Annotated[str, Option(metavar="NAME", help="local or ray.")] = "local",
+    workers: Annotated[int | None, Option(metavar="N", min=1, help="On Ray.")] = None,
+    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Of a Ray cluster.")] = None,
+    **options: Any,
+) -> None:
+    """Score a file: every row, in order, with its confidence and whether to abstain."""
+    options |= {"engine": engine, "workers": workers, "address": address}
+    result = api.apply(pipeline, input, output, abstained=abstained, resume=resume, **options)
+    tables.applied(result, stderr="-" in (output, abstained) or output.startswith("/dev/"))
+
+
+@command(app, DATA)
+def convert(
+    input: Annotated[str, Argument(help="Labelled pairs or single texts.")],
+    output: File,
+    lang: Lang = "en",
+    **options: Any,
+) -> None:
+    """Write labelled rows as a .spacy file, for spacy train and spacy evaluate."""
+    tables.converted(api.convert(input, output, lang=lang, **options), output)
+
+
+@command(app, SETUP)
+def paper(
+    task: Annotated[str, Argument(help="dd (MRPC to QQP) or nli (SNLI to MNLI and stress tests).")],
+    output: Folder,
+    data: Annotated[Path, Option(metavar="DIR", help="Missing sets are downloaded here.")] = Path(
+        "downloads"
+    ),
+    config: Config = "bert-base",
+    seeds: Annotated[int, Option(metavar="N", min=1, help="Runs to average.")] = 1,
+    train_rows: Annotated[int, Option(metavar="N", min=0, help="At most. 0 is all.")] = 0,
+    heldout_rows: Annotated[
+        int, Option(metavar="N", min=0, help="0 is 800, or 3,000 for nli.")
+    ] = 0,
+    test_rows: Annotated[int, Option(metavar="N", min=0, help="At most, per set. 0 is all.")] = 0,
+    stress_rows: Annotated[int, Option(metavar="N", min=0, help="Likewise, per stress test.")] = 0,
+    **options: Any,
+) -> None:
+    """Rerun the experiments of Varshney, Mishra and Baral (2022). Finished steps are reused."""
+    from ..workflow.paper.experiment import Scale, reproduce
+
+    scale = Scale(config, seeds, train_rows, heldout_rows, test_rows, stress_rows)
+    tables.reproduced(reproduce(task, data, output, scale), output)

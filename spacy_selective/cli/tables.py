@@ -1,0 +1,207 @@
+"""What each command prints when it ends."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ..core.errors import clipped, listed
+from ..core.formatting import BASELINE_TITLES, decimal, gain_text, percent
+from .terminal import console, printable
+
+if TYPE_CHECKING:
+    from ..workflow.annotating import AnnotateResult
+    from ..workflow.applying import ApplyResult
+    from ..workflow.converting import ConvertResult
+    from ..workflow.operating import FitResult
+    from ..workflow.training import TrainResult
+
+_MOST_ROWS = 60
+
+
+def _say(text: str, stderr: bool = False) -> None:
+    console(stderr=stderr).print(printable(text), soft_wrap=True)
+
+
+def _table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[object]], stderr: bool = False
+) -> None:
+    table, body = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), list(rows)
+    for at, name in enumerate(header):
+        table.add_column(Text(printable(name)), justify="right" if at else "left", overflow="fold")
+    for row in body[:_MOST_ROWS]:
+        table.add_row(*(Text(clipped(printable(value), 110)) for value in row))
+    screen = console(stderr=stderr)
+    screen.print(f"\n{printable(title)}", style="bold")
+    screen.print(table)
+    screen.print(f"... and {len(body) - _MOST_ROWS} more\n" if len(body) > _MOST_ROWS else "")
+
+
+def trained(result: "TrainResult") -> None:
+    epochs = enumerate(zip(result.losses, result.heldout_accuracies, strict=True), start=1)
+    _table(
+        f"Trained on {result.train_rows:,} rows, with {result.heldout_rows:,} held out",
+        ["Epoch", "Training loss", "Held-out accuracy"],
+        [(epoch, decimal(loss), percent(accuracy)) for epoch, (loss, accuracy) in epochs],
+    )
+    _say(f"Saved {result.output}. Next, calibrate it on {result.output / 'heldout.jsonl'}.")
+
+
+def annotated(result: "AnnotateResult", output: Path) -> None:
+    row = (f"{result.rows:,}", percent(result.accuracy), result.epochs or "–")
+    _table("Held-out predictions", ["Count", "Right", "Epochs of history"], [row])
+    _details(
+        {
+            "unjudged": result.unjudged,
+            "precision_check": result.precision_check and vars(result.precision_check),
+        }
+    )
+    _say(f"Wrote {output}.")
+
+
+def _details(details: Mapping[str, Any]) -> None:
+    if check := details.get("precision_check"):
+        _say(
+            f"In {check['precision']}, {percent(check['agreement'])} of {check['rows']:,} labels "
+            f"equal float32's. MaxProb's AURC is {decimal(check['aurc'], 4)}, against "
+            f"{decimal(check['float32_aurc'], 4)} in float32."
+        )
+    if entries := details.get("precision"):
+        rows = [
+            (e["annotator"], e["label"], e["spans"], e["right"], percent(e["right"] / e["spans"]))
+            for e in sorted(entries, key=lambda entry: -entry["spans"])
+        ]
+        _table("Precision", ["Annotator", "Label", "Spans", "Right", "Precision"], rows)
+    if weights := details.get("coefficients"):
+        _table(
+            "Regression", ["Feature", "Coefficient"], [(k, f"{v:+.2f}") for k, v in weights.items()]
+        )
+    if unjudged := details.get("unjudged"):
+        counts = listed(f"{label} ({count})" for label, count in unjudged.items())
+        _say(f"Unjudged, since the gold data never uses their label: {counts}.")
+
+
+def fitted(result: "FitResult") -> None:
+    _details(result.details)
+    if result.comparison:
+        rows = [
+            (
+                entry["method"] + (" (chosen)" if entry["method"] == result.method else ""),
+                decimal(entry["aurc"], 4),
+                gain_text(entry),
+                decimal(entry["brier"]),
+            )
+            for entry in result.comparison
+        ]
+        _table(
+            "Cross-validation on the held-out rows", ["Method", "AURC", "Gain [95%]", "Brier"], rows
+        )
+    others = [
+        (decimal(own["threshold"], 4), percent(own["coverage"]), percent(own["risk"]))
+        for own in result.alternatives
+    ]
+    _table("Other thresholds (estimates)", ["Threshold", "Coverage", "Risk"], others)
+    by_label = result.operating_point["by_label"]
+    cuts = {
+        "other labels" if by_label else "all labels": result.operating_point["overall"],
+        **by_label,
+    }
+    rows_ = [
+        (
+            name,
+            decimal(cut["threshold"], 4),
+            cut["rows"],
+            percent(cut["coverage"]),
+            percent(cut["risk"]),
+            _status(cut),
+        )
+        for name, cut in cuts.items()
+    ]
+    header = ["Predicted as", "Threshold", "Rows", "Coverage", "Risk", "Status"]
+    _table(f"Operating point of {result.method}", header, rows_)
+    if result.certified:
+        _say(
+            "The certificate holds for new rows from the same source as the labelled ones, and "
+            "for no others. Rows that came back from review are no sample of that source."
+        )
+    _say(f"Saved {result.output}.")
+
+
+def _status(cut: Mapping[str, Any]) -> str:
+    if not cut["certified"]:
+        return "estimate, out of fold"
+    risk, chance = cut["target"] * 100, (1 - cut["delta"]) * 100
+    return f"certified: risk at most {risk:g}%, with probability {chance:.4g}%"
+
+
+def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
+    spans, baseline = metrics["task"] == "spans", metrics["baseline"]
+    files = {
+        **metrics["files"],
+        **({"pooled": metrics["pooled"]} if len(metrics["files"]) > 1 else {}),
+    }
+    groups = {"File": files, **metrics["report_by"]}
+    if spans:
+        groups |= {"Label": metrics["labels"], "Annotator": metrics["annotators"]}
+    for title, entries in groups.items():
+        keys = ["accuracy", "coverage", "risk", *(["recall"] if spans else [])]
+        header = ["Precision" if spans else "Accuracy", *(key.capitalize() for key in keys[1:])]
+        rows = [
+            (name, f"{own['rows']:,}", *(percent(own[key]) for key in keys))
+            for name, own in entries.items()
+        ]
+        _table("At the threshold", [title, "Spans" if spans else "Rows", *header], rows)
+    rows = [
+        (
+            name,
+            *(
+                f"{decimal(own['calibrator'][k])} / {decimal(own[baseline][k])}"
+                for k in ("aurc", "auroc", "ece")
+            ),
+            gain_text(own),
+        )
+        for name, own in files.items()
+    ]
+    title = f"Calibrator / {BASELINE_TITLES[baseline]}"
+    _table(title, ["File", "AURC", "AUROC", "ECE", "Gain [95%]"], rows)
+    _details({"unjudged": metrics.get("unjudged")})
+    _say(f"Wrote {output / 'report.html'} and metrics.json.")
+
+
+def applied(result: "ApplyResult", stderr: bool) -> None:
+    rows = [
+        (
+            own["text"],
+            own.get("predicted") or own["label"],
+            decimal(own["calibrated_conf"] or own.get("maxprob")),
+            "abstained" if own["abstain"] else "answered",
+        )
+        for own in result.examples
+    ]
+    if rows:
+        _table("Examples", ["Text", "Label", "Confidence", "Decision"], rows, stderr)
+    reasons = listed(f"{reason} {count:,}" for reason, count in result.abstained.items())
+    expected = result.expected_coverage
+    _say(
+        f"{result.rows:,} rows. Answered: {result.answered:,}. Abstained: {reasons}. "
+        + (
+            f"Risk on the labelled ones: {percent(result.risk)}. "
+            if result.risk is not None
+            else ""
+        )
+        + f"Coverage: {percent(result.coverage)}"
+        + ("." if expected is None else f", against {percent(expected)} at calibration."),
+        stderr,
+    )
+
+
+def converted(result: "ConvertResult", output: Path) -> None:
+    _say(f"Wrote {result.rows:,} Docs to {output}, with the labels {listed(result.labels)}.")
+
+
+def reproduced(rows: Sequence[Sequence[str]], output: Path) -> None:
+    _table("Gain over MaxProb, in percent [95%]", rows[0], rows[1:])
+    _say(f"Wrote table.md, results.json and figure1.png in {output}.")

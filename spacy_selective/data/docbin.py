@@ -1,0 +1,69 @@
+"""spaCy's DocBin files, or a folder of them, as rows."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from spacy.tokens import Doc, DocBin
+from spacy.vocab import Vocab
+
+from ..core import limits
+from ..core.errors import SelectiveError, first_line
+from ..signals.pairs import texts_of
+from .source import BadRow, Row, Source, too_large
+
+FIELDS_KEY = "selective_fields"
+"""Where `convert` keeps a row's other columns in `Doc.user_data`, as JSON."""
+
+
+def read_docbins(source: Source, spans: str | None) -> Iterator[Row | BadRow]:
+    """`spans` names the gold spans to read: `ents` or a span group. None reads `cats`."""
+    files = [source]
+    if source.path.is_dir():
+        paths = sorted(source.path.rglob("*.spacy"))
+        files = [Source(str(path), path, source.options) for path in paths if path.is_file()]
+    if not files:
+        raise SelectiveError(f"{source.name} is a folder with no .spacy files. Name a file.")
+    docs = (doc for file in files for doc in _docs(file))
+    for number, doc in enumerate(docs, start=1):
+        fields = json.loads(doc.user_data.get(FIELDS_KEY, "{}"))
+        if spans is not None:
+            yield Row(number, {**fields, "text": doc.text, **_gold_spans(doc, spans)})
+            continue
+        pair = texts_of(doc, "pair")
+        fields.update(zip(("text_a", "text_b"), pair, strict=True) if pair else {"text": doc.text})
+        labels = [label for label, score in doc.cats.items() if score > 0.5]
+        if len(labels) > 1:
+            yield BadRow(number, doc.text, "It has several true cats. Labels must be exclusive.")
+        else:
+            label = {"label": labels[0] if labels else None} if doc.cats else {}
+            yield Row(number, {**fields, **label})
+
+
+def _gold_spans(doc: Doc, key: str) -> dict[str, Any]:
+    if key != "ents" and key in doc.spans:
+        spans = list(doc.spans[key])
+    elif doc.has_annotation("ENT_IOB"):
+        spans = list(doc.ents)
+    else:
+        return {}
+    return {"spans": [{"start": s.start_char, "end": s.end_char, "label": s.label_} for s in spans]}
+
+
+def _docs(source: Source) -> Iterator[Doc]:
+    content = source.whole()
+    try:
+        unpacker, size, rest = zlib.decompressobj(), 0, content
+        while rest and not unpacker.eof:
+            size += len(unpacker.decompress(rest, 2**24))
+            rest = unpacker.unconsumed_tail
+            if size > limits.WHOLE_FILE_BYTES:
+                raise too_large(source.name, limits.WHOLE_FILE_BYTES)
+        yield from DocBin(store_user_data=True).from_bytes(content).get_docs(Vocab())
+    except SelectiveError:
+        raise
+    except Exception as error:
+        raise SelectiveError(
+            f"{source.name} is not a readable DocBin: {first_line(error)}. Write it again."
+        ) from error

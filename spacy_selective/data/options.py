@@ -1,0 +1,72 @@
+"""How to read a file, where it cannot say so itself."""
+
+import codecs
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict
+
+from ..core.errors import SelectiveError
+from ..core.labels import LabelMap
+
+PathName: TypeAlias = str | PathLike[str]
+Data: TypeAlias = PathName | Iterable[Mapping[str, Any]]
+"""A file, a folder of DocBins, `-`, an iterable of dicts, a DataFrame or a Hugging Face dataset."""
+
+
+class DataOptions(TypedDict, total=False):
+    """The keyword arguments of every function that reads data."""
+
+    text_a: str | None
+    text_b: str | None
+    label: str | None
+    label_map: Mapping[str, str] | Iterable[str] | None
+    delimiter: str | None
+    encoding: str | None
+    no_header: bool
+    sheet: str | None
+    skip_bad_rows: bool
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text_a: str | None = None
+    text_b: str | None = None
+    label: str | None = None
+    label_map: Mapping[str, str] | Iterable[str] | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    no_header: bool = False
+    sheet: str | None = None
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise SelectiveError("--delimiter must be one character, such as ; or |, or `tab`.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise SelectiveError(
+                f"--encoding {self.encoding} is unknown. Use a name such as utf-8 or cp1251."
+            ) from None
+
+    @cached_property
+    def renames(self) -> LabelMap:
+        return LabelMap.parse(self.label_map)
+
+
+def same_file(a: object, b: object) -> bool:
+    paths = [Path(x).resolve() for x in (a, b) if isinstance(x, str | PathLike)]
+    return len(paths) == 2 and paths[0] == paths[1]
+
+
+def several(data: Any) -> list[Data]:
+    """A list of sources, each file once, told from one source that is itself a list of rows."""
+    if not isinstance(data, list | tuple) or not data or isinstance(data[0], Mapping):
+        return [data]
+    return [x for at, x in enumerate(data) if not any(same_file(x, y) for y in data[:at])]

@@ -1,0 +1,217 @@
+"""`apply`: score a file of any size, in order, in bounded memory, and resumably."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..core.errors import SelectiveError, require_choice, warn
+from ..core.identity import digest
+from ..core.labels import is_missing, label_key
+from ..core.progress import progress
+from ..data.columns import cell
+from ..data.examples import Example, examples_of, text_columns
+from ..data.options import Data, DataOptions, PathName, ReadOptions
+from ..data.rows import Reader
+from .journal import Journal
+from .pipelines import Pipeline, open_pipeline
+from .precision_check import use_runtime
+from .serving import chunks_of, free_names, results_of
+
+_SHIFT = 0.1
+_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class ApplyResult:
+    rows: int
+    answered: int
+    """Rows, or for a span pipeline, spans."""
+    abstained: dict[str, int]
+    """By reason."""
+    coverage: float | None
+    expected_coverage: float | None
+    """At calibration."""
+    risk: float | None = None
+    """Among answered rows that have a gold label, if `label` was given."""
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    """A few answered and a few abstained."""
+
+
+def apply(
+    pipeline: PathName,
+    data: Data,
+    output: PathName,
+    *,
+    abstained: PathName | None = None,
+    resume: bool = False,
+    runtime: str | None = None,
+    engine: str = "local",
+    workers: int | None = None,
+    address: str | None = None,
+    component: str | None = None,
+    **options: Unpack[DataOptions],
+) -> ApplyResult:
+    """Write every input row, in order, with its prediction, confidence and whether to abstain.
+
+    `output` is JSON Lines, unless its name ends in .csv, .tsv or .parquet; `-` is standard
+    output. Rows that abstain go to `abstained` instead, if that is given.
+    """
+    require_choice("--engine", engine, ("local", "ray"))
+    if engine == "local" and (workers or address):
+        raise SelectiveError("--workers and --address belong to --engine ray.")
+    reader = Reader(ReadOptions(**options), output)
+    journal = Journal([output] if abstained is None else [output, abstained])
+    if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
+        raise SelectiveError(f"There is no file {data}. Check the path.")
+    opened = _open(pipeline, component, runtime, reader)
+    task = opened.task
+    with reader.open(data, spans="ents" if task == "spans" else None, plain_text=True) as rows:
+        examples: Iterator[Example] = iter(())
+        if rows.head:
+            columns = text_columns(rows, task, labelled=False)[1]
+            examples = examples_of(rows, task, columns)
+        else:
+            warn(f"{rows.name} has no rows. If its one row is data, pass --no-header.")
+        label = (
+            reader.options.label
+            and rows.head
+            and rows.columns.find(reader.options.label, "--label")
+        )
+        with journal.open(_identity(opened, reader), resume=resume):
+            journal.skip(examples)
+            tally, shown = Counter(journal.tally), list[dict[str, Any]]()
+            with progress(f"Scoring {rows.name}", None) as advance:
+                advance(journal.rows)
+                for chunk, results in _score(opened, examples, engine, workers, address):
+                    lines = [
+                        _merged(ex, result, task) for ex, result in zip(chunk, results, strict=True)
+                    ]
+                    for example, result in zip(chunk, results, strict=True):
+                        gold = (
+                            reader.options.renames.for_data(cell(example.fields, label))
+                            if label
+                            else ""
+                        )
+                        _count(tally, shown, example, result, gold)
+                    routes = [
+                        int(abstained is not None and _abstains(result)) for result in results
+                    ]
+                    journal.write(chunk, lines, routes, tally)
+                    advance(len(chunk))
+    return _result(opened, journal.rows, tally, shown)
+
+
+def _open(
+    pipeline: PathName, component: str | None, runtime: str | None, reader: Reader
+) -> Pipeline:
+    opened, options = open_pipeline(pipeline, component), reader.options
+    use_runtime(opened, runtime)
+    if opened.task == "spans" and (options.label or options.label_map):
+        raise SelectiveError(
+            "apply leaves the labels of spans alone. Use `evaluate` for gold spans."
+        )
+    if options.label_map:
+        opened.pipe._rename(options.renames)  # type: ignore[union-attr]
+    return opened
+
+
+def _identity(pipeline: Pipeline, reader: Reader) -> str:
+    """What has to be the same for a run to be resumed, besides the rows themselves."""
+    pipe, selector = pipeline.pipe, pipeline.pipe._selector
+    model = getattr(getattr(pipe, "_classifier", None), "fingerprint", "")
+    fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
+    return (
+        f"{digest(map(repr, (model, fitted, pipe._settings, pipe._policy, reader.options))):016x}"
+    )
+
+
+def _score(
+    pipeline: Pipeline,
+    examples: Iterable[Example],
+    engine: str,
+    workers: int | None,
+    address: str | None,
+) -> Iterator[tuple[Sequence[Example], Sequence[dict[str, Any]]]]:
+    chunks = chunks_of(examples)
+    if engine == "ray":
+        from .ray_engine import score_on_ray
+
+        return score_on_ray(pipeline, chunks, workers, address)
+    return ((chunk, results_of(pipeline, [example.texts for example in chunk])) for chunk in chunks)
+
+
+def _merged(example: Example, result: Mapping[str, Any], task: str) -> dict[str, Any]:
+    """The row's own fields, then ours. One of the user's that has a name of ours is renamed."""
+    fields = example.fields
+    if task == "spans" and "text" not in fields:
+        result = {"text": example.texts[0], **result}
+    names = free_names(fields, result)
+    return {**{names.get(name, name): value for name, value in fields.items()}, **result}
+
+
+def _abstains(result: Mapping[str, Any]) -> bool:
+    """A text goes to review if any of its spans does, or if part of it was not read."""
+    if "spans" not in result:
+        return bool(result["abstain"])
+    return bool(result.get("truncated")) or any(span["abstain"] for span in result["spans"])
+
+
+def _count(
+    tally: Counter[str],
+    shown: list[dict[str, Any]],
+    example: Example,
+    result: Mapping[str, Any],
+    gold: str,
+) -> None:
+    for own in result.get("spans", [result]):
+        outcome = f"abstained:{own['abstain_reason']}" if own["abstain"] else "answered"
+        tally[outcome] += 1
+        tally["scored"] += own["calibrated_conf"] is not None
+        tally["passed"] += own["calibrated_conf"] is not None and not own["abstain"]
+        if not own["abstain"] and not is_missing(gold):
+            tally["labelled"] += 1
+            tally["wrong"] += label_key(gold) != label_key(own["predicted"])
+        if outcome in ("answered", "abstained:low_confidence") and tally[outcome] <= _SHOWN:
+            shown.append({"text": " ||| ".join(example.texts), **own})
+
+
+def _result(
+    pipeline: Pipeline, rows: int, tally: Counter[str], shown: list[dict[str, Any]]
+) -> ApplyResult:
+    reasons = {key.partition(":")[2]: count for key, count in tally.items() if ":" in key}
+    total, selector = tally["answered"] + sum(reasons.values()), pipeline.pipe._selector
+    expected = None
+    if selector is not None:
+        scores = selector.scores
+        passes = pipeline.pipe._policy.accepts(
+            scores.confidence, scores.predicted, selector.header.labels
+        )
+        expected = float(passes.mean())
+        _warn_of_shift(tally["passed"], tally["scored"], expected, len(passes))
+    return ApplyResult(
+        rows,
+        tally["answered"],
+        reasons,
+        tally["answered"] / total if total else None,
+        expected,
+        tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
+        sorted(shown, key=lambda row: row["abstain"]),
+    )
+
+
+def _warn_of_shift(passed: int, scored: int, expected: float, calibrated: int) -> None:
+    if not scored:
+        return
+    pooled = (passed + expected * calibrated) / (scored + calibrated)
+    noise = np.sqrt(pooled * (1 - pooled) * (1 / scored + 1 / calibrated))
+    if abs(passed / scored - expected) > max(_SHIFT, 3 * noise):
+        warn(
+            f"Coverage is {passed / scored:.0%} here, and was {expected:.0%} at calibration. The "
+            "input has probably shifted, so confidences and any certificate may not hold. Label a "
+            "random sample of it, and calibrate on that."
+        )

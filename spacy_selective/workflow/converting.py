@@ -1,0 +1,58 @@
+"""`convert`: labelled rows as a DocBin, for `spacy train` and `spacy evaluate`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from spacy.language import Language
+from spacy.tokens import Doc, DocBin
+
+from ..core.atomic import atomic_file, check_output_file
+from ..core.errors import SelectiveError
+from ..data.docbin import FIELDS_KEY
+from ..data.examples import Dataset, Example, read_labelled
+from ..data.options import Data, DataOptions, PathName, ReadOptions
+from ..data.rows import Reader
+from ..data.writing import json_line
+from ..signals.pairs import SEPARATOR, make_doc, make_pair, split_pair, was_shortened
+from .pipelines import blank
+
+
+@dataclass(frozen=True)
+class ConvertResult:
+    rows: int
+    labels: tuple[str, ...]
+
+
+def convert(
+    data: Data, output: PathName, *, lang: str = "en", **options: Unpack[DataOptions]
+) -> ConvertResult:
+    """Write pairs or single texts as Docs whose `cats` hold the gold label."""
+    target = Path(output)
+    check_output_file(target)
+    if target.suffix != ".spacy":
+        raise SelectiveError(f"spaCy reads only files that end in .spacy. Rename {target}.")
+    rows = read_labelled(Reader(ReadOptions(**options), target), data).scorable()
+    nlp, labels = blank(lang), tuple(sorted(set(rows.labels)))
+    docs = DocBin(store_user_data=True)
+    for example in rows.examples:
+        doc = _doc(nlp, rows, example)
+        doc.cats = {label: float(label == example.label) for label in labels}
+        doc.user_data[FIELDS_KEY] = json_line(rows.other_fields(example)).decode()
+        docs.add(doc)
+    with atomic_file(target) as draft:
+        docs.to_disk(draft)
+    return ConvertResult(len(rows), labels)
+
+
+def _doc(nlp: Language, rows: Dataset, example: Example) -> Doc:
+    texts, where = example.texts, f"{rows.name}, {rows.unit} {example.line}"
+    if len(texts) == 2 and split_pair(SEPARATOR.join(texts)) != texts:
+        raise SelectiveError(
+            f"{where}: a text holds the separator '{SEPARATOR}', and spaCy's commands rebuild "
+            "each Doc from its text. Edit it, or use `spacy-selective train`, which takes any text."
+        )
+    doc = make_pair(nlp, *texts) if len(texts) == 2 else make_doc(nlp, texts[0])
+    if was_shortened(doc):
+        raise SelectiveError(f"{where}: it is over spaCy's {nlp.max_length:,} characters. Cut it.")
+    return doc

@@ -1,0 +1,150 @@
+"""What `fit`, `calibrate` and `threshold` share: setting an operating point and reporting it."""
+
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..calibration.certify import rows_needed
+from ..calibration.policy import DEFAULT_DELTA, OperatingPoint, choose_policy
+from ..calibration.selector import Selector
+from ..core.atomic import atomic_file
+from ..core.errors import CertificationError, warn
+from ..core.identity import digest
+from ..core.labels import LabelMap
+from ..core.numeric import Array
+from ..evaluation.metrics import Steps, share
+from .pipelines import Pipeline
+
+_ATTEMPTS = ".spacy-selective-attempts.json"
+_OTHER_COVERAGES = (0.25, 0.5, 0.7, 0.9, 1.0)
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """What was saved, and what it gives on the held-out rows."""
+
+    output: Path
+    method: str
+    threshold: float
+    coverage: float | None
+    risk: float | None
+    certified: bool
+    """Whether the risk, or that of each `for_labels`, is bounded. Otherwise it is an estimate."""
+    operating_point: dict[str, Any]
+    alternatives: list[dict[str, float]]
+    comparison: Sequence[Mapping[str, Any]] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+def operating_point(
+    threshold: float | None,
+    coverage: float | None,
+    max_risk: float | None,
+    delta: float | None,
+    for_labels: Sequence[str] | str | None,
+    renames: LabelMap | None = None,
+) -> OperatingPoint:
+    names = [for_labels] if isinstance(for_labels, str) else list(for_labels or ())
+    names = [renames.for_model(name) for name in names] if renames else names
+    return OperatingPoint(threshold, coverage, max_risk, delta, names)
+
+
+def require_enough_rows(point: OperatingPoint, labels: Sequence[str], independent: int) -> None:
+    """Refuse, before the model runs, a risk that not even flawless answers would certify."""
+    delta = point.delta_each(labels)
+    if point.max_risk is None:
+        return
+    needed = rows_needed(point.max_risk, delta) * max(len(point.positions(labels)), 1)
+    if independent < needed:
+        raise CertificationError(
+            f"A risk of {point.max_risk:g} at delta {point.delta or DEFAULT_DELTA:g} needs "
+            f"{needed} independent rows to certify on even if none is a mistake, and there are "
+            f"{independent}. Label more, or allow a higher --max-risk."
+        )
+
+
+def pool_of(keys: Array) -> str:
+    return f"{digest(map(str, np.unique(keys).tolist())):016x}"
+
+
+def with_operating_point(
+    selector: Selector, point: OperatingPoint, output: Path, seed: int
+) -> Selector:
+    if point.max_risk is not None:
+        selector = replace(selector, attempts=_record_attempt(selector, point, output, seed))
+    policy = choose_policy(selector.policy, point, selector.scores, selector.header.labels, seed)
+    return replace(selector, policy=policy)
+
+
+def _record_attempt(
+    selector: Selector, point: OperatingPoint, output: Path, seed: int
+) -> list[Mapping[str, Any]]:
+    """Attempts are also noted beside the output, since one that fails saves no pipeline."""
+    attempt = {
+        "pool": selector.pool,
+        "model": selector.header.fingerprint,
+        "method": selector.method,
+        "max_risk": point.max_risk,
+        "delta": point.delta or DEFAULT_DELTA,
+        "labels": sorted(point.for_labels),
+        "seed": seed,
+    }
+    log, logged = output.resolve().parent / _ATTEMPTS, []
+    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
+        logged = [old for old in json.loads(log.read_text("utf-8")) if old.keys() == attempt.keys()]
+    if attempt not in logged:
+        with atomic_file(log) as draft:
+            draft.write_text(json.dumps([*logged, attempt], indent=1), "utf-8")
+    attempts: list[Mapping[str, Any]] = []
+    for entry in (*selector.attempts, *logged, attempt):
+        if entry["pool"] == selector.pool and entry not in attempts:
+            attempts.append(entry)
+    if len(attempts) > 1:
+        total = min(sum(entry["delta"] for entry in attempts), 1)
+        warn(
+            f"These rows have now served {len(attempts)} attempts to certify. Retries share delta: "
+            f"the one that you keep holds with probability {1 - total:.0%}, not "
+            f"{1 - (point.delta or DEFAULT_DELTA):.0%}. A fresh file restores the full promise."
+        )
+    return attempts
+
+
+def save_with(
+    pipeline: Pipeline, selector: Selector, output: Path, details: Mapping[str, Any]
+) -> FitResult:
+    pipeline.configure(threshold=None)
+    pipeline.pipe._selector = selector
+    pipeline.save(output)
+    policy, scores = selector.policy, selector.scores
+    certified = any(cut.certified for cut in (policy.overall, *policy.by_label.values()))
+    if certified and scores.unused.any():
+        scores = scores.take(scores.unused)
+    answered = policy.accepts(scores.confidence, scores.predicted, selector.header.labels)
+    if not answered.any():
+        warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
+    steps, count = Steps.of(scores.confidence, scores.correct), len(answered)
+    alternatives = [
+        {
+            "threshold": steps.threshold(step),
+            "coverage": float(steps.answered[step] / count),
+            "risk": float(steps.errors[step] / steps.answered[step]),
+        }
+        for step in sorted({steps.reaching(coverage * count) for coverage in _OTHER_COVERAGES})
+    ]
+    return FitResult(
+        output,
+        selector.method,
+        policy.overall.threshold,
+        share(answered),
+        share(~scores.correct[answered]),
+        certified,
+        pipeline.pipe.operating_point,
+        alternatives,
+        selector.comparison,
+        details,
+    )

@@ -1,0 +1,1 @@
+"""The experiments of Varshney, Mishra and Baral (2022)."""

@@ -1,0 +1,187 @@
+"""The same pipeline on Ray Data. It travels through the object store, so workers need no files."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import spacy
+from thinc.api import Config, get_current_ops
+
+from ..core.errors import SelectiveError, first_line
+from ..data.columns import Columns
+from ..data.examples import Example, texts_from
+from ..data.options import PathName, ReadOptions
+from .pipelines import Pipe, Pipeline, open_pipeline
+from .serving import free_names, results_of
+from .setup import imported_code, set_up
+
+
+def score_dataset(
+    dataset: Any,
+    pipeline: PathName,
+    *,
+    workers: int | None = None,
+    text_a: str | None = None,
+    text_b: str | None = None,
+    component: str | None = None,
+    **map_options: Any,
+) -> Any:
+    """A `ray.data.Dataset` with the columns that `apply` adds. Each worker loads the model once.
+
+    `workers` defaults to one a CPU. `map_options`, such as `num_gpus`, go to `map_batches`.
+    """
+    opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
+    _import_ray()
+    columns = Columns("The dataset", dataset.columns(), options).texts(opened.task, labelled=False)
+    return _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
+
+
+def score_on_ray(
+    pipeline: Pipeline,
+    chunks: Iterable[Sequence[Example]],
+    workers: int | None,
+    address: str | None,
+) -> Iterator[tuple[Sequence[Example], Sequence[dict[str, Any]]]]:
+    """For `apply`. The chunks are the local engine's, and come back in order."""
+    ray = _import_ray()
+    import pyarrow as pa
+
+    with _cluster(ray, address), tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
+        blocks = []
+        for chunk in chunks:  # Only the texts go to the workers. The rows wait on this disk.
+            spool.write(json.dumps([(ex.line, ex.fields, ex.texts) for ex in chunk]) + "\n")
+            blocks.append(ray.put(pa.table({"chunk": [json.dumps([ex.texts for ex in chunk])]})))
+        if not blocks:
+            return
+        spool.seek(0)
+        dataset = ray.data.from_arrow_refs(blocks)
+        dataset.context.execution_options.preserve_order = True
+        dataset.context.enable_progress_bars = False
+        gpu = {"num_gpus": 1} if get_current_ops().device_type == "gpu" else {}
+        scored = _map(dataset, pipeline, None, workers, {"batch_size": 1, **gpu})
+        try:
+            for line, row in zip(spool, scored.iter_rows(), strict=True):
+                chunk = [Example(at, own, tuple(texts)) for at, own, texts in json.loads(line)]
+                yield chunk, json.loads(row["chunk"])
+        except ray.exceptions.RayError as error:
+            cause = first_line(getattr(error, "cause", None) or error)
+            raise SelectiveError(f"Ray failed: {cause}. Go on with --resume.") from error
+
+
+def _import_ray() -> Any:
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        import ray.data
+    except ImportError:
+        raise SelectiveError(
+            "Ray is missing. Install spacy-selective with its `ray` extra."
+        ) from None
+    return ray
+
+
+@contextlib.contextmanager
+def _cluster(ray: Any, address: str | None) -> Iterator[None]:
+    if ray.is_initialized():
+        if address:
+            raise SelectiveError("This process is already connected to Ray. Leave out `address`.")
+        yield
+        return
+    try:
+        local = {} if address else {"include_dashboard": False}
+        ray.init(address or "local", logging_level="ERROR", log_to_driver=False, **local)
+    except (ConnectionError, ValueError) as error:
+        raise SelectiveError(f"Cannot reach Ray at {address}: {first_line(error)}.") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@dataclass(frozen=True)
+class _Shipment:
+    config: str
+    data: bytes
+    component: str
+    code: dict[str, bytes]
+
+
+def _map(
+    dataset: Any,
+    pipeline: Pipeline,
+    columns: Sequence[str] | None,
+    workers: int | None,
+    options: dict[str, Any],
+) -> Any:
+    ray, nlp = _import_ray(), pipeline.nlp
+    code = {path.name: path.read_bytes() for path in imported_code}
+    shipment = ray.put(_Shipment(nlp.config.to_str(), nlp.to_bytes(), pipeline.pipe.name, code))
+    resource = "GPU" if options.get("num_gpus") else "CPU"
+    each = options.get("num_gpus") or options.get("num_cpus") or 1
+    room = max(int(ray.cluster_resources().get(resource, 1) / each), 1)
+    # The pool may shrink, so that reading and writing get a CPU on a small cluster too.
+    return dataset.map_batches(
+        _Worker,
+        fn_constructor_args=([shipment], columns),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=workers or room, initial_size=min(workers or room, room)
+        ),
+        batch_format="pyarrow",
+        **options,
+    )
+
+
+class _Worker:
+    def __init__(self, shipped: list[Any], columns: Sequence[str] | None) -> None:
+        ray = _import_ray()
+        shipment: _Shipment = ray.get(shipped[0])
+        with tempfile.TemporaryDirectory() as folder:
+            for name, source in shipment.code.items():
+                (Path(folder) / name).write_bytes(source)
+            set_up([Path(folder) / name for name in shipment.code], gpu=bool(ray.get_gpu_ids()))
+        nlp = spacy.util.load_model_from_config(
+            Config().from_str(shipment.config, interpolate=False)
+        )
+        nlp.from_bytes(shipment.data)
+        self._pipeline = Pipeline(nlp, cast(Pipe, nlp.get_pipe(shipment.component)), "The pipeline")
+        self._columns = columns
+
+    def __call__(self, batch: Any) -> Any:
+        import pyarrow as pa
+
+        if self._columns is None:
+            chunks = map(json.loads, batch["chunk"].to_pylist())
+            return pa.table({"chunk": [json.dumps(results_of(self._pipeline, c)) for c in chunks]})
+        cells = zip(*(batch[name].to_pylist() for name in self._columns), strict=True)
+        results = results_of(
+            self._pipeline, [texts_from(row, self._pipeline.task) for row in cells]
+        )
+        schema = _schema(self._pipeline)
+        renamed = free_names(batch.column_names, schema.names)
+        batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
+        added = pa.Table.from_pylist(results, schema)
+        for name in schema.names:
+            batch = batch.append_column(name, added[name])
+        return batch
+
+
+def _schema(pipeline: Pipeline) -> Any:
+    """Stated, not inferred: a batch in which no row abstains has no reason to infer from."""
+    import pyarrow as pa
+
+    text, number, flag = pa.string(), pa.float64(), pa.bool_()
+    verdict = [("calibrated_conf", number), ("abstain", flag), ("abstain_reason", text)]
+    if pipeline.task == "spans":
+        place = [("start", pa.int64()), ("end", pa.int64())]
+        names = [(name, text) for name in ("label", "text", "annotator")]
+        return pa.schema(
+            [("spans", pa.list_(pa.struct([*place, *names, *verdict]))), ("truncated", flag)]
+        )
+    cats = pa.struct([(label, number) for label in cast(Any, pipeline.pipe).labels])
+    return pa.schema(
+        [("predicted", text), ("cats", cats), ("maxprob", number), *verdict, ("truncated", flag)]
+    )

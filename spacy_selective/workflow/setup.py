@@ -1,0 +1,22 @@
+"""What a command does before its work: choose the device, and import the user's code."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import spacy
+
+from ..core.errors import SelectiveError, first_line
+
+imported_code: list[Path] = []
+"""The files given with --code, which Ray's workers must import as well."""
+
+
+def set_up(code: Sequence[Path], gpu: bool) -> None:
+    if gpu and not spacy.prefer_gpu():
+        raise SelectiveError("spaCy finds no GPU. Install CuPy for your CUDA, or leave out --gpu.")
+    for path in code:
+        try:
+            spacy.util.import_file(path.stem, path)
+        except Exception as error:
+            raise SelectiveError(f"Cannot import --code {path}: {first_line(error)}.") from error
+        imported_code.append(path)

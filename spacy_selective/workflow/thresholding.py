@@ -1,0 +1,103 @@
+"""`threshold`: move a pipeline's operating point. The calibrator stays as it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from ..calibration.policy import OperatingPoint, Scores
+from ..calibration.selector import Selector
+from ..core.atomic import check_output_folder
+from ..core.errors import CertificationError, SelectiveError, listed
+from ..data.examples import read_gold_spans, read_labelled
+from ..data.options import Data, DataOptions, PathName, ReadOptions
+from ..data.rows import Reader
+from .annotating import without_seen_rows
+from .observing import adopt_labels, classifier_of, observe
+from .observing_spans import observe_spans
+from .operating import (
+    FitResult,
+    operating_point,
+    pool_of,
+    require_enough_rows,
+    save_with,
+    with_operating_point,
+)
+from .pipelines import PIPELINE, Pipeline, open_pipeline
+from .precision_check import use_runtime
+
+
+def threshold(
+    pipeline: PathName,
+    labelled: Data | None = None,
+    *,
+    output: PathName,
+    threshold: float | None = None,
+    coverage: float | None = None,
+    max_risk: float | None = None,
+    delta: float | None = None,
+    for_labels: Sequence[str] | None = None,
+    split_by: str | None = None,
+    seed: int = 0,
+    runtime: str | None = None,
+    component: str | None = None,
+    **options: Unpack[DataOptions],
+) -> FitResult:
+    """Set the threshold on the stored held-out scores, or on a fresh labelled file."""
+    reader, target = Reader(ReadOptions(**options), output), Path(output)
+    point = operating_point(
+        threshold, coverage, max_risk, delta, for_labels, reader.options.renames
+    )
+    if threshold is None and coverage is None and max_risk is None:
+        raise SelectiveError("Say where to put it: give --threshold, --coverage or --max-risk.")
+    about_data = [name for name, value in {**options, "split_by": split_by}.items() if value]
+    if labelled is None and about_data:
+        flags = listed(f"--{name.replace('_', '-')}" for name in about_data)
+        raise SelectiveError(f"{flags} is about a labelled file, and none was given.")
+    check_output_folder(target, PIPELINE, Path(pipeline))
+    opened = open_pipeline(pipeline, component)
+    use_runtime(opened, runtime)
+    selector = require_selector(opened)
+    if changes := opened.pipe._departures():
+        raise SelectiveError(
+            f"{pipeline} does not run as it was calibrated: {listed(changes)}. Calibrate again."
+        )
+    if labelled is not None:
+        selector = _with_fresh_scores(opened, labelled, reader, point, split_by)
+    elif max_risk is not None and not selector.scores.unused.any():
+        raise CertificationError(
+            f"Every held-out row of {pipeline} was fitted on, so none can certify. Give a fresh "
+            "labelled file, or calibrate again with --max-risk, which sets rows aside."
+        )
+    return save_with(opened, with_operating_point(selector, point, target, seed), target, {})
+
+
+def require_selector(pipeline: Pipeline) -> Selector:
+    if pipeline.pipe._selector is None:
+        raise SelectiveError(f"{pipeline.source} has no calibrator yet. Run `calibrate` on it.")
+    return pipeline.pipe._selector
+
+
+def _with_fresh_scores(
+    pipeline: Pipeline, labelled: Data, reader: Reader, point: OperatingPoint, split_by: str | None
+) -> Selector:
+    selector = require_selector(pipeline)
+    seen = selector.fitted_keys
+    if pipeline.task == "spans":
+        data = read_gold_spans(reader, labelled, selector.header.settings["spans"], split_by)
+    else:
+        data = read_labelled(reader, labelled, pipeline.task, split_by).scorable()
+        adopt_labels(pipeline, data, reader.options.renames)
+        selector = require_selector(pipeline)
+        seen = np.union1d(seen, classifier_of(pipeline)._history.trained)
+    data = without_seen_rows(data, seen, "trained or fitted")
+    require_enough_rows(point, selector.header.labels, len(np.unique(data.groups)))
+    if pipeline.task == "spans":
+        table = observe_spans(pipeline, data, selector.header, selector.widths).table
+    else:
+        table = observe(pipeline, data, None).table
+    confidence, unused = selector.estimator.confidence(table), np.ones(len(table), dtype=bool)
+    scores = Scores(confidence, table.correct, table.predicted, table.groups, unused)
+    return replace(selector, scores=scores, pool=pool_of(table.keys))

@@ -1,0 +1,139 @@
+"""`train`: fine-tune a classifier, and record how it learns the held-out rows."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Unpack, cast
+
+import numpy as np
+
+from ..calibration.history import History
+from ..core.atomic import atomic_folder, beside, check_output_folder
+from ..core.errors import SelectiveError, listed, warn
+from ..core.identity import digest, exact_keys
+from ..core.labels import match_labels
+from ..core.numeric import Array, softmax
+from ..data.examples import GROUP, Dataset, read_labelled
+from ..data.options import Data, DataOptions, PathName, ReadOptions, same_file
+from ..data.rows import Reader
+from ..data.writing import write_jsonl
+from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
+from ..pipeline.classifier import SelectiveClassifier
+from .config import read_config
+from .dynamics import learn_from_training_rows
+from .observing import gold_positions
+from .pipelines import PIPELINE, Pipeline, blank
+from .splitting import keep_apart, split_off
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    output: Path
+    labels: tuple[str, ...]
+    train_rows: int
+    heldout_rows: int
+    losses: list[float]
+    heldout_accuracies: list[float]
+    """After each epoch."""
+
+
+def train(
+    data: Data,
+    output: PathName,
+    *,
+    heldout: Data | None = None,
+    heldout_size: int | None = None,
+    base_model: str | None = None,
+    config: PathName | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    lang: str = "en",
+    split_by: str | None = None,
+    trust_remote_code: bool = False,
+    **options: Unpack[DataOptions],
+) -> TrainResult:
+    """Fine-tune a classifier on pairs or single texts, and save it as a spaCy pipeline.
+
+    The output also holds the held-out rows, as `heldout.jsonl`, and their gold probability after
+    each epoch, as `dynamics.jsonl`. Called again after an interruption, it goes on from the last
+    finished epoch.
+    """
+    target = Path(output)
+    check_output_folder(target, PIPELINE)
+    if same_file(data, heldout):  # As project.yml has it, unless it is given a held-out file.
+        if heldout_size is None:
+            warn(f"{heldout} is the training file, so the held-out rows are split off from it.")
+        heldout = None
+    if heldout is not None and heldout_size:
+        raise SelectiveError("Give --heldout or --heldout-size, not both.")
+    recipe = Recipe(
+        **read_config(config, "training", base_model=base_model, epochs=epochs, seed=seed)
+    )
+    nlp, reader = blank(lang), Reader(ReadOptions(**options), target)
+    rows = read_labelled(reader, data, split_by=split_by).scorable()
+    if heldout is None:
+        rows, held = split_off(rows, heldout_size or None, recipe.seed)
+    else:
+        held = read_labelled(reader, heldout, rows.task, split_by).scorable()
+        rows = keep_apart(rows, held)
+    labels = _labels(rows, held)
+
+    settings = {
+        "model_name": recipe.base_model,
+        "inputs": rows.task,
+        "max_length": recipe.max_length,
+        "trust_remote_code": trust_remote_code,
+    }
+    pipe = cast(SelectiveClassifier, nlp.add_pipe("selective_classifier", config=settings))
+    pipeline = Pipeline(nlp, pipe, recipe.base_model)
+    classifier = pipe._adopt(start_classifier(recipe, labels, trust_remote_code))
+    gold, held_gold = gold_positions(pipeline, rows), gold_positions(pipeline, held)
+    run = digest([json.dumps([asdict(recipe), rows.texts, rows.labels, held.texts])])
+    checkpoint = Checkpoint(beside(target, "checkpoint"), f"{run:016x}")
+    history = finetune(classifier, rows.texts, gold, held.texts, recipe, checkpoint)
+
+    probabilities = np.stack([softmax(epoch.logits) for epoch in history], axis=1)
+    pipe._history = History(recipe.base_model, rows.keys[:0], exact_keys(held.texts), probabilities)
+    learn_from_training_rows(pipeline, rows, recipe.seed)
+    with atomic_folder(target, PIPELINE) as folder:
+        pipeline.write(folder)
+        _write_heldout(folder, held, probabilities[np.arange(len(held)), :, held_gold])
+    checkpoint.path.unlink()
+    losses = [epoch.loss for epoch in history]
+    accuracies = (probabilities.argmax(axis=2) == held_gold[:, None]).mean(axis=0).tolist()
+    return TrainResult(target, pipe.labels, len(rows), len(held), losses, accuracies)
+
+
+def _labels(rows: Dataset, held: Dataset) -> list[str]:
+    labels = sorted(set(rows.labels))
+    if len(labels) < 2:
+        raise SelectiveError(
+            f"Every training row of {rows.name} has the label {labels[0]}. A classifier needs two "
+            "or more: add rows of another, or check --label."
+        )
+    if len(labels) > max(len(rows) / 2, 20):
+        raise SelectiveError(
+            f"{rows.name} has {len(labels)} labels in {len(rows)} rows, so that column holds "
+            "ids or scores rather than classes. Name another with --label."
+        )
+    unknown = {name for name, at in match_labels(held.labels, labels).items() if at is None}
+    if unknown:
+        line = next(example.line for example in held.examples if example.label in unknown)
+        raise SelectiveError(
+            f"{held.name}, {held.unit} {line}: no training row has the held-out label "
+            f"{listed(sorted(unknown))}. Add such rows, or rename it with --label-map FROM=TO."
+        )
+    return labels
+
+
+def _write_heldout(folder: Path, held: Dataset, gold_probs: Array) -> None:
+    plain = [held.plain_row(example) for example in held.examples]
+    rows = [row | held.other_fields(ex) for row, ex in zip(plain, held.examples, strict=True)]
+    sizes = Counter(held.groups.tolist())
+    for row, group in zip(rows, held.groups.tolist(), strict=True):
+        if sizes[group] > 1:  # So that later steps keep them together without --split-by.
+            row[GROUP] = f"g{group:016x}"
+    write_jsonl(folder / "heldout.jsonl", rows)
+    dynamics = zip(plain, gold_probs.tolist(), strict=True)
+    write_jsonl(folder / "dynamics.jsonl", (row | {"gold_probs": own} for row, own in dynamics))
