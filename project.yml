@@ -43,7 +43,8 @@ commands:
         python -m spacy_selective train "${vars.train}" --output "${vars.output}/model"
         --heldout "${vars.heldout}" --heldout-size ${vars.heldout_size}
         --base-model "${vars.base_model}" --config "${vars.config}" ${vars.data_options}
-    deps: ["${vars.train}", "${vars.heldout}", "${vars.config}"]
+    # spaCy fuses list items that are each a bare variable. A final slash keeps them apart.
+    deps: ["${vars.train}/", "${vars.heldout}/", "${vars.config}"]
     outputs: ["${vars.output}/model"]
 
   - name: annotate
@@ -72,7 +73,7 @@ commands:
         python -m spacy_selective evaluate "${vars.output}/pipeline" "${vars.test}" "${vars.test_other}"
         --output "${vars.output}/report" --annotations "${vars.output}/annotations.jsonl"
         ${vars.data_options}
-    deps: ["${vars.output}/pipeline", "${vars.output}/annotations.jsonl", "${vars.test}", "${vars.test_other}"]
+    deps: ["${vars.output}/pipeline", "${vars.output}/annotations.jsonl", "${vars.test}/", "${vars.test_other}"]
     outputs: ["${vars.output}/report"]
 
   - name: apply
@@ -90,7 +91,7 @@ commands:
     script:
       - python -m spacy_selective convert "${vars.train}" --output "${vars.output}/train.spacy" ${vars.data_options}
       - python -m spacy_selective convert "${vars.test}" --output "${vars.output}/test.spacy" ${vars.data_options}
-    deps: ["${vars.train}", "${vars.test}"]
+    deps: ["${vars.train}/", "${vars.test}"]
     outputs: ["${vars.output}/train.spacy", "${vars.output}/test.spacy"]
 
   - name: package
@@ -106,7 +107,7 @@ commands:
     help: Build a small pipeline of entity patterns.
     script:
       - python -m spacy assemble configs/entities.cfg "${vars.output}/entities/rules"
-    deps: [configs/entities.cfg, assets/patterns.jsonl]
+    deps: [configs/entities.cfg, assets/patterns.json]
     outputs: ["${vars.output}/entities/rules"]
 
   - name: entities-calibrate

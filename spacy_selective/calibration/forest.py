@@ -22,11 +22,17 @@ class ForestSettings:
     min_samples_leaf: int = 20
     max_features: float = 0.4
     max_samples: int | None = None
+    full_rows: int | None = None
+    """Set for a fit on part of the rows. Its leaves shrink in step, so its scores spread alike."""
 
-    def lighter(self, trees: int, max_samples: int) -> "ForestSettings":
+    def for_folds(self, rows: int, trees: int, max_samples: int | None = None) -> "ForestSettings":
         """For the many fits of a cross-validation, which only estimate what the real one does."""
-        least = min(max_samples, self.max_samples or max_samples)
-        return replace(self, trees=min(self.trees, trees), max_samples=least)
+        return replace(
+            self,
+            trees=min(self.trees, trees),
+            max_samples=self.max_samples or max_samples,
+            full_rows=self.full_rows or rows,
+        )
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,7 @@ class Forest(Estimator):
     ) -> "Forest":
         """Regress an annotation score, or with None, classify right against wrong."""
         features = forest_signals(table)
-        light = replace(settings, trees=max(settings.trees // 6, min(settings.trees, 8)))
+        light = settings.for_folds(len(table), max(settings.trees // 6, 8))
 
         def held_out(fitting: SignalTable, others: SignalTable) -> Array:
             return grow(fitting, features, score, light, seed)(forest_inputs(others, features))
@@ -131,9 +137,10 @@ def grow(
 ) -> Trees:
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+    share = len(table) / (settings.full_rows or len(table))
     model = (RandomForestRegressor if score else RandomForestClassifier)(
         n_estimators=settings.trees,
-        min_samples_leaf=settings.min_samples_leaf,
+        min_samples_leaf=max(round(settings.min_samples_leaf * share), 1),
         max_features=float(settings.max_features),
         max_samples=min(settings.max_samples or len(table), len(table)),
         random_state=seed,

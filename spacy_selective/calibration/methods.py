@@ -25,6 +25,7 @@ from .targets import ANNOTATION_SCORES
 _CLASSIFIER_METHODS = ("auto", "forest", "stacked", "calib-c", "calib-t", "maxprob")
 _SPAN_METHODS = ("auto", "logistic", "precision")
 _FOLDS = 5
+_TRIAL_TREES, _TRIAL_SAMPLES = 30, 1500
 _LEAST = (50, 5)
 """Rows, and of them both right and wrong ones, under which only the baseline can be fitted."""
 _LEAST_TO_COMPARE = (150, 15)
@@ -80,17 +81,20 @@ def fitters(task: str, settings: FitSettings) -> dict[str, Fitter]:
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
 def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
     task, method = table.header.task, _feasible(table, settings.method)
-    light = replace(settings, forest=settings.forest.lighter(trees=30, max_samples=1500))
-    exact, trial = fitters(task, settings), fitters(task, light)
+
+    def trials(max_samples: int | None) -> dict[str, Fitter]:
+        forest = settings.forest.for_folds(len(table), _TRIAL_TREES, max_samples)
+        return fitters(task, replace(settings, forest=forest))
+
     comparison: list[dict[str, Any]] = []
     if method == "auto":
-        scores = _cross_validate(table, trial, settings.seed)
+        scores = _cross_validate(table, trials(_TRIAL_SAMPLES), settings.seed)
         method, comparison = _choose(table, scores)
-        confidence = scores[method][0]
-    else:
-        exact["calib-t"] = trial["calib-t"] = partial(Mapped.fit, signal=CALIB_T)
-        confidence = _held_out(table, trial[method], settings.seed)
-    return Fitted(method, exact[method](table), confidence, comparison)
+    calib_t: Fitter = partial(Mapped.fit, signal=CALIB_T)
+    confidence = _held_out(table, trials(None).get(method, calib_t), settings.seed)
+    return Fitted(
+        method, fitters(task, settings).get(method, calib_t)(table), confidence, comparison
+    )
 
 
 def _feasible(table: SignalTable, method: str) -> str:

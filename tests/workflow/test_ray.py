@@ -1,0 +1,113 @@
+"""Run by `make test-ray`, in a network namespace that has only loopback."""
+
+import os
+import signal
+import socket
+
+import pandas as pd
+import pytest
+
+import spacy_selective as api
+from spacy_selective.workflow import serving, setup
+
+from .. import tiny
+
+pytestmark = pytest.mark.ray
+
+# A feature function is the one place where a user's code runs inside a worker.
+CODE = """
+import os, signal, time, pathlib, spacy
+
+@spacy.registry.misc("tests.worker")
+def worker(a, b):
+    folder = pathlib.Path({folder!r})
+    if os.getpid() != {driver} and not (folder / str(os.getpid())).exists():
+        (folder / str(os.getpid())).touch()
+        for _ in range(300):  # Until the second worker has a chunk too.
+            if len(list(folder.iterdir())) > 1:
+                break
+            time.sleep(0.1)
+    if a == "fatal" and os.getpid() != {driver} and not (folder / "killed").exists():
+        (folder / "killed").touch()
+        os.kill(os.getpid(), {kill})
+    return len(a)
+"""
+
+
+@pytest.fixture(autouse=True)
+def loopback_only():
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == []
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+def test_two_workers_equal_the_local_engine_though_one_is_killed(
+    cli, trained, encoder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(serving, "CHUNK", 50)
+    (workers := tmp_path / "workers").mkdir()
+    code = tmp_path / "code.py"
+    code.write_text(CODE.format(folder=str(workers), driver=os.getpid(), kill=int(signal.SIGKILL)))
+    pipeline, options = (
+        tmp_path / "pipeline",
+        ["--code", code, "--feature", "tests.worker", "--sts-model", encoder],
+    )
+    cli(
+        "calibrate",
+        trained,
+        trained / "heldout.jsonl",
+        "-o",
+        pipeline,
+        "--method",
+        "stacked",
+        *options,
+    )
+    rows = [row | {"id": n} for n, row in enumerate(tiny.pairs(1000, seed=7))]
+    rows[600]["text_a"], rows[3]["text_b"] = "fatal", ""
+    data = tiny.write_jsonl(tmp_path / "rows.jsonl", rows)
+    cli("apply", pipeline, data, "-o", tmp_path / "local.jsonl")
+    cli("apply", pipeline, data, "-o", tmp_path / "ray.parquet", "--engine", "ray", "--workers", 2)
+    setup.imported_code.clear()
+    assert (workers / "killed").exists()
+    assert len(os.listdir(workers)) >= 3
+    local, remote = (
+        pd.DataFrame(tiny.read_jsonl(tmp_path / "local.jsonl")),
+        pd.read_parquet(tmp_path / "ray.parquet"),
+    )
+    pd.testing.assert_frame_equal(
+        local.drop(columns="cats"), remote.drop(columns="cats"), atol=1e-5
+    )
+
+
+def test_a_ray_dataset_from_parquet_and_a_cluster_by_address(cli, calibrated, nlp, tmp_path):
+    import ray
+    from ray.cluster_utils import Cluster
+
+    rows = [row | {"id": n} for n, row in enumerate(tiny.pairs(200, seed=7))]
+    pd.DataFrame(rows).to_parquet(tmp_path / "rows.parquet")
+    records = nlp.get_pipe("selective_classifier").score_pairs(tiny.sides(rows))
+    expected = pytest.approx([record.calibrated_conf for record in records], abs=1e-5)
+    cluster = Cluster(
+        initialize_head=True, head_node_args={"num_cpus": 2, "include_dashboard": False}
+    )
+    try:
+        out = tmp_path / "out.jsonl"
+        cli(
+            "apply",
+            calibrated,
+            tmp_path / "rows.parquet",
+            "-o",
+            out,
+            "--engine",
+            "ray",
+            "--address",
+            cluster.address,
+        )
+        assert [row["calibrated_conf"] for row in tiny.read_jsonl(out)] == expected
+        ray.init(cluster.address)
+        api.score_dataset(
+            ray.data.read_parquet(tmp_path / "rows.parquet"), calibrated
+        ).write_parquet(tmp_path / "out")
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+    assert list(pd.read_parquet(tmp_path / "out").sort_values("id")["calibrated_conf"]) == expected
