@@ -12,11 +12,12 @@ _FOREST = (
     *("negation_a", "negation_b", "number_a", "number_b"),
     *("length", "negation", "number"),
 )
-# Raw lengths are left out: they do not carry over to a new domain.
+# A pair's raw lengths are left out: they do not carry over to a new domain. A single text has
+# little else, and a bag of words grows surer with every word.
 _STACKED = (
     *(STS, "jaccard", "overlap_a", "overlap_b", "numbers_differ", "negation_differs"),
     *("bigram_jaccard", "length_ratio", "char_overlap", "gap_a", "gap_b"),
-    *("negation", "number"),
+    "log_length",
 )
 
 

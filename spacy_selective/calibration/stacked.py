@@ -14,6 +14,8 @@ from .mapped import Mapped, tamed
 _C = 0.15
 _LOGIT_SCALE = 2.0
 """The model's own logits are shrunk less than the signals that correct them."""
+_OFFSET_SCALE = 0.1
+"""Where labels share their weights, each has just an offset of its own, shrunk hard."""
 _ROWS_PER_LABEL = 3
 _MOST_LABELS = 10
 
@@ -22,7 +24,9 @@ def fit_stacked(table: SignalTable, *, probes: bool = True) -> Estimator:
     """Weights for each label need rows in the square of the labels, so many labels share theirs."""
     features, labels = stacked_signals(table, probes=probes), len(table.header.labels)
     if labels > _MOST_LABELS or (labels > 2 and len(table) < 10 * labels**2):
-        return Shared(features, Linear.fit(_shared_inputs(table, features), table.correct, _C))
+        inputs = _shared_inputs(table, features)
+        scales = np.where(np.arange(inputs.shape[1]) < labels, _OFFSET_SCALE, 1.0)
+        return Shared(features, Linear.fit(inputs, table.correct, 2 * _C, scales))
     usable = np.bincount(table.gold, minlength=labels)[table.gold] >= _ROWS_PER_LABEL
     if len(np.unique(table.gold[usable])) < 2:
         return Mapped.fit(table)
@@ -77,6 +81,7 @@ def _shared_inputs(table: SignalTable, features: tuple[str, ...]) -> Array:
     second, first = np.partition(table.logits, -2, axis=1)[:, -2:].T
     return np.column_stack(
         [
+            table.predicted[:, None] == np.arange(table.logits.shape[1]),
             *(tamed(label_log_odds(logits, table.predicted)) for logits in views),
             tamed(first - second),
             -(probabilities * np.log(probabilities + 1e-300)).sum(axis=1),

@@ -1,6 +1,7 @@
 """Comparing and renaming labels. They are matched by name, never by position."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -25,7 +26,7 @@ def label_text(value: object) -> str:
 
 def label_key(value: object) -> str:
     """Equal for labels that differ only in case or spacing. LABEL_1 is no name: it equals 1."""
-    key = _WORD_GAP.sub(" ", label_text(value).casefold())
+    key = _WORD_GAP.sub(" ", unicodedata.normalize("NFKC", label_text(value)).casefold())
     placeholder = _PLACEHOLDER.fullmatch(key)
     return placeholder[1] if placeholder else key
 

@@ -92,6 +92,7 @@ _FEATURES: dict[str, dict[str, Callable[..., float]]] = {
     },
     "text": {
         "length": lambda a: len(a.words),
+        "log_length": lambda a: math.log1p(len(a.words)),
         "negation": lambda a: a.negated,
         "number": lambda a: bool(a.numbers),
     },

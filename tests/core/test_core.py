@@ -15,7 +15,7 @@ GROUPS = st.lists(st.integers(0, 15), min_size=2, max_size=60).filter(lambda g: 
     "spellings",
     [
         (1, 1.0, "1", " 1.0", "TRUE", True, "LABEL_1"),
-        ("Not Duplicate", "not_duplicate ", "NOT-DUPLICATE"),
+        ("Not Duplicate", "not_duplicate ", "NOT-DUPLICATE", "ｎｏｔ duplicate"),
     ],
 )
 def test_spellings_of_one_label_match(spellings):

@@ -99,7 +99,8 @@ if __name__ == "__main__":
         nlp = spacy.load({str(calibrated)!r}, config={{"components.{NAME}.runtime": runtime}})
         nlp({TEXTS[0]!r})
         multiprocessing.set_start_method(method, force=True)
-        results.append([doc._.calibrated_conf for doc in nlp.pipe({TEXTS!r}, n_process=2, batch_size=5)])
+        docs = nlp.pipe({TEXTS!r}, n_process=2, batch_size=5)
+        results.append([doc._.calibrated_conf for doc in docs])
     assert "sentence_transformers" not in sys.modules
     print(json.dumps(results))
 """

@@ -244,7 +244,7 @@ def test_a_risk_that_cannot_be_certified(cli, nli, tmp_path, model_rows):
 def test_lower_precision_is_checked_and_served(hf, tmp_path, monkeypatch):
     options = {"method": "maxprob", "precision": "int8"}
     monkeypatch.setattr(precision_check, "_LEAST_AGREEMENT", 1.01)
-    with pytest.raises(SelectiveError, match="labels equal float32's.*--force"):
+    with pytest.raises(SelectiveError, match=r"labels equal float32's.*--force"):
         api.calibrate(hf, FRESH, tmp_path / "out", **options)
     result = api.calibrate(hf, FRESH, tmp_path / "out", force=True, **options)
     assert result.details["precision_check"]["agreement"] > 0.9

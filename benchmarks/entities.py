@@ -1,0 +1,92 @@
+"""Confidence for the entities of en_core_web_sm: its quality, and its cost.
+
+    python benchmarks/entities.py quality DATA WORK
+    python benchmarks/entities.py time DATA WORK
+
+DATA holds uner_ewt/ and wnut17/.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import spacy
+from common import interleaved, processor, show
+
+import spacy_selective as api
+from spacy_selective.calibration.spans import SCORE
+from spacy_selective.core.formatting import decimal, gain_text
+from spacy_selective.data.annotations import read_annotations
+from spacy_selective.data.examples import read_gold_spans
+from spacy_selective.data.options import ReadOptions
+from spacy_selective.data.rows import Reader
+from spacy_selective.evaluation import metrics
+
+MODEL = "en_core_web_sm"
+JOINED = {"PERSON": "PER", "GPE": "LOC", "FAC": "LOC"}
+WNUT = {"data:person": "PER", "data:location": "LOC", "data:corporation": "ORG", "data:group": "ORG"}
+VARIANTS = {
+    "precision": {"method": "precision"},
+    "logistic": {"method": "logistic"},
+    "auto --no-beam": {"beam": False},
+    "auto": {},
+}
+
+
+def pipeline(name: str, data: Path, work: Path) -> Path:
+    folder = work / f"entities-{name.replace(' ', '')}"
+    if not folder.exists():
+        dev = data / "uner_ewt/en_ewt-ud-dev.iob2"
+        api.calibrate(MODEL, dev, folder, spans="ents", label_map=JOINED, **VARIANTS[name])
+    return folder
+
+
+def quality(data: Path, work: Path) -> None:
+    tests = {
+        "UNER test": (data / "uner_ewt/en_ewt-ud-test.iob2", {}),
+        "WNUT 17 test": (data / "wnut17/emerging.test.annotated", WNUT),
+    }
+    for title, (file, renames) in tests.items():
+        api.annotate(MODEL, file, work / "spans.jsonl", spans="ents", label_map=JOINED | renames)
+        spans, rows = read_annotations(work / "spans.jsonl")[0], []
+        spans = spans.take(np.isin(np.array(spans.header.labels)[spans.predicted], ["PER", "LOC", "ORG"]))
+        for name, confidence in (
+            ("a constant 0.85", np.full(len(spans), 0.85)),
+            ("raw beam score", spans.columns[SCORE]),
+        ):
+            scores = (f(confidence, spans.correct) for f in (metrics.auroc, metrics.ece, metrics.brier))
+            rows.append([name, *map(decimal, scores), ""])
+        for name in VARIANTS:
+            folder = pipeline(name, data, work)
+            own = api.evaluate(folder, file, work / f"report-{file.stem}", label_map=renames)["pooled"]
+            scores = (own["calibrator"][key] for key in ("auroc", "ece", "brier"))
+            rows.append([name, *map(decimal, scores), gain_text(own)])
+        keys = ("rows", "accuracy", "recall_without_abstaining", "coverage", "risk", "recall")
+        print(title, f"({len(spans)} spans)", {key: round(own[key], 3) for key in keys})
+        show(["Confidence", "AUROC", "ECE", "Brier", "Gain over precision [95%]"], rows)
+
+
+def time(data: Path, work: Path) -> None:
+    gold = read_gold_spans(Reader(ReadOptions(), work), data / "uner_ewt/en_ewt-ud-test.iob2", "ents")
+    sentences = [text for (text,) in gold.texts]
+    words = (" ".join(sentences).split() * 6)[:100_000]
+    inputs = {
+        f"{len(sentences)} sentences": (sentences, 5),
+        "one Doc of 10,000 words": ([" ".join(words[:10_000])], 5),
+        "one Doc of 100,000 words": ([" ".join(words)], 1),
+    }
+    pipelines = {name: spacy.load(pipeline(name, data, work)) for name in list(VARIANTS)[2:]}
+    pipelines = {"plain": spacy.load(MODEL), **pipelines}
+    rows = []
+    for title, (texts, rounds) in inputs.items():
+        runs = {name: partial(lambda n, t: list(n.pipe(t)), nlp, texts) for name, nlp in pipelines.items()}
+        plain, *others = interleaved(runs, rounds).values()
+        rows.append([title, f"{plain:.2f} s", *(f"{own / plain - 1:+.0%}" for own in others)])
+    print(processor())
+    show(["Input", *pipelines], rows)
+
+
+if __name__ == "__main__":
+    Path(sys.argv[3]).mkdir(parents=True, exist_ok=True)
+    {"quality": quality, "time": time}[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))

@@ -1,0 +1,92 @@
+"""How often a certificate breaks, through the code that `fit --max-risk` runs. Needs MAPIE.
+
+    python benchmarks/guarantee.py ANNOTATIONS...
+
+ANNOTATIONS are real predictions of one model. Samples are drawn from them with replacement, and
+each certificate is judged on all of them.
+"""
+
+import contextlib
+import sys
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from common import show
+from mapie.risk_control import BinaryClassificationController
+
+from spacy_selective import CertificationError
+from spacy_selective.calibration.fitting import fit_selector, method_for, set_aside
+from spacy_selective.calibration.methods import FitSettings
+from spacy_selective.calibration.policy import OperatingPoint, Policy, Scores, choose_policy
+from spacy_selective.core.numeric import Array
+from spacy_selective.core.table import SignalTable
+from spacy_selective.data.annotations import read_annotations
+from spacy_selective.evaluation.metrics import coverage_at_risk
+
+RISK, DELTA, SAMPLES = 0.05, 0.1, 1000
+POINT = OperatingPoint(max_risk=RISK, delta=DELTA)
+
+
+def ours(scores: Scores, labels: tuple[str, ...]) -> float:
+    with contextlib.suppress(CertificationError):
+        return choose_policy(Policy(), POINT, scores, labels, seed=0).overall.threshold
+    return 1.0
+
+
+def on_simulated(confidence: Array, correct: Array) -> float:
+    count = len(correct)
+    rows = (np.zeros(count, int), np.arange(count, dtype=np.uint64), np.ones(count, bool))
+    return ours(Scores(confidence, correct, *rows), ("any",))
+
+
+def mapie(confidence: Array, correct: Array) -> float:
+    """Learn then Test at its defaults: the precision of "this answer is right" is 1 - risk."""
+    controller = BinaryClassificationController(
+        lambda x: np.column_stack([1 - np.ravel(x), np.ravel(x)]), "precision", 1 - RISK, 1 - DELTA
+    )
+    with warnings.catch_warnings(action="ignore"):
+        controller.calibrate(confidence[:, None], correct.astype(int))
+    return float(np.min(controller.valid_predict_params, initial=1.0))
+
+
+def by_eye(confidence: Array, correct: Array) -> float:
+    return float(np.quantile(confidence, 1 - (coverage_at_risk(confidence, correct, RISK) or 0)))
+
+
+def simulation() -> None:
+    table = []
+    for count in (400, 2000):
+        for name, method in (("ours", on_simulated), ("MAPIE", mapie), ("no test", by_eye)):
+            rng, coverages = np.random.default_rng(0), []
+            for _ in range(SAMPLES):
+                confidence = rng.random(count)
+                correct = rng.random(count) > 0.45 * (1 - confidence) ** 2
+                coverages.append(min(1 - method(confidence, correct), 1))
+            broken = int((0.15 * np.array(coverages) ** 2 > RISK).sum())
+            table.append([count, name, f"{np.mean(coverages):.2f}", broken])
+    show(["Rows", "Method", "Mean coverage", f"Broken of {SAMPLES}"], table)
+
+
+def real(pool: SignalTable) -> None:
+    table = []
+    for count, asked in ((400, "auto"), (2000, "maxprob"), (3000, "stacked")):
+        rng, coverages, broken = np.random.default_rng(0), [], 0
+        method = method_for("pair", asked, count, certifying=True)
+        for _ in range(SAMPLES):
+            sample = pool.take(rng.integers(len(pool), size=count))
+            # Two draws of one row are independent here, and must not be taken for copies.
+            sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
+            selector = fit_selector(sample, FitSettings(method), "", set_aside(sample.groups, method, 0))
+            answered = selector.estimator.confidence(pool) > ours(selector.scores, pool.header.labels)
+            coverages.append(answered.mean())
+            broken += (~pool.correct[answered]).sum() > RISK * answered.sum()
+        table.append([count, method, f"{np.mean(coverages):.2f}", broken])
+    print(f"A pool of {len(pool)} predictions, {1 - pool.correct.mean():.1%} of them wrong")
+    show(["Labelled rows", "Method", "Mean coverage", f"Broken of {SAMPLES}"], table)
+
+
+if __name__ == "__main__":
+    simulation()
+    if sys.argv[1:]:
+        real(SignalTable.join([read_annotations(path)[0] for path in sys.argv[1:]]))
