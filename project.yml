@@ -15,10 +15,16 @@ vars:
   base_model: sentence-transformers/all-MiniLM-L6-v2
   sts_model: sentence-transformers/all-MiniLM-L6-v2
   config: configs/quick.cfg
-  # How to read your files, such as "--label stars --label-map 1=duplicate".
-  data_options: ""
+  # Column names, where they are not found. split_by keeps related rows on one side of a split.
+  text_a: ""
+  text_b: ""
+  label: ""
+  split_by: ""
+  # Such as "1=duplicate,0=not_duplicate".
+  label_map: ""
   method: auto
-  operating_point: --threshold 0.8
+  # Or "coverage 0.7", or "max-risk 0.05".
+  operating_point: threshold 0.8
   output: output
   # The paper's experiments. 0 rows means all.
   paper_data: downloads
@@ -42,7 +48,9 @@ commands:
       - >-
         python -m spacy_selective train "${vars.train}" --output "${vars.output}/model"
         --heldout "${vars.heldout}" --heldout-size ${vars.heldout_size}
-        --base-model "${vars.base_model}" --config "${vars.config}" ${vars.data_options}
+        --base-model "${vars.base_model}" --config "${vars.config}" --split-by "${vars.split_by}"
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}" --label "${vars.label}"
+        --label-map "${vars.label_map}"
     # spaCy fuses list items that are each a bare variable. A final slash keeps them apart.
     deps: ["${vars.train}/", "${vars.heldout}/", "${vars.config}"]
     outputs: ["${vars.output}/model"]
@@ -62,7 +70,7 @@ commands:
       - >-
         python -m spacy_selective fit "${vars.output}/model" "${vars.output}/annotations.jsonl"
         --output "${vars.output}/pipeline" --method ${vars.method} --config "${vars.config}"
-        ${vars.operating_point}
+        --${vars.operating_point}
     deps: ["${vars.output}/model", "${vars.output}/annotations.jsonl", "${vars.config}"]
     outputs: ["${vars.output}/pipeline"]
 
@@ -72,7 +80,8 @@ commands:
       - >-
         python -m spacy_selective evaluate "${vars.output}/pipeline" "${vars.test}" "${vars.test_other}"
         --output "${vars.output}/report" --annotations "${vars.output}/annotations.jsonl"
-        ${vars.data_options}
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}" --label "${vars.label}"
+        --label-map "${vars.label_map}"
     deps: ["${vars.output}/pipeline", "${vars.output}/annotations.jsonl", "${vars.test}/", "${vars.test_other}"]
     outputs: ["${vars.output}/report"]
 
@@ -82,15 +91,21 @@ commands:
       - >-
         python -m spacy_selective apply "${vars.output}/pipeline" "${vars.test}"
         --output "${vars.output}/answered.jsonl" --abstained "${vars.output}/abstained.jsonl"
-        ${vars.data_options}
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}"
     deps: ["${vars.output}/pipeline", "${vars.test}"]
     outputs: ["${vars.output}/answered.jsonl", "${vars.output}/abstained.jsonl"]
 
   - name: convert
     help: Write the training and test files as .spacy, for spaCy's own commands.
     script:
-      - python -m spacy_selective convert "${vars.train}" --output "${vars.output}/train.spacy" ${vars.data_options}
-      - python -m spacy_selective convert "${vars.test}" --output "${vars.output}/test.spacy" ${vars.data_options}
+      - >-
+        python -m spacy_selective convert "${vars.train}" --output "${vars.output}/train.spacy"
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}" --label "${vars.label}"
+        --label-map "${vars.label_map}"
+      - >-
+        python -m spacy_selective convert "${vars.test}" --output "${vars.output}/test.spacy"
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}" --label "${vars.label}"
+        --label-map "${vars.label_map}"
     deps: ["${vars.train}/", "${vars.test}"]
     outputs: ["${vars.output}/train.spacy", "${vars.output}/test.spacy"]
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .errors import SelectiveError
@@ -54,7 +54,7 @@ class LabelMap:
     def parse(cls, entries: Mapping[str, str] | Iterable[str] | None) -> "LabelMap":
         if isinstance(entries, str):
             entries = [entries]
-        pairs = entries.items() if isinstance(entries, Mapping) else map(_split, entries or ())
+        pairs = entries.items() if isinstance(entries, Mapping) else _split(entries or ())
         renames: dict[str, dict[str, str]] = {side: {} for side in _SIDES}
         for source, target in pairs:
             prefix, colon, rest = str(source).partition(":")
@@ -72,8 +72,11 @@ class LabelMap:
         return self.data.get(label_key(value), label_text(value))
 
 
-def _split(entry: str) -> tuple[str, str]:
-    source, _, target = entry.partition("=")
-    if not source.strip() or not target.strip():
-        raise SelectiveError(f"--label-map {entry} is not FROM=TO. Write it like 1=duplicate.")
-    return source, target
+def _split(entries: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """An entry may hold several, as `1=yes,0=no`, or none."""
+    for entry in filter(None, entries):
+        for part in re.split(r",(?=[^,=]+=)", entry) if entry.count("=") > 1 else [entry]:
+            source, _, target = part.partition("=")
+            if not source.strip() or not target.strip():
+                raise SelectiveError(f"--label-map {part} is not FROM=TO. Write it like 1=yes.")
+            yield source.strip(), target

@@ -29,9 +29,10 @@ def test_different_labels_stay_apart():
 
 
 def test_a_label_map_can_be_for_one_side():
-    renames = LabelMap.parse(["1=yes", "model:a=b"])
+    renames = LabelMap.parse(["1=yes,model:a=b", "", "a, b=c"])
     assert (renames.for_model("LABEL_1"), renames.for_data(1.0)) == ("yes", "yes")
     assert (renames.for_model("A"), renames.for_data("A")) == ("b", "A")
+    assert renames.for_data("A, B") == "c"
     with pytest.raises(SelectiveError, match="FROM=TO"):
         LabelMap.parse(["yes"])
 
