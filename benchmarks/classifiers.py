@@ -1,7 +1,7 @@
 """Calibrate models that we did not train: an NLI cross-encoder, and a textcat with 77 labels.
 
-    python benchmarks/classifiers.py nli DATA WORK
-    python benchmarks/classifiers.py textcat BANKING77 WORK
+python benchmarks/classifiers.py nli DATA WORK
+python benchmarks/classifiers.py textcat BANKING77 WORK
 """
 
 import random
@@ -34,10 +34,14 @@ def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -
     for method in ("maxprob", "forest", "calib-c", "stacked", "auto"):
         fitted = fit_method(held, FitSettings(method))
         confidence = fitted.estimator.confidence(tested)
-        outcomes = Outcomes(confidence, tested.maxprob, tested.correct, confidence > 0.8, tested.groups)
+        outcomes = Outcomes(
+            confidence, tested.maxprob, tested.correct, confidence > 0.8, tested.groups
+        )
         own = summarise(outcomes, "maxprob")
         quality = (decimal(own["calibrator"][key]) for key in ("ece", "brier"))
-        table.append([method + f" ({fitted.method})" * (method == "auto"), gain_text(own), *quality])
+        table.append(
+            [method + f" ({fitted.method})" * (method == "auto"), gain_text(own), *quality]
+        )
     raw = ["raw MaxProb", "", *(decimal(own["maxprob"][key]) for key in ("ece", "brier"))]
     print(f"{len(held)} held out, {len(tested)} tested, accuracy {percent(own['accuracy'])}")
     show(["Method", "Gain [95%]", "ECE", "Brier"], [raw, *table])

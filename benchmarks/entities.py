@@ -25,7 +25,12 @@ from spacy_selective.evaluation import metrics
 
 MODEL = "en_core_web_sm"
 JOINED = {"PERSON": "PER", "GPE": "LOC", "FAC": "LOC"}
-WNUT = {"data:person": "PER", "data:location": "LOC", "data:corporation": "ORG", "data:group": "ORG"}
+WNUT = {
+    "data:person": "PER",
+    "data:location": "LOC",
+    "data:corporation": "ORG",
+    "data:group": "ORG",
+}
 VARIANTS = {
     "precision": {"method": "precision"},
     "logistic": {"method": "logistic"},
@@ -50,16 +55,22 @@ def quality(data: Path, work: Path) -> None:
     for title, (file, renames) in tests.items():
         api.annotate(MODEL, file, work / "spans.jsonl", spans="ents", label_map=JOINED | renames)
         spans, rows = read_annotations(work / "spans.jsonl")[0], []
-        spans = spans.take(np.isin(np.array(spans.header.labels)[spans.predicted], ["PER", "LOC", "ORG"]))
+        spans = spans.take(
+            np.isin(np.array(spans.header.labels)[spans.predicted], ["PER", "LOC", "ORG"])
+        )
         for name, confidence in (
             ("a constant 0.85", np.full(len(spans), 0.85)),
             ("raw beam score", spans.columns[SCORE]),
         ):
-            scores = (f(confidence, spans.correct) for f in (metrics.auroc, metrics.ece, metrics.brier))
+            scores = (
+                f(confidence, spans.correct) for f in (metrics.auroc, metrics.ece, metrics.brier)
+            )
             rows.append([name, *map(decimal, scores), ""])
         for name in VARIANTS:
             folder = pipeline(name, data, work)
-            own = api.evaluate(folder, file, work / f"report-{file.stem}", label_map=renames)["pooled"]
+            own = api.evaluate(folder, file, work / f"report-{file.stem}", label_map=renames)[
+                "pooled"
+            ]
             scores = (own["calibrator"][key] for key in ("auroc", "ece", "brier"))
             rows.append([name, *map(decimal, scores), gain_text(own)])
         keys = ("rows", "accuracy", "recall_without_abstaining", "coverage", "risk", "recall")
@@ -68,7 +79,9 @@ def quality(data: Path, work: Path) -> None:
 
 
 def time(data: Path, work: Path) -> None:
-    gold = read_gold_spans(Reader(ReadOptions(), work), data / "uner_ewt/en_ewt-ud-test.iob2", "ents")
+    gold = read_gold_spans(
+        Reader(ReadOptions(), work), data / "uner_ewt/en_ewt-ud-test.iob2", "ents"
+    )
     sentences = [text for (text,) in gold.texts]
     words = (" ".join(sentences).split() * 6)[:100_000]
     inputs = {
@@ -80,7 +93,10 @@ def time(data: Path, work: Path) -> None:
     pipelines = {"plain": spacy.load(MODEL), **pipelines}
     rows = []
     for title, (texts, rounds) in inputs.items():
-        runs = {name: partial(lambda n, t: list(n.pipe(t)), nlp, texts) for name, nlp in pipelines.items()}
+        runs = {
+            name: partial(lambda n, t: list(n.pipe(t)), nlp, texts)
+            for name, nlp in pipelines.items()
+        }
         plain, *others = interleaved(runs, rounds).values()
         rows.append([title, f"{plain:.2f} s", *(f"{own / plain - 1:+.0%}" for own in others)])
     print(processor())

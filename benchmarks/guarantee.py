@@ -77,8 +77,12 @@ def real(pool: SignalTable) -> None:
             sample = pool.take(rng.integers(len(pool), size=count))
             # Two draws of one row are independent here, and must not be taken for copies.
             sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
-            selector = fit_selector(sample, FitSettings(method), "", set_aside(sample.groups, method, 0))
-            answered = selector.estimator.confidence(pool) > ours(selector.scores, pool.header.labels)
+            selector = fit_selector(
+                sample, FitSettings(method), "", set_aside(sample.groups, method, 0)
+            )
+            answered = selector.estimator.confidence(pool) > ours(
+                selector.scores, pool.header.labels
+            )
             coverages.append(answered.mean())
             broken += (~pool.correct[answered]).sum() > RISK * answered.sum()
         table.append([count, method, f"{np.mean(coverages):.2f}", broken])

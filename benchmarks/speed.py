@@ -21,6 +21,7 @@ from common import CROSS_ENCODER, interleaved, processor, public_rows, seconds, 
 from sentence_transformers import CrossEncoder
 
 import spacy_selective as api
+from spacy_selective.data.annotations import read_annotations
 from spacy_selective.model.hardware import has_native_bfloat16, has_onednn
 from spacy_selective.model.packed import _Linear
 
@@ -41,10 +42,15 @@ def best_batch(model: CrossEncoder, pairs: Pairs) -> int:
 
 
 def peers(pairs: Pairs, bfloat16: bool) -> dict[str, Callable[[Pairs], object]]:
-    plain, classify = CrossEncoder(CROSS_ENCODER), transformers.pipeline("text-classification", CROSS_ENCODER)
+    plain, classify = (
+        CrossEncoder(CROSS_ENCODER),
+        transformers.pipeline("text-classification", CROSS_ENCODER),
+    )
     runners = {
         "CrossEncoder, default": plain.predict,
-        "transformers.pipeline": lambda rows: classify([{"text": a, "text_pair": b} for a, b in rows]),
+        "transformers.pipeline": lambda rows: classify(
+            [{"text": a, "text_pair": b} for a, b in rows]
+        ),
     }
     models = {"float32": plain}
     if bfloat16:
@@ -83,7 +89,9 @@ def matrix_kernels() -> dict[str, Callable[[], object]]:
     kernels: dict[str, Any] = {"BLAS": layer.requires_grad_(False)}
     if has_onednn():
         kernels["oneDNN"] = _Linear([layer], torch.float32)
-    return {name: partial(lambda k: [len(k(x)) for _ in range(100)], k) for name, k in kernels.items()}
+    return {
+        name: partial(lambda k: [len(k(x)) for _ in range(100)], k) for name, k in kernels.items()
+    }
 
 
 def overhead(nlp: spacy.Language, pairs: Pairs) -> float:
@@ -91,7 +99,9 @@ def overhead(nlp: spacy.Language, pairs: Pairs) -> float:
     with cProfile.Profile() as profile:
         ours(nlp, pairs)
     stats: Any = pstats.Stats(profile)
-    engines = [v[3] for k, v in stats.stats.items() if k[0].endswith("inference.py") and k[2] == "run"]
+    engines = [
+        v[3] for k, v in stats.stats.items() if k[0].endswith("inference.py") and k[2] == "run"
+    ]
     return float(1 - sum(engines) / stats.total_tt)
 
 
@@ -101,10 +111,16 @@ def main(data: Path, work: Path, rows: int, rounds: int) -> None:
         if not (work / method).exists():
             api.fit(CROSS_ENCODER, work / "nli-heldout.jsonl", work / method, method=method)
     bfloat16 = has_native_bfloat16(torch.device("cpu"))
-    backends = [("torch", "float32"), ("onnx", "float32"), ("onnx", "int8"), *[("torch", "bfloat16")] * bfloat16]
+    backends = [
+        ("torch", "float32"),
+        ("onnx", "float32"),
+        ("onnx", "int8"),
+        *[("torch", "bfloat16")] * bfloat16,
+    ]
     pipelines = {
         f"ours, {runtime} {precision}": spacy.load(
-            work / "stacked", config={"components": {NAME: {"runtime": runtime, "precision": precision}}}
+            work / "stacked",
+            config={"components": {NAME: {"runtime": runtime, "precision": precision}}},
         )
         for runtime, precision in backends
     }
@@ -114,7 +130,9 @@ def main(data: Path, work: Path, rows: int, rounds: int) -> None:
     for run in runners.values():
         run(pairs[:8])
     kernels = matrix_kernels()
-    times = interleaved({name: partial(run, pairs) for name, run in runners.items()} | kernels, rounds)
+    times = interleaved(
+        {name: partial(run, pairs) for name, run in runners.items()} | kernels, rounds
+    )
     matrix_speed = 100 * 2 * 1024 * 768 * 3072 / min(times.pop(name) for name in kernels)
     default = times["CrossEncoder, default"]
     print(f"{processor()}; {rows} pairs; median of {rounds} rounds")
@@ -124,24 +142,33 @@ def main(data: Path, work: Path, rows: int, rounds: int) -> None:
     single, predict = pairs[:48], runners["CrossEncoder, default"]
     calls = {
         "peer": lambda: [predict([pair]) for pair in single],
-        "ours": lambda: [(exact.get_pipe(NAME)._sts.forget(), exact(" ||| ".join(p))) for p in single],
+        "ours": lambda: [
+            (exact.get_pipe(NAME)._sts.forget(), exact(" ||| ".join(p))) for p in single
+        ],
     }
     one = interleaved(calls, rounds)
     limit = multiplications(exact, pairs) / matrix_speed / times["ours, torch float32"]
     print(f"Share of the limit, at {matrix_speed / 1e9:.0f} GFLOP/s: {limit:.0%}")
     print(f"One call, over CrossEncoder.predict's time: {one['ours'] / one['peer']:.2f}")
     print(f"Features, selector and Docs: {overhead(exact, pairs):.1%} of a stream's time")
-    labels = np.array([label for label, _ in ours(exact, pairs)])
-    for name, nlp in pipelines.items():
-        if "float32" not in name:
-            same = np.mean(labels == [label for label, _ in ours(nlp, pairs)])
-            print(f"{name}: {same:.1%} of labels unchanged")
+
+
+def agreement(work: Path) -> None:
+    """With the float32 labels that classifiers.py stored."""
+    rows = read_annotations(work / "nli-heldout.jsonl")[1]
+    for precision in ("int8", *["bfloat16"] * has_native_bfloat16(torch.device("cpu"))):
+        nlp = spacy.load(work / "maxprob", config={f"components.{NAME}.precision": precision})
+        records = nlp.get_pipe(NAME).score_pairs((row["text_a"], row["text_b"]) for row in rows)
+        same = [own.predicted == row["predicted"] for own, row in zip(records, rows, strict=True)]
+        print(f"{precision}: {np.mean(same):.1%} of {len(rows)} labels unchanged")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--rows", type=int, default=300)
+    parser.add_argument("--rows", type=int, default=240)
     parser.add_argument("--rounds", type=int, default=3)
-    main(**vars(parser.parse_args()))
+    arguments = parser.parse_args()
+    main(**vars(arguments))
+    agreement(arguments.work)

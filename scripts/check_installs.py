@@ -1,6 +1,6 @@
 """Install from the wheel, the sdist or a git URL, each in a new environment, and use it there.
 
-    python scripts/check_installs.py wheel sdist git
+python scripts/check_installs.py wheel sdist git
 """
 
 import shutil
@@ -17,7 +17,7 @@ LOAD_BY_NAME = """
 import importlib.metadata, importlib.resources, spacy
 doc = spacy.load("en_selective")("w1 w2 ||| yes w1")
 assert 0 < doc._.calibrated_conf < 1
-assert any(r.replace("_", "-").startswith("spacy-selective") for r in importlib.metadata.requires("en_selective"))
+assert "spacy-selective" in str(importlib.metadata.requires("en_selective")).replace("_", "-")
 assert (importlib.resources.files("spacy_selective") / "py.typed").is_file()
 """
 
@@ -30,7 +30,9 @@ def source(kind: str, folder: Path) -> object:
 
 
 def check(kind: str, folder: Path) -> None:
-    python = new_environment(folder, source(kind, folder), "build", constraints=ROOT / "constraints.txt")
+    python = new_environment(
+        folder, source(kind, folder), "build", constraints=ROOT / "constraints.txt"
+    )
     base = tiny.save_model(folder / "base", labels=None, spread=0.03)
     for seed, name in enumerate(("train", "test")):
         tiny.write_jsonl(folder / f"{name}.jsonl", tiny.pairs(400, seed))

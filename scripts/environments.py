@@ -11,7 +11,9 @@ ROOT = Path(__file__).resolve().parent.parent
 def run(*command: object, cwd: Path, **environment: str) -> str:
     words = [str(word) for word in command]
     print("$", " ".join(words)[:200], flush=True)
-    done = subprocess.run(words, cwd=cwd, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        words, cwd=cwd, env=os.environ | environment, capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
     return done.stdout

@@ -1,6 +1,6 @@
 """Fuzz the readers or the selector loader with atheris. Only a SelectiveError may come out.
 
-    python scripts/fuzz.py readers|selector [libFuzzer's options]
+python scripts/fuzz.py readers|selector [libFuzzer's options]
 """
 
 import contextlib
@@ -36,7 +36,23 @@ SEEDS = [
     b"# newdoc\n# text = a b\n1\ta\tB-X\n2\tb\tI-X\n\nc O\n",
     b"\n".join((FIXTURES / "annotations.jsonl").read_bytes().splitlines()[:3]),
 ]
-ODD: list[Any] = [None, True, -1, 0, 2, 10**12, 0.5, -1e308, "", "x", "blend", [], [[]], {}, {"kind": "sigmoid"}]
+ODD: list[Any] = [
+    None,
+    True,
+    -1,
+    0,
+    2,
+    10**12,
+    0.5,
+    -1e308,
+    "",
+    "x",
+    "blend",
+    [],
+    [[]],
+    {},
+    {"kind": "sigmoid"},
+]
 
 
 def readers(data: bytes) -> None:
@@ -62,14 +78,24 @@ def selector(data: bytes) -> None:
     for _ in range(choose.ConsumeIntInRange(1, 3)):
         parent, key = None, None
         node = state
-        while isinstance(node, dict | list) and node and (parent is None or choose.ConsumeIntInRange(0, 5)):
+        while (
+            isinstance(node, dict | list)
+            and node
+            and (parent is None or choose.ConsumeIntInRange(0, 5))
+        ):
             parent = node
-            key = choose.PickValueInList(list(node) if isinstance(node, dict) else list(range(len(node))))
+            key = choose.PickValueInList(
+                list(node) if isinstance(node, dict) else list(range(len(node)))
+            )
             node = parent[key]
         if isinstance(node, np.ndarray) and node.size and choose.ConsumeBool():
             changed = node.copy()
-            changed.flat[choose.ConsumeIntInRange(0, node.size - 1)] = np.array(choose.ConsumeInt(2)).astype(node.dtype)
-            parent[key] = choose.PickValueInList([changed, node[1:], node.T, node.astype("f"), node.ravel()])
+            changed.flat[choose.ConsumeIntInRange(0, node.size - 1)] = np.array(
+                choose.ConsumeInt(2)
+            ).astype(node.dtype)
+            parent[key] = choose.PickValueInList(
+                [changed, node[1:], node.T, node.astype("f"), node.ravel()]
+            )
         else:
             parent[key] = copy.deepcopy(choose.PickValueInList(ODD))
     write_bundle(FOLDER / "selector.json", state)

@@ -20,9 +20,14 @@ NLI = ("CONTRADICTION", "NEUTRAL", "ENTAILMENT")
 _SIZES = {
     "distilbert": {"dim": 32, "n_layers": 3, "n_heads": 2, "hidden_dim": 64},
     "bart": {
-        "d_model": 32, "encoder_layers": 2, "decoder_layers": 1, "eos_token_id": 3,
-        "encoder_attention_heads": 2, "decoder_attention_heads": 2,
-        "encoder_ffn_dim": 32, "decoder_ffn_dim": 32,
+        "d_model": 32,
+        "encoder_layers": 2,
+        "decoder_layers": 1,
+        "eos_token_id": 3,
+        "encoder_attention_heads": 2,
+        "decoder_attention_heads": 2,
+        "encoder_ffn_dim": 32,
+        "decoder_ffn_dim": 32,
     },
 }
 _USUAL = {

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile, islice
 
 from ..core import limits
+from .columns import column_key
 from .grid import HEAD_ROWS, column_names, filled, find_header, fits, named_rows
 from .source import BadRow, Row, Source, undecoded
 
@@ -39,8 +40,12 @@ def read_delimited(source: Source) -> Iterator[Row | BadRow]:
 
 
 def has_known_header(source: Source) -> bool:
+    """Tells a table from plain text, in which a line such as "Hi, message" proves nothing."""
     layout = _layout(source)
-    return layout is not None and layout[3] > 0
+    if layout is None:
+        return False
+    _, line, header, hits = layout
+    return hits > 1 or (line == 1 and "text" in map(column_key, header))
 
 
 def _layout(source: Source) -> tuple[str, int, list[str], int] | None:

@@ -65,6 +65,12 @@ def same_file(a: object, b: object) -> bool:
     return len(paths) == 2 and paths[0] == paths[1]
 
 
+def refuse_to_overwrite(output: PathName, data: Any) -> None:
+    """For an output that keeps only part of what its input holds."""
+    if any(same_file(output, source) for source in several(data)):
+        raise SelectiveError(f"{output} is also an input, and would be lost. Give another name.")
+
+
 def several(data: Any) -> list[Data]:
     """A list of sources, each file once, told from one source that is itself a list of rows."""
     if not isinstance(data, list | tuple) or not data or isinstance(data[0], Mapping):

@@ -106,7 +106,6 @@ def _template() -> jinja2.Template:
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, decimal=decimal, gain=gain_text, clipped=clipped)

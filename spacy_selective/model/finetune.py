@@ -20,6 +20,7 @@ from .classifier import Classifier, LoadOptions
 from .encoding import Texts
 from .hardware import has_native_bfloat16
 from .inference import Backend
+from .loading import writing
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def _save(checkpoint: Checkpoint, module: Any, optimizer: Any, epochs: Sequence[
         for key, value in optimizer.state.get(weight, {}).items():
             tensors[f"{name}/{key}"] = value.contiguous()
     notes = {"run": checkpoint.run, "losses": json.dumps([epoch.loss for epoch in epochs])}
-    with atomic_file(checkpoint.path) as draft:
+    with atomic_file(checkpoint.path) as draft, writing():
         safetensors.torch.save_file(tensors, draft, notes)
 
 

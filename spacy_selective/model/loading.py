@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,10 @@ from huggingface_hub import try_to_load_from_cache
 
 from ..core.errors import SelectiveError, first_line
 
+TRUST_VARIABLE = "SPACY_SELECTIVE_TRUST_REMOTE_CODE"
 _HUB_SECONDS = 5
+_ONE_AT_A_TIME = threading.RLock()
+"""transformers patches torch globally while it loads a model."""
 
 
 @contextlib.contextmanager
@@ -72,13 +76,16 @@ def loading(name: str) -> Iterator[dict[str, Any]]:
     """Yield the options for loading `name`, and turn a failure into one message."""
     options = {"local_files_only": is_local(name)}
     try:
-        with quiet():
+        with _ONE_AT_A_TIME, quiet():
             yield options
     except SelectiveError:
         raise
     except Exception as error:
         if "trust_remote_code" in str(error):
-            fix = "It needs code of its own. If you trust it, set trust_remote_code."
+            fix = (
+                "It needs code of its own. If you trust that, set trust_remote_code, or for a "
+                f"saved pipeline, {TRUST_VARIABLE}=1."
+            )
         elif Path(name).is_dir():
             fix = "Check that the folder is complete."
         else:
@@ -112,12 +119,23 @@ def load_model(
     return tokenizer, module.eval(), sorted(made_up)
 
 
+@contextlib.contextmanager
+def writing() -> Iterator[None]:
+    """safetensors and tokenizers report a full disk as exceptions of their own."""
+    try:
+        yield
+    except Exception as error:
+        if "os error" not in str(error):
+            raise
+        raise OSError(first_line(error)) from error
+
+
 def save_model(folder: Path, tokenizer: Any, module: Any) -> None:
     """Write an ordinary Hugging Face folder that does not say where its source was."""
     module.config.name_or_path = ""
     for key in ("name_or_path", "local_files_only", "is_local"):
         tokenizer.init_kwargs.pop(key, None)
-    with quiet():
+    with quiet(), writing():
         module.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
     for file in folder.glob("*.safetensors"):  # safetensors makes its files owner-only.

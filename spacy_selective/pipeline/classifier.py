@@ -1,7 +1,8 @@
 """`selective_classifier`: a Hugging Face sequence classifier with a confidence."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from ..model.classifier import Classifier, LoadOptions
 from ..model.container import wrap
 from ..model.encoding import TRUNCATIONS
 from ..model.inference import Backend
+from ..model.loading import TRUST_VARIABLE
 from ..model.similarity import Similarity
 from ..signals.pairs import text_of, texts_of, was_shortened
 from .component import other_weights
@@ -278,7 +280,10 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         }
 
     def _read(self, folder: Path, state: dict[str, Any], selector: Selector | None) -> None:
-        options, signals = self._settings.load_options, selector.widths if selector else {}
+        # The config came with the files, so it cannot be what vouches for their code.
+        trust = os.environ.get(TRUST_VARIABLE) == "1"
+        options = replace(self._settings.load_options, trust_remote_code=trust)
+        signals = selector.widths if selector else {}
         classifier = Classifier.load(str(folder / "model"), options, own=True)
         sts = Similarity.load(folder / "sts") if STS in signals else None
         second = None

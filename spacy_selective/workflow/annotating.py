@@ -15,7 +15,7 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.table import SignalTable
 from ..data.annotations import write_annotations
 from ..data.examples import Dataset, join_datasets, read_gold_spans, read_labelled
-from ..data.options import Data, DataOptions, PathName, ReadOptions, several
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
 from ..data.rows import Reader
 from ..model.similarity import DEFAULT_STS_MODEL
 from ..pipeline.classifier import SelectiveClassifier
@@ -67,6 +67,7 @@ def annotate(
 ) -> AnnotateResult:
     """Write each held-out row's prediction, difficulty, annotation scores and features."""
     check_output_file(Path(output))
+    refuse_to_overwrite(output, heldout)
     annotated = annotate_rows(model, heldout, output, options)
     write_annotations(Path(output), annotated.table, annotated.rows)
     return annotated.result

@@ -11,7 +11,7 @@ from ..core.atomic import atomic_file, check_output_file
 from ..core.errors import SelectiveError
 from ..data.docbin import FIELDS_KEY
 from ..data.examples import Dataset, Example, read_labelled
-from ..data.options import Data, DataOptions, PathName, ReadOptions
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from ..data.writing import json_line
 from ..signals.pairs import SEPARATOR, make_doc, make_pair, split_pair, was_shortened
@@ -30,6 +30,7 @@ def convert(
     """Write pairs or single texts as Docs whose `cats` hold the gold label."""
     target = Path(output)
     check_output_file(target)
+    refuse_to_overwrite(target, data)
     if target.suffix != ".spacy":
         raise SelectiveError(f"spaCy reads only files that end in .spacy. Rename {target}.")
     rows = read_labelled(Reader(ReadOptions(**options), target), data).scorable()

@@ -20,7 +20,7 @@ from ..core.labels import LabelMap, label_key
 from ..core.table import CUSTOM, SignalTable
 from ..data.annotations import read_annotations, write_annotations
 from ..data.examples import Dataset
-from ..data.options import Data, PathName
+from ..data.options import Data, PathName, refuse_to_overwrite
 from ..data.writing import write_csv
 from ..pipeline.classifier import SelectiveClassifier
 from .annotating import AnnotateOptions, annotate_rows
@@ -46,11 +46,12 @@ class _Request:
     config: PathName | None
     features_csv: PathName | None
 
-    def check(self, model: PathName, task: str) -> None:
+    def check(self, model: PathName, task: str, inputs: Any) -> None:
         check_output_folder(self.output, PIPELINE, _as_pipeline_folder(model))
         self.settings.check(task)
         if self.features_csv is not None:
             check_output_file(Path(self.features_csv))
+            refuse_to_overwrite(self.features_csv, inputs)
 
     def method(self, task: str, rows: int) -> str:
         certifying = self.point.max_risk is not None
@@ -84,7 +85,7 @@ def fit(
     settings = _settings(method, annotation_score, config, seed)
     request = _Request(Path(output), settings, point, config, features_csv)
     table, rows = read_annotations(annotations)
-    request.check(model, table.header.task)
+    request.check(model, table.header.task, annotations)
     request.check_rows(table.header.task, table.groups, table.header.labels)
     pipeline, table = _reopen(model, table, str(annotations), component, trust_remote_code)
     return _finish(pipeline, table, rows, request, {})
@@ -116,7 +117,10 @@ def calibrate(
     point = operating_point(threshold, coverage, max_risk, delta, for_labels, renames)
     settings = _settings(method, annotation_score, config, seed)
     request = _Request(Path(output), settings, point, config, features_csv)
-    request.check(model, "spans" if options.get("spans") else "classifier")
+    request.check(model, "spans" if options.get("spans") else "classifier", labelled)
+
+    if options.get("features") and method in ("maxprob", "calib-t", "precision"):
+        raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
 
     def check(data: Dataset, labels: Sequence[str]) -> None:
         request.check_rows(data.task, data.groups, labels)

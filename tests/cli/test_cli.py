@@ -1,3 +1,5 @@
+import resource
+import shutil
 import subprocess
 import sys
 
@@ -34,11 +36,11 @@ def test_the_whole_workflow_on_single_texts(cli, config, tmp_path):
     assert "estimate, out of fold" in printed
     assert "900 Docs" in cli("convert", data, "-o", tmp_path / "rows.spacy").stdout
     assert "Gain" in cli("evaluate", out, tmp_path / "rows.spacy", "-o", tmp_path / "report").stdout
-    (tmp_path / "lines.txt").write_text("yes w1, w2\nno w3\n")
+    (tmp_path / "lines.txt").write_text("yes w1, w2\nno, w3, message\n")
     cli("apply", out, tmp_path / "lines.txt", "-o", tmp_path / "scored.jsonl", "--runtime", "onnx")
     assert [row["text"] for row in tiny.read_jsonl(tmp_path / "scored.jsonl")] == [
         "yes w1, w2",
-        "no w3",
+        "no, w3, message",
     ]
 
 
@@ -56,3 +58,21 @@ def test_a_missing_file_is_one_line(cli, calibrated, tmp_path, command):
         status=1,
     )
     assert result.output == "Error: There is no file missing.csv. Check the path.\n"
+
+
+@pytest.mark.parametrize("command", ["train", "threshold"])
+def test_a_full_disk_is_one_message_and_loses_nothing(cli, calibrated, config, tmp_path, command):
+    out, data = (
+        shutil.copytree(calibrated, tmp_path / "out"),
+        tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.pairs(40)),
+    )
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    arguments = [data, "--config", config] if command == "train" else [out, "--threshold", 0.5]
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limit[1]))
+    try:
+        result = cli(command, *arguments, "-o", out, status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    assert "File too large" in result.stderr.splitlines()[-1]
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before

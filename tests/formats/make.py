@@ -34,13 +34,19 @@ def with_weights(version, folder):
     copy = shutil.copytree(version, folder / "copy")
     for name, labels in MODELS.items():
         tiny.save_model(folder / name, labels=labels)
-        shutil.copy(folder / name / "model.safetensors", copy / "classifier/selective_classifier" / name)
+        shutil.copy(
+            folder / name / "model.safetensors", copy / "classifier/selective_classifier" / name
+        )
     return copy
 
 
 def outputs(pipeline):
     return [
-        [doc._.calibrated_conf, doc._.abstain, *(x for e in doc.ents for x in (e._.calibrated_conf, e._.abstain))]
+        [
+            doc._.calibrated_conf,
+            doc._.abstain,
+            *(x for e in doc.ents for x in (e._.calibrated_conf, e._.abstain)),
+        ]
         for doc in spacy.load(pipeline).pipe(TEXTS)
     ]
 
@@ -58,11 +64,18 @@ def main():
         nlp.to_disk("cats")
         Path("forest.cfg").write_text("[forest]\ntrees = 3\n")
         api.annotate("cats", tiny.pairs(20), target / "annotations.jsonl")
-        api.calibrate("cats", tiny.pairs(80), target / "forest", method="forest", config="forest.cfg")
+        api.calibrate(
+            "cats", tiny.pairs(80), target / "forest", method="forest", config="forest.cfg"
+        )
         api.calibrate("cats", tiny.pairs(300), target / "blend")
         tiny.ruler_pipeline().to_disk("rules")
-        api.calibrate("rules", tiny.gold_spans(40), target / "logistic", spans="ents", method="logistic")
-        wrong = [{"text": f"{row['text']} or Ada Day"} | {"spans": row["spans"]} for row in tiny.gold_spans(40)]
+        api.calibrate(
+            "rules", tiny.gold_spans(40), target / "logistic", spans="ents", method="logistic"
+        )
+        wrong = [
+            {"text": f"{row['text']} or Ada Day"} | {"spans": row["spans"]}
+            for row in tiny.gold_spans(40)
+        ]
         api.calibrate("rules", wrong, target / "context", spans="ents")
         expected = {path.name: outputs(path) for path in sorted(target.iterdir()) if path.is_dir()}
     (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

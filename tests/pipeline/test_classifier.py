@@ -214,3 +214,13 @@ def test_spacys_own_train_and_evaluate(encoder, tmp_path):
         [own["accuracy"], own["coverage"], own["calibrator"]["aurc"]],
         atol=2e-3,
     )
+
+
+def test_a_saved_config_cannot_vouch_for_its_own_code(nli, tmp_path):
+    tiny.blank_with(nli, trust_remote_code=True).to_disk(tmp_path)
+    model, proof = tmp_path / NAME / "model", tmp_path / "ran"
+    (model / "own.py").write_text(f"open({str(proof)!r}, 'w')")
+    (model / "config.json").write_text('{"model_type": "own", "auto_map": {"AutoConfig": "own.C"}}')
+    with pytest.raises(SelectiveError, match="SPACY_SELECTIVE_TRUST_REMOTE_CODE=1"):
+        spacy.load(tmp_path)
+    assert not proof.exists()

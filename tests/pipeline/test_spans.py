@@ -1,5 +1,6 @@
 import csv
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -66,6 +67,7 @@ def test_values_survive_docbin_json_processes_and_merging(entities):
         Doc(nlp.vocab).from_json(json.loads(json.dumps(doc.to_json(["calibrated_conf"])))),
         *nlp.pipe([TEXT] * 2, n_process=2, batch_size=1),
     ]
+    restored.append(pickle.loads(pickle.dumps(nlp))(TEXT))  # As a spawned worker gets it.
     nlp.add_pipe("merge_entities")
     for other in (*restored, nlp(TEXT)):
         assert [e._.calibrated_conf for e in other.ents] == [e._.calibrated_conf for e in doc.ents]

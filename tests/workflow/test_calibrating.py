@@ -281,6 +281,8 @@ def test_bad_input_is_refused_before_the_model_runs(
         (lambda: api.fit(trained, tmp_path / "cut.jsonl", out), "49 rows, and its header says 400"),
         (lambda: api.fit(trained, tmp_path / "broken.jsonl", out), "line 6"),
         (lambda: api.fit(trained, trained / "heldout.jsonl", out), "not an annotation file"),
+        (lambda: api.annotate(trained, annotations, annotations), "would be lost"),
+        (lambda: api.fit(trained, annotations, out, features_csv=annotations), "would be lost"),
         (lambda: api.fit(trained, annotations, tmp_path), "holds something else"),
         (lambda: api.fit(trained, annotations, out, method="logistic"), "Use one of: auto"),
         (lambda: api.fit(trained, annotations, out, coverage=70), "share up to 1"),

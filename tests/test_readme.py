@@ -1,0 +1,71 @@
+"""The README's Python examples run, on what its workflows write."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from weasel.cli import run as project
+
+from spacy_selective.cli import app
+
+from . import tiny
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_workflows_the_examples_and_a_second_run(
+    encoder, config, tmp_path, monkeypatch, capsys
+):
+    for folder in ("assets", "configs"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "project.yml", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    ran, run_command = [], project.run_command
+
+    def run_here(command, **options):
+        """Our own commands run in this process, which saves importing torch for each."""
+        ran.append(command[3])
+        if command[2] == "spacy_selective":
+            assert not app(command[3:], standalone_mode=False)
+        else:
+            run_command(command, **options)
+
+    monkeypatch.setattr(project, "run_command", run_here)
+    own = {"vars.base_model": encoder, "vars.sts_model": encoder, "vars.config": str(config)}
+    for workflow in ("all", "entities", "convert", "all"):
+        project.project_run(tmp_path, workflow, overrides=own)
+    assert ran[:5] == ["train", "annotate", "fit", "evaluate", "apply"]
+    assert ran[5:] == ["assemble", "calibrate", "evaluate", "apply", "convert", "convert"]
+
+    capsys.readouterr()
+    examples, names = (
+        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S),
+        {},
+    )
+    for example in examples:
+        exec(example, names)
+    assert len(examples) == 2
+    assert 0 < names["pair"]._.calibrated_conf < 1
+    assert "Oslo" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_sample_is_what_its_script_writes_and_no_text_crosses_files(tmp_path):
+    script = {"__name__": "build", "__file__": str(ROOT / "assets/build.py")}
+    exec((ROOT / "assets/build.py").read_text("utf-8"), script)
+    script["main"](tmp_path)
+    for file in tmp_path.iterdir():
+        assert tiny.read_jsonl(file) == tiny.read_jsonl(ROOT / "assets" / file.name)
+    train, test = (
+        {t for row in tiny.sides(tiny.read_jsonl(tmp_path / f"{n}.jsonl")) for t in row}
+        for n in ("train", "test")
+    )
+    assert not train & test
