@@ -1,7 +1,8 @@
 title: spacy-selective
 description: >-
   Train a classifier, fit its confidence and measure risk against coverage. Point it at your own
-  files with overrides: spacy project run all . --vars.train mine.csv --vars.test my_test.csv
+  files with overrides: spacy project run all . --vars.train mine.csv --vars.test test.csv
+  --vars.test_other test.csv
 
 vars:
   train: assets/train.jsonl

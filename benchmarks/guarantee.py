@@ -78,7 +78,7 @@ def real(pool: SignalTable) -> None:
             # Two draws of one row are independent here, and must not be taken for copies.
             sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
             selector = fit_selector(
-                sample, FitSettings(method), "", set_aside(sample.groups, method, 0)
+                sample, FitSettings(method), set_aside(sample.groups, method, 0)
             )
             answered = selector.estimator.confidence(pool) > ours(
                 selector.scores, pool.header.labels

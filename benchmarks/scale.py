@@ -77,9 +77,8 @@ def report(work: Path) -> None:
     api.evaluate(
         tiny_pipeline(work), tiny.pairs(100_000, seed=1), work / "report", report_by="domain"
     )
-    print(
-        f"report.html for 100,000 rows: {(work / 'report/report.html').stat().st_size / 1e3:.0f} kB\n"
-    )
+    size = (work / "report/report.html").stat().st_size
+    print(f"report.html for 100,000 rows: {size / 1e3:.0f} kB\n")
 
 
 def apply(work: Path) -> None:

@@ -5,6 +5,7 @@ docs/reference.md. Every submodule is private. They load on first use, since spa
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ _HOMES = {
     "train": "workflow.training",
 }
 __all__ = list(_HOMES)
+
+if "spacy.tokens" in sys.modules:  # Then it costs nothing, and Docs from a DocBin can be read.
+    importlib.import_module(f"{__name__}.pipeline.extensions")
 
 
 def __getattr__(name: str) -> Any:

@@ -28,7 +28,7 @@ def set_aside(groups: Array, method: str, seed: int) -> Array:
 
 
 def fit_selector(
-    table: SignalTable, settings: FitSettings, pool: str, unused: Array | None = None
+    table: SignalTable, settings: FitSettings, unused: Array | None = None
 ) -> Selector:
     """Fit on the rows that are not `unused`. The selector comes with the default threshold."""
     if settings.method == "maxprob":
@@ -41,7 +41,9 @@ def fit_selector(
     _warn_of_missing_labels(own)
     fitted = fit_method(own, settings)
     confidence = fitted.estimator.confidence(table)
-    if fitted.method != "maxprob":  # Its two numbers cannot overfit, nor change the ranking.
+    if fitted.method == "precision":
+        confidence[fitting] = _in_order_of(fitted.confidence, confidence[fitting], own.predicted)
+    elif fitted.method != "maxprob":  # Its two numbers cannot overfit, nor change the ranking.
         confidence[fitting] = fitted.confidence
     scores = Scores(confidence, table.correct, table.predicted, table.groups, unused)
     return Selector(
@@ -52,10 +54,19 @@ def fit_selector(
         Policy(Cut().measured(scores)),
         scores,
         np.unique(table.keys[~unused]),
-        pool,
         comparison=fitted.comparison,
         baseline=Precision.fit(own) if table.header.task == "spans" else None,
     )
+
+
+def _in_order_of(held_out: Array, served: Array, labels: Array) -> Array:
+    """The values that will be served, dealt out within each label by out-of-fold rank.
+
+    Folds break the ties that precision has, and a threshold inside one would miss its coverage.
+    """
+    values = np.empty(len(served))
+    values[np.lexsort((held_out, labels))] = served[np.lexsort((served, labels))]
+    return values
 
 
 def _warn_of_missing_labels(table: SignalTable) -> None:

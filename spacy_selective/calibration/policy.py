@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import CertificationError, SelectiveError, listed
 from ..core.identity import one_per_group
-from ..core.labels import match_labels
+from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array
 from ..evaluation.metrics import Steps, share
 
@@ -23,6 +23,8 @@ class OperatingPoint:
     max_risk: float | None = None
     delta: float | None = None
     for_labels: Sequence[str] = ()
+    renames: LabelMap | None = None
+    """Lets a label be named as it was before `--label-map`, if no label now has that name."""
 
     def __post_init__(self) -> None:
         if sum(x is not None for x in (self.threshold, self.coverage, self.max_risk)) > 1:
@@ -40,6 +42,9 @@ class OperatingPoint:
     def positions(self, labels: Sequence[str]) -> list[int]:
         """Of the labels that the point is for."""
         found = match_labels(self.for_labels, labels)
+        if self.renames is not None:
+            names = [k if at is not None else self.renames.for_model(k) for k, at in found.items()]
+            found = match_labels(names, labels)
         unknown = [name for name, at in found.items() if at is None]
         if unknown:
             raise SelectiveError(

@@ -26,8 +26,6 @@ class Selector:
     scores: Scores
     fitted_keys: Array
     """Hashes of the rows that it was fitted or chosen on."""
-    pool: str
-    """A hash of the labelled rows behind `scores`, by which a retry on them is known."""
     attempts: Sequence[Mapping[str, Any]] = ()
     comparison: Sequence[Mapping[str, Any]] = ()
     baseline: Estimator | None = None
@@ -48,7 +46,6 @@ class Selector:
             "signals": list(self.widths.items()),
             "comparison": self.comparison,
             "attempts": self.attempts,
-            "pool": self.pool,
             "estimator": to_state(self.estimator),
             "baseline": to_state(self.baseline),
             "scores": asdict(self.scores),
@@ -70,7 +67,6 @@ class Selector:
             Policy.from_dict(state["policy"]),
             Scores(**state["scores"]),
             np.asarray(state["fitted_keys"], dtype=np.uint64),
-            str(state["pool"]),
             [dict(attempt) for attempt in state["attempts"]],
             [dict(entry) for entry in state["comparison"]],
             from_state(state["baseline"]),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .errors import SelectiveError
 
-_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:\.0+|,00?)?")
 _PLACEHOLDER = re.compile(r"label (\d+)")
 _WORD_GAP = re.compile(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])")
 _SIDES = ("model", "data")

@@ -5,6 +5,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, islice
+from typing import NamedTuple
 
 from ..core import limits
 from .columns import column_key
@@ -21,16 +22,23 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _FIX = "Put quotes around a text that holds the delimiter, or name another with --delimiter."
 
 
+class _Layout(NamedTuple):
+    delimiter: str
+    header: list[str]
+    body: int
+    """The first line after the header."""
+    is_certain: bool
+    """False where it could be plain text, in which a line such as "Hi, message" proves nothing."""
+
+
 def read_delimited(source: Source) -> Iterator[Row | BadRow]:
     layout = _layout(source)
     if layout is None:
         return
-    delimiter, start, header, _ = layout
-    names = column_names(header, source)
+    delimiter, names = layout.delimiter, column_names(layout.header, source)
 
     def body() -> Lines:
-        first = start if source.options.no_header else start + 1
-        return dropwhile(lambda line: line[0] < first, source.lines())
+        return dropwhile(lambda line: line[0] < layout.body, source.lines())
 
     if _is_quoted(body(), body(), delimiter, len(names)):
         records = _quoted(body(), delimiter, len(names))
@@ -40,16 +48,11 @@ def read_delimited(source: Source) -> Iterator[Row | BadRow]:
 
 
 def has_known_header(source: Source) -> bool:
-    """Tells a table from plain text, in which a line such as "Hi, message" proves nothing."""
     layout = _layout(source)
-    if layout is None:
-        return False
-    _, line, header, hits = layout
-    return hits > 1 or (line == 1 and "text" in map(column_key, header))
+    return layout is not None and layout.is_certain
 
 
-def _layout(source: Source) -> tuple[str, int, list[str], int] | None:
-    """The delimiter, and the header's line, cells and number of known names."""
+def _layout(source: Source) -> _Layout | None:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
     head = list(islice((line for line in source.lines() if line[1].strip()), HEAD_ROWS))
     declared = _DECLARED.fullmatch(head[0][1].rstrip("\n")) if head else None
@@ -58,28 +61,46 @@ def _layout(source: Source) -> tuple[str, int, list[str], int] | None:
     if not head:
         return None
     given = source.options.delimiter or (declared and declared[1] != '"' and declared[1])
-    candidates = []
-    for delimiter in given or _DELIMITERS:
-        grid = [_cells(text, delimiter) for _, text in head]
-        position, hits = find_header(grid, source)
-        if source.options.no_header:
-            position, hits = next((i for i, cells in enumerate(grid) if filled(cells)), 0), 0
-        width, rows = Counter(map(len, grid[position:])).most_common(1)[0]
-        rank = (hits, len(grid[position]) > 1, width > 1 and rows)
-        header = max(grid, key=filled) if source.options.no_header else grid[position]
-        if source.options.no_header and filled(header) > width:
-            header = grid[position]
-        if len(header) == 1 and not given:
-            delimiter = _ONE_COLUMN
-        candidates.append((rank, (delimiter, head[position][0], header, hits)))
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+    ranked = [_try_delimiter(source, head, delimiter) for delimiter in given or _DELIMITERS]
+    layout = max(ranked, key=lambda candidate: candidate[0])[1]
+    return layout if given or len(layout.header) > 1 else layout._replace(delimiter=_ONE_COLUMN)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True))
-    except csv.Error:
-        return line.rstrip("\n").split(delimiter)
+def _try_delimiter(
+    source: Source, head: Sequence[tuple[int, str]], delimiter: str
+) -> tuple[tuple[int, ...], _Layout]:
+    """How well the first lines split at this delimiter, and the layout that follows from it."""
+    firsts, lasts, grid = zip(*_head_records(head, delimiter), strict=True)
+    position, hits = find_header(grid, source)
+    if source.options.no_header:
+        position, hits = next((at for at, cells in enumerate(grid) if filled(cells)), 0), 0
+    width, rows = Counter(map(len, grid[position:])).most_common(1)[0]
+    header, body = grid[position], firsts[position]
+    rank = (hits, len(header) > 1, rows if width > 1 else 0)
+    if source.options.no_header:
+        fullest = max(grid, key=filled)
+        return rank, _Layout(
+            delimiter, fullest if filled(fullest) <= width else header, body, False
+        )
+    is_even = rows == len(grid) > 1 and width > 1
+    opens = position == 0 and hits > 0 and (is_even or "text" in map(column_key, header))
+    return rank, _Layout(delimiter, header, lasts[position] + 1, hits > 1 or opens)
+
+
+def _head_records(
+    head: Sequence[tuple[int, str]], delimiter: str
+) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, last line and cells of each. A quoted heading may wrap."""
+    at = 0
+    while at < len(head):
+        lines = (text for _, text in head[at:])
+        reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+        try:
+            cells, length = next(reader), reader.line_num
+        except csv.Error:
+            cells, length = head[at][1].rstrip("\n").split(delimiter), 1
+        yield head[at][0], head[at + length - 1][0], cells
+        at += length
 
 
 def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
@@ -93,7 +114,7 @@ def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
             stray_quotes |= any('"' in cell and not _QUOTED.fullmatch(cell) for cell in cells)
     if not quotes:
         return False
-    if delimiter == "\t" and not misfits:
+    if delimiter in "\t|" and not misfits:
         return not stray_quotes
     faults = sum(
         isinstance(record, BadRow) or (filled(record[1]) > 0 and not fits(record[1], width))

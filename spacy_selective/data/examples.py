@@ -121,14 +121,16 @@ def read_labelled(
             value = cell(example.fields, label_column)
             if isinstance(value, dict | list):
                 rows.reject(Row(example.line, example.fields), "It has several labels, not one.")
-            elif is_missing(label := text_of(reader.options.renames.for_data(value))):
+            elif _is_rejected(example) or is_missing(
+                label := text_of(reader.options.renames.for_data(value))
+            ):
                 unlabelled += 1
             else:
                 examples.append(replace(example, label=label))
         if not examples:
             raise SelectiveError(f"No row of {rows.name} has a {label_column}. Check --label.")
         if unlabelled:
-            warn(f"{rows.name}: {unlabelled} rows with no gold label (empty, - or -1) are skipped.")
+            warn(f"{rows.name}: {unlabelled} rows with no gold label are skipped.")
         examples = _with_one_spelling(examples, rows.name)
         return _dataset(rows, task, examples, (*columns, label_column), split_by, GROUP)
 
@@ -143,7 +145,7 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
             column = rows.columns.find(column, "--label")
         examples = []
         for example in examples_of(rows, "spans", columns):
-            if example.fields.get("answer") in ("reject", "ignore"):  # Prodigy's verdicts.
+            if _is_rejected(example):
                 continue
             try:
                 value, renames = cell(example.fields, column), reader.options.renames
@@ -160,8 +162,19 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
         return _dataset(rows, "spans", examples, (*columns, column), split_by, DOCUMENT)
 
 
-def join_datasets(parts: Sequence[Dataset]) -> Dataset:
-    """Several files as one. A row that two of them have links its groups."""
+def _is_rejected(example: Example) -> bool:
+    """By Prodigy's verdict, under which a row's label is no gold."""
+    return example.fields.get("answer") in ("reject", "ignore")
+
+
+def _joined_by(groups: Array, examples: Sequence[Example], column: str | None) -> Array:
+    if not column:
+        return groups
+    return join_groups(groups, [label_text(cell(ex.fields, column)) or None for ex in examples])
+
+
+def join_datasets(parts: Sequence[Dataset], split_by: str | None = None) -> Dataset:
+    """Several files as one. A row or a `split_by` value that two of them have links groups."""
     if len(parts) == 1:
         return parts[0]
     names = listed(part.name for part in parts)
@@ -171,7 +184,11 @@ def join_datasets(parts: Sequence[Dataset]) -> Dataset:
     related = [(at, group) for at, part in enumerate(parts) for group in part.groups.tolist()]
     examples = [example for part in parts for example in part.examples]
     return replace(
-        parts[0], name=names, examples=examples, keys=keys, groups=join_groups(keys, related)
+        parts[0],
+        name=names,
+        examples=examples,
+        keys=keys,
+        groups=_joined_by(join_groups(keys, related), examples, split_by),
     )
 
 
@@ -184,10 +201,10 @@ def _dataset(
     own_groups: str,
 ) -> Dataset:
     keys = content_keys(example.texts for example in examples)
-    groups = keys
-    for column in [own_groups, *([rows.columns.find(split_by, "--split-by")] if split_by else [])]:
-        values = [label_text(example.fields.get(column)) or None for example in examples]
-        groups = join_groups(groups, values)
+    groups = _joined_by(
+        keys, examples, own_groups if any(own_groups in ex.fields for ex in examples) else None
+    )
+    groups = _joined_by(groups, examples, split_by and rows.columns.find(split_by, "--split-by"))
     return Dataset(rows.name, rows.unit, task, examples, keys, groups, used)
 
 

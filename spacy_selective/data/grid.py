@@ -21,8 +21,10 @@ def find_header(head: Sequence[Sequence[Any]], source: Source) -> tuple[int, int
     known, best, widest = known_keys(source.options), (0, 0), 0
     for position, cells in enumerate(head):
         hits = len(known.intersection(column_key(str(value)[:100]) for value in cells))
-        # One known word may be a data row's value, unless only titles stand above it.
-        if hits > best[1] and (hits > 1 or widest < filled(cells)):
+        # Known words may be a data row's values, unless only titles, which are shorter, stand
+        # above it, or it has nothing else.
+        is_plain_header = not best[1] and hits == filled(cells) > 1
+        if hits > best[1] and (widest < filled(cells) or is_plain_header):
             best = (position, hits)
         widest = max(widest, filled(cells))
     if best[1] or not widest:

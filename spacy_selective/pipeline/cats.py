@@ -1,6 +1,6 @@
 """`selective_cats`: a confidence for whatever wrote exclusive `doc.cats`."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -63,9 +63,12 @@ class SelectiveCats(Upstream, DocComponent[CatsSettings], Pipe):
             )
         return np.log(np.maximum(scores, 1e-30)), {}, np.zeros(len(items), dtype=bool)
 
+    def predict(self, docs: Iterable[Doc]) -> list[Judgement]:
+        docs = list(docs)
+        self._check_upstream(docs)
+        return super().predict(docs)
+
     def _judge(self, items: Sequence[Item]) -> list[Judgement]:
-        if self._maybe_trained:
-            self._drop_if_retrained()
         judgements = super()._judge(items)
         if self._renames:
             return judgements
@@ -85,11 +88,8 @@ class SelectiveCats(Upstream, DocComponent[CatsSettings], Pipe):
             return self._selector.header
         return Header(self._settings.inputs, self.labels, "", settings=self._label_settings())
 
-    def _departures(self) -> list[str]:
-        return self._switched_off()
-
     def _write(self, folder: Path) -> dict[str, Any]:
-        self._drop_if_retrained()
+        self._check_upstream()
         return {
             "cats": self._cats,
             "language": self._language,

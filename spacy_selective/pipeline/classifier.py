@@ -174,6 +174,14 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
             )
         return rows, np.array([positions[name] for name in names])
 
+    def _start_calibrating(self) -> None:
+        if (
+            self._selector
+            and self._selector.header.settings.get("sts_model") != self._settings.sts_model
+        ):
+            self._sts = None
+        super()._start_calibrating()
+
     def _forget_fitted(self, trained: Array | None = None) -> None:
         self._drop_selector()
         self._probes = self._second_model = None

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Generic, Self, TypeVar
@@ -19,6 +20,8 @@ from ..signals.custom import custom_signals
 from . import extensions  # noqa: F401  (A worker that unpickles a component needs them too.)
 
 _STATE, _SELECTOR = "component.json", "selector.json"
+without_selectors: ContextVar[bool] = ContextVar("without_selectors", default=False)
+"""Set to open a pipeline whose selector is refused, in order to calibrate it again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +113,9 @@ class Component(Generic[S]):
             self._warned.add(message)
             warn(message)
 
+    def _start_calibrating(self) -> None:
+        self._selector = None
+
     def _drop_selector(self) -> None:
         if self._selector is not None:
             self._selector = None
@@ -133,7 +139,8 @@ class Component(Generic[S]):
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         folder = Path(path)
         state = read_bundle(folder / _STATE, dict)
-        selector = Selector.load(folder / _SELECTOR) if state.get("calibrated") else None
+        is_wanted = state.get("calibrated") and not without_selectors.get()
+        selector = Selector.load(folder / _SELECTOR) if is_wanted else None
         self._read(folder, state, selector)
         self._selector = selector
         self._warn_of_departures()

@@ -103,6 +103,9 @@ class DocComponent(Component[S]):
 
     def _rename(self, renames: LabelMap) -> None:
         """Outputs that get one name become one label, with the sum of their probabilities."""
+        current = [label_key(self._renames.get(name, name)) for name in self._outputs]
+        if self._renames and current == [label_key(renames.for_model(x)) for x in self._outputs]:
+            return  # The map that it was calibrated with. A swap must not be made twice.
         before, spelling = self.labels, dict[str, str]()
         names = [renames.for_model(self._renames.get(name, name)) for name in self._outputs]
         names = (

@@ -34,13 +34,18 @@ def set_by_label(attribute: str, span: Span, value: Any) -> None:
     span.doc.user_data[key] = {**span.doc.user_data.get(key, {}), **values}
 
 
-for _name in (*DOC_ATTRIBUTES, "selective"):
-    if not Doc.has_extension(_name):
-        Doc.set_extension(_name, default=None)
-for _name in SPAN_ATTRIBUTES:
-    Span.set_extension(
-        _name, getter=partial(_get_by_label, _name), setter=partial(set_by_label, _name), force=True
-    )
+def register(*, insist: bool = False) -> None:
+    """A user's own extension of the same name gives way only to a component that needs it."""
+    for name in (*DOC_ATTRIBUTES, "selective"):
+        if not Doc.has_extension(name):
+            Doc.set_extension(name, default=None)
+    for name in SPAN_ATTRIBUTES:
+        if insist or not Span.has_extension(name):
+            getter, setter = partial(_get_by_label, name), partial(set_by_label, name)
+            Span.set_extension(name, getter=getter, setter=setter, force=True)
+
+
+register()
 
 
 def accepted(items: Iterable[Item], label: str | None = None) -> Iterator[Item]:

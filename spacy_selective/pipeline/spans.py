@@ -18,9 +18,11 @@ from ..core.table import Header, SignalTable
 from ..signals.custom import custom_columns, custom_signals
 from ..signals.spans import span_columns, span_signals
 from .component import Component, Settings
-from .extensions import SPAN_ATTRIBUTES, set_by_label
+from .extensions import SPAN_ATTRIBUTES, register, set_by_label
 from .trace import key_of, origin_of, origins, spans_in
 from .upstream import Upstream
+
+_UNTRACED = "untraced"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,11 +68,11 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
     def __init__(self, nlp: Language, name: str, settings: SpanSettings) -> None:
         Component.__init__(self, name, settings)
         self._nlp = nlp
+        register(insist=True)
 
     def predict(self, docs: Iterable[Doc]) -> list[list[Verdict]]:
         docs = list(docs)
-        if self._maybe_trained:
-            self._drop_if_retrained()
+        self._check_upstream(docs)
         verdicts: list[list[Verdict]] = [[] for _ in docs]
         selector, proposals = self._selector, self._proposals(docs)
         if selector is None:
@@ -80,6 +82,8 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
             )
             unjudged: Sequence[Proposal] = proposals
         else:
+            if any(p.annotator.partition(":")[0] == _UNTRACED for p in proposals):
+                self._noticed |= {"no selective_trace says who proposed some of its spans"}
             self._warn_of_departures()
             seen = self._observe(proposals, selector.header, selector.widths)
             confidence, unjudged = selector.estimator.confidence(seen.table), seen.unjudged
@@ -111,7 +115,7 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
         for at, doc in enumerate(docs):
             known = origins(doc, key)
             for span in spans_in(doc, key):
-                origin = known.get(key_of(span)) or origin_of(span, "untraced")
+                origin = known.get(key_of(span)) or origin_of(span, _UNTRACED)
                 proposals.append(Proposal(at, span, origin.annotator, origin.score))
         return proposals
 
@@ -133,11 +137,8 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
         unjudged = [p for p in proposals if p.span.label_ not in positions]
         return SpanObservation(SignalTable(header, predicted, columns), judged, unjudged)
 
-    def _departures(self) -> list[str]:
-        return self._switched_off()
-
     def _write(self, folder: Path) -> dict[str, Any]:
-        self._drop_if_retrained()
+        self._check_upstream()
         return {}
 
     def _read(self, folder: Path, state: dict[str, Any], selector: Selector | None) -> None:

@@ -95,13 +95,15 @@ def annotate_rows(
         if others or train is not None:
             raise SelectiveError(f"--{[*others, 'train'][0]} is for classifiers, not for --spans.")
         gold = join_datasets(
-            [read_gold_spans(reader, part, key, split_by) for part in several(data)]
+            [read_gold_spans(reader, part, key, split_by) for part in several(data)], split_by
         )
         return _annotate_spans(model, gold, reader, options, check)
     if not options.get("beam", True):
         raise SelectiveError("--no-beam belongs to --spans.")
     task = "pair" if options.get("text_b") else None
-    rows = join_datasets([read_labelled(reader, part, task, split_by) for part in several(data)])
+    rows = join_datasets(
+        [read_labelled(reader, part, task, split_by) for part in several(data)], split_by
+    )
     return _annotate_classifier(model, rows.scorable(), reader, options, method, train, check)
 
 
@@ -134,7 +136,7 @@ def _annotate_classifier(
             f"{model} takes {pipeline.task}s, and {data.name} holds {data.task}s. Name the right "
             "columns with --text-a, and for pairs --text-b."
         )
-    pipe._selector = None
+    pipe._start_calibrating()
     adopt_labels(pipeline, data, reader.options.renames)
     require_backend(pipeline)
     gold_positions(pipeline, data)

@@ -1,7 +1,8 @@
 """`apply`: score a file of any size, in order, in bounded memory, and resumably."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -9,21 +10,24 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.errors import SelectiveError, require_choice, warn
+from ..core.errors import SelectiveError, listed, require_choice, warn
 from ..core.identity import digest
 from ..core.labels import is_missing, label_key
 from ..core.progress import progress
 from ..data.columns import cell
 from ..data.examples import Example, examples_of, text_columns
-from ..data.options import Data, DataOptions, PathName, ReadOptions
-from ..data.rows import Reader
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..data.rows import Reader, Rows
+from ..pipeline.classifier import SelectiveClassifier
 from .journal import Journal
+from .observing import classifier_of
 from .pipelines import Pipeline, open_pipeline
 from .precision_check import use_runtime
-from .serving import chunks_of, free_names, results_of
+from .serving import as_written, chunks_of, free_names, results_of
 
 _SHIFT = 0.1
 _SHOWN = 3
+_ROUND_TRIP = (".jsonl", ".ndjson", ".jsonl.gz", ".csv", ".tsv", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -66,44 +70,66 @@ def apply(
         raise SelectiveError("--workers and --address belong to --engine ray.")
     reader = Reader(ReadOptions(**options), output)
     journal = Journal([output] if abstained is None else [output, abstained])
-    if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
-        raise SelectiveError(f"There is no file {data}. Check the path.")
-    opened = _open(pipeline, component, runtime, reader)
+    _check_input(data, output, abstained)
+    opened, shown = _open(pipeline, component, runtime, reader), list[dict[str, Any]]()
     task = opened.task
-    with reader.open(data, spans="ents" if task == "spans" else None, plain_text=True) as rows:
-        examples: Iterator[Example] = iter(())
-        if rows.head:
-            columns = text_columns(rows, task, labelled=False)[1]
-            examples = examples_of(rows, task, columns)
-        else:
-            warn(f"{rows.name} has no rows. If its one row is data, pass --no-header.")
-        label = (
-            reader.options.label
-            and rows.head
-            and rows.columns.find(reader.options.label, "--label")
-        )
-        with journal.open(_identity(opened, reader), resume=resume):
-            journal.skip(examples)
-            tally, shown = Counter(journal.tally), list[dict[str, Any]]()
-            with progress(f"Scoring {rows.name}", None) as advance:
-                advance(journal.rows)
-                for chunk, results in _score(opened, examples, engine, workers, address):
-                    lines = [
-                        _merged(ex, result, task) for ex, result in zip(chunk, results, strict=True)
-                    ]
-                    for example, result in zip(chunk, results, strict=True):
-                        gold = (
-                            reader.options.renames.for_data(cell(example.fields, label))
-                            if label
-                            else ""
-                        )
-                        _count(tally, shown, example, result, gold)
-                    routes = [
-                        int(abstained is not None and _abstains(result)) for result in results
-                    ]
-                    journal.write(chunk, lines, routes, tally)
-                    advance(len(chunk))
+    with (
+        reader.open(data, spans="ents" if task == "spans" else None, plain_text=True) as rows,
+        journal.open(_identity(opened, reader), resume=resume),
+    ):
+        examples, gold_of = _examples(rows, task), _gold_reader(rows, opened, reader.options)
+        journal.skip(examples)
+        tally = Counter(journal.tally)
+        with progress(f"Scoring {rows.name}", None) as advance:
+            advance(journal.rows)
+            for chunk, results in _score(opened, examples, engine, workers, address):
+                lines, routes = [], []
+                for example, result in zip(chunk, results, strict=True):
+                    _count(tally, shown, example, result, gold_of(example))
+                    lines.append(_merged(example, as_written(opened, result), task))
+                    routes.append(int(abstained is not None and _abstains(result)))
+                journal.write(chunk, lines, routes, tally)
+                advance(len(chunk))
     return _result(opened, journal.rows, tally, shown)
+
+
+def _check_input(data: Data, output: PathName, abstained: PathName | None) -> None:
+    if not isinstance(data, str | PathLike) or str(data) == "-":
+        return
+    if not Path(data).exists():
+        raise SelectiveError(f"There is no file {data}. Check the path.")
+    # In place is safe only where one file, in the same format, gets every row and column back.
+    if abstained is not None or not str(data).lower().endswith(_ROUND_TRIP):
+        for target in filter(None, (output, abstained)):
+            refuse_to_overwrite(target, data)
+
+
+def _examples(rows: Rows, task: str) -> Iterator[Example]:
+    if not rows.head:
+        warn(f"{rows.name} has no rows. If its one row is data, pass --no-header.")
+        return iter(())
+    return examples_of(rows, task, text_columns(rows, task, labelled=False)[1])
+
+
+def _gold_reader(
+    rows: Rows, pipeline: Pipeline, options: ReadOptions
+) -> Callable[[Example], str | None]:
+    """Gives a row's gold label as the model spells it, if `label` was given and it has one."""
+    if not options.label or not rows.head:
+        return lambda _example: None
+    column, labels = rows.columns.find(options.label, "--label"), classifier_of(pipeline).labels
+    known = {label_key(label): label for label in labels}
+
+    def gold_of(example: Example) -> str | None:
+        name = options.renames.for_data(cell(example.fields, column))
+        if not is_missing(name) and label_key(name) not in known:
+            warn(
+                f"{rows.name} has labels other than {listed(labels)}. Those rows are left out of "
+                "the risk, unless --label-map renames them."
+            )
+        return known.get(label_key(name))
+
+    return gold_of
 
 
 def _open(
@@ -116,14 +142,21 @@ def _open(
             "apply leaves the labels of spans alone. Use `evaluate` for gold spans."
         )
     if options.label_map:
-        opened.pipe._rename(options.renames)  # type: ignore[union-attr]
+        classifier_of(opened)._rename(options.renames)
     return opened
 
 
 def _identity(pipeline: Pipeline, reader: Reader) -> str:
     """What has to be the same for a run to be resumed, besides the rows themselves."""
     pipe, selector = pipeline.pipe, pipeline.pipe._selector
-    model = getattr(getattr(pipe, "_classifier", None), "fingerprint", "")
+    if isinstance(pipe, SelectiveClassifier):
+        model = [pipe._classifier.fingerprint]
+    else:  # Any component before ours, down to one pattern, can change the result.
+        folder = Path(pipeline.nlp.path or "")
+        files = sorted(
+            file for name in pipeline.nlp.pipe_names for file in (folder / name).rglob("*")
+        )
+        model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
     fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
     return (
         f"{digest(map(repr, (model, fitted, pipe._settings, pipe._policy, reader.options))):016x}"
@@ -166,16 +199,16 @@ def _count(
     shown: list[dict[str, Any]],
     example: Example,
     result: Mapping[str, Any],
-    gold: str,
+    gold: str | None,
 ) -> None:
     for own in result.get("spans", [result]):
         outcome = f"abstained:{own['abstain_reason']}" if own["abstain"] else "answered"
         tally[outcome] += 1
         tally["scored"] += own["calibrated_conf"] is not None
         tally["passed"] += own["calibrated_conf"] is not None and not own["abstain"]
-        if not own["abstain"] and not is_missing(gold):
+        if not own["abstain"] and gold is not None:
             tally["labelled"] += 1
-            tally["wrong"] += label_key(gold) != label_key(own["predicted"])
+            tally["wrong"] += gold != own["predicted"]
         if outcome in ("answered", "abstained:low_confidence") and tally[outcome] <= _SHOWN:
             shown.append({"text": " ||| ".join(example.texts), **own})
 

@@ -30,7 +30,6 @@ from .observing import classifier_of
 from .operating import (
     FitResult,
     operating_point,
-    pool_of,
     require_enough_rows,
     save_with,
     with_operating_point,
@@ -155,7 +154,7 @@ def _reopen(
         pipeline = open_classifier(model, header.task, settings["lang"], component)
     pipeline.apply_options({"trust_remote_code": trust})
     pipe = pipeline.pipe
-    pipe._selector = None
+    pipe._start_calibrating()
     if isinstance(pipe, SelectiveClassifier):
         keys = ("max_length", "truncation", "on_truncation", "sts_model")
         own = {key: settings[key] for key in keys if key in settings}
@@ -203,7 +202,7 @@ def _finish(
     request: _Request,
     details: dict[str, Any],
 ) -> FitResult:
-    task, seed, pool = table.header.task, request.settings.seed, pool_of(table.keys)
+    task, seed = table.header.task, request.settings.seed
     settings = replace(request.settings, method=request.method(task, len(table)))
     request.point.positions(table.header.labels)
     unused = np.zeros(len(table), dtype=bool)
@@ -214,7 +213,7 @@ def _finish(
         table, unused, taught = add_second_model(
             pipeline, table, rows, unused, request.config, seed
         )
-    selector = fit_selector(table, settings, pool, unused)
+    selector = fit_selector(table, settings, unused)
     selector = replace(selector, fitted_keys=np.union1d(selector.fitted_keys, taught))
     selector = with_operating_point(selector, request.point, request.output, seed)
     _keep_only_what_is_read(pipeline, selector)

@@ -22,7 +22,9 @@ _START_AGAIN = "Leave out --resume to start again."
 class Journal:
     def __init__(self, outputs: Sequence[PathName]) -> None:
         """An output that is `-`, a device or a pipe is written as the rows come."""
-        self._targets = [Path(output) for output in outputs]
+        self._targets = [
+            Path("-" if str(x) in ("/dev/stdout", "/dev/fd/1") else x) for x in outputs
+        ]
         if len({target.resolve() for target in self._targets}) < len(outputs):
             raise SelectiveError("--output and --abstained are the same file. Give two.")
         self._direct = [

@@ -16,11 +16,11 @@ from ..core.atomic import atomic_file
 from ..core.errors import CertificationError, warn
 from ..core.identity import digest
 from ..core.labels import LabelMap
-from ..core.numeric import Array
 from ..evaluation.metrics import Steps, share
 from .pipelines import Pipeline
 
 _ATTEMPTS = ".spacy-selective-attempts.json"
+_SKETCH = 16
 _OTHER_COVERAGES = (0.25, 0.5, 0.7, 0.9, 1.0)
 
 
@@ -50,8 +50,7 @@ def operating_point(
     renames: LabelMap | None = None,
 ) -> OperatingPoint:
     names = [for_labels] if isinstance(for_labels, str) else list(for_labels or ())
-    names = [renames.for_model(name) for name in names] if renames else names
-    return OperatingPoint(threshold, coverage, max_risk, delta, names)
+    return OperatingPoint(threshold, coverage, max_risk, delta, names, renames)
 
 
 def require_enough_rows(point: OperatingPoint, labels: Sequence[str], independent: int) -> None:
@@ -68,10 +67,6 @@ def require_enough_rows(point: OperatingPoint, labels: Sequence[str], independen
         )
 
 
-def pool_of(keys: Array) -> str:
-    return f"{digest(map(str, np.unique(keys).tolist())):016x}"
-
-
 def with_operating_point(
     selector: Selector, point: OperatingPoint, output: Path, seed: int
 ) -> Selector:
@@ -85,10 +80,13 @@ def _record_attempt(
     selector: Selector, point: OperatingPoint, output: Path, seed: int
 ) -> list[Mapping[str, Any]]:
     """Attempts are also noted beside the output, since one that fails saves no pipeline."""
-    attempt = {
-        "pool": selector.pool,
-        "model": selector.header.fingerprint,
-        "method": selector.method,
+    scores = selector.scores.take(selector.scores.unused)
+    # Group ids are hashes, so sets of rows that overlap much share some of their smallest.
+    sketch = [f"{group:016x}" for group in np.unique(scores.groups)[:_SKETCH].tolist()]
+    judged = digest(map(str, (scores.groups.tolist(), scores.confidence.round(3).tolist())))
+    attempt: dict[str, Any] = {
+        "rows": sketch,
+        "scores": f"{judged:016x}",
         "max_risk": point.max_risk,
         "delta": point.delta or DEFAULT_DELTA,
         "labels": sorted(point.for_labels),
@@ -102,7 +100,7 @@ def _record_attempt(
             draft.write_text(json.dumps([*logged, attempt], indent=1), "utf-8")
     attempts: list[Mapping[str, Any]] = []
     for entry in (*selector.attempts, *logged, attempt):
-        if entry["pool"] == selector.pool and entry not in attempts:
+        if set(entry["rows"]) & set(sketch) and entry not in attempts:
             attempts.append(entry)
     if len(attempts) > 1:
         total = min(sum(entry["delta"] for entry in attempts), 1)

@@ -11,10 +11,11 @@ from spacy.language import Language
 from spacy.tokens import Doc
 
 from ..core.atomic import atomic_folder
-from ..core.errors import SelectiveError, first_line, listed
+from ..core.errors import SelectiveError, first_line, listed, warn
 from ..data.options import PathName
 from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
+from ..pipeline.component import without_selectors
 from ..pipeline.spans import SelectiveSpans
 from ..signals.pairs import make_doc, make_pair
 
@@ -102,6 +103,22 @@ def load_spacy(model: PathName) -> Language | None:
         ) from error
 
 
+def _load_to_calibrate(model: PathName) -> Language | None:
+    """A selector that no longer fits its model must not stand in the way of a new one."""
+    try:
+        return load_spacy(model)
+    except SelectiveError:
+        token = without_selectors.set(True)
+    try:
+        nlp = load_spacy(model)
+    finally:
+        without_selectors.reset(token)
+    warn(
+        f"A selector of {model} no longer loads. Each of its selective components needs a new one."
+    )
+    return nlp
+
+
 def open_pipeline(model: PathName, component: str | None = None) -> Pipeline:
     """A pipeline that already has one of our components."""
     nlp = load_spacy(model)
@@ -120,7 +137,7 @@ def open_classifier(
     model: PathName, inputs: str, lang: str | None, component: str | None = None
 ) -> Pipeline:
     """Any classifier: a Hugging Face model or a spaCy pipeline. It gets a component if need be."""
-    nlp = load_spacy(model)
+    nlp = _load_to_calibrate(model)
     if nlp is None:
         nlp = blank(lang or "en")
         config = {"model_name": str(model), "inputs": inputs}
@@ -138,7 +155,7 @@ def open_classifier(
 
 def open_span_pipeline(model: PathName, key: str, *, beam: bool) -> Pipeline:
     """The pipeline, with a trace after each component that could add spans, and ours last."""
-    nlp = load_spacy(model)
+    nlp = _load_to_calibrate(model)
     if nlp is None:
         raise SelectiveError(
             f"{model} is no spaCy pipeline, and --spans needs one. Install it, or give its folder."

@@ -17,7 +17,7 @@ from ..data.columns import Columns
 from ..data.examples import Example, texts_from
 from ..data.options import PathName, ReadOptions
 from .pipelines import Pipe, Pipeline, open_pipeline
-from .serving import free_names, results_of
+from .serving import as_written, free_names, results_of
 from .setup import imported_code, set_up
 
 
@@ -163,7 +163,7 @@ class _Worker:
         schema = _schema(self._pipeline)
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
-        added = pa.Table.from_pylist(results, schema)
+        added = pa.Table.from_pylist([as_written(self._pipeline, r) for r in results], schema)
         for name in schema.names:
             batch = batch.append_column(name, added[name])
         return batch

@@ -5,10 +5,12 @@ from typing import Any
 
 from ..core.errors import warn
 from ..data.examples import Example
+from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
-from ..pipeline.spans import SelectiveSpans, Verdict
+from ..pipeline.spans import Verdict
 from ..signals.pairs import was_shortened
 from .observing import CHUNK, items_of
+from .observing_spans import span_pipe
 from .pipelines import Pipeline
 
 _CHUNK_CHARS = 500_000
@@ -35,13 +37,12 @@ def results_of(pipeline: Pipeline, rows: Sequence[Sequence[str]]) -> list[dict[s
             pipe._sts.forget()
         return [dict(judgement) for judgement in pipe._judge(items_of(pipeline, rows))]
     with pipeline.nlp.memory_zone():
-        if not isinstance(pipe, SelectiveSpans):
+        if isinstance(pipe, SelectiveCats):
             return [dict(judgement) for judgement in pipe._judge(items_of(pipeline, rows))]
         docs = list(pipeline.docs(rows))
-        judged: list[list[Verdict]] = pipe.predict(docs)
         return [
-            {"spans": _spans(verdicts, pipe), **({"truncated": True} if was_shortened(doc) else {})}
-            for doc, verdicts in zip(docs, judged, strict=True)
+            {"spans": _spans(verdicts), **({"truncated": True} if was_shortened(doc) else {})}
+            for doc, verdicts in zip(docs, span_pipe(pipeline).predict(docs), strict=True)
         ]
 
 
@@ -57,7 +58,14 @@ def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def _spans(verdicts: Sequence[Verdict], pipe: SelectiveSpans) -> list[dict[str, Any]]:
+def as_written(pipeline: Pipeline, result: dict[str, Any]) -> dict[str, Any]:
+    """Without the spans that the pipeline is set to remove."""
+    if pipeline.task == "spans" and span_pipe(pipeline)._settings.remove_abstained:
+        return result | {"spans": [span for span in result["spans"] if not span["abstain"]]}
+    return result
+
+
+def _spans(verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
     spans = [
         {
             "start": verdict.span.start_char,
@@ -70,6 +78,5 @@ def _spans(verdicts: Sequence[Verdict], pipe: SelectiveSpans) -> list[dict[str, 
             "abstain_reason": verdict.abstain_reason,
         }
         for verdict in verdicts
-        if not (verdict.abstain and pipe._settings.remove_abstained)
     ]
     return sorted(spans, key=lambda span: (span["start"], span["end"]))

@@ -20,7 +20,6 @@ from .observing_spans import observe_spans
 from .operating import (
     FitResult,
     operating_point,
-    pool_of,
     require_enough_rows,
     save_with,
     with_operating_point,
@@ -100,4 +99,4 @@ def _with_fresh_scores(
         table = observe(pipeline, data, None).table
     confidence, unused = selector.estimator.confidence(table), np.ones(len(table), dtype=bool)
     scores = Scores(confidence, table.correct, table.predicted, table.groups, unused)
-    return replace(selector, scores=scores, pool=pool_of(table.keys))
+    return replace(selector, scores=scores)

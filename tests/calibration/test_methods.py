@@ -23,7 +23,7 @@ METHODS = ["auto", "forest", "stacked", "calib-c", "maxprob"]
 
 
 def fitted(table, method):
-    return fit_selector(table, FitSettings(method, forest=ForestSettings(trees=20)), "pool")
+    return fit_selector(table, FitSettings(method, forest=ForestSettings(trees=20)))
 
 
 def test_annotation_scores():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import limits
-from spacy_selective.data.examples import read_labelled
+from spacy_selective.data.examples import join_datasets, read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
 
@@ -66,6 +66,9 @@ FORMS = {
     )
     + "\n",
     "index column": table([["", *HEADER], *([n, *row] for n, row in enumerate(ROWS))]),
+    "wrapped heading": table(
+        [["text_a", "Reviewer\nnotes", *HEADER[1:]], *([a, "x", b, c] for a, b, c in ROWS)]
+    ),
     "no last line end": CLEAN.rstrip(),
     "spaces after commas": table([HEADER, *ROWS], quoting=csv.QUOTE_ALL).replace('","', '", "'),
     **{
@@ -145,6 +148,33 @@ def test_quotes_that_never_close_merge_no_rows(file):
         f"{x}\t7\t{a}\t{b}\n" for a, b, x in rows
     )
     assert read(file(content, "train.txt")) == rows
+
+
+def test_known_words_in_a_data_row_do_not_make_it_the_header(file):
+    path = file(
+        "text,source,topic\nfirst,email,shipping\nsecond,review,quality\nthird,email,price\n"
+    )
+    assert [text for text, _ in read(path, label="topic")] == ["first", "second", "third"]
+
+
+def test_stray_quotes_between_pipes_and_thousands_in_labels(file):
+    rows = [['"Great phone', "1,000"], ["awful", "1"], ['screen is 5"', "10,000"]]
+    assert read(file("text|label\n" + "".join(f"{a}|{b}\n" for a, b in rows))) == rows
+
+
+def test_a_label_that_prodigy_rejected_is_no_gold():
+    rows = [
+        {"text": answer, "label": "SPAM", "answer": answer}
+        for answer in ("accept", "reject", "ignore")
+    ]
+    assert read(rows) == [["accept", "SPAM"]]
+
+
+def test_split_by_links_rows_across_files():
+    reader = Reader(ReadOptions(), "unused")
+    files = [[{"text": f"{name}{n}", "label": "x", "User": n} for n in range(3)] for name in "ab"]
+    parts = [read_labelled(reader, rows, split_by="user") for rows in files]
+    assert len(set(join_datasets(parts, "user").groups)) == 3
 
 
 def test_a_row_with_a_known_word_is_not_taken_for_the_header(file):

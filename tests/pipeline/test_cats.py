@@ -49,13 +49,24 @@ def test_a_textcat_gets_a_confidence_and_keeps_its_cats(folders, tmp_path):
 
 def test_retraining_the_textcat_drops_or_refuses_the_selector(folders, tmp_path):
     nlp = spacy.load(folders / "calibrated")
-    nlp.update(examples(nlp, 10), sgd=nlp.resume_training())
+    assert nlp("yes")._.calibrated_conf is not None
+    with nlp.select_pipes(enable="textcat"):
+        nlp.update(examples(nlp, 10), sgd=nlp.resume_training())
     with pytest.warns(SelectiveWarning, match="drops its selector"):
         assert nlp("yes")._.calibrated_conf is None
     copy = shutil.copytree(folders / "calibrated", tmp_path / "copy")
     nlp.get_pipe("textcat").to_disk(copy / "textcat")
     with pytest.raises(SelectiveError, match="other weights of textcat"):
         spacy.load(copy)
+    api.calibrate(copy, tiny.texts(100, seed=1), copy)
+    assert spacy.load(copy)("yes")._.calibrated_conf is not None
+
+
+def test_a_sourced_component_says_that_it_cannot_check_its_host(folders):
+    host = spacy.load(folders / "plain")
+    host.add_pipe("selective_cats", source=spacy.load(folders / "calibrated"))
+    with pytest.warns(SelectiveWarning, match="cannot check"):
+        host("yes")
 
 
 @Language.component("tests_independent_cats")

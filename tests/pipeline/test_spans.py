@@ -10,7 +10,7 @@ from spacy.tokens import Doc, DocBin, Span, SpanGroup
 from spacy.training import Example
 
 import spacy_selective as api
-from spacy_selective import SelectiveError, accepted, render_spans
+from spacy_selective import SelectiveError, SelectiveWarning, accepted, render_spans
 from spacy_selective.pipeline.trace import origins
 
 from .. import tiny
@@ -48,6 +48,28 @@ def test_a_new_pattern_backs_off_to_its_label(rules, tmp_path):
     nlp = load(tmp_path / "out")
     nlp.get_pipe("entity_ruler").add_patterns([{"label": "ORG", "pattern": "Zed", "id": "new"}])
     assert nlp("Zed").ents[0]._.calibrated_conf == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("change", ["has other patterns", "no selective_trace"])
+def test_new_patterns_or_a_missing_trace_void_the_certificate(entities, tmp_path, change):
+    api.threshold(entities, tiny.gold_spans(200, start=100), output=tmp_path / "out", max_risk=0.2)
+    nlp = load(tmp_path / "out")
+    nlp(TEXT)
+    assert nlp.get_pipe("selective_spans").operating_point["overall"]["certified"]
+    if "patterns" in change:
+        nlp.get_pipe("entity_ruler").add_patterns([{"label": "PERSON", "pattern": "and"}])
+    else:
+        nlp.disable_pipe("selective_trace_entity_ruler")
+    with pytest.warns(SelectiveWarning, match=f"{change}.*void"):
+        nlp(TEXT)
+    assert not nlp.get_pipe("selective_spans").operating_point["overall"]["certified"]
+
+
+@pytest.mark.parametrize("coverage", [0.4, 0.5, 0.8])
+def test_precision_serves_the_coverage_that_it_prints(rules, tmp_path, coverage):
+    gold, out = tiny.gold_spans(100), tmp_path / "out"
+    result = api.calibrate(rules, gold, out, spans="ents", method="precision", coverage=coverage)
+    assert coverage <= result.coverage == len(list(accepted(load(out)(TEXT).ents))) / 3
 
 
 def test_removal_and_keeping_unjudged(entities):

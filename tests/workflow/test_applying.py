@@ -2,12 +2,14 @@ import csv
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
+import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
@@ -93,6 +95,39 @@ def test_the_output_may_be_the_input(calibrated, rows):
     assert [row["id"] for row in tiny.read_jsonl(rows)] == list(range(len(ROWS)))
 
 
+def test_in_place_is_refused_where_something_could_be_lost(calibrated, rows, tmp_path):
+    for data, others in (
+        (rows, {"abstained": tmp_path / "no.csv"}),
+        (shutil.copy(rows, tmp_path / "rows.txt"), {}),
+    ):
+        with pytest.raises(SelectiveError, match="would be lost"):
+            api.apply(calibrated, data, data, **others)
+
+
+def test_gold_labels_that_the_model_lacks_give_no_risk(calibrated, tmp_path):
+    with pytest.warns(SelectiveWarning, match="left out of the risk"):
+        result = api.apply(calibrated, ROWS, tmp_path / "out.jsonl", label="id")
+    assert result.risk is None
+
+
+def test_a_table_on_standard_input_is_not_taken_for_plain_text(cli, entities):
+    result = cli("apply", entities, "-", "-o", "/dev/stdout", input="id\tsentence\n1\tAda\n")
+    assert json.loads(result.stdout)["sentence"] == "Ada"
+
+
+def test_removed_spans_still_count_and_send_their_text_to_review(entities, tmp_path):
+    settings = {"components.selective_spans.remove_abstained": True}
+    spacy.load(entities, config=settings).to_disk(tmp_path / "removing")
+    result = api.apply(
+        tmp_path / "removing",
+        [{"text": "Ada met Apple"}],
+        tmp_path / "a.jsonl",
+        abstained=tmp_path / "b.jsonl",
+    )
+    assert result.coverage == 0.5
+    assert [span["text"] for span in tiny.read_jsonl(tmp_path / "b.jsonl")[0]["spans"]] == ["Ada"]
+
+
 def test_a_shift_is_noticed(calibrated, tmp_path, recwarn):
     api.apply(calibrated, ROWS, tmp_path / "out.jsonl")
     assert not [warning for warning in recwarn if "shifted" in str(warning.message)]
@@ -151,6 +186,11 @@ def test_a_killed_process_resumes(entities, tmp_path):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     assert not (tmp_path / "out.jsonl").exists()
+    changed = spacy.load(entities)
+    changed.get_pipe("entity_ruler").add_patterns([{"label": "ORG", "pattern": "7"}])
+    changed.to_disk(tmp_path / "changed")
+    with pytest.raises(SelectiveError, match="another pipeline"):
+        api.apply(tmp_path / "changed", data, tmp_path / "out.jsonl", resume=True)
     api.apply(entities, data, tmp_path / "out.jsonl", resume=True)
     api.apply(entities, data, tmp_path / "whole.jsonl")
     assert (tmp_path / "out.jsonl").read_bytes() == (tmp_path / "whole.jsonl").read_bytes()

@@ -163,6 +163,37 @@ def test_permuted_labels_are_named_and_the_named_map_mends_them(hf, tmp_path):
     )
 
 
+def test_a_swap_is_made_once_and_for_label_means_the_final_name(hf, tmp_path):
+    model, out = relabelled(hf, tmp_path / "model", "same", "different"), tmp_path / "out"
+    options = {"label_map": "model:same=different,model:different=same", "for_labels": ["same"]}
+    api.calibrate(model, FRESH, out, method="maxprob", threshold=0.1, **options)
+    result = api.threshold(out, tiny.pairs(200, seed=4), output=out, threshold=0.1, **options)
+    assert list(result.operating_point["by_label"]) == ["same"]
+    assert result.risk < 0.4
+
+
+def test_a_retry_is_known_through_another_command_and_a_repeat_is_none(
+    trained, annotations, tmp_path, recwarn
+):
+    for _ in range(2):
+        api.fit(trained, annotations, tmp_path / "out", method="stacked", max_risk=0.2)
+    assert not [warning for warning in recwarn if "attempts" in str(warning.message)]
+    with pytest.warns(SelectiveWarning, match="2 attempts"):
+        api.threshold(
+            tmp_path / "out", trained / "heldout.jsonl", output=tmp_path / "b", max_risk=0.15
+        )
+
+
+def test_a_new_sts_model_in_the_config_is_taken_at_the_next_calibration(calibrated, tmp_path):
+    other = tiny.save_model(tmp_path / "sts", labels=None, seed=3)
+    spacy.load(calibrated, config={f"components.{NAME}.sts_model": other}).to_disk(tmp_path / "p")
+    api.annotate(tmp_path / "p", FRESH, tmp_path / "a.jsonl")
+    assert (
+        tiny.read_jsonl(tmp_path / "a.jsonl")[0]["settings"]["sts"]
+        == Similarity.from_name(other).fingerprint
+    )
+
+
 def test_joined_labels_add_their_probabilities(nli, encoder, tmp_path):
     renames = {"entailment": "same", "neutral": "different", "contradiction": "different"}
     api.annotate(nli, FRESH, tmp_path / "a.jsonl", label_map=renames, sts_model=encoder)
