@@ -204,4 +204,4 @@ def converted(result: "ConvertResult", output: Path) -> None:
 
 def reproduced(rows: Sequence[Sequence[str]], output: Path) -> None:
     _table("Gain over MaxProb, in percent [95%]", rows[0], rows[1:])
-    _say(f"Wrote table.md, results.json and figure1.png in {output}.")
+    _say(f"Wrote table.md, results.json and the plots in {output}.")

@@ -65,7 +65,7 @@ class _Data:
 
 
 def reproduce(task: str, data: Path, output: Path, scale: Scale) -> list[list[str]]:
-    """Write table.md, results.json and figure1.png into `output`, and return the table."""
+    """Write table.md, results.json and the plots into `output`, and return the table."""
     require_choice("The task", task, ("dd", "nli"))
     recipe = Recipe(**read_config(scale.config, "training"))
     sets = _duplicates(data, output, scale) if task == "dd" else _inference(data, output, scale)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...calibration.policy import DEFAULT_THRESHOLD
 from ...calibration.targets import difficulty
 from ...core.atomic import atomic_file
 from ...core.formatting import decimal, gain_text, percent
@@ -15,6 +16,7 @@ from ...core.numeric import Array, number_or_none
 from ...core.table import SignalTable
 from ...evaluation import metrics, plots
 from ...evaluation.intervals import bootstrap_gains, interval
+from ...evaluation.summary import Outcomes
 from .stress import GROUPS
 
 _COLUMNS = {
@@ -68,7 +70,18 @@ def write_results(runs: Sequence[Run], about: Mapping[str, Any], output: Path) -
         draft.write_text(_markdown(results, table), "utf-8")
     with atomic_file(output / "figure1.png") as draft:
         plots.save(plots.accuracy_against({k: (v, held.correct) for k, v in series.items()}), draft)
+    with atomic_file(output / "risk_coverage.png") as draft:
+        plots.save(plots.risk_coverage(_outcomes_of_auto(runs[0]), "MaxProb"), draft)
     return table
+
+
+def _outcomes_of_auto(run: Run) -> dict[str, Outcomes]:
+    outcomes = {}
+    for name, table in run.tests.items():
+        own = run.confidences[name]["auto"]
+        answered = own > DEFAULT_THRESHOLD
+        outcomes[name] = Outcomes(own, table.maxprob, table.correct, answered, table.groups)
+    return outcomes
 
 
 def _column(runs: Sequence[Run], tests: Sequence[str]) -> dict[str, Any]:
