@@ -59,7 +59,7 @@ def tiny_pipeline(work: Path) -> Path:
 def fit(work: Path) -> None:
     """On 10,000 rows, made by repeating real ones. The model is timed on 250, times 40."""
     header, *rows = tiny.read_jsonl(work / "nli-test.jsonl")
-    many = [rows[n % len(rows)] | {"key": f"{n:x}", "group": f"{n:x}"} for n in range(10_000)]
+    many = (rows * 10)[:10_000]
     file = tiny.write_jsonl(work / "many.jsonl", [header | {"rows": len(many)}, *many])
     score = tiny.blank_with(CROSS_ENCODER).get_pipe("selective_classifier").score_pairs
     score(tiny.sides(rows[:8]))

@@ -16,6 +16,12 @@ from .runtime import Output, collect
 _BATCH_TOKENS = 1024
 
 
+def _aligned(x: Tensor) -> Tensor:
+    """With zero rows added, up to one of a few sizes: oneDNN keeps a kernel for each shape."""
+    step = 8 if len(x) <= 64 else 32
+    return functional.pad(x, (0, 0, 0, -len(x) % step)) if len(x) % step else x
+
+
 class _Linear:
     """Linear layers side by side. The weights are laid out for oneDNN once, not on every call."""
 
@@ -30,10 +36,19 @@ class _Linear:
         x = x.to(self._bias.dtype)
         if self._weight.is_mkldnn:
             fused: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
-            y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, *fused)
-            return y
+            y: Tensor = torch.ops.mkldnn._linear_pointwise(
+                _aligned(x), self._weight, self._bias, *fused
+            )
+            return y[: len(x)]
         y = functional.linear(x, self._weight, self._bias)
         return functional.gelu(y) if gelu else y
+
+
+def _split(x: Tensor, runs: Sequence[tuple[int, int]]) -> Sequence[Tensor]:
+    """The tokens of each run of rows, and last the rows that `_aligned` added."""
+    sizes = [count * length for count, length in runs]
+    parts: Sequence[Tensor] = x.split([*sizes, len(x) - sum(sizes)])
+    return parts
 
 
 class _Layer:
@@ -59,12 +74,12 @@ class _Layer:
     def _attend(self, x: Tensor, runs: Sequence[tuple[int, int]]) -> Tensor:
         """Rows of one length attend together, so no mask is needed."""
         context = []
-        parts = self._project(x).float().split([count * length for count, length in runs])
+        *parts, spare = _split(self._project(x).float(), runs)
         for part, (count, length) in zip(parts, runs, strict=True):
             query, key, value = part.view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
             mixed = functional.scaled_dot_product_attention(query, key, value)
             context.append(mixed.transpose(1, 2).reshape(count * length, -1))
-        return torch.cat(context)
+        return torch.cat([*context, spare[:, : x.shape[1]]])
 
     def _attend_first(self, x: Tensor, runs: Sequence[tuple[int, int]], firsts: Tensor) -> Tensor:
         """With one query a row, q·(Wk x) = (Wkᵀ q)·x and Σ p (Wv x) = Wv Σ p x.
@@ -76,7 +91,7 @@ class _Layer:
         query = self._project(x[firsts]).float().view(-1, self._heads, size) * size**-0.5
         reach = query.transpose(0, 1) @ block.key.weight.view(self._heads, size, width)
         queries = reach.transpose(0, 1).split([count for count, _ in runs])
-        parts = x.split([count * length for count, length in runs])
+        parts = _split(x, runs)[:-1]
         means = []
         for own, part, (count, length) in zip(queries, parts, runs, strict=True):
             tokens = part.view(count, length, width)
@@ -102,14 +117,14 @@ class PackedRuntime:
         lengths = np.array([len(row.ids) for row in rows])
         starts = np.cumsum(lengths) - lengths
         runs = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]
-        x = self._architecture.embed(rows)
+        x = _aligned(self._architecture.embed(rows))
         firsts, states = torch.from_numpy(starts), {}
         for depth, layer in enumerate(self._layers, start=1):
             x = layer(x, runs, firsts)
             if depth in layers:
                 states[depth] = x if len(x) == len(rows) else x[firsts]
         if self._pooling == "mean":
-            x = torch.segment_reduce(x, "mean", lengths=torch.from_numpy(lengths))
+            x = torch.segment_reduce(x[: lengths.sum()], "mean", lengths=torch.from_numpy(lengths))
         elif self._architecture.head is not None:
             x = self._architecture.head(x)
         return collect(x, [states[depth] for depth in layers])

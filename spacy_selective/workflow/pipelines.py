@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from importlib.metadata import entry_points, version
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
@@ -29,6 +29,7 @@ _INERT = (
     *("senter", "sentencizer", "attribute_ruler", "lemmatizer", "trainable_lemmatizer"),
     *("merge_entities", "merge_noun_chunks", "doc_cleaner", "entity_linker"),
 )
+_PACKAGE = "spacy-selective"
 _CLASSIFIERS = ("textcat", "textcat_multilabel")
 
 
@@ -79,6 +80,9 @@ class Pipeline:
         return nlp.pipe(docs, disable=names[names.index(self.pipe.name) :])
 
     def write(self, folder: Path) -> None:
+        # Left to itself, `spacy package` would rule out the later releases that can open this.
+        others = [r for r in self.nlp.meta.get("requirements", []) if not r.startswith(_PACKAGE)]
+        self.nlp.meta["requirements"] = [*others, f"{_PACKAGE}>={version(_PACKAGE)}"]
         self.nlp.to_disk(folder)
 
     def save(self, output: Path) -> None:
