@@ -33,7 +33,8 @@ def score_dataset(
 ) -> Any:
     """A `ray.data.Dataset` with the columns that `apply` adds. Each worker loads the model once.
 
-    `workers` defaults to one a CPU. `map_options`, such as `num_gpus`, go to `map_batches`.
+    `workers` is at most, and by default, one for each CPU but one. `map_options`, such as
+    `num_gpus`, go to `map_batches`.
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     _import_ray()
@@ -122,14 +123,15 @@ def _map(
     shipment = ray.put(_Shipment(nlp.config.to_str(), nlp.to_bytes(), pipeline.pipe.name, code))
     resource = "GPU" if options.get("num_gpus") else "CPU"
     each = options.get("num_gpus") or options.get("num_cpus") or 1
-    room = max(int(ray.cluster_resources().get(resource, 1) / each), 1)
-    # The pool may shrink, so that reading and writing get a CPU on a small cluster too.
+    # A dataset is read and written by tasks, which would wait for ever if workers held every CPU.
+    spare = int(columns is not None and resource == "CPU")
+    room = int((ray.cluster_resources().get(resource, 0) - spare) / each)
+    if room < 1:
+        options = {**options, "num_cpus": 0}
     return dataset.map_batches(
         _Worker,
         fn_constructor_args=([shipment], columns),
-        compute=ray.data.ActorPoolStrategy(
-            min_size=1, max_size=workers or room, initial_size=min(workers or room, room)
-        ),
+        compute=ray.data.ActorPoolStrategy(size=max(min(workers or room, room), 1)),
         batch_format="pyarrow",
         **options,
     )
