@@ -157,7 +157,8 @@ def agreement(work: Path) -> None:
     """With the float32 labels that classifiers.py stored."""
     rows = read_annotations(work / "nli-heldout.jsonl")[1]
     for precision in ("int8", *["bfloat16"] * has_native_bfloat16(torch.device("cpu"))):
-        nlp = spacy.load(work / "maxprob", config={f"components.{NAME}.precision": precision})
+        settings = {"runtime": "auto", "precision": precision}
+        nlp = spacy.load(work / "maxprob", config={"components": {NAME: settings}})
         records = nlp.get_pipe(NAME).score_pairs((row["text_a"], row["text_b"]) for row in rows)
         same = [own.predicted == row["predicted"] for own, row in zip(records, rows, strict=True)]
         print(f"{precision}: {np.mean(same):.1%} of {len(rows)} labels unchanged")
