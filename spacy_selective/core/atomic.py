@@ -12,6 +12,7 @@ from pathlib import Path
 
 from .errors import SelectiveError, listed
 
+ROW_FILES = (".jsonl", ".ndjson", ".jsonl.gz", ".csv", ".tsv", ".parquet")
 _MARKER = ".spacy-selective"
 
 
@@ -37,7 +38,7 @@ def check_output_folder(target: Path, kind: str, source: Path | None = None) -> 
     if not target.exists() or (source and source.exists() and source.samefile(target)):
         return
     entries = sorted(entry.name for entry in target.iterdir())
-    if entries and _read_marker(target).get("kind") != kind:
+    if entries and _read_json(target / _MARKER).get("kind") != kind:
         raise SelectiveError(
             f"{target} holds something else ({listed(entries, 4)}), not a {kind} that "
             "spacy-selective wrote. Choose a new or empty folder."
@@ -48,6 +49,73 @@ def _check_writable(target: Path) -> None:
     parent = next(folder for folder in target.resolve().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise SelectiveError(f"Cannot write {target}: {parent} is not a writable folder.")
+
+
+def file_identity(path: Path) -> object:
+    """Equal for all names of one file: through links, or in another letter case."""
+    path = path.resolve()
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else path  # Some drives number none.
+
+
+def would_replace(target: Path, source: Path) -> bool:
+    """Whether writing `target` costs `source` anything. Each is a file or a folder."""
+    replaced = {file_identity(target)}
+    if target.is_dir():
+        if file_identity(source) in replaced:  # `check_output_folder` rules on that.
+            return False
+        entries = (target / name for name in _own_entries(target) if not name.endswith(".jsonl"))
+        replaced = {file_identity(entry) for entry in entries if not entry.is_symlink()}
+    elif not target.resolve().exists():
+        return False
+    files = (file.resolve() for file in _files_of(source))
+    return any(file_identity(path) in replaced for file in files for path in (file, *file.parents))
+
+
+def _files_of(source: Path) -> Iterator[Path]:
+    """What an input consists of. Results that were stored in its folder are no part of it."""
+    if not source.is_dir():
+        yield source
+    elif entries := _own_entries(source):
+        for name in entries:
+            yield from (source / name, *(source / name).rglob("*"))
+    else:
+        for folder, inner, names in os.walk(source):
+            inner[:] = [name for name in inner if not Path(folder, name, _MARKER).exists()]
+            yield from (Path(folder, x) for x in names if not x.lower().endswith(ROW_FILES))
+
+
+def _own_entries(folder: Path) -> set[str]:
+    """The names in it that we wrote, or spaCy did."""
+    entries = set(_read_json(folder / _MARKER).get("entries", []))
+    if (folder / "config.cfg").is_file():
+        components = _read_json(folder / "meta.json").get("components", [])
+        entries |= {"config.cfg", "meta.json", "tokenizer", "vocab", *components}
+    return entries
+
+
+@contextlib.contextmanager
+def locked(target: Path) -> Iterator[None]:
+    """Keep other runs from `target` and its hidden files. The lock ends with its process."""
+    import filelock  # Not at the top, since every `spacy.load` of ours imports this module.
+
+    path = beside(target, "lock")
+    try:
+        held = filelock.FileLock(path).acquire(blocking=False)
+    except filelock.Timeout:
+        raise SelectiveError(
+            f"Another run is writing {target}. Wait for it to end, or give another output."
+        ) from None
+    with held:
+        try:
+            yield
+        finally:
+            # Removed while it is held: filelock rejects a lock that it wins on a removed file.
+            with contextlib.suppress(OSError):  # Windows removes it on release.
+                path.unlink()
 
 
 @contextlib.contextmanager
@@ -113,15 +181,15 @@ def _flush(file: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def _read_marker(folder: Path) -> dict[str, list[str] | str]:
+def _read_json(file: Path) -> dict[str, list[str] | str]:
     try:
-        return dict(json.loads((folder / _MARKER).read_text("utf-8")))
+        return dict(json.loads(file.read_text("utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
 
 
 def _carry_over(old: Path, new: Path) -> None:
-    outdated = _read_marker(old).get("entries", [])
+    outdated = _read_json(old / _MARKER).get("entries", [])
     for entry in old.iterdir():
         # Rows are kept even where we wrote them: they may be this command's own input.
         if (new / entry.name).exists() or (entry.name in outdated and entry.suffix != ".jsonl"):

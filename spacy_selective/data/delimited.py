@@ -52,6 +52,11 @@ def has_known_header(source: Source) -> bool:
     return layout is not None and layout.is_certain
 
 
+def delimiter_of(source: Source) -> str:
+    layout = _layout(source)
+    return layout.delimiter if layout else _ONE_COLUMN
+
+
 def _layout(source: Source) -> _Layout | None:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
     head = list(islice((line for line in source.lines() if line[1].strip()), HEAD_ROWS))

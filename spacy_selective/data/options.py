@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
+from ..core.atomic import file_identity, would_replace
 from ..core.errors import SelectiveError
 from ..core.labels import LabelMap
 
@@ -61,14 +62,29 @@ class ReadOptions:
 
 
 def same_file(a: object, b: object) -> bool:
-    paths = [Path(x).resolve() for x in (a, b) if isinstance(x, str | PathLike)]
-    return len(paths) == 2 and paths[0] == paths[1]
+    files = [file_identity(path) for path in _paths([a, b])]
+    return len(files) == 2 and files[0] == files[1]
 
 
-def refuse_to_overwrite(output: PathName, data: Any) -> None:
-    """For an output that keeps only part of what its input holds."""
-    if any(same_file(output, source) for source in several(data)):
-        raise SelectiveError(f"{output} is also an input, and would be lost. Give another name.")
+def refuse_to_overwrite(output: PathName, *inputs: Any) -> None:
+    """Refuse an output, a file or a folder, that would replace an input or a part of one.
+
+    `inputs` are a command's arguments as given. Those that name no file are passed over.
+    """
+    for source in _paths(source for given in inputs for source in several(given)):
+        for target in (Path(output), Path(f"{Path(output).absolute()}.bad-rows.jsonl")):
+            if would_replace(target, source):
+                relation = "is part of" if source.is_dir() else "is"
+                raise SelectiveError(
+                    f"{target} {'holds' if target.is_dir() else relation} the input {source}, "
+                    "which would be lost. Give another output."
+                )
+
+
+def _paths(sources: Iterable[object]) -> list[Path]:
+    """Standard input has a path too, since a shell may have opened a file for it."""
+    names = (source for source in sources if isinstance(source, str | PathLike))
+    return [Path("/dev/stdin" if str(name) == "-" else name) for name in names]
 
 
 def several(data: Any) -> list[Data]:

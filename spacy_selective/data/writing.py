@@ -43,8 +43,11 @@ def check_format(target: Path) -> None:
         import_parquet()
 
 
-def publish_rows(jsonl: Path, target: Path) -> None:
-    """Make `target`, in the format that its name says, from finished JSON Lines beside it."""
+def publish_rows(jsonl: Path, target: Path, *, in_place: bool = False) -> None:
+    """Make `target`, in the format that its name says, from finished JSON Lines beside it.
+
+    `in_place` says that the rows are those of `target`, with more columns after its own.
+    """
 
     def rows() -> Iterator[dict[str, Any]]:
         with jsonl.open("rb") as stream:
@@ -56,7 +59,7 @@ def publish_rows(jsonl: Path, target: Path) -> None:
         return
     with atomic_file(target) as draft:
         if suffix == ".parquet":
-            _write_parquet(draft, rows)
+            _write_parquet(draft, rows, target if in_place else None)
         elif suffix == ".gz":
             with (
                 jsonl.open("rb") as source,
@@ -74,11 +77,11 @@ def write_csv(path: Path, rows: Rows, delimiter: str = ",") -> None:
         if not all(str(cell).isascii() for row in rows() for cell in (*row, *row.values())):
             stream.write("\ufeff")  # Without it, Excel takes the file for Windows-1252.
         writer = csv.writer(stream, delimiter=delimiter)
-        writer.writerows([map(_csv_cell, names)] if names else [])
-        writer.writerows([_csv_cell(row.get(name)) for name in names] for row in rows())
+        writer.writerows([map(csv_cell, names)] if names else [])
+        writer.writerows([csv_cell(row.get(name)) for name in names] for row in rows())
 
 
-def _csv_cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a text as a formula."""
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False)
@@ -88,8 +91,11 @@ def _csv_cell(value: Any) -> Any:
     return value
 
 
-def _write_parquet(path: Path, rows: Rows) -> None:
-    """A column whose values have no one type is written as text."""
+def _write_parquet(path: Path, rows: Rows, original: Path | None) -> None:
+    """A column whose values have no one type is written as text.
+
+    The columns of `original` are copied from it, since JSON lacks most of Parquet's types.
+    """
     parquet = import_parquet()
     import pyarrow as pa
 
@@ -116,7 +122,21 @@ def _write_parquet(path: Path, rows: Rows) -> None:
                 types[name] = None
     texts = {name for name, kind in types.items() if kind is None or "struct<>" in str(kind)}
     schema = pa.schema([(name, pa.string() if name in texts else types[name]) for name in types])
-    with parquet.ParquetWriter(path, schema) as writer:
-        for batch in batches():
-            own = [{k: as_text(v) if k in texts else v for k, v in row.items()} for row in batch]
-            writer.write_table(pa.Table.from_pylist(own, schema))
+
+    def table(batch: Iterable[Mapping[str, Any]]) -> Any:
+        typed = [{k: as_text(v) if k in texts else v for k, v in row.items()} for row in batch]
+        return pa.Table.from_pylist(typed, schema)
+
+    if original is None:
+        with parquet.ParquetWriter(path, schema) as writer:
+            for batch in batches():
+                writer.write_table(table(batch))
+        return
+    with parquet.ParquetFile(original) as file:
+        before, stream = file.schema_arrow, iter(rows())
+        kept = [field.with_name(name) for field, name in zip(before, schema.names, strict=False)]
+        whole = pa.schema([*kept, *list(schema)[len(kept) :]], before.metadata)
+        with parquet.ParquetWriter(path, whole) as writer:
+            for old in file.iter_batches(4096):
+                added = table(islice(stream, len(old))).columns[len(kept) :]
+                writer.write_table(pa.table([*old.columns, *added], schema=whole))

@@ -1,5 +1,6 @@
 """`apply`: score a file of any size, in order, in bounded memory, and resumably."""
 
+import contextlib
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,7 +17,8 @@ from ..core.labels import is_missing, label_key
 from ..core.progress import progress
 from ..data.columns import cell
 from ..data.examples import Example, examples_of, text_columns
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..data.in_place import StrictReader, can_rewrite, require_all_kept
+from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader, Rows
 from ..pipeline.classifier import SelectiveClassifier
 from .journal import Journal
@@ -24,10 +26,10 @@ from .observing import classifier_of
 from .pipelines import Pipeline, open_pipeline
 from .precision_check import use_runtime
 from .serving import as_written, chunks_of, free_names, results_of
+from .setup import imported_code
 
 _SHIFT = 0.1
 _SHOWN = 3
-_ROUND_TRIP = (".jsonl", ".ndjson", ".jsonl.gz", ".csv", ".tsv", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class ApplyResult:
     abstained: dict[str, int]
     """By reason."""
     coverage: float | None
+    """For a span pipeline, among the spans that it judges, as in `evaluate`."""
     expected_coverage: float | None
     """At calibration."""
     risk: float | None = None
@@ -70,13 +73,19 @@ def apply(
         raise SelectiveError("--workers and --address belong to --engine ray.")
     reader = Reader(ReadOptions(**options), output)
     journal = Journal([output] if abstained is None else [output, abstained])
-    _check_input(data, output, abstained)
-    opened, shown = _open(pipeline, component, runtime, reader), list[dict[str, Any]]()
-    task = opened.task
-    with (
-        reader.open(data, spans="ents" if task == "spans" else None, plain_text=True) as rows,
-        journal.open(_identity(opened, reader), resume=resume),
-    ):
+    if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
+        raise SelectiveError(f"There is no file {data}. Check the path.")
+    in_place = abstained is None and can_rewrite(data, output)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(journal.lock())
+        opened, shown = _open(pipeline, component, runtime, reader), list[dict[str, Any]]()
+        task = opened.task
+        journal.spare(None if in_place else data, opened.nlp.path, *imported_code)
+        if in_place:
+            _check_in_place(data, Path(output), task, reader.options)
+        rows = stack.enter_context(_read(reader, data, task))
+        identity = _identity(opened, reader)
+        stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
         examples, gold_of = _examples(rows, task), _gold_reader(rows, opened, reader.options)
         journal.skip(examples)
         tally = Counter(journal.tally)
@@ -93,15 +102,15 @@ def apply(
     return _result(opened, journal.rows, tally, shown)
 
 
-def _check_input(data: Data, output: PathName, abstained: PathName | None) -> None:
-    if not isinstance(data, str | PathLike) or str(data) == "-":
-        return
-    if not Path(data).exists():
-        raise SelectiveError(f"There is no file {data}. Check the path.")
-    # In place is safe only where one file, in the same format, gets every row and column back.
-    if abstained is not None or not str(data).lower().endswith(_ROUND_TRIP):
-        for target in filter(None, (output, abstained)):
-            refuse_to_overwrite(target, data)
+def _read(reader: Reader, data: Data, task: str) -> contextlib.AbstractContextManager[Rows]:
+    return reader.open(data, spans="ents" if task == "spans" else None, plain_text=True)
+
+
+def _check_in_place(data: Data, target: Path, task: str, options: ReadOptions) -> None:
+    """Read the file once before the long work, to see that all of it would be written back."""
+    with _read(StrictReader(options, target), data, task) as rows:
+        examples = _examples(rows, task) if rows.head else ()
+        require_all_kept(target, (example.fields for example in examples), options)
 
 
 def _examples(rows: Rows, task: str) -> Iterator[Example]:
@@ -183,7 +192,7 @@ def _merged(example: Example, result: Mapping[str, Any], task: str) -> dict[str,
     fields = example.fields
     if task == "spans" and "text" not in fields:
         result = {"text": example.texts[0], **result}
-    names = free_names(fields, result)
+    names = free_names(fields, {**result, "truncated": None})  # Spans have it only at times.
     return {**{names.get(name, name): value for name, value in fields.items()}, **result}
 
 
@@ -217,8 +226,10 @@ def _result(
     pipeline: Pipeline, rows: int, tally: Counter[str], shown: list[dict[str, Any]]
 ) -> ApplyResult:
     reasons = {key.partition(":")[2]: count for key, count in tally.items() if ":" in key}
-    total, selector = tally["answered"] + sum(reasons.values()), pipeline.pipe._selector
-    expected = None
+    covered, total = tally["answered"], tally["answered"] + sum(reasons.values())
+    if pipeline.task == "spans":  # Calibration saw no unjudged span, so they count on neither side.
+        covered, total = tally["passed"], tally["scored"]
+    selector, expected = pipeline.pipe._selector, None
     if selector is not None:
         scores = selector.scores
         passes = pipeline.pipe._policy.accepts(
@@ -230,7 +241,7 @@ def _result(
         rows,
         tally["answered"],
         reasons,
-        tally["answered"] / total if total else None,
+        covered / total if total else None,
         expected,
         tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
         sorted(shown, key=lambda row: row["abstain"]),

@@ -5,15 +5,16 @@ import hashlib
 import json
 import os
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from ..core.atomic import atomic_file, beside, check_output_file
+from ..core.atomic import atomic_file, beside, check_output_file, file_identity, locked
 from ..core.errors import SelectiveError
 from ..data.examples import Example
-from ..data.options import PathName
+from ..data.options import PathName, refuse_to_overwrite
 from ..data.writing import check_format, json_line, publish_rows
 
 _START_AGAIN = "Leave out --resume to start again."
@@ -25,20 +26,17 @@ class Journal:
         self._targets = [
             Path("-" if str(x) in ("/dev/stdout", "/dev/fd/1") else x) for x in outputs
         ]
-        if len({target.resolve() for target in self._targets}) < len(outputs):
+        if len({file_identity(target) for target in self._targets}) < len(outputs):
             raise SelectiveError("--output and --abstained are the same file. Give two.")
-        self._direct = [
-            str(target) == "-" or target.is_fifo() or target.is_char_device()
-            for target in self._targets
-        ]
-        for target, direct in zip(self._targets, self._direct, strict=True):
-            if not direct:
-                check_output_file(target)
-                check_format(target)
-        self._note = None if any(self._direct) else beside(self._targets[0], "progress")
+        self._files = [target for target in self._targets if not _is_stream(target)]
+        for target in self._files:
+            check_output_file(target)
+            check_format(target)
+        self._note = beside(self._files[0], "progress") if self._files == self._targets else None
         self._streams: list[IO[bytes]] = []
         self._seen = hashlib.sha256()
         self._state: dict[str, Any] = {"rows": 0, "tally": {}, "sizes": [0] * len(outputs)}
+        self._checksums = [0] * len(outputs)
 
     @property
     def rows(self) -> int:
@@ -48,8 +46,22 @@ class Journal:
     def tally(self) -> Mapping[str, int]:
         return dict(self._state["tally"])
 
+    def spare(self, *inputs: Any) -> None:
+        """Refuse to go on if any of these would be written over."""
+        for target in self._files:
+            refuse_to_overwrite(target, *inputs)
+            refuse_to_overwrite(beside(target, "partial"), *inputs)
+
     @contextlib.contextmanager
-    def open(self, identity: str, *, resume: bool) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
+        """To be taken before the input is read, which may be another run's output in place."""
+        with contextlib.ExitStack() as stack:
+            for target in self._files:
+                stack.enter_context(locked(target))
+            yield
+
+    @contextlib.contextmanager
+    def open(self, identity: str, *, resume: bool, in_place: bool) -> Iterator[None]:
         """The outputs appear when the block ends without an error."""
         self._state["identity"] = [identity, *(target.name for target in self._targets)]
         if resume:
@@ -64,9 +76,8 @@ class Journal:
             if not self.rows or self._note is None:  # There is nothing to resume.
                 self._clean_up()
             raise
-        for target, direct in zip(self._targets, self._direct, strict=True):
-            if not direct:
-                publish_rows(beside(target, "partial"), target)
+        for target in self._files:
+            publish_rows(beside(target, "partial"), target, in_place=in_place)
         self._clean_up()
 
     def skip(self, examples: Iterator[Example]) -> None:
@@ -83,7 +94,9 @@ class Journal:
         tally: Mapping[str, int],
     ) -> None:
         for line, route in zip(lines, routes, strict=True):
-            self._streams[route].write(json_line(line))
+            encoded = json_line(line)
+            self._streams[route].write(encoded)
+            self._checksums[route] = zlib.crc32(encoded, self._checksums[route])
         for stream in self._streams:
             stream.flush()
         self._state["rows"] += len(chunk)
@@ -95,7 +108,7 @@ class Journal:
         sizes = [stream.tell() for stream in self._streams]
         self._state |= {"sizes": sizes, "tally": dict(tally), "input": self._seen.hexdigest()}
         with atomic_file(self._note) as draft:
-            draft.write_text(json.dumps(self._state), "utf-8")
+            draft.write_text(json.dumps(self._state | {"checksums": self._checksums}), "utf-8")
 
     def _see(self, examples: Iterable[Example]) -> None:
         for example in examples:
@@ -113,17 +126,20 @@ class Journal:
             raise SelectiveError(
                 f"The interrupted run had another pipeline or options. {_START_AGAIN}"
             )
-        if all(size >= whole for size, whole in zip(sizes, state["sizes"], strict=True)):
-            self._state = state
+        if any(size < whole for size, whole in zip(sizes, state["sizes"], strict=True)):
+            return
+        # A run that shares only one of the outputs may have put its own rows there since.
+        checksums = list(map(_checksum, self._targets, state["sizes"]))
+        if checksums == state.get("checksums", checksums):
+            self._state, self._checksums = state, checksums
 
     def _stream(self, at: int, stack: contextlib.ExitStack) -> IO[bytes]:
         target = self._targets[at]
-        if self._direct[at]:
+        if target not in self._files:
             return (
                 sys.stdout.buffer if str(target) == "-" else stack.enter_context(target.open("wb"))
             )
         partial = beside(target, "partial")
-        partial.parent.mkdir(parents=True, exist_ok=True)
         stream = stack.enter_context(partial.open("ab"))
         stream.truncate(self._state["sizes"][at])
         stream.seek(0, os.SEEK_END)
@@ -132,6 +148,18 @@ class Journal:
     def _clean_up(self) -> None:
         if self._note is not None:
             self._note.unlink(missing_ok=True)
-        for target, direct in zip(self._targets, self._direct, strict=True):
-            if not direct:
-                beside(target, "partial").unlink(missing_ok=True)
+        for target in self._files:
+            beside(target, "partial").unlink(missing_ok=True)
+
+
+def _is_stream(target: Path) -> bool:
+    return str(target) == "-" or target.is_fifo() or target.is_char_device()
+
+
+def _checksum(target: Path, size: int) -> int:
+    """Of the first `size` bytes of its partial file."""
+    checksum = 0
+    with beside(target, "partial").open("rb") as stream:
+        while block := stream.read(min(size - stream.tell(), 2**20)):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

@@ -203,3 +203,18 @@ def test_the_vocabulary_does_not_grow(entities):
     results = serving.results_of(pipeline, [[f"Acme word{n}"] for n in range(100)])
     assert results[-1]["spans"][0]["text"] == "Acme"
     assert len(pipeline.nlp.vocab.strings) == before
+
+
+@pytest.mark.parametrize("unjudged", ["abstain", "keep"])
+def test_span_coverage_is_among_judged_spans_like_the_expected_one(rules, tmp_path, unjudged):
+    nlp = spacy.load(rules)
+    nlp.get_pipe("entity_ruler").add_patterns([{"label": "NO_GOLD", "pattern": "Someday"}])
+    nlp.to_disk(tmp_path / "rules")
+    api.calibrate(tmp_path / "rules", tiny.gold_spans(100), tmp_path / "p", spans="ents")
+    settings = {"components.selective_spans.unjudged": unjudged}
+    spacy.load(tmp_path / "p", config=settings).to_disk(tmp_path / "p")
+    rows = [row | {"text": row["text"] + " Someday"} for row in tiny.gold_spans(100)]
+    result = api.apply(tmp_path / "p", rows, tmp_path / "out.jsonl")
+    measured = api.evaluate(tmp_path / "p", rows, tmp_path / "report")
+    assert measured["unjudged"]["NO_GOLD"] == 100
+    assert 0 < result.coverage == measured["pooled"]["coverage"] < 1

@@ -1,0 +1,119 @@
+"""Whether a file can be written over with its own rows, and lose nothing.
+
+The readers forgive much: titles, stray spaces, odd numbers. So the file is read again literally,
+and compared with what would be written.
+"""
+
+import contextlib
+import csv
+import io
+import json
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from decimal import Decimal
+from itertools import zip_longest
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..core.atomic import ROW_FILES
+from ..core.errors import SelectiveError
+from .delimited import delimiter_of
+from .grid import filled
+from .options import PathName, ReadOptions, same_file
+from .rows import Reader
+from .source import BadRow, Source
+from .tables import import_parquet
+from .writing import csv_cell, json_line
+
+_LITERAL = json.JSONDecoder(
+    parse_float=Decimal, parse_constant=str, object_pairs_hook=tuple, strict=False
+)
+
+
+class StrictReader(Reader):
+    """For a file that is its own output, from which a row that is set aside would be gone."""
+
+    def reject(self, name: str, unit: str, bad: BadRow) -> None:
+        raise SelectiveError(
+            f"{name}, {unit} {bad.line}: {bad.problem} It would be lost in place. Mend it, or "
+            "give another output and --skip-bad-rows."
+        )
+
+
+def can_rewrite(data: object, output: PathName) -> bool:
+    """Whether `output` is the file `data`, in a format that we write as well as read."""
+    if not isinstance(data, str | PathLike) or str(data) == "-":
+        return False
+    names = [str(name).lower() for name in (data, output)]
+    is_alike = any(all(name.endswith(suffix) for name in names) for suffix in ROW_FILES)
+    return is_alike and Path(data).is_file() and same_file(data, output)
+
+
+def require_all_kept(file: Path, rows: Iterable[Mapping[str, Any]], options: ReadOptions) -> None:
+    """Refuse unless `rows`, written in the format that the file's name says, hold all of it."""
+    source = Source(str(file), file.resolve(), options)
+    check = {".csv": _lost_cells, ".tsv": _lost_cells, ".parquet": _lost_columns}
+    if lost := check.get(source.suffix, _lost_json)(source, iter(rows)):
+        raise SelectiveError(
+            f"{file} is also an input, and {lost} would be lost or changed in writing it again. "
+            "Give another output."
+        )
+
+
+def _lost_json(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
+    for number, text in source.lines():
+        if text.strip():
+            written = _LITERAL.decode(json_line(next(rows, {})).decode())
+            with contextlib.suppress(ValueError, TypeError, ArithmeticError, RecursionError):
+                if written and all(field in written for field in _LITERAL.decode(text)):
+                    continue
+            return f"line {number}"
+    return None
+
+
+def _lost_cells(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
+    def records(quoting: Any) -> Generator[tuple[int, list[str]], None, None]:
+        with source.open() as stream:
+            text = io.TextIOWrapper(stream, source.encoding, "surrogateescape", newline="")
+            lines = (line if at else line.removeprefix("\ufeff") for at, line in enumerate(text))
+            reader = csv.reader(lines, delimiter=delimiter, quoting=quoting)
+            yield from ((reader.line_num, cells) for cells in reader if filled(cells))
+
+    def written() -> Iterator[list[Any]]:
+        for at, row in enumerate(rows):
+            if not at and not source.options.no_header:
+                yield list(map(csv_cell, row))
+            yield list(map(csv_cell, row.values()))
+        yield []  # Nothing may follow the last row.
+
+    delimiter = delimiter_of(source)
+    with contextlib.ExitStack() as stack:
+        # Quotes are syntax or text. It is enough that one reading holds for the whole file.
+        readings = [
+            stack.enter_context(contextlib.closing(records(quoting)))
+            for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)
+        ]
+        for new in written():
+            found = [(reading, *next(reading, (0, []))) for reading in readings]
+            readings = [reading for reading, _, old in found if _holds(new, old)]
+            if not readings:
+                return f"line {found[0][1]}"
+    return None
+
+
+def _holds(new: list[Any], old: list[str]) -> bool:
+    return all(cell in ("", kept) for cell, kept in zip_longest(old, new, fillvalue=""))
+
+
+def _lost_columns(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
+    """The writer copies a Parquet file's columns as they are, so few things stand in its way."""
+    count = sum(1 for _ in rows)
+    if source.is_gzip or not source.start().startswith(b"PAR1"):
+        return "its format"
+    with import_parquet().ParquetFile(source.path) as file:
+        names = file.schema_arrow.names
+        if len(set(names)) < len(names):
+            return "one of two columns of the same name"
+        if any(column.physical_type == "INT96" for column in file.schema):
+            return "its INT96 timestamps"  # Arrow reads those after 2262 wrongly.
+    return None if count else "its columns"
