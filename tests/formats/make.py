@@ -1,6 +1,6 @@
 """Write the fixtures of the current format version: python -m tests.formats.make
 
-Run it once for each new version. The folders of released versions never change. They hold no
+Run it once for each new version. The files of released versions never change. They hold no
 weights: `with_weights` makes the same random ones again.
 """
 
@@ -8,8 +8,10 @@ import contextlib
 import json
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 
+import numpy as np
 import spacy
 from spacy.language import Language
 
@@ -20,6 +22,13 @@ from .. import tiny
 
 MODELS = {"model": ("different", "same"), "sts": None}
 TEXTS = ["w1 w2 w3 ||| yes w1", "Acme and Apple met Ada ||| no w9 on Monday"]
+MORE_TEXTS = [*TEXTS, *(" ||| ".join(pair) for pair in tiny.sides(tiny.pairs(10, seed=9)))]
+REFITS = {"annotations.jsonl": ("forest", "maxprob"), "spans.jsonl": ("logistic", "logistic")}
+"""For each annotation file, a pipeline that has its model, and the method to fit."""
+_TINY_NER = {
+    "hidden_width": 8,
+    "tok2vec": {"width": 8, "depth": 1, "embed_size": 20, "subword_features": False},
+}
 
 
 @Language.component("tests_cue_cats")
@@ -29,58 +38,135 @@ def cue_cats(doc):
     return doc
 
 
+@Language.component("tests_word_cats")
+def word_cats(doc):
+    """Twelve labels, which is enough for them to share their weights."""
+    weights = np.ones(12)
+    for at, token in enumerate(doc):
+        weights[zlib.crc32(token.text.encode()) % 12] += 6 / (at + 1)
+    doc.cats = {f"k{at}": float(weight) for at, weight in enumerate(weights / weights.sum())}
+    return doc
+
+
+def word_rows(count):
+    """The first word gives the label, and in every third row the second."""
+    texts = [row["text_a"] for row in tiny.pairs(count)]
+    return [
+        {"text": text, "label": f"k{zlib.crc32(text.split()[at % 3 == 0].encode()) % 12}"}
+        for at, text in enumerate(texts)
+    ]
+
+
+def ner_pipeline():
+    nlp = spacy.blank("en")
+    ner = nlp.add_pipe("ner", config={"model": _TINY_NER})
+    ner.add_label("ORG")
+    nlp.initialize()
+    for at, node in enumerate(ner.model.walk()):
+        for name in node.param_names:
+            draws = np.random.RandomState(at).randint(-99, 100, node.get_param(name).shape)
+            node.set_param(name, draws.astype("float32") / 64)
+    return nlp
+
+
 def with_weights(version, folder):
     """A copy of a version's fixtures that can be loaded."""
     copy = shutil.copytree(version, folder / "copy")
     for name, labels in MODELS.items():
         tiny.save_model(folder / name, labels=labels)
+    for config in copy.glob("*/selective_classifier/*/config.json"):
         shutil.copy(
-            folder / name / "model.safetensors", copy / "classifier/selective_classifier" / name
+            folder / config.parent.name.replace("calib_t", "model") / "model.safetensors",
+            config.parent,
         )
+    ner_pipeline().get_pipe("ner").model.to_disk(copy / "ner/ner/model")
+    for config in copy.glob("*/config.cfg"):
+        spacy.blank("en").tokenizer.to_disk(config.parent / "tokenizer")
     return copy
 
 
-def outputs(pipeline):
+def outputs(pipeline, texts=TEXTS):
     return [
         [
             doc._.calibrated_conf,
             doc._.abstain,
             *(x for e in doc.ents for x in (e._.calibrated_conf, e._.abstain)),
         ]
-        for doc in spacy.load(pipeline).pipe(TEXTS)
+        for doc in spacy.load(pipeline).pipe(texts)
     ]
+
+
+def answers(pipeline):
+    point = spacy.load(pipeline).pipeline[-1][1].operating_point
+    return {"operating_point": point, "outputs": outputs(pipeline, MORE_TEXTS)}
+
+
+def refitted(version, annotations, output):
+    model, method = REFITS[annotations]
+    api.fit(version / model, version / annotations, output, method=method, coverage=0.6)
+    return answers(output)
+
+
+def _classifiers(target):
+    for name, labels in MODELS.items():
+        tiny.save_model(name, labels=labels)
+    options = {"sts_model": "sts", "method": "stacked", "train": tiny.pairs(60, seed=1)}
+    api.calibrate("model", tiny.pairs(60), target / "classifier", coverage=0.5, **options)
+    # Steps too small to move a float32 leave the second model with weights that can be remade.
+    tiny.save_model("base", labels=("wrong", "right"))
+    Path("still.cfg").write_text('[training]\nbase_model = "base"\nlearning_rate = 1e-60\n')
+    options = {"method": "calib-t", "config": "still.cfg", "coverage": 0.5}
+    api.calibrate("model", tiny.pairs(300), target / "calib-t", **options)
+
+
+def _cats(target):
+    for component in ("tests_cue_cats", "tests_word_cats"):
+        nlp = spacy.blank("en")
+        nlp.add_pipe(component)
+        nlp.to_disk(component)
+    Path("forest.cfg").write_text("[forest]\ntrees = 3\n")
+    cats = "tests_cue_cats"
+    api.annotate(cats, tiny.pairs(20), target / "annotations.jsonl")
+    api.calibrate(cats, tiny.pairs(80), target / "forest", method="forest", config="forest.cfg")
+    api.calibrate(cats, tiny.pairs(300), target / "blend")
+    api.calibrate(cats, tiny.pairs(300), target / "certified", method="stacked", max_risk=0.1)
+    per_label = target / "per-label"
+    api.calibrate(cats, tiny.pairs(300), per_label, max_risk=0.1, for_labels=["same"])
+    api.threshold(per_label, output=per_label, threshold=0.999, for_labels=["different"])
+    options = {"method": "stacked", "coverage": 0.5}
+    api.calibrate("tests_word_cats", word_rows(150), target / "shared", **options)
+
+
+def _spans(target):
+    tiny.ruler_pipeline().to_disk("rules")
+    gold = tiny.gold_spans(40)
+    api.calibrate("rules", gold, target / "logistic", spans="ents", method="logistic")
+    api.annotate("rules", gold[:20], target / "spans.jsonl", spans="ents")
+    wrong = [{"text": f"{row['text']} or Ada Day", "spans": row["spans"]} for row in gold]
+    api.calibrate("rules", wrong, target / "context", spans="ents")
+    nlp = ner_pipeline()
+    nlp.to_disk("ner")
+    docs = nlp.pipe(row["text"] for row in tiny.texts(120))
+    early = [
+        {"text": d.text, "spans": [[e.start_char, e.end_char, "ORG"] for e in d.ents if e.end < 7]}
+        for d in docs
+    ]
+    api.calibrate("ner", early, target / "ner", spans="ents", method="logistic")
 
 
 def main():
     target = Path(__file__).parent.resolve() / f"v{FORMAT_VERSION}"
     target.mkdir()
     with tempfile.TemporaryDirectory() as temporary, contextlib.chdir(temporary):
-        for name, labels in MODELS.items():
-            tiny.save_model(name, labels=labels)
-        options = {"sts_model": "sts", "method": "stacked", "train": tiny.pairs(60, seed=1)}
-        api.calibrate("model", tiny.pairs(60), target / "classifier", coverage=0.5, **options)
-        nlp = spacy.blank("en")
-        nlp.add_pipe("tests_cue_cats")
-        nlp.to_disk("cats")
-        Path("forest.cfg").write_text("[forest]\ntrees = 3\n")
-        api.annotate("cats", tiny.pairs(20), target / "annotations.jsonl")
-        api.calibrate(
-            "cats", tiny.pairs(80), target / "forest", method="forest", config="forest.cfg"
-        )
-        api.calibrate("cats", tiny.pairs(300), target / "blend")
-        tiny.ruler_pipeline().to_disk("rules")
-        api.calibrate(
-            "rules", tiny.gold_spans(40), target / "logistic", spans="ents", method="logistic"
-        )
-        wrong = [
-            {"text": f"{row['text']} or Ada Day"} | {"spans": row["spans"]}
-            for row in tiny.gold_spans(40)
-        ]
-        api.calibrate("rules", wrong, target / "context", spans="ents")
-        expected = {path.name: outputs(path) for path in sorted(target.iterdir()) if path.is_dir()}
-    (target / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
-    for file in [*target.rglob("model.safetensors"), *target.glob("*/tokenizer")]:
-        file.unlink()
+        for make in (_classifiers, _cats, _spans):
+            make(target)
+        found = {path.name: answers(path) for path in sorted(target.iterdir()) if path.is_dir()}
+        found |= {name: refitted(target, name, "refitted") for name in REFITS}
+    lines = [f"{json.dumps(name)}: {json.dumps(own)}" for name, own in found.items()]
+    (target / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    for pattern in ("**/model.safetensors", "ner/ner/model", "*/tokenizer", ".*.json"):
+        for file in list(target.glob(pattern)):
+            file.unlink()
     for folder in target.glob("*/vocab"):
         shutil.rmtree(folder)
 

@@ -1,22 +1,47 @@
-"""What a release stored must open in every later one, and give the same confidences."""
+"""What a release stored must open in every later one, and give the same answers."""
 
 import json
 from pathlib import Path
 
 import pytest
-import spacy
 
-import spacy_selective as api
 from spacy_selective.core.table import FORMAT_VERSION
 
-from .make import outputs, with_weights
+from .make import REFITS, answers, outputs, refitted, with_weights
+
+HERE = Path(__file__).parent
+STORED = [
+    pytest.param(version, name, expected, id=f"v{version}-{name}")
+    for version in range(1, FORMAT_VERSION + 1)
+    for name, expected in json.loads((HERE / f"v{version}/answers.json").read_text()).items()
+]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_pipelines_and_annotations_still_open(version, tmp_path):
-    folder = with_weights(Path(__file__).parent / f"v{version}", tmp_path)
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
-        spacy.blank("en").tokenizer.to_disk(folder / name / "tokenizer")
-        assert outputs(folder / name) == [pytest.approx(row, abs=1e-4) for row in expected]
-    result = api.fit(folder / "forest", folder / "annotations.jsonl", tmp_path / "out")
-    assert result.operating_point["overall"]["rows"] == 20
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return {
+        version: with_weights(HERE / f"v{version}", tmp_path_factory.mktemp("format"))
+        for version in range(1, FORMAT_VERSION + 1)
+    }
+
+
+def close_to(rows):
+    return [pytest.approx(row, abs=1e-4) for row in rows]
+
+
+@pytest.mark.filterwarnings("error:.*no longer runs as it was calibrated")
+@pytest.mark.parametrize(("version", "name", "expected"), STORED)
+def test_what_was_stored_gives_the_same_answers(folders, version, name, expected, tmp_path):
+    folder = folders[version]
+    found = refitted(folder, name, tmp_path / "out") if name in REFITS else answers(folder / name)
+    assert found["outputs"] == close_to(expected["outputs"])
+    now, then = found["operating_point"], expected["operating_point"]
+    assert now["by_label"].keys() == then["by_label"].keys()
+    for label, cut in {None: then["overall"], **then["by_label"]}.items():
+        own = now["by_label"].get(label, now["overall"])
+        assert {key: own[key] for key in cut} == pytest.approx(cut, abs=1e-4)
+
+
+def test_the_confidences_that_version_1_recorded(folders):
+    for name, expected in json.loads((folders[1] / "expected.json").read_text()).items():
+        assert outputs(folders[1] / name) == close_to(expected)
