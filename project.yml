@@ -4,6 +4,7 @@ description: >-
   files with overrides: spacy project run all . --vars.train mine.csv --vars.test test.csv
   --vars.test_other test.csv
 
+# Write paths with forward slashes, on Windows too: spaCy reads a backslash as an escape.
 vars:
   train: assets/train.jsonl
   # A file of its own, or the training file, from which heldout_size rows are then split off.
@@ -42,6 +43,8 @@ workflows:
   paper-dd: [reproduce-dd]
   paper-nli: [reproduce-nli]
 
+# On Windows, spaCy leaves these quotes in the arguments. Our commands take them off, and so does
+# spacy_selective.cli.run_spacy, which is otherwise `python -m spacy`.
 commands:
   - name: train
     help: Fine-tune the classifier, and record the held-out rows' dynamics.
@@ -114,7 +117,7 @@ commands:
     help: Build the finished pipeline into a wheel that loads as en_selective.
     script:
       - >-
-        python -m spacy package "${vars.output}/pipeline" "${vars.output}"
+        python -m spacy_selective.cli.run_spacy package "${vars.output}/pipeline" "${vars.output}"
         --name selective --version 1.0.0 --build wheel --force
     deps: ["${vars.output}/pipeline"]
     outputs: ["${vars.output}/en_selective-1.0.0/dist"]
@@ -122,7 +125,9 @@ commands:
   - name: entities-assemble
     help: Build a small pipeline of entity patterns.
     script:
-      - python -m spacy assemble configs/entities.cfg "${vars.output}/entities/rules"
+      - >-
+        python -m spacy_selective.cli.run_spacy assemble configs/entities.cfg
+        "${vars.output}/entities/rules"
     deps: [configs/entities.cfg, assets/patterns.json]
     outputs: ["${vars.output}/entities/rules"]
 

@@ -2,21 +2,42 @@
 
 import re
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import pytest
 from weasel.cli import run as project
+from weasel.util import commands
 
-from spacy_selective.cli import app
+from spacy_selective import cli
 
 from . import tiny
 
 ROOT = Path(__file__).parent.parent
 
 
+def test_every_script_gets_the_same_arguments_on_windows(monkeypatch):
+    own = {"vars.output": "my output", "vars.train": "C:/my data/new.csv", "vars.label": "#1 It's"}
+    config = project.load_project_config(ROOT, overrides=own)
+    scripts = [script for command in config["commands"] for script in command["script"]]
+    for script in scripts:
+        monkeypatch.setattr(commands, "is_windows", False)
+        expected = commands.split_command(script)
+        monkeypatch.setattr(commands, "is_windows", True)
+        monkeypatch.setattr(sys, "argv", commands.split_command(script))
+        cli.unquote_arguments()
+        assert sys.argv == expected
+        assert expected[2] in ("spacy_selective", "spacy_selective.cli.run_spacy")
+        if expected[3] == "train":
+            assert {own["vars.train"], "my output/model", "#1 It's", ""} <= set(expected)
+
+
 def test_the_workflows_the_examples_and_a_second_run(
     encoder, config, tmp_path, monkeypatch, capsys
 ):
+    monkeypatch.setattr(commands, "is_windows", True)  # Its splitting is the harder one to serve.
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
     for folder in ("assets", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "project.yml", tmp_path)
@@ -27,7 +48,9 @@ def test_the_workflows_the_examples_and_a_second_run(
         """Our own commands run in this process, which saves importing torch for each."""
         ran.append(command[3])
         if command[2] == "spacy_selective":
-            assert not app(command[3:], standalone_mode=False)
+            monkeypatch.setattr(sys, "argv", command[2:])
+            with pytest.raises(SystemExit, match=r"^0$"):
+                cli.main()
         else:
             run_command(command, **options)
 
