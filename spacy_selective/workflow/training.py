@@ -4,18 +4,19 @@ import json
 from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from ..calibration.history import History
-from ..core.atomic import atomic_folder, beside, check_output_folder
+from ..core.atomic import atomic_folder, beside, check_output_folder, locked
 from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import digest, exact_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array, softmax
 from ..data.examples import GROUP, Dataset, read_labelled
-from ..data.options import Data, DataOptions, PathName, ReadOptions, same_file
+from ..data.in_place import require_all_kept
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, same_file
 from ..data.rows import Reader
 from ..data.writing import write_jsonl
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
@@ -25,6 +26,8 @@ from .dynamics import learn_from_training_rows
 from .observing import gold_positions
 from .pipelines import PIPELINE, Pipeline, blank
 from .splitting import keep_apart, split_off
+
+_HELDOUT, _DYNAMICS = "heldout.jsonl", "dynamics.jsonl"
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ def train(
     recipe = Recipe(
         **read_config(config, "training", base_model=base_model, epochs=epochs, seed=seed)
     )
+    refuse_to_overwrite(target, data, heldout, config, recipe.base_model)
+    refuse_to_overwrite(target / _HELDOUT, data, config)
+    refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
     nlp, reader = blank(lang), Reader(ReadOptions(**options), target)
     rows = read_labelled(reader, data, split_by=split_by).scorable()
     if heldout is None:
@@ -77,7 +83,9 @@ def train(
     else:
         held = read_labelled(reader, heldout, rows.task, split_by).scorable()
         rows = keep_apart(rows, held)
-    labels = _labels(rows, held)
+    labels, held_rows = _labels(rows, held), _heldout_rows(held)
+    if same_file(heldout, target / _HELDOUT):  # As when a model is trained again on more rows.
+        require_all_kept(target / _HELDOUT, held_rows, reader.options)
 
     settings = {
         "model_name": recipe.base_model,
@@ -91,15 +99,17 @@ def train(
     gold, held_gold = gold_positions(pipeline, rows), gold_positions(pipeline, held)
     run = digest([json.dumps([asdict(recipe), rows.texts, rows.labels, held.texts])])
     checkpoint = Checkpoint(beside(target, "checkpoint"), f"{run:016x}")
-    history = finetune(classifier, rows.texts, gold, held.texts, recipe, checkpoint)
-
-    probabilities = np.stack([softmax(epoch.logits) for epoch in history], axis=1)
-    pipe._history = History(recipe.base_model, rows.keys[:0], exact_keys(held.texts), probabilities)
-    learn_from_training_rows(pipeline, rows, recipe.seed)
-    with atomic_folder(target, PIPELINE) as folder:
-        pipeline.write(folder)
-        _write_heldout(folder, held, probabilities[np.arange(len(held)), :, held_gold])
-    checkpoint.path.unlink()
+    with locked(target):  # Two runs would share the checkpoint.
+        history = finetune(classifier, rows.texts, gold, held.texts, recipe, checkpoint)
+        probabilities = np.stack([softmax(epoch.logits) for epoch in history], axis=1)
+        held_keys = exact_keys(held.texts)
+        pipe._history = History(recipe.base_model, rows.keys[:0], held_keys, probabilities)
+        learn_from_training_rows(pipeline, rows, recipe.seed)
+        with atomic_folder(target, PIPELINE) as folder:
+            pipeline.write(folder)
+            write_jsonl(folder / _HELDOUT, held_rows)
+            _write_dynamics(folder, held, probabilities[np.arange(len(held)), :, held_gold])
+        checkpoint.path.unlink()
     losses = [epoch.loss for epoch in history]
     accuracies = (probabilities.argmax(axis=2) == held_gold[:, None]).mean(axis=0).tolist()
     return TrainResult(target, pipe.labels, len(rows), len(held), losses, accuracies)
@@ -127,13 +137,15 @@ def _labels(rows: Dataset, held: Dataset) -> list[str]:
     return labels
 
 
-def _write_heldout(folder: Path, held: Dataset, gold_probs: Array) -> None:
-    plain = [held.plain_row(example) for example in held.examples]
-    rows = [row | held.other_fields(ex) for row, ex in zip(plain, held.examples, strict=True)]
+def _heldout_rows(held: Dataset) -> list[dict[str, Any]]:
+    rows = [held.plain_row(example) | held.other_fields(example) for example in held.examples]
     sizes = Counter(held.groups.tolist())
     for row, group in zip(rows, held.groups.tolist(), strict=True):
         if sizes[group] > 1:  # So that later steps keep them together without --split-by.
             row[GROUP] = f"g{group:016x}"
-    write_jsonl(folder / "heldout.jsonl", rows)
-    dynamics = zip(plain, gold_probs.tolist(), strict=True)
-    write_jsonl(folder / "dynamics.jsonl", (row | {"gold_probs": own} for row, own in dynamics))
+    return rows
+
+
+def _write_dynamics(folder: Path, held: Dataset, gold_probs: Array) -> None:
+    dynamics = zip(map(held.plain_row, held.examples), gold_probs.tolist(), strict=True)
+    write_jsonl(folder / _DYNAMICS, (row | {"gold_probs": own} for row, own in dynamics))

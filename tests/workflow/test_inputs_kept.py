@@ -210,3 +210,39 @@ def test_a_resumed_run_takes_no_rows_of_another(entities, tmp_path, monkeypatch)
             api.apply(entities, interrupted(rows), tmp_path / name, abstained=review)
     api.apply(entities, ours, tmp_path / "a.jsonl", abstained=review, resume=True)
     assert [row["text"] for row in tiny.read_jsonl(review)] == [row["text"] for row in ours]
+
+
+def test_train_takes_its_own_held_out_rows_again_unless_it_would_change_them(config, tmp_path):
+    rows, out = [row | {"user": n // 2} for n, row in enumerate(tiny.pairs(40))], tmp_path / "out"
+    options = {"config": config, "epochs": 1, "heldout": out / "heldout.jsonl"}
+    api.train(rows, out, config=config, epochs=1, split_by="user")
+    before = options["heldout"].read_bytes()
+    api.train(rows, out, **options)
+    assert options["heldout"].read_bytes() == before
+    for added in (b'"label": ""', b'"label": "SAME"'):
+        options["heldout"].write_bytes(before + b'{"text_a": "a", "text_b": "b", %s}\n' % added)
+        refused(tmp_path, api.train, rows, out, match="line 9 would be lost", **options)
+
+
+def test_train_spares_the_inputs_in_its_output(trained, config, tmp_path):
+    out, rows = shutil.copytree(trained, tmp_path / "out"), tiny.pairs(40)
+    (tmp_path / "link").symlink_to(out)
+    inside = tiny.write_jsonl(out / "vocab/rows.jsonl", rows)
+    for data, options in (
+        (tmp_path / "link/heldout.jsonl", {}),
+        (rows, {"heldout": out / "dynamics.jsonl"}),
+        (inside, {}),
+        (rows, {"base_model": str(tmp_path / "link/selective_classifier/model")}),
+    ):
+        refused(tmp_path, api.train, data, out, config=config, **options)
+    mine = tiny.write_jsonl(out / "mine.jsonl", rows)
+    with locked(out):
+        refused(tmp_path, api.train, mine, out, config=config, match="Another run")
+    api.train(mine, out, config=config, epochs=1)
+    assert tiny.read_jsonl(mine) == rows
+
+
+def test_convert_spares_the_files_of_a_folder_that_it_reads(tmp_path):
+    api.convert(tiny.pairs(5), tmp_path / "corpus/a.spacy")
+    refused(tmp_path, api.convert, tmp_path / "corpus", tmp_path / "corpus/a.spacy")
+    assert api.convert(tmp_path / "corpus", tmp_path / "corpus/b.spacy").rows == 5

@@ -16,7 +16,7 @@ from ...calibration.mapped import CALIB_T
 from ...calibration.methods import FitSettings, fit_method
 from ...calibration.stacked import fit_stacked
 from ...calibration.targets import ANNOTATION_SCORES
-from ...core.atomic import atomic_file, beside
+from ...core.atomic import atomic_file, beside, locked
 from ...core.errors import require_choice
 from ...core.identity import digest
 from ...core.numeric import Array
@@ -69,10 +69,11 @@ def reproduce(task: str, data: Path, output: Path, scale: Scale) -> list[list[st
     require_choice("The task", task, ("dd", "nli"))
     recipe = Recipe(**read_config(scale.config, "training"))
     sets = _duplicates(data, output, scale) if task == "dd" else _inference(data, output, scale)
-    runs = [
-        _run(output / f"seed-{seed}", sets, replace(recipe, seed=seed), scale.config)
-        for seed in range(scale.seeds)
-    ]
+    with locked(output / "results.json"):  # Two runs would stamp each other's steps as theirs.
+        runs = [
+            _run(output / f"seed-{seed}", sets, replace(recipe, seed=seed), scale.config)
+            for seed in range(scale.seeds)
+        ]
     about = {"task": task, "model": recipe.base_model, "seeds": scale.seeds}
     split_off = sets.heldout if isinstance(sets.heldout, int) else 0
     about |= {"train_rows": len(sets.train) - split_off, "heldout_rows": len(runs[0].heldout)}

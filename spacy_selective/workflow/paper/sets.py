@@ -8,7 +8,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...core.atomic import atomic_file, beside
+from ...core.atomic import atomic_file
 from ...core.errors import SelectiveError, first_line
 from ...core.progress import progress
 
@@ -85,26 +85,23 @@ def locate(name: str, folder: Path) -> Path:
 
 
 def _download(download: Download, target: Path) -> None:
-    draft = beside(target, "download")
-    draft.parent.mkdir(parents=True, exist_ok=True)
     try:
         with (
+            atomic_file(target) as draft,
             urllib.request.urlopen(download.url, timeout=30) as reply,
             draft.open("wb") as sink,
             progress(f"Downloading {target.name}", reply.length) as advance,
         ):
             while block := reply.read(2**20):
                 advance(sink.write(block))
-        if _sha256(draft) != download.sha256:
-            raise OSError("what came has the wrong checksum")
-        draft.replace(target)
+            sink.flush()
+            if _sha256(draft) != download.sha256:
+                raise OSError("what came has the wrong checksum")
     except (OSError, http.client.HTTPException) as error:
         raise SelectiveError(
             f"Cannot download {download.url}: {first_line(error)}. Try again, or put the file in "
             f"{target.parent} yourself."
         ) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _sha256(path: Path) -> str:
