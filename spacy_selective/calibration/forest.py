@@ -14,6 +14,8 @@ from .linear import Sigmoid
 from .targets import annotation_score
 
 _ROWS_AT_ONCE = 512
+_MOST_SAMPLES = 10_000
+"""A tree's cost grows faster than its rows, so past this many each tree draws its own sample."""
 
 
 @dataclass(frozen=True)
@@ -137,12 +139,14 @@ def grow(
 ) -> Trees:
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    share = len(table) / (settings.full_rows or len(table))
+    full_rows = settings.full_rows or len(table)
+    drawn = 1.0 if settings.max_samples else min(_MOST_SAMPLES / full_rows, 1.0)
+    share = drawn * len(table) / full_rows  # Leaves shrink in step, so trees stay as fine.
     model = (RandomForestRegressor if score else RandomForestClassifier)(
         n_estimators=settings.trees,
         min_samples_leaf=max(round(settings.min_samples_leaf * share), 1),
         max_features=float(settings.max_features),
-        max_samples=min(settings.max_samples or len(table), len(table)),
+        max_samples=min(settings.max_samples or round(len(table) * drawn), len(table)),
         random_state=seed,
         n_jobs=-1 if settings.trees * len(table) > 500_000 else None,
     )

@@ -1,7 +1,7 @@
 """One labelled file under a pipeline: the outcome of every prediction, and its worst mistakes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -72,15 +72,19 @@ def judge_spans(pipeline: Pipeline, data: Dataset, name: str) -> Judged:
     answered = pipe._policy.accepts(confidence, table.predicted, labels)
     baseline = selector.baseline.confidence(table)
     outcomes = Outcomes(confidence, baseline, table.correct, answered, table.groups)
-    mistakes = []
-    for at in _worst(confidence, table.correct):
+    worst, mistakes, pictures = _worst(confidence, table.correct), [], dict[int, str]()
+    for row in np.unique(observed.rows[worst]):  # A long text often holds many of them.
+        inside = worst[observed.rows[worst] == row]
+        rendered = _rendered(pipeline, data.examples[row].texts[0], observed.offsets[inside])
+        pictures.update(zip(inside, rendered, strict=True))
+    for at in worst:
         example, (start, end) = data.examples[observed.rows[at]], observed.offsets[at].tolist()
         text = example.texts[0]
         near = [s for s in example.spans if s.start < end and start < s.end]
         gold = ", ".join(f"{text[s.start : s.end]} ({s.label})" for s in near) or "nothing"
         predicted = f"{text[start:end]} ({labels[table.predicted[at]]})"
-        where, html = f"{name}, {data.unit} {example.line}", _rendered(pipeline, text, start, end)
-        mistakes.append(Case(where, (), predicted, gold, confidence[at], html))
+        where = f"{name}, {data.unit} {example.line}"
+        mistakes.append(Case(where, (), predicted, gold, confidence[at], pictures[at]))
     facets = {
         "labels": np.array(labels, dtype=object)[table.predicted],
         "annotators": table.columns[ANNOTATOR],
@@ -102,11 +106,13 @@ def _worst(confidence: Array, correct: Array) -> Array:
     return np.asarray(wrong[np.argsort(-confidence[wrong], kind="stable")[:SHOWN]])
 
 
-def _rendered(pipeline: Pipeline, text: str, start: int, end: int) -> str:
+def _rendered(pipeline: Pipeline, text: str, offsets: Array) -> Iterator[str]:
+    """The surroundings of each span at these (n, 2) character offsets, from one run on the text."""
     pipe, doc = span_pipe(pipeline), next(pipeline.docs([[text]]))
     spans = spans_in(doc, pipe._settings.spans)  # Taken first, since judging may remove some.
     pipe(doc)
-    mistake = doc.char_span(start, end, alignment_mode="expand")
-    assert mistake is not None
-    stretch = doc[max(mistake.start - _CONTEXT_TOKENS, 0) : mistake.end + _CONTEXT_TOKENS]
-    return render_stretch(stretch, spans) if len(stretch.text) < 3000 else ""
+    for start, end in offsets.tolist():
+        mistake = doc.char_span(start, end, alignment_mode="expand")
+        assert mistake is not None
+        stretch = doc[max(mistake.start - _CONTEXT_TOKENS, 0) : mistake.end + _CONTEXT_TOKENS]
+        yield render_stretch(stretch, spans) if len(stretch.text) < 3000 else ""
