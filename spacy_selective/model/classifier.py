@@ -1,23 +1,31 @@
 """A Hugging Face sequence classifier: loading it, running it and its gradient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification
+from transformers import AutoModelForSequenceClassification
 
 from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import match_labels
 from ..core.numeric import Array, logsumexp, softmax
-from .architecture import recognise
+from .architecture import Architecture, recognise
 from .container import wrap
-from .encoding import Encoded, Encoder, Texts, batches_by_length, pad
+from .encoding import Encoder, Texts, batches_by_length
 from .inference import Backend, Engine, limit_threads_after_fork
-from .loading import fingerprint, load_model, loading, save_model
+from .loading import fingerprint, load_config, load_model, load_saved, save_model
+from .packed import PackedRuntime
 from .packed_training import training_logits
+from .parity import fast_path, ignores_padding, probe_token
+from .runtime import Readout, forward
+from .source import loading
+from .vetting import adopt_cross_encoder, require_whole_classifier, softmax_objection
+
+_AUTO = AutoModelForSequenceClassification
 
 
 @dataclass(frozen=True)
@@ -39,72 +47,94 @@ class Classifier:
     def __init__(self, tokenizer: Any, module: Any, options: LoadOptions) -> None:
         self.tokenizer, self.module = tokenizer, module
         self.thinc_model = wrap(tokenizer, module)
-        self.encoder = Encoder(tokenizer, module.config, options.max_length, options.truncation)
+        self.prompt: str = getattr(module.config, "selective_prompt", "")
+        self.encoder = Encoder(
+            tokenizer, module, options.max_length, options.truncation, self.prompt
+        )
         self._fingerprint: str | None = None
         self._engine: Engine | None = None
 
     @classmethod
     def load(
-        cls, name: str, options: LoadOptions, *, own: bool = False, like: "Classifier | None" = None
+        cls, name: str, options: LoadOptions, like: "Classifier | None" = None
     ) -> "Classifier":
-        """A fine-tuned model. `own` says that we saved it, and so have checked it before.
+        """A fine-tuned model.
 
         `like` is the final model of which this is a checkpoint, and lends it its tokenizer.
         """
         limit_threads_after_fork()
-        tokenizer, module, made_up = load_model(
-            name,
-            AutoModelForSequenceClassification,
-            trust_remote_code=options.trust_remote_code,
-            use_safetensors=own or None,
-            tokenizer=like and like.tokenizer,
-        )
-        if made_up:
-            raise SelectiveError(
-                f"{name} is not a fine-tuned classifier: it has no weights for "
-                f"{listed(made_up, 2)}. Fine-tune it with `spacy-selective train --base-model`."
+        with loading(name) as source:
+            loaded = load_model(
+                source, _AUTO, options.trust_remote_code, tokenizer=like and like.tokenizer
             )
-        config = module.config
-        if config.problem_type == "multi_label_classification" and config.num_labels > 1:
+            module, config = loaded.module, loaded.module.config
+            if like is None:
+                adopt_cross_encoder(source, loaded.tokenizer, config)
+            has_names = bool(source.read("config.json"))  # An adapter may have none.
+        claimed = config.architectures or ()
+        require_whole_classifier(name, claimed, module, loaded.made_up, loaded.unused)
+        if like is not None:
+            names = _output_names(config)
+            if len(names) != len(like.outputs) or (has_names and names != like.outputs):
+                raise SelectiveError(
+                    f"{name} has other labels than the model. Check --checkpoints."
+                )
+            config.selective_prompt = like.prompt
+        elif objection := softmax_objection(config):
             raise SelectiveError(
-                f"{name} is a multi-label model, and a confidence needs one right label a row. "
-                "Use a model with exclusive labels."
+                f"{name} {objection}, and a confidence needs probabilities of which one label is "
+                "right. Use a model with exclusive labels."
             )
-        if like and _output_names(config) != like.outputs:
-            raise SelectiveError(f"{name} has other labels than the model. Check --checkpoints.")
-        if not (own or like) and config.num_labels == 1 and _looks_like_regressor(name, config):
+        elif config.num_labels == 1 and _looks_like_regressor(name, config):
             warn(
                 f"{name} has one output and looks like a regressor. It is read as the log-odds "
                 "of label 1, so trust its confidence only after calibrating on 0/1 labels."
             )
-        return cls(tokenizer, module, options)
+        return cls(loaded.tokenizer, module, options)
+
+    @classmethod
+    def restore(cls, folder: Path, options: LoadOptions) -> "Classifier":
+        """A model that `save` wrote."""
+        limit_threads_after_fork()
+        loaded = load_saved(folder, _AUTO, options.trust_remote_code)
+        require_whole_classifier(str(folder), (), loaded.module, loaded.made_up, loaded.unused)
+        if objection := softmax_objection(loaded.module.config):
+            warn(
+                f"{folder} {objection}, so doc.cats and maxprob are not its own scores. Calibrate "
+                "a model with exclusive labels."
+            )
+        return cls(loaded.tokenizer, loaded.module, options)
 
     @classmethod
     def for_training(cls, name: str, labels: Sequence[str], options: LoadOptions) -> "Classifier":
         """Keep the model's head if it has these labels, in any order. Else start a new one."""
-        trust = options.trust_remote_code
         with loading(name) as source:
-            config = AutoConfig.from_pretrained(name, trust_remote_code=trust, **source)
-        own = _output_names(config)
-        positions = match_labels(labels, own)
-        is_classifier = "SequenceClassification" in "".join(config.architectures or ())
-        fits = is_classifier and set(positions.values()) == set(range(len(own)))
-        if not fits or config.num_labels > 1:
-            names = sorted(labels, key=lambda label: positions[label] or 0) if fits else labels
-            config.id2label = dict(enumerate(names))
-            config.label2id = {label: index for index, label in enumerate(names)}
-            config.problem_type = "single_label_classification"
-        tokenizer, module, _ = load_model(
-            name,
-            AutoModelForSequenceClassification,
-            config=config,
-            ignore_mismatched_sizes=True,
-            trust_remote_code=trust,
-        )
+            config = load_config(source, _AUTO, options.trust_remote_code)
+            own = _output_names(config)
+            positions = match_labels(labels, own)
+            is_classifier = "SequenceClassification" in "".join(config.architectures or ())
+            fits = is_classifier and set(positions.values()) == set(range(len(own)))
+            if not fits or config.num_labels > 1:
+                names = sorted(labels, key=lambda label: positions[label] or 0) if fits else labels
+                config.id2label = dict(enumerate(names))
+                config.label2id = {label: index for index, label in enumerate(names)}
+                config.problem_type = "single_label_classification"
+            loaded = load_model(source, _AUTO, options.trust_remote_code, config=config)
+            module = loaded.module
+            if fits:
+                adopt_cross_encoder(source, loaded.tokenizer, module.config)
+        for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
+            vars(module.config).pop(activation, None)  # From here on it is a softmax.
         if is_classifier and not fits:  # An old head of the same size would match by position.
             last = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)][-1]
             last.reset_parameters()
-        return cls(tokenizer, module, options)
+        body = f"{module.base_model_prefix}."
+        if new := [key for key in loaded.made_up if key.startswith(body) and "pooler" not in key]:
+            warn(
+                f"{name} has no weights for {listed(new, 2)}, so they start from random values. "
+                f"Check that it is a base model for {type(module).__name__}."
+            )
+        return cls(loaded.tokenizer, module, options)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -114,24 +144,34 @@ class Classifier:
     @property
     def probe_layers(self) -> list[int]:
         """At 1/2, 2/3 and 5/6 of the depth."""
-        depth = self.module.config.num_hidden_layers
+        depth = self.module.config.get_text_config().num_hidden_layers
         return sorted({max(1, round(depth * share)) for share in (1 / 2, 2 / 3, 5 / 6)})
+
+    @property
+    def probe_token(self) -> int | None:
+        return probe_token(self.module, self.encoder)
+
+    @cached_property
+    def ignores_padding(self) -> bool:
+        is_known = recognise(self.module) is not None
+        return is_known or ignores_padding(self.module, self.encoder, Readout())
 
     @property
     def fingerprint(self) -> str:
         if self._fingerprint is None:
-            self._fingerprint = fingerprint(self.module)
+            self._fingerprint = fingerprint(self.module, self.prompt)
         return self._fingerprint
 
     def weights_changed(self) -> None:
         self._fingerprint = self._engine = None
 
     def infer(
-        self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = ()
+        self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = (), token: int = 0
     ) -> Inference:
-        engine = self._engine
-        if engine is None or engine.backend != backend:
-            engine = self._engine = Engine(self.module, self.encoder, "logits", backend)
+        """The states are those of `token` after each of `layers`."""
+        engine, readout = self._engine, Readout(probe_token=token)
+        if engine is None or engine.backend != backend or (layers and engine.readout != readout):
+            engine = self._engine = Engine(self.module, self.encoder, readout, backend)
         output, truncated = engine.run(rows, layers)
         return Inference(_two_or_more(output.values), output.states, truncated)
 
@@ -142,28 +182,32 @@ class Classifier:
         """
         self.weights_changed()
         encoded, loss = self.encoder.encode(rows), 0.0
-        device = self.module.device.type
-        for part in batches_by_length(encoded, 4096 if device == "cpu" else 16384):
-            raw, backward = self._begin_update([encoded[index] for index in part])
-            logits, own = _two_or_more(raw), (range(len(part)), gold[part])
+        device, architecture = self.module.device, self._trainable_architecture
+        mixed = self.ignores_padding
+        self.module.train()
+        for part in batches_by_length(encoded, 4096 if device.type == "cpu" else 16384, mixed):
+            batch = [encoded[index] for index in part]
+            if architecture is None:
+                raw = forward(self.module, batch)["logits"].float()
+            else:
+                raw = training_logits(architecture, batch).float()
+            logits, own = _two_or_more(raw.detach().cpu().numpy()), (range(len(part)), gold[part])
             loss += float((logsumexp(logits) - logits[own]).sum()) / len(rows)
             gradient = softmax(logits)
             gradient[own] -= 1
-            with torch.autocast(device, enabled=False):
-                backward((gradient[:, -raw.shape[1] :] / len(rows)).astype(np.float32))
+            with torch.autocast(device.type, enabled=False):
+                raw.backward(raw.new_tensor(gradient[:, -raw.shape[1] :] / len(rows)))
         return loss
 
-    def _begin_update(self, rows: Sequence[Encoded]) -> tuple[Array, Callable[[Array], object]]:
-        architecture = recognise(self.module) if self.module.device.type == "cpu" else None
-        if architecture is not None:
-            self.module.train()
-            logits = training_logits(architecture, rows).float()
-            return logits.detach().numpy(), lambda d: torch.autograd.backward(
-                logits, torch.tensor(d)
-            )
-        model = self.thinc_model
-        raw, backward = model.begin_update(pad(rows, self.module.config.pad_token_id))
-        return model.ops.to_numpy(raw), lambda d: backward(model.ops.asarray2f(d))
+    @cached_property
+    def _trainable_architecture(self) -> Architecture | None:
+        fast = fast_path(
+            self.module,
+            self.encoder,
+            Readout(),
+            lambda own: PackedRuntime(own, "logits", "float32"),
+        )
+        return fast[0] if fast else None
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.tokenizer, self.module)

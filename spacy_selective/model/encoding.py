@@ -1,6 +1,7 @@
 """Texts to token ids, exactly as the model's own tokenizer gives them, and ids to batches."""
 
 import copy
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,11 +31,14 @@ class Encoder:
     """Not safe for threads: a fast tokenizer keeps its truncation as state."""
 
     def __init__(
-        self, tokenizer: Any, config: Any, max_length: int | None, truncation: str
+        self, tokenizer: Any, module: Any, max_length: int | None, truncation: str, prompt: str = ""
     ) -> None:
-        self._tokenizer = copy.deepcopy(tokenizer)
-        self._truncation = truncation
-        limit = _length_limit(tokenizer, config)
+        """`prompt` goes before the first text of every row."""
+        self._truncation, self._prompt = truncation, prompt
+        self._set_up_escaping(copy.deepcopy(tokenizer))
+        limit = _length_limit(tokenizer, module)
+        if max_length == getattr(module.config, "max_position_embeddings", None):
+            max_length = limit  # The config's number counts positions that no token can take.
         least = tokenizer.num_special_tokens_to_add(pair=True) + 2
         if max_length is not None and not least <= max_length <= (limit or max_length):
             raise SelectiveError(
@@ -43,10 +47,39 @@ class Encoder:
             )
         self.max_length: int = max_length or limit or _DEFAULT_LENGTH
 
+    def _set_up_escaping(self, tokenizer: Any) -> None:
+        """A literal [SEP] in a user's text is text, but a marker such as <e1> is the model's."""
+        roles = ("cls_token", "sep_token", "pad_token", "eos_token")
+        escaped = {str(token) for role in roles if (token := getattr(tokenizer, role, None))}
+        added = tokenizer.added_tokens_decoder.values()
+        self.markers = [t.content for t in added if t.special and t.content not in escaped]
+        self._tokenizer = tokenizer
+        self._splits = tokenizer.is_fast and not any(token in self._prompt for token in escaped)
+        if self._splits and not tokenizer.split_special_tokens:
+            # Every special token would be split, so the markers must cease to be special.
+            backend = tokenizer.backend_tokenizer
+            state = json.loads(backend.to_str())
+            for token in state["added_tokens"]:
+                token["special"] = token["content"] in escaped
+            tokenizer._tokenizer = type(backend).from_str(json.dumps(state))
+        # Some tokenizers, Unigram among them, find such a token in their vocabulary all the same.
+        self._unsplit = [
+            token
+            for token in sorted(escaped)
+            if tokenizer.convert_tokens_to_ids(token)
+            in self._call([(token,)], add_special_tokens=False)[0][0]
+        ]
+
+    def _escape(self, text: str) -> str:
+        for token in self._unsplit:
+            text = text.replace(token, f"{token[0]} {token[1:]}")
+        return text
+
     def encode(self, rows: Sequence[Texts]) -> list[Encoded]:
         most = self.max_length * _CHARS_PER_TOKEN
         from_end = self._tokenizer.truncation_side == "left"
-        stripped = [[text.strip() for text in row] for row in rows]
+        stripped = [[self._escape(text.strip()) for text in row] for row in rows]
+        stripped = [[self._prompt + first, *rest] for first, *rest in stripped]
         kept = [[text[-most:] if from_end else text[:most] for text in row] for row in stripped]
         encoded = []
         for whole, row, (ids, types) in zip(stripped, kept, self._call(kept), strict=True):
@@ -71,7 +104,7 @@ class Encoder:
             return []
         output = self._tokenizer(
             *map(list, zip(*rows, strict=True)),
-            split_special_tokens=True,  # A literal [SEP] in a user's text is text.
+            split_special_tokens=self._splits,
             return_attention_mask=False,
             verbose=False,
             **options,
@@ -80,19 +113,23 @@ class Encoder:
         return list(zip(output["input_ids"], types, strict=True))
 
 
-def _length_limit(tokenizer: Any, config: Any) -> int | None:
-    positions = getattr(config, "max_position_embeddings", None) or 0
-    if config.model_type in ("roberta", "xlm-roberta", "camembert", "mpnet"):
-        positions -= config.pad_token_id + 1  # They count positions from past the padding id.
+def _length_limit(tokenizer: Any, module: Any) -> int | None:
+    config = module.config.get_text_config()
+    positions = getattr(config, "max_position_embeddings", 0) or getattr(config, "max_seq_len", 0)
+    table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1  # RoBERTa and its kin count positions from past the padding id.
     known = [limit for limit in (tokenizer.model_max_length, positions) if 0 < limit < 10**6]
     return int(min(known)) if known else None
 
 
-def batches_by_length(rows: Sequence[Encoded], tokens: int) -> Iterator[list[int]]:
-    """Positions in batches of like length, each within `tokens` when padded."""
+def batches_by_length(rows: Sequence[Encoded], tokens: int, mixed: bool) -> Iterator[list[int]]:
+    """Positions in batches within `tokens` when padded: of like length if `mixed`, else equal."""
     batch: list[int] = []
     for index in sorted(range(len(rows)), key=lambda index: len(rows[index].ids)):
-        if batch and (len(batch) + 1) * len(rows[index].ids) > tokens:
+        length = len(rows[index].ids)
+        is_full = (len(batch) + 1) * length > tokens
+        if batch and (is_full or not (mixed or length == len(rows[batch[0]].ids))):
             yield batch
             batch = []
         batch.append(index)

@@ -1,6 +1,19 @@
 """What this processor can do."""
 
 import torch
+from thinc.api import get_current_ops, get_torch_default_device
+
+from ..core.errors import SelectiveError
+
+
+def spacy_device() -> torch.device:
+    """The device that spaCy is set to. CuPy can find a GPU that torch was not built for."""
+    if get_current_ops().name == "cupy" and not torch.cuda.is_available():
+        raise SelectiveError(
+            f"spaCy is set to a GPU, which torch {torch.__version__} cannot use. Install a build "
+            "of torch for your CUDA, or leave out --gpu and spacy.prefer_gpu()."
+        )
+    return get_torch_default_device()
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

@@ -1,32 +1,26 @@
-"""Inference as one interface: texts in, logits and first-token states out."""
+"""Inference as one interface: texts in, logits and probed states out."""
 
 import importlib.util
 import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from ..core.errors import SelectiveError, require_choice
+from ..core.errors import SelectiveError, first_line, require_choice
 from ..core.numeric import Array
-from .architecture import recognise
+from .architecture import Architecture, recognise
 from .encoding import Encoder, Texts, batches_by_length
 from .hardware import has_native_bfloat16
 from .packed import PackedRuntime
-from .runtime import GeneralRuntime, Output, Runtime
+from .parity import SAMPLE, fast_path, ignores_padding
+from .runtime import GeneralRuntime, Output, Readout, Runtime
 
 PRECISIONS = {"torch": ("float32", "bfloat16", "float16"), "onnx": ("float32", "int8")}
 _HOME_PROCESS = os.getpid()
-_SAMPLE = [
-    ("The 9:40 train to Leeds was late again, so we walked.", "Nobody took a train."),
-    ("Why can't I reset my password? It's urgent!", "How do I (or my admin) change a password?"),
-    ('Shares fell 3.5% on Monday after "weak" results, the firm said.', "Prices went down."),
-    ("yeah well i don't know if it's worth it you know", "She is sure that it is worth the cost."),
-]
 
 
 @dataclass(frozen=True)
@@ -66,24 +60,34 @@ class Backend:
 class Engine:
     """Runs one module. Safe to share between threads, to fork and to pickle."""
 
-    def __init__(self, module: Any, encoder: Encoder, pooling: str, backend: Backend) -> None:
-        """`pooling` is `logits` for a classifier, and `mean` or `cls` for a bare encoder."""
-        self.module, self.encoder, self.pooling, self.backend = module, encoder, pooling, backend
+    def __init__(self, module: Any, encoder: Encoder, readout: Readout, backend: Backend) -> None:
+        self.module, self.encoder, self.readout, self.backend = module, encoder, readout, backend
         self._by_process: dict[int, tuple[threading.Lock, list[Runtime]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.module, self.encoder, self.pooling, self.backend)
+        return Engine, (self.module, self.encoder, self.readout, self.backend)
 
     def run(self, rows: Sequence[Texts], layers: Sequence[int] = ()) -> tuple[Output, Array]:
         """The output for one or more rows, in their order, and which of them were truncated."""
         # Neither a lock nor a pool of threads survives a fork, so each process has its own.
         lock, built = self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
         with lock:
-            if not built:
-                built.append(self._build())
-            runtime, encoded = built[0], self.encoder.encode(rows)
-            batches = list(batches_by_length(encoded, runtime.batch_tokens))
-            outputs = [runtime.run([encoded[i] for i in batch], layers) for batch in batches]
+            encoded = self.encoder.encode(rows)
+            try:
+                if not built:
+                    built.append(self._build())
+                runtime = built[0]
+                batches = list(
+                    batches_by_length(encoded, runtime.batch_tokens, runtime.mixes_lengths)
+                )
+                outputs = [runtime.run([encoded[i] for i in batch], layers) for batch in batches]
+            except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+                lengths = [len(row.ids) for row in encoded]
+                raise SelectiveError(
+                    f"{type(self.module).__name__} failed on rows of {min(lengths)} to "
+                    f"{max(lengths)} tokens: {first_line(error)}. Check that the model runs in "
+                    "transformers with this tokenizer. If only long rows fail, lower max_length."
+                ) from error
         back = np.argsort(np.concatenate(batches))
         values = np.concatenate([output.values for output in outputs])[back]
         if not np.isfinite(values).all():
@@ -97,19 +101,25 @@ class Engine:
     def _build(self) -> Runtime:
         limit_threads_after_fork()
         self.module.eval()
-        architecture = recognise(self.module) if self.module.device.type == "cpu" else None
-        runtime, precision = self.backend.runtime, self.backend.precision
-        if architecture is None:
-            return GeneralRuntime(
-                self.module, self.pooling, "float32" if runtime == "onnx" else precision
-            )
-        if runtime == "onnx":
-            from .onnx_runtime import OnnxRuntime
+        parts = (self.module, self.encoder, self.readout)
+        precision = self.backend.precision
+        # Lower precision differs by design, so the trial is of the same code in float32.
+        fast = fast_path(*parts, lambda architecture: self._fast(architecture, "float32"))
+        if fast is None:
+            precision = "float32" if self.backend.runtime == "onnx" else precision
+            return GeneralRuntime(self.module, self.readout, precision, ignores_padding(*parts))
+        architecture, runtime = fast
+        return runtime if precision == "float32" else self._fast(architecture, precision)
 
-            general = GeneralRuntime(self.module, self.pooling, "float32")
-            exercise = partial(general.run, self.encoder.encode(_SAMPLE), ())
-            return OnnxRuntime(architecture, self.pooling, precision, exercise)
-        return PackedRuntime(architecture, self.pooling, precision)
+    def _fast(self, architecture: Architecture, precision: str) -> Runtime:
+        if self.backend.runtime == "torch":
+            return PackedRuntime(architecture, self.readout.pooling, precision)
+        from .onnx_runtime import OnnxRuntime
+
+        def exercise() -> None:
+            GeneralRuntime(self.module, self.readout).run(self.encoder.encode(SAMPLE), ())
+
+        return OnnxRuntime(architecture, self.readout.pooling, precision, exercise)
 
 
 def limit_threads_after_fork() -> None:

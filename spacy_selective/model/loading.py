@@ -1,122 +1,158 @@
-"""Reading and writing Hugging Face models, with our messages in place of the library's."""
+"""Reading and writing Hugging Face models, with an account of the weights that did not fit."""
 
 import contextlib
 import hashlib
+import json
 import os
-import threading
+import shutil
+import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 
-from ..core.errors import SelectiveError, first_line
-
-TRUST_VARIABLE = "SPACY_SELECTIVE_TRUST_REMOTE_CODE"
-_HUB_SECONDS = 5
-_ONE_AT_A_TIME = threading.RLock()
-"""transformers patches torch globally while it loads a model."""
+from ..core.errors import SelectiveError, first_line, listed, warn
+from .adapters import Adapter
+from .source import ADAPTER_CONFIG, Source, loading, quiet
+from .vetting import named_code, require_trust
 
 
-@contextlib.contextmanager
-def quiet() -> Iterator[None]:
-    """Hide the library's load report and bars: we check what it reports ourselves."""
-    logging = transformers.utils.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if bars:
-        logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
+@dataclass(frozen=True)
+class Loaded:
+    tokenizer: Any
+    module: Any
+    """In float32, with any adapter merged."""
+    made_up: list[str]
+    """The weights that the files lack."""
+    unused: list[str]
+    """The weights in the files that the module has no place for."""
 
 
-def is_local(name: str) -> bool:
-    """Whether to load without the hub. Refuses a model that is neither here nor reachable."""
-    if Path(name).is_dir():
-        if not any((Path(name) / file).is_file() for file in ("config.json", "modules.json")):
-            raise SelectiveError(
-                f"{name} holds no model: it has no config.json. Give a folder that "
-                "save_pretrained or nlp.to_disk wrote, or a hub name."
-            )
-        return True
-    if Path(name).exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
-        raise SelectiveError(f"There is no model folder {name}. Check the path.")
-    if _hub_answers():
-        return False
-    with contextlib.suppress(ValueError):
-        if isinstance(try_to_load_from_cache(name, "config.json"), str):
-            return True
-    raise SelectiveError(
-        f"The model {name} is neither a folder nor in the Hugging Face cache, and the hub "
-        "cannot be reached. Connect, or download it elsewhere and give its folder."
-    )
-
-
-def _hub_answers() -> bool:
-    """The library would retry for minutes, file by file, before it gave up."""
-    from huggingface_hub import constants, get_session
-
-    if constants.HF_HUB_OFFLINE:
-        return False
-    try:
-        get_session().head(constants.ENDPOINT, timeout=_HUB_SECONDS)
-    except Exception:  # The exception types are those of whichever HTTP client the hub uses.
-        return False
-    return True
-
-
-@contextlib.contextmanager
-def loading(name: str) -> Iterator[dict[str, Any]]:
-    """Yield the options for loading `name`, and turn a failure into one message."""
-    options = {"local_files_only": is_local(name)}
-    try:
-        with _ONE_AT_A_TIME, quiet():
-            yield options
-    except SelectiveError:
-        raise
-    except Exception as error:
-        if "trust_remote_code" in str(error):
-            fix = (
-                "It needs code of its own. If you trust that, set trust_remote_code, or for a "
-                f"saved pipeline, {TRUST_VARIABLE}=1."
-            )
-        elif Path(name).is_dir():
-            fix = "Check that the folder is complete."
-        else:
-            fix = "Check the name on the hub, or give a folder."
-        raise SelectiveError(f"Cannot load the model {name}: {first_line(error)}. {fix}") from error
+def load_config(source: Source, model_class: Any, trust: bool) -> Any:
+    require_trust(source, model_class, trust)
+    adapter = Adapter.find(source)
+    if adapter is None or source.read("config.json"):
+        config = _config(source, trust)
+    else:
+        with _base_of(adapter) as base:
+            require_trust(base, model_class, trust)
+            config = _config(base, trust)
+    if adapter is not None and adapter.outputs:  # The config may be that of a base with no head.
+        config.architectures = [*(config.architectures or ()), model_class.__name__]
+        if config.num_labels != adapter.outputs:
+            config.num_labels = adapter.outputs
+    return config
 
 
 def load_model(
-    name: str, model_class: Any, tokenizer: Any = None, **options: Any
-) -> tuple[Any, Any, list[str]]:
-    """The tokenizer, the float32 module, and the names of the weights that had to be made up."""
-    trust = {"trust_remote_code": options.pop("trust_remote_code", False)}
-    with loading(name) as source:
-        module, report = model_class.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, **source, **trust, **options
-        )
-        if tokenizer is None:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source, **trust)
+    source: Source, model_class: Any, trust: bool, *, config: Any = None, tokenizer: Any = None
+) -> Loaded:
+    """Call it inside `loading`. `config` and `tokenizer` take the place of the model's own."""
+    config = config or load_config(source, model_class, trust)
+    adapter = Adapter.find(source)
+    if adapter is None:
+        return _load(source, model_class, trust, config, tokenizer)
+    if tokenizer is None and source.read("tokenizer_config.json"):
+        tokenizer = _tokenizer(source, trust)
+    with _base_of(adapter) as base:
+        require_trust(base, model_class, trust)
+        loaded = _load(base, model_class, trust, config, tokenizer)
+    module, made_up = adapter.merge(loaded.module, len(loaded.tokenizer), loaded.made_up)
+    # The base may have had another head, which the adapter's replaces.
+    unused = [key for key in loaded.unused if key.startswith(f"{module.base_model_prefix}.")]
+    return Loaded(loaded.tokenizer, module, made_up, unused)
+
+
+def load_saved(folder: Path, model_class: Any, trust: bool) -> Loaded:
+    """A folder that `save_model` wrote."""
+    with loading(str(folder)) as source:
+        code = named_code(source, model_class)
+        if code and not any(folder.glob("*.py")):
+            warn(
+                f"{folder} was saved without the code that it names ({listed(code)}), so it runs "
+                "as transformers' own class, as it did then. Calibrate the original model again, "
+                "with --trust-remote-code."
+            )
+            trust = False
+        else:
+            require_trust(source, model_class, trust)
+        return _load(source, model_class, trust, _config(source, trust), use_safetensors=True)
+
+
+@contextlib.contextmanager
+def _base_of(adapter: Adapter) -> Iterator[Source]:
+    source = adapter.source
+    folder = Path(source.path)
+    if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
+        # transformers would attach the adapter itself, and then report on its weights alone.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as copy:
+            for file in folder.iterdir():
+                if file.is_file() and file.name != ADAPTER_CONFIG:
+                    shutil.copy(file, copy)
+            yield replace(source, path=copy)
+        return
+    try:
+        with loading(adapter.base) as base:
+            yield base
+    except SelectiveError as error:
+        raise SelectiveError(f"{source.name} is an adapter for {adapter.base}. {error}") from error
+
+
+def _config(source: Source, trust: bool) -> Any:
+    return transformers.AutoConfig.from_pretrained(
+        source.path, trust_remote_code=trust, **source.options
+    )
+
+
+def _tokenizer(source: Source, trust: bool) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        source.path, trust_remote_code=trust, **source.options
+    )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise SelectiveError(
-            f"{name} has no tokenizer files. Add them with tokenizer.save_pretrained({name!r})."
+            f"{source.name} has no tokenizer files. Add them with "
+            f"tokenizer.save_pretrained({source.name!r})."
         )
-    if tokenizer.pad_token is None:  # Decoders have none, and find the last token by it.
+    return tokenizer
+
+
+def _load(
+    source: Source, model_class: Any, trust: bool, config: Any, tokenizer: Any = None, **more: Any
+) -> Loaded:
+    module, report = model_class.from_pretrained(
+        source.path,
+        config=config,
+        dtype=torch.float32,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+        trust_remote_code=trust,
+        **source.options,
+        **more,
+    )
+    tokenizer = _tokenizer(source, trust) if tokenizer is None else tokenizer
+    prepare(tokenizer, module)
+    made_up = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+    return Loaded(tokenizer, module, sorted(made_up), sorted(report["unexpected_keys"]))
+
+
+def prepare(tokenizer: Any, module: Any) -> None:
+    """Make a module ready for batches, without changing what it says of any one row."""
+    for part in module.eval().modules():
+        if isinstance(part, transformers.PreTrainedModel):
+            part.config.return_dict = True
+    if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
-    if getattr(module.config, "pad_token_id", None) is None:
-        module.config.pad_token_id = tokenizer.pad_token_id
+    config = module.config.get_text_config()
+    if getattr(config, "pad_token_id", None) is None:
+        # A decoder reads the last token that is not padding, so no row may end in this one.
+        pad = tokenizer.pad_token_id or 0
+        config.pad_token_id = int(not pad) if tokenizer("a")["input_ids"][-1:] == [pad] else pad
     for tensor in module.parameters():
         # Weights arrive mapped from their file, and would change or fault if it were rewritten.
         tensor.data = tensor.data.clone()
-    made_up = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
-    return tokenizer, module.eval(), sorted(made_up)
 
 
 @contextlib.contextmanager
@@ -142,10 +178,14 @@ def save_model(folder: Path, tokenizer: Any, module: Any) -> None:
         os.chmod(file, (folder / "config.json").stat().st_mode)
 
 
-def fingerprint(module: torch.nn.Module) -> str:
-    """A hash of the weights alone: names and order vary between releases of transformers."""
+def fingerprint(module: torch.nn.Module, *settings: str | int | None) -> str:
+    """A hash of the weights, and of those `settings` that are in use.
+
+    Names and order are left out, since they vary between releases of transformers.
+    """
     hashes = {
         hashlib.sha256(tensor.detach().cpu().contiguous().numpy().data).digest()
         for tensor in module.parameters()
     }
-    return hashlib.sha256(b"".join(sorted(hashes))).hexdigest()[:32]
+    used = json.dumps(settings).encode() if any(settings) else b""
+    return hashlib.sha256(b"".join(sorted(hashes)) + used).hexdigest()[:32]

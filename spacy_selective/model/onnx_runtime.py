@@ -26,6 +26,7 @@ _TINY = 1e-9
 
 class OnnxRuntime:
     batch_tokens = 512
+    mixes_lengths = True
 
     def __init__(
         self,

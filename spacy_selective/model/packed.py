@@ -103,6 +103,7 @@ class _Layer:
 
 class PackedRuntime:
     batch_tokens = _BATCH_TOKENS
+    mixes_lengths = True
 
     def __init__(self, architecture: Architecture, pooling: str, precision: str) -> None:
         self._architecture, self._pooling = architecture, pooling

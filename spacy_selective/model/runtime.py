@@ -12,15 +12,29 @@ from .encoding import Encoded, pad
 
 
 @dataclass(frozen=True)
+class Readout:
+    """What is taken from a forward pass."""
+
+    pooling: str = "logits"
+    """`logits` for a classifier, and `mean` or `cls` for a bare encoder."""
+    start: int = 0
+    """The number of leading tokens that pooling leaves out."""
+    probe_token: int = 0
+    """Whose states are returned: 0 is the first token, and -1 the last."""
+
+
+@dataclass(frozen=True)
 class Output:
     values: Array
     """(n, outputs): a classifier's logits, or an encoder's pooled state."""
     states: Array
-    """(n, layers asked for, width): the first token's state after each."""
+    """(n, layers asked for, width): the probe token's state after each."""
 
 
 class Runtime(Protocol):
     batch_tokens: int
+    mixes_lengths: bool
+    """Whether rows of different lengths may share a batch."""
 
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
         """Rows come shortest first. Layers count from 1."""
@@ -29,29 +43,50 @@ class Runtime(Protocol):
 class GeneralRuntime:
     """The model's own forward pass on padded batches, on any device."""
 
-    def __init__(self, module: Any, pooling: str, precision: str) -> None:
-        self._module, self._pooling, self._precision = module, pooling, precision
+    def __init__(
+        self, module: Any, readout: Readout, precision: str = "float32", mixes_lengths: bool = True
+    ) -> None:
+        self._module, self._readout, self._precision = module, readout, precision
         self.batch_tokens = 1024 if module.device.type == "cpu" else 16384
+        self.mixes_lengths = mixes_lengths
 
     @torch.inference_mode()
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
-        module, device = self._module, self._module.device
-        batch = pad(rows, module.config.pad_token_id)
-        inputs = {name: torch.as_tensor(values, device=device) for name, values in batch.items()}
+        device, readout = self._module.device, self._readout
+        options = {"output_hidden_states": True} if layers else {}
         if self._precision == "float32":
-            output = module(**inputs, output_hidden_states=bool(layers))
+            output = forward(self._module, rows, **options)
         else:
             with torch.autocast(device.type, getattr(torch, self._precision)):
-                output = module(**inputs, output_hidden_states=bool(layers))
-        if self._pooling == "logits":
-            values = output.logits
-        elif self._pooling == "cls":
-            values = output.last_hidden_state[:, 0]
+                output = forward(self._module, rows, **options)
+        if readout.pooling == "logits":
+            values = output["logits"]
         else:
-            mask = inputs["attention_mask"][:, :, None]
-            values = (output.last_hidden_state.float() * mask).sum(1) / mask.sum(1)
+            end = readout.start + 1 if readout.pooling == "cls" else None
+            tokens = zip(output["last_hidden_state"].float(), rows, strict=True)
+            values = torch.stack(
+                [states[readout.start : end or len(row.ids)].mean(0) for states, row in tokens]
+            )
         hidden = output.get("hidden_states") or output.get("encoder_hidden_states")
-        return collect(values, [hidden[layer][:, 0] for layer in layers])
+        probed = [readout.probe_token % len(row.ids) for row in rows]
+        return collect(values, [hidden[layer][range(len(rows)), probed] for layer in layers])
+
+
+def forward(module: Any, rows: Sequence[Encoded], **options: Any) -> Any:
+    """The module's own output for the rows, padded on the right."""
+    config = module.config.get_text_config()
+    batch = pad(rows, config.pad_token_id)
+    if has_sparse_attention(module):
+        # BigBird takes full attention for a short batch, and would keep it for every later one.
+        is_long = len(rows[-1].ids) > (5 + 2 * config.num_random_blocks) * config.block_size
+        outermost = next(part for part in module.modules() if hasattr(part, "set_attention_type"))
+        outermost.set_attention_type("block_sparse" if is_long else "original_full")
+    inputs = {name: torch.as_tensor(ids, device=module.device) for name, ids in batch.items()}
+    return module(**inputs, **options)
+
+
+def has_sparse_attention(module: Any) -> bool:
+    return getattr(module.config, "attention_type", None) == "block_sparse"
 
 
 def collect(values: torch.Tensor, states: Sequence[torch.Tensor]) -> Output:

@@ -3,20 +3,24 @@
 import json
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from thinc.api import get_torch_default_device
-from transformers import AutoModel
+from transformers import AutoModel, AutoModelForTextEncoding
 
 from ..core.errors import SelectiveError, listed
 from ..core.identity import digest
 from ..core.numeric import Array
 from .encoding import Encoder, Texts
+from .hardware import spacy_device
 from .inference import Backend, Engine
-from .loading import fingerprint, load_model, loading, save_model
+from .loading import fingerprint, load_model, load_saved, prepare, save_model
+from .parity import SAMPLE, agree
+from .runtime import Readout
+from .source import ADAPTER_CONFIG, loading
+from .vetting import require_trust
 
 DEFAULT_STS_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _CACHED_TEXTS = 4096
@@ -26,46 +30,60 @@ _SETTINGS = "similarity.json"
 @dataclass(frozen=True)
 class _Settings:
     pooling: str
-    max_length: int
+    max_length: int | None
     prompt: str
     lower_case: bool
+    unpooled_tokens: int = 0
+    """The length of a prompt that pooling leaves out."""
+    dimensions: int | None = None
 
 
 class Similarity:
     """sentence-transformers says how to embed. Our run times do it, so serving never imports it."""
 
     def __init__(self, tokenizer: Any, module: Any, settings: _Settings) -> None:
-        self._tokenizer, self._settings = tokenizer, settings
-        self._module = module.to(get_torch_default_device())
-        self._encoder = Encoder(tokenizer, module.config, settings.max_length, "longest_first")
+        self._tokenizer, self._module = tokenizer, module.to(spacy_device())
+        self._encoder = Encoder(tokenizer, module, settings.max_length, "longest_first")
+        self._settings = replace(settings, max_length=self._encoder.max_length)
         self._engine: Engine | None = None
         self._cache: OrderedDict[int, Array] = OrderedDict()
-        self.fingerprint = fingerprint(module)
+        self.fingerprint = fingerprint(module, settings.unpooled_tokens, settings.dimensions)
 
     @classmethod
-    def from_name(cls, name: str) -> "Similarity":
+    def from_name(cls, name: str, trust: bool = False) -> "Similarity":
         from sentence_transformers import SentenceTransformer
 
+        texts = [*SAMPLE[0], " ".join(SAMPLE[1] * 30)]
         with loading(name) as source:
-            model: Any = SentenceTransformer(name, device="cpu", **source).float()
-        parts = [type(part).__name__ for part in model]
-        pooling = _pooling_mode(model[1]) if parts[:2] == ["Transformer", "Pooling"] else None
-        if pooling not in ("mean", "cls") or set(parts[2:]) - {"Normalize"}:
-            raise SelectiveError(
-                f"The STS model {name} is made of {listed(parts)}. Use a transformer with mean "
-                f"or CLS pooling and no dense layer, such as {DEFAULT_STS_MODEL}."
+            require_trust(source, AutoModel, trust)
+            merged = load_model(source, AutoModel, trust) if source.read(ADAPTER_CONFIG) else None
+            model: Any = SentenceTransformer(
+                source.path, device="cpu", trust_remote_code=trust, **source.options
+            ).float()
+            settings = _settings_of(name, model)
+            module = merged.module if merged else model[0].auto_model
+            prepare(model.tokenizer, module)
+            similarity = cls(model.tokenizer, module, settings)
+            model.max_seq_length = similarity._encoder.max_length
+            expected = model.encode(
+                texts, batch_size=1, normalize_embeddings=True, show_progress_bar=False
             )
-        prompt = model.prompts.get(model.default_prompt_name) or ""
-        lower_case = bool(getattr(model[0], "do_lower_case", False))
-        settings = _Settings(pooling, int(model.max_seq_length), prompt, lower_case)
-        return cls(model.tokenizer, model[0].auto_model.eval(), settings)
+        if not agree(similarity._embed(texts, Backend()), expected):
+            raise SelectiveError(
+                f"The STS model {name} embeds in a way that we do not reproduce, such as through "
+                f"a chat template or processing_kwargs. Use another, such as {DEFAULT_STS_MODEL}."
+            )
+        return similarity
 
     @classmethod
-    def load(cls, folder: Path) -> "Similarity":
-        with loading(str(folder)):
+    def load(cls, folder: Path, trust: bool = False) -> "Similarity":
+        with loading(str(folder)) as source:
             settings = _Settings(**json.loads((folder / _SETTINGS).read_text("utf-8")))
-        tokenizer, module, _ = load_model(str(folder), AutoModel, use_safetensors=True)
-        return cls(tokenizer, module, settings)
+            (saved_as,) = source.read("config.json")["architectures"]
+        # Of T5, sentence-transformers takes the encoder alone.
+        auto = AutoModelForTextEncoding if saved_as.endswith("T5EncoderModel") else AutoModel
+        loaded = load_saved(folder, auto, trust)
+        return cls(loaded.tokenizer, loaded.module, settings)
 
     def save(self, folder: Path) -> None:
         save_model(folder, self._tokenizer, self._module)
@@ -76,19 +94,15 @@ class Similarity:
         self._cache = OrderedDict()
 
     def __call__(self, pairs: Sequence[Texts], backend: Backend) -> Array:
-        engine, settings = self._engine, self._settings
-        if engine is None or engine.backend != backend:
-            engine = self._engine = Engine(self._module, self._encoder, settings.pooling, backend)
+        if self._engine is not None and self._engine.backend != backend:
             self.forget()
-        texts = [settings.prompt + text.strip() for pair in pairs for text in pair]
+        texts = [text.strip() for pair in pairs for text in pair]
         keys, cache = [digest([text]) for text in texts], self._cache
         # Every step on the cache is one call, so threads need no lock around it.
         found = {key: vector for key in keys if (vector := cache.pop(key, None)) is not None}
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
         if missing:
-            rows = [[text.lower() if settings.lower_case else text] for text in missing.values()]
-            vectors = engine.run(rows)[0].values
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+            vectors = self._embed(list(missing.values()), backend)
             found.update(zip(missing, map(np.copy, vectors), strict=True))
         cache.update(found)
         while len(cache) > _CACHED_TEXTS:
@@ -96,6 +110,30 @@ class Similarity:
         sides = np.array([found[key] for key in keys], dtype=np.float64)
         return np.asarray((sides[0::2] * sides[1::2]).sum(axis=1))
 
+    def _embed(self, texts: Sequence[str], backend: Backend) -> Array:
+        engine, settings = self._engine, self._settings
+        if engine is None or engine.backend != backend:
+            readout = Readout(settings.pooling, settings.unpooled_tokens)
+            engine = self._engine = Engine(self._module, self._encoder, readout, backend)
+        prompted = (settings.prompt + text for text in texts)
+        rows = [[text.lower() if settings.lower_case else text] for text in prompted]
+        vectors = engine.run(rows)[0].values[:, : settings.dimensions]
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
-def _pooling_mode(pooling: Any) -> str:
-    return str(getattr(pooling, "pooling_mode", None) or pooling.get_pooling_mode_str())
+
+def _settings_of(name: str, model: Any) -> _Settings:
+    parts, pooling = [type(part).__name__ for part in model], None
+    if parts[:2] == ["Transformer", "Pooling"]:
+        pooling = getattr(model[1], "pooling_mode", None) or model[1].get_pooling_mode_str()
+    if pooling not in ("mean", "cls") or set(parts[2:]) - {"Normalize"}:
+        raise SelectiveError(
+            f"The STS model {name} is made of {listed(parts)}. Use a transformer with mean "
+            f"or CLS pooling and no dense layer, such as {DEFAULT_STS_MODEL}."
+        )
+    prompt, unpooled = model.prompts.get(model.default_prompt_name) or "", 0
+    if prompt and not model[1].include_prompt:
+        ids = model.tokenizer(prompt)["input_ids"]
+        unpooled = len(ids) - (ids[-1] in model.tokenizer.all_special_ids)
+    model.tokenizer.model_max_length = model.max_seq_length
+    lower_case = bool(getattr(model[0], "do_lower_case", False))
+    return _Settings(pooling, None, prompt, lower_case, unpooled, model.truncate_dim)

@@ -29,8 +29,8 @@ from ..model.classifier import Classifier, LoadOptions
 from ..model.container import wrap
 from ..model.encoding import TRUNCATIONS
 from ..model.inference import Backend
-from ..model.loading import TRUST_VARIABLE
 from ..model.similarity import Similarity
+from ..model.source import TRUST_VARIABLE
 from ..signals.pairs import text_of, texts_of, was_shortened
 from .component import other_weights
 from .doc_component import DocComponent, DocSettings, Item, Observation
@@ -38,6 +38,8 @@ from .judgement import Judgement
 from .scorer import gold_label
 
 Text = str | Span | Doc
+_EXACT = "exact"
+"""In the header of every selector whose model kept its markers and was never misled by padding."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,8 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         self.vocab, self.model, self.cfg = nlp.vocab, wrap(), dict[str, Any]()
         self._loaded: Classifier | None = None
         self._probes: Probes | None = None
+        self._probe_token = 0
+        self._split_marker: str | None = None
         self._sts: Similarity | None = None
         self._second_model: Classifier | None = None
 
@@ -199,7 +203,9 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
     @property
     def _similarity(self) -> Similarity:
         if self._sts is None:
-            self._sts = Similarity.from_name(self._settings.sts_model)
+            self._sts = Similarity.from_name(
+                self._settings.sts_model, self._settings.trust_remote_code
+            )
         return self._sts
 
     @property
@@ -235,7 +241,13 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
     ) -> tuple[Array, dict[str, Array], Array]:
         texts, backend = [item.texts or () for item in items], self._backend
         layers = self._probes.layers_for(signals) if self._probes else []
-        result = self._classifier.infer(texts, backend, layers)
+        result = self._classifier.infer(texts, backend, layers, self._probe_token)
+        if self._is_inexact and self._split_marker is None:
+            text, markers = (
+                " ".join(" ".join(row) for row in texts),
+                self._classifier.encoder.markers,
+            )
+            self._split_marker = next((marker for marker in markers if marker in text), None)
         columns = self._probes.columns(result.states) if self._probes and layers else {}
         if STS in signals:
             columns[STS] = self._similarity(texts, backend)
@@ -255,13 +267,20 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         }
 
     def _header(self, signals: Collection[str]) -> Header:
-        backend, settings = self._backend, self._encoding() | self._label_settings()
+        backend, settings = (
+            self._backend,
+            self._encoding() | self._label_settings() | {_EXACT: True},
+        )
         if STS in signals:
             settings |= {"sts_model": self._settings.sts_model, "sts": self._similarity.fingerprint}
         if self._probes:
             settings["probes"] = self._probes.fingerprint
         task, weights = self._settings.inputs, self._classifier.fingerprint
         return Header(task, self.labels, weights, backend.runtime, backend.precision, settings)
+
+    @property
+    def _is_inexact(self) -> bool:
+        return self._selector is not None and _EXACT not in self._selector.header.settings
 
     def _departures(self) -> list[str]:
         assert self._selector is not None
@@ -270,7 +289,14 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         now = {**self._encoding(), "precision": self._backend.precision}
         if STS in self._selector.widths and self._settings.sts_model != before["sts_model"]:
             self._warn_once(f"{self.name} keeps the STS model that it was calibrated with.")
-        return [f"{key} is {now[key]}, not {before[key]}" for key in now if now[key] != before[key]]
+        changes = [f"{k} is {now[k]}, not {before[k]}" for k in now if now[k] != before[k]]
+        if self._is_inexact and self._split_marker:
+            changes.append(f"{self._split_marker} is one token, which an earlier release split")
+        if self._is_inexact and not self._classifier.ignores_padding:
+            changes.append(
+                "its rows are not padded, which in an earlier release changed its scores"
+            )
+        return changes
 
     def _write(self, folder: Path) -> dict[str, Any]:
         signals = self._selector.widths if self._selector else {}
@@ -285,6 +311,8 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
             "renames": list(self._renames.items()),
             "history": to_state(self._history),
             "probes": to_state(self._probes),
+            "probe_token": self._probe_token,
+            "calib_t_max_length": self._second_model and self._second_model.encoder.max_length,
         }
 
     def _read(self, folder: Path, state: dict[str, Any], selector: Selector | None) -> None:
@@ -292,11 +320,12 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         trust = os.environ.get(TRUST_VARIABLE) == "1"
         options = replace(self._settings.load_options, trust_remote_code=trust)
         signals = selector.widths if selector else {}
-        classifier = Classifier.load(str(folder / "model"), options, own=True)
-        sts = Similarity.load(folder / "sts") if STS in signals else None
+        classifier = Classifier.restore(folder / "model", options)
+        sts = Similarity.load(folder / "sts", trust) if STS in signals else None
         second = None
         if CALIB_T in signals:
-            second = Classifier.load(str(folder / "calib_t"), LoadOptions(), own=True)
+            options = LoadOptions(state.get("calib_t_max_length"), trust_remote_code=trust)
+            second = Classifier.restore(folder / "calib_t", options)
         renames = dict(state["renames"])
         if selector is not None:
             header = selector.header
@@ -312,6 +341,9 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         same = state["fingerprint"] == classifier.fingerprint
         self._history = from_state(state["history"]) if same else History()
         self._probes = from_state(state["probes"]) if same else None
+        self._probe_token = state.get("probe_token", 0)
+        if not trust:  # Nor for that of the STS or base model that it names.
+            self._settings = replace(self._settings, trust_remote_code=False)
         self._language, self._renames = state["language"], renames
         self._sts, self._second_model = sts, second
         self._adopt(classifier)

@@ -28,6 +28,7 @@ def train_second_model(
     unused: Array,
     recipe: Recipe,
     checkpoint: Checkpoint | None = None,
+    trust: bool = False,
 ) -> tuple[Classifier, Array]:
     """The model, and a mask of the rows that it learnt from: four fifths of those not `unused`.
 
@@ -38,7 +39,7 @@ def train_second_model(
     taught[free[take_groups(table.groups[free], len(free) // 5, recipe.seed)]] = False
     if len(np.unique(table.correct[taught])) < 2 or taught.sum() == len(free):
         raise SelectiveError("calib-t needs right and wrong held-out rows. Use --method maxprob.")
-    model = start_classifier(recipe, _LABELS)
+    model = start_classifier(recipe, _LABELS, trust)
     rows = [texts[at] for at in np.flatnonzero(taught).tolist()]
     finetune(model, rows, table.correct[taught].astype(int), rows[:1], recipe, checkpoint)
     return model, taught
@@ -59,7 +60,8 @@ def add_second_model(
     base = None if config else pipe._history.base_model
     recipe = Recipe(**read_config(config, "training", base_model=base, seed=seed))
     texts = texts_of_rows(rows)
-    model, taught = train_second_model(texts, table, unused, recipe)
+    trust = pipe._settings.trust_remote_code
+    model, taught = train_second_model(texts, table, unused, recipe, trust=trust)
     pipe._second_model = model
     logits = model.infer([texts[at] for at in np.flatnonzero(~taught)], pipe._backend).logits
     header = replace(table.header, settings={**table.header.settings, CALIB_T: model.fingerprint})

@@ -1,5 +1,6 @@
 """What a model's training adds to its signals: the dynamics of held-out rows, and the probes."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 from spacy.util import minibatch
 
 from ..calibration.probes import MOST_ROWS, Probes
-from ..core.errors import SelectiveError, warn
+from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.identity import exact_keys
 from ..core.numeric import Array, softmax
 from ..core.progress import progress
@@ -20,6 +21,10 @@ from ..pipeline.classifier import SelectiveClassifier
 from .observing import CHUNK, classifier_of, gold_positions
 from .pipelines import Pipeline
 
+_EPOCH_SLACK = 0.02
+"""With gradient accumulation, a Trainer can end its first epoch at 0.99."""
+_BY_EPOCH = 'Give the Trainer\'s output_dir, of a run with save_strategy="epoch"'
+
 
 def learn_from_training_rows(pipeline: Pipeline, data: Dataset, seed: int) -> None:
     """Note the rows, so that none is ever taken for held-out, and fit the probes on them."""
@@ -27,32 +32,65 @@ def learn_from_training_rows(pipeline: Pipeline, data: Dataset, seed: int) -> No
     pipe._history = replace(pipe._history, trained=np.union1d(pipe._history.trained, data.keys))
     if not isinstance(pipe, SelectiveClassifier):
         return
+    token = pipe._classifier.probe_token
+    if token is None:
+        warn(f"{pipeline.source} returns no hidden_states, so it gets no probes.")
+        return
     sample = np.sort(np.random.default_rng(seed).permutation(len(data))[:MOST_ROWS])
     layers, states = pipe._classifier.probe_layers, []
     with progress("Fitting probes", len(sample)) as advance:
         for chunk in minibatch(sample.tolist(), size=CHUNK):
             rows = [data.examples[at].texts for at in chunk]
-            states.append(pipe._classifier.infer(rows, pipe._backend, layers).states)
+            states.append(pipe._classifier.infer(rows, pipe._backend, layers, token).states)
             advance(len(chunk))
         if len(np.unique(gold[sample])) > 1:
+            pipe._probe_token = token
             pipe._probes = Probes.fit(
                 layers, np.concatenate(states), gold[sample], len(pipe.labels)
             )
 
 
 def find_checkpoints(folder: PathName) -> list[Path]:
-    """A Hugging Face Trainer's, in the order of their steps."""
+    """A Hugging Face Trainer's, one for each epoch at whose end it saved, in order."""
     steps = {
         int(match[1]): path
         for path in Path(folder).glob("checkpoint-*")
         if (match := re.fullmatch(r"checkpoint-(\d+)", path.name)) and path.is_dir()
     }
     if not steps:
-        raise SelectiveError(
-            f"{folder} has no checkpoint-N folders. Give the Trainer's output_dir, of a run with "
-            'save_strategy="epoch".'
+        raise SelectiveError(f"{folder} has no checkpoint-N folders. {_BY_EPOCH}.")
+    paths = [steps[step] for step in sorted(steps)]
+    stated = {path: epoch for path in paths if (epoch := _epoch_of(path)) is not None}
+    if not stated:
+        warn(
+            f"No trainer_state.json in {folder} says when its checkpoints were saved, so each is "
+            "taken for the end of an epoch. Remove those that are not."
         )
-    return [steps[step] for step in sorted(steps)]
+        return paths
+    ends: dict[int, Path] = {}
+    for path, epoch in sorted(stated.items(), key=lambda item: abs(item[1] - round(item[1]))):
+        if round(epoch) and abs(epoch - round(epoch)) <= _EPOCH_SLACK:
+            ends.setdefault(round(epoch), path)
+    times = listed(f"{stated[path]:.3g}" if path in stated else "unknown" for path in paths)
+    saved = f"The checkpoints in {folder} are from the epochs {times}"
+    if not ends:
+        raise SelectiveError(f"{saved}, so none is from the end of one. {_BY_EPOCH}.")
+    if not len(paths) == len(ends) == max(ends):
+        warn(
+            f"{saved}, so the dynamics cover only the end of epoch {listed(sorted(ends))}. "
+            f"{_BY_EPOCH} and no save_total_limit."
+        )
+    return [ends[epoch] for epoch in sorted(ends)]
+
+
+def _epoch_of(checkpoint: Path) -> float | None:
+    state = checkpoint / "trainer_state.json"
+    try:
+        return float(json.loads(state.read_text("utf-8"))["epoch"]) if state.is_file() else None
+    except (KeyError, TypeError, ValueError) as error:
+        raise SelectiveError(
+            f"{state} gives no epoch: {first_line(error)}. Restore it, or remove that checkpoint."
+        ) from error
 
 
 def watch_checkpoints(pipeline: Pipeline, data: Dataset, checkpoints: list[Path]) -> None:

@@ -5,7 +5,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.model import loading, onnx_runtime, packed, similarity
+from spacy_selective.model import onnx_runtime, packed, similarity
 from spacy_selective.model.architecture import recognise
 from spacy_selective.model.classifier import Classifier, LoadOptions
 from spacy_selective.model.inference import Backend
@@ -138,5 +138,5 @@ def test_a_models_own_code_does_not_run(tmp_path):
         '{"model_type": "own", "auto_map": {"AutoConfig": "own.C"}}'
     )
     with pytest.raises(SelectiveError, match="trust_remote_code"):
-        loading.load_model(str(tmp_path), AutoModelForSequenceClassification)
+        load(tmp_path)
     assert not proof.exists()

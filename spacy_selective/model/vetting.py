@@ -1,0 +1,113 @@
+"""What a model's files say about how it is to be run, and the refusal of what we would not do."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import transformers
+
+from ..core.errors import SelectiveError, listed
+from .source import TRUST_ADVICE, Source
+
+_LEFTOVER = re.compile(
+    r"(^|\.)(pooler|lm_head|\w*predictions|seq_relationship|vocab_(transform|layer_norm|projector))\."
+    r"|(^|\.)(position_ids|token_type_ids|inv_freq|masked_bias|attn\.bias|attention\.bias|config)$"
+)
+"""Heads from pre-training, and constants that older releases of transformers saved."""
+_OTHER_TASKS = ("ForTokenClassification", "ForMultipleChoice")
+"""Their heads have the name and the shape of a classifier's."""
+_CROSS_ENCODER_EXTRAS = (
+    *("do_lower_case", "processing_kwargs", "model_args", "model_kwargs", "tokenizer_args"),
+    *("processor_kwargs", "config_args", "config_kwargs"),
+)
+
+
+def named_code(source: Source, model_class: Any) -> list[str]:
+    """The classes of its own that a model names for its config, tokenizer and module."""
+    classes = source.read("config.json").get("auto_map") or {}
+    tokenizers = source.read("tokenizer_config.json").get("auto_map") or {}
+    if isinstance(tokenizers, dict):
+        tokenizers = tokenizers.get("AutoTokenizer", ())
+    named = (classes.get(model_class.__name__), classes.get("AutoConfig"), *tokenizers)
+    return [name for name in named if name]
+
+
+def require_trust(source: Source, model_class: Any, trust: bool) -> None:
+    """Without trust, transformers would silently run a stock class in place of the model's."""
+    if not trust and (code := named_code(source, model_class)):
+        raise SelectiveError(f"{source.name} has an auto_map to {listed(code)}. {TRUST_ADVICE}")
+
+
+def require_whole_classifier(
+    name: str, claimed: Sequence[str], module: Any, made_up: Sequence[str], unused: Sequence[str]
+) -> None:
+    """`claimed` are the classes that saved the model, as its config names them."""
+    actual = type(module).__name__
+    unused = [key for key in unused if not _LEFTOVER.search(key)]
+    if any(".lora_" in key for key in unused):
+        raise SelectiveError(
+            f"{name} has LoRA layers among its weights. Give the folder that the PeftModel's "
+            "save_pretrained writes, or save the result of merge_and_unload()."
+        )
+    if foreign := [own for own in claimed if own != actual and not hasattr(transformers, own)]:
+        raise SelectiveError(
+            f"{name} was saved by the class {listed(foreign)}, and would run as {actual}. Save it "
+            "with its code (register_for_auto_class) and set trust_remote_code. If the two "
+            f'predict alike, set "architectures" to ["{actual}"] in its config.json.'
+        )
+    if made_up:
+        raise SelectiveError(
+            f"{name} is not a fine-tuned classifier: it has no weights for {listed(made_up, 2)}. "
+            "Fine-tune it with `spacy-selective train --base-model`."
+        )
+    if other := [own for own in claimed if own.endswith(_OTHER_TASKS)]:
+        raise SelectiveError(
+            f"{name} is a {other[0]}, which does not label whole texts. Give a sequence classifier."
+        )
+    if unused:
+        raise SelectiveError(
+            f"{name} has weights that {actual} would not use: {listed(unused, 2)}. If they take "
+            "part in its predictions, save it with its code (register_for_auto_class) and set "
+            f"trust_remote_code. If not, load it as {actual} and save it again."
+        )
+
+
+def softmax_objection(config: Any) -> str | None:
+    """Why the model's scores are not the softmax of its logits, or the sigmoid of its only one."""
+    several = config.num_labels > 1
+    if several and config.problem_type == "multi_label_classification":
+        return "is a multi-label model"
+    if several and config.problem_type == "regression":
+        return f"is a regressor with {config.num_labels} outputs"
+    declared = getattr(config, "sentence_transformers", {}).get("activation_fn")
+    declared = declared or getattr(config, "sbert_ce_default_activation_function", None)
+    activation = (declared or "Identity").rpartition(".")[2]
+    if activation not in ("Identity", "Softmax" if several else "Sigmoid"):
+        return f"puts {activation} on {'each of its outputs' if several else 'its output'}"
+    return None
+
+
+def adopt_cross_encoder(source: Source, tokenizer: Any, config: Any) -> None:
+    """Move a CrossEncoder's own settings into the tokenizer and the config, which we save."""
+    modules = source.read("modules.json")
+    settings = source.read("config_sentence_transformers.json") if modules else {}
+    if settings.get("model_type") != "CrossEncoder":
+        return
+    first = source.read("sentence_bert_config.json")
+    extras = [key for key in _CROSS_ENCODER_EXTRAS if first.get(key)]
+    if "message" in first.get("modality_config", ()):
+        extras.append("a chat template")
+    for at, module in enumerate(modules):
+        if at or not re.fullmatch(r"sentence_transformers\..*\.Transformer", module["type"]):
+            extras.append(f"the module {module['type'].rpartition('.')[2]}")
+    if extras:
+        raise SelectiveError(
+            f"The CrossEncoder {source.name} uses {listed(extras)}, which selective_classifier "
+            "does not apply. Run it in a component of your own that writes doc.cats, and "
+            "calibrate that pipeline."
+        )
+    tokenizer.model_max_length = first.get("max_seq_length") or tokenizer.model_max_length
+    if activation := settings.get("activation_fn"):
+        config.sentence_transformers = {"activation_fn": activation}
+    if prompt := (settings.get("prompts") or {}).get(settings.get("default_prompt_name")):
+        config.selective_prompt = prompt

@@ -1,0 +1,167 @@
+"""A model that we would not run as its own library does gets one message."""
+
+import importlib.util
+import shutil
+import types
+
+import peft
+import pytest
+import safetensors.torch
+import spacy
+import torch
+import transformers
+from huggingface_hub import constants, errors
+from sentence_transformers import CrossEncoder
+
+import spacy_selective as api
+from spacy_selective import SelectiveError
+from spacy_selective.model import hardware, source
+from spacy_selective.model.inference import Backend
+from spacy_selective.model.similarity import Similarity
+
+from .. import tiny
+from . import zoo
+from .test_inference import load
+from .test_parity import sentence_transformer
+
+SIGMOID = "torch.nn.modules.activation.Sigmoid"
+
+
+def add_weights(folder, *names):
+    file = folder / "model.safetensors"
+    weights = {key: value.clone() for key, value in safetensors.torch.load_file(file).items()}
+    safetensors.torch.save_file(weights | {name: torch.ones(2) for name in names}, file)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"problem_type": "regression"}, "regressor with 3 outputs"),
+        ({"sentence_transformers": {"activation_fn": SIGMOID}}, "Sigmoid on each"),
+        ({"sbert_ce_default_activation_function": SIGMOID}, "Sigmoid on each"),
+        ({"architectures": ["MeanPooledBert"]}, "MeanPooledBert, and would run as BertFor"),
+        ({"architectures": ["BertForTokenClassification"]}, "does not label whole texts"),
+        ({"auto_map": {"AutoModelForSequenceClassification": "a.B"}}, "a.B.*trust_remote_code"),
+        ({"auto_map": {"AutoConfig": "a.C"}}, "a.C.*trust_remote_code"),
+        ({"num_hidden_layers": 1}, "would not use: bert.encoder.layer.1"),
+    ],
+)
+def test_a_config_that_says_otherwise(tmp_path, changes, message):
+    zoo.edit(zoo.save(tmp_path) / "config.json", **changes)
+    with pytest.raises(SelectiveError, match=message):
+        load(tmp_path)
+
+
+def test_unused_weights_are_refused_unless_they_are_leftovers(tmp_path):
+    folder = zoo.save(tmp_path, "roberta")
+    add_weights(folder, "roberta.pooler.dense.bias", "lm_head.bias", "cls.predictions.bias")
+    load(folder)
+    add_weights(folder, "gate.weight")
+    with pytest.raises(SelectiveError, match=r"would not use: gate\.weight\."):
+        load(folder)
+    add_weights(folder, "roberta.encoder.layer.0.attention.self.query.lora_A.default.weight")
+    with pytest.raises(SelectiveError, match="merge_and_unload"):
+        load(folder)
+
+
+def test_cross_encoders_that_do_more_than_prompt(tmp_path):
+    base, folder = str(zoo.save(tmp_path / "base")), tmp_path / "own"
+    CrossEncoder(base, activation_fn=torch.nn.Sigmoid()).save(str(folder), create_model_card=False)
+    with pytest.raises(SelectiveError, match="Sigmoid on each"):
+        load(folder)
+    zoo.edit(folder / "sentence_bert_config.json", modality_config={"message": {}})
+    (folder / "modules.json").write_text(
+        '[{"type": "sentence_transformers.models.Transformer"}, {"type": "a.Dense"}]'
+    )
+    with pytest.raises(SelectiveError, match="uses a chat template, the module Dense"):
+        load(folder)
+
+
+def test_an_encoder_that_we_do_not_reproduce(tmp_path):
+    folder = sentence_transformer(tmp_path / "own")
+    shorter = {"text": {"max_length": 30}}
+    zoo.edit(tmp_path / "own/sentence_bert_config.json", processing_kwargs=shorter)
+    with pytest.raises(SelectiveError, match="do not reproduce"):
+        Similarity.from_name(folder)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (peft.LoraConfig(), "no weights for classifier"),
+        (peft.PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2), "cannot be merged"),
+    ],
+)
+def test_adapters_that_make_no_whole_classifier(tmp_path, encoder, config, message):
+    zoo.adapt(zoo.Auto.from_pretrained(encoder), tmp_path, config)
+    with pytest.raises(SelectiveError, match=message):
+        load(tmp_path)
+
+
+def test_an_adapter_without_its_base_or_peft(tmp_path, monkeypatch):
+    zoo.adapter(tmp_path / "own")
+    zoo.save(tmp_path / "base", intermediate_size=16)
+    with pytest.raises(SelectiveError, match="cannot be merged"):
+        load(tmp_path / "own")
+    shutil.rmtree(tmp_path / "base")
+    with pytest.raises(SelectiveError, match=r"is an adapter for .*There is no model folder"):
+        load(tmp_path / "own")
+    find = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == "peft" else find(n))
+    with pytest.raises(SelectiveError, match=r"spacy-selective\[peft\]"):
+        load(tmp_path / "own")
+
+
+def test_a_tokenizer_that_outgrew_its_model(tmp_path):
+    zoo.with_markers().save_pretrained(zoo.save(tmp_path))
+    with pytest.raises(SelectiveError, match="failed on rows of 6 to 64 tokens"):
+        load(tmp_path).infer(zoo.ROWS, Backend())
+
+
+@pytest.mark.parametrize(
+    ("cause", "message"),
+    [
+        (errors.GatedRepoError, "Ask for access at https://huggingface.co/some/model, then"),
+        (errors.RevisionNotFoundError, "branches, tags or commits"),
+        (errors.RepositoryNotFoundError, "Check the name"),
+    ],
+)
+def test_the_hubs_refusals(monkeypatch, cause, message):
+    def refuse(*args, **options):
+        raise OSError("No.") from cause.__new__(cause)
+
+    monkeypatch.setattr(source, "_hub_answers", lambda: True)
+    monkeypatch.setattr(transformers.utils, "cached_file", refuse)
+    with pytest.raises(SelectiveError, match=message):
+        load("some/model@v1")
+
+
+def test_a_revision_is_pinned(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    repository, hashes = tmp_path / "models--some--model", {}
+    (repository / "refs").mkdir(parents=True)
+    for seed, revision in enumerate(["main", "v1"]):
+        commit = str(seed) * 40
+        (repository / "refs" / revision).write_text(commit)
+        folder = tiny.save_model(repository / "snapshots" / commit, seed=seed)
+        hashes[revision] = load(folder).fingerprint
+    names = ("some/model", "some/model@v1", f"some/model@{commit}")
+    assert [load(name).fingerprint for name in names] == [hashes[x] for x in ("main", "v1", "v1")]
+    with pytest.raises(SelectiveError, match="cannot be reached"):
+        load("some/model@v2")
+    assert load(shutil.copytree(folder, tmp_path / "a@b")).fingerprint == hashes["v1"]
+
+
+def test_a_gpu_that_torch_cannot_use(calibrated, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "get_current_ops", lambda: types.SimpleNamespace(name="cupy"))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SelectiveError, match=r"^spaCy is set to a GPU, which torch"):
+        api.evaluate(calibrated, tiny.pairs(5), tmp_path / "report")
+
+
+def test_a_saved_config_cannot_vouch_for_the_code_of_an_encoder(nli, tmp_path):
+    encoder = tiny.save_model(tmp_path / "encoder", labels=None)
+    zoo.edit(tmp_path / "encoder/config.json", auto_map={"AutoModel": "own.Model"})
+    tiny.blank_with(nli, trust_remote_code=True, sts_model=encoder).to_disk(tmp_path / "saved")
+    with pytest.raises(SelectiveError, match="has an auto_map"):
+        _ = spacy.load(tmp_path / "saved").get_pipe("selective_classifier")._similarity
