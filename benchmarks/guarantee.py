@@ -1,6 +1,7 @@
-"""How often a certificate breaks, through the code that `fit --max-risk` runs. Needs MAPIE.
+"""How often a certificate breaks.
 
-    python benchmarks/guarantee.py ANNOTATIONS...
+    python benchmarks/guarantee.py commands WORK          # Awkward files, through the commands.
+    python benchmarks/guarantee.py test [ANNOTATIONS...]  # The test alone. Needs MAPIE.
 
 ANNOTATIONS are real predictions of one model. Samples are drawn from them with replacement, and
 each certificate is judged on all of them.
@@ -10,15 +11,17 @@ import contextlib
 import sys
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from common import show
-from mapie.risk_control import BinaryClassificationController
+from traffic import through_the_commands
 
 from spacy_selective import CertificationError
 from spacy_selective.calibration.fitting import fit_selector, method_for, set_aside
 from spacy_selective.calibration.methods import FitSettings
-from spacy_selective.calibration.policy import OperatingPoint, Policy, Scores, choose_policy
+from spacy_selective.calibration.policy import OperatingPoint, Policy, choose_policy
+from spacy_selective.calibration.sample import Sample, Scores
 from spacy_selective.core.numeric import Array
 from spacy_selective.core.table import SignalTable
 from spacy_selective.data.annotations import read_annotations
@@ -28,20 +31,23 @@ RISK, DELTA, SAMPLES = 0.05, 0.1, 1000
 POINT = OperatingPoint(max_risk=RISK, delta=DELTA)
 
 
-def ours(scores: Scores, labels: tuple[str, ...]) -> float:
+def ours(sample: Sample, labels: tuple[str, ...]) -> float:
     with contextlib.suppress(CertificationError):
-        return choose_policy(Policy(), POINT, scores, labels, seed=0).overall.threshold
+        return choose_policy(Policy(), POINT, sample, labels, seed=0).overall.threshold
     return 1.0
 
 
 def on_simulated(confidence: Array, correct: Array) -> float:
     count = len(correct)
     rows = (np.zeros(count, int), np.arange(count, dtype=np.uint64), np.ones(count, bool))
-    return ours(Scores(confidence, correct, *rows), ("any",))
+    scores = Scores(confidence, correct, *rows)
+    return ours(Sample(scores, scores.repeats(), scores.groups), ("any",))
 
 
 def mapie(confidence: Array, correct: Array) -> float:
     """Learn then Test at its defaults: the precision of "this answer is right" is 1 - risk."""
+    from mapie.risk_control import BinaryClassificationController
+
     controller = BinaryClassificationController(
         lambda x: np.column_stack([1 - np.ravel(x), np.ravel(x)]), "precision", 1 - RISK, 1 - DELTA
     )
@@ -81,7 +87,7 @@ def real(pool: SignalTable) -> None:
                 sample, FitSettings(method), set_aside(sample.groups, method, 0)
             )
             answered = selector.estimator.confidence(pool) > ours(
-                selector.scores, pool.header.labels
+                selector.sample, pool.header.labels
             )
             coverages.append(answered.mean())
             broken += (~pool.correct[answered]).sum() > RISK * answered.sum()
@@ -91,6 +97,10 @@ def real(pool: SignalTable) -> None:
 
 
 if __name__ == "__main__":
-    simulation()
-    if sys.argv[1:]:
-        real(SignalTable.join([read_annotations(path)[0] for path in sys.argv[1:]]))
+    part, *paths = sys.argv[1:] or ["test"]
+    if part == "commands":
+        through_the_commands(Path(paths[0]), RISK, DELTA, SAMPLES)
+    else:
+        simulation()
+        if paths:
+            real(SignalTable.join([read_annotations(path)[0] for path in paths]))

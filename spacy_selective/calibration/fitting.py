@@ -7,7 +7,8 @@ from ..core.identity import take_groups
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from .methods import FitSettings, fit_method
-from .policy import Cut, Policy, Scores
+from .policy import Cut, Policy
+from .sample import Sample, Scores
 from .selector import Selector, widths_of
 from .spans import Precision
 
@@ -40,19 +41,23 @@ def fit_selector(
     own = table.take(fitting)
     _warn_of_missing_labels(own)
     fitted = fit_method(own, settings)
-    confidence = fitted.estimator.confidence(table)
+    served = fitted.estimator.confidence(table)
+    confidence = served.copy()
     if fitted.method == "precision":
         confidence[fitting] = _in_order_of(fitted.confidence, confidence[fitting], own.predicted)
     elif fitted.method != "maxprob":  # Its two numbers cannot overfit, nor change the ranking.
         confidence[fitting] = fitted.confidence
-    scores = Scores(confidence, table.correct, table.predicted, table.groups, unused)
+    scores, repeats = (
+        Scores.of(table, confidence, unused),
+        Scores.of(table, served, unused).repeats(),
+    )
     return Selector(
         table.header,
         fitted.method,
         fitted.estimator,
         widths_of(fitted.estimator, table),
         Policy(Cut().measured(scores)),
-        scores,
+        Sample(scores, repeats, np.unique(table.keys), table.omissions),
         np.unique(table.keys[~unused]),
         comparison=fitted.comparison,
         baseline=Precision.fit(own) if table.header.task == "spans" else None,

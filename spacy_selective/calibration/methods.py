@@ -22,8 +22,8 @@ from .spans import Precision, fit_context, fit_logistic
 from .stacked import fit_stacked
 from .targets import ANNOTATION_SCORES
 
-_CLASSIFIER_METHODS = ("auto", "forest", "stacked", "calib-c", "calib-t", "maxprob")
-_SPAN_METHODS = ("auto", "logistic", "precision")
+_CLASSIFIER_METHODS = ("auto", "blend", "forest", "stacked", "calib-c", "calib-t", "maxprob")
+_SPAN_METHODS = ("auto", "context", "logistic", "precision")
 _FOLDS = 5
 _TRIAL_TREES, _TRIAL_SAMPLES = 30, 1500
 _LEAST = (50, 5)

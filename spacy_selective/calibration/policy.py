@@ -1,7 +1,7 @@
 """Operating points: what a user asks for, and the thresholds that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from ..core.errors import CertificationError, SelectiveError, listed
 from ..core.identity import one_per_group
 from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array
+from ..core.table import Omissions
 from ..evaluation.metrics import Steps, share
+from .sample import Sample, Scores
 
 DEFAULT_THRESHOLD = 0.8
 DEFAULT_DELTA = 0.1
@@ -57,29 +59,6 @@ class OperatingPoint:
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Judged rows without their text: all that choosing a threshold needs."""
-
-    confidence: Array
-    """Out of fold for rows that were fitted on."""
-    correct: Array
-    predicted: Array
-    groups: Array
-    unused: Array
-    """True where nothing was trained, fitted or chosen on the row, so that it can certify."""
-
-    def __post_init__(self) -> None:
-        if {getattr(self, part.name).shape for part in fields(self)} != {(len(self.correct),)}:
-            raise ValueError("the stored scores differ in length")
-        kinds = "".join(getattr(self, part.name).dtype.kind for part in fields(self))
-        if kinds != "fbiub":
-            raise ValueError("the stored scores have the wrong types")
-
-    def take(self, rows: Array) -> "Scores":
-        return Scores(*(getattr(self, part.name)[rows] for part in fields(self)))
-
-
-@dataclass(frozen=True)
 class Cut:
     """A threshold, how it was chosen, and what it gave on the rows that it was chosen on."""
 
@@ -88,6 +67,7 @@ class Cut:
     """`default`, `threshold`, `coverage`, `max_risk`, or `config`."""
     target: float | None = None
     delta: float | None = None
+    """The chance that the certificate is false, with that of earlier attempts on its rows."""
     certified: bool = False
     rows: int = 0
     coverage: float | None = None
@@ -112,6 +92,10 @@ class Policy:
         thresholds = [self.by_label.get(label, self.overall).threshold for label in labels]
         return np.asarray(confidence > np.array(thresholds)[predicted])
 
+    @property
+    def cuts(self) -> list[Cut]:
+        return [self.overall, *self.by_label.values()]
+
     def voided(self) -> "Policy":
         by_label = {label: replace(cut, certified=False) for label, cut in self.by_label.items()}
         return Policy(replace(self.overall, certified=False), by_label)
@@ -123,24 +107,44 @@ class Policy:
 
 
 def choose_policy(
-    earlier: Policy, point: OperatingPoint, scores: Scores, labels: Sequence[str], seed: int
+    earlier: Policy,
+    point: OperatingPoint,
+    sample: Sample,
+    labels: Sequence[str],
+    seed: int,
+    shared_delta: float | None = None,
 ) -> Policy:
-    """Raises CertificationError where a risk was asked for and cannot be certified."""
+    """Raises CertificationError where a risk was asked for and cannot be certified.
+
+    `shared_delta` is that of all attempts together, where the rows have served several.
+    """
     positions, delta = point.positions(labels), point.delta_each(labels)
+
+    def choose(own: Sample, where: str) -> Cut:
+        if point.max_risk is None:
+            return _estimated_cut(point, own.scores, where)
+        cut = _certified_cut(own, point.max_risk, delta, seed, where)
+        stated = min(shared_delta or delta, 1.0)
+        return replace(cut, delta=stated, certified=stated < 1)
+
     if not positions:
-        return Policy(_choose_cut(point, scores, delta, seed, ""))
+        return Policy(choose(sample, ""))
     by_label = dict(earlier.by_label)
     for at in positions:
-        own, where = scores.take(scores.predicted == at), f" among rows predicted {labels[at]}"
-        by_label[labels[at]] = _choose_cut(point, own, delta, seed, where)
+        where = f" among rows predicted {labels[at]}"
+        by_label[labels[at]] = choose(sample.predicted_as(at), where)
     # A pooled certificate was about all labels under one threshold, which no longer holds.
-    others = scores.take(~np.isin(scores.predicted, [labels.index(name) for name in by_label]))
+    has_own = np.isin(sample.scores.predicted, [labels.index(name) for name in by_label])
+    others = sample.scores.take(~has_own)
     return Policy(replace(earlier.overall, certified=False).measured(others), by_label)
 
 
-def _choose_cut(point: OperatingPoint, scores: Scores, delta: float, seed: int, where: str) -> Cut:
-    if point.max_risk is not None:
-        return _certified_cut(scores.take(scores.unused), point.max_risk, delta, seed, where)
+def require_random_sample(omissions: Omissions) -> None:
+    if omissions.bias:
+        raise CertificationError(f"No risk can be certified: {omissions.bias}")
+
+
+def _estimated_cut(point: OperatingPoint, scores: Scores, where: str) -> Cut:
     if point.coverage is not None:
         if not len(scores.correct):
             raise SelectiveError(f"There are no rows to set --coverage on{where}. Label more.")
@@ -152,14 +156,28 @@ def _choose_cut(point: OperatingPoint, scores: Scores, delta: float, seed: int, 
     return Cut().measured(scores)
 
 
-def _certified_cut(scores: Scores, risk: float, delta: float, seed: int, where: str) -> Cut:
-    from .certify import advice, certify  # Serving needs no scipy.
+def _certified_cut(sample: Sample, risk: float, delta: float, seed: int, where: str) -> Cut:
+    """Copies in a file are one draw, and repeats in traffic are many. Both readings must pass."""
+    from .certify import Evidence, advice, certify, rows_needed  # Serving needs no scipy.
 
-    rows = scores.take(one_per_group(scores.groups, seed))
-    threshold = certify(rows.confidence, rows.correct, risk, delta)
+    require_random_sample(sample.omissions)
+    unused, repeats = sample.scores.take(sample.scores.unused), sample.repeats
+    independent = unused.take(one_per_group(unused.groups, seed))
+    failure = (
+        f"A risk of {risk:g} cannot be certified at delta {delta:g} on "
+        f"{len(independent.correct)} independent rows{where}."
+    )
+    if not len(independent.correct):
+        raise CertificationError(f"{failure} It needs at least {rows_needed(risk, delta)}.")
+    traffic = np.r_[unused.confidence, repeats.confidence], np.r_[unused.correct, repeats.correct]
+    evidence = Evidence.of(
+        (independent.confidence, independent.correct),
+        [(unused.confidence, unused.correct), traffic],
+        # If every group's size is a multiple of five, the whole file was copied five times.
+        copies=int(np.gcd.reduce(np.unique(unused.groups, return_counts=True)[1])),
+    )
+    evidence = replace(evidence, unsure=sample.omissions.unsure)
+    threshold = certify(evidence, risk, delta)
     if threshold is None:
-        raise CertificationError(
-            f"A risk of {risk:g} cannot be certified at delta {delta:g} on {len(rows.correct)} "
-            f"independent rows{where}. {advice(rows.confidence, rows.correct, risk, delta)}"
-        )
-    return Cut(threshold, "max_risk", risk, delta, certified=True).measured(rows)
+        raise CertificationError(f"{failure} {advice(evidence, risk, delta)}")
+    return Cut(threshold, "max_risk", risk).measured(independent)

@@ -12,7 +12,8 @@ from ..core.numeric import Array
 from ..core.table import Header, SignalTable
 from . import blend, forest, mapped, spans, stacked  # noqa: F401  (Each registers its kinds.)
 from .estimator import Estimator, from_state, to_state
-from .policy import Policy, Scores
+from .policy import Policy
+from .sample import Sample, Scores
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,17 @@ class Selector:
     widths: Mapping[str, int]
     """The signals that it needs: 0 for one number a row, k for k of them."""
     policy: Policy
-    scores: Scores
+    sample: Sample
     fitted_keys: Array
-    """Hashes of the rows that it was fitted or chosen on."""
+    """Hashes of the rows that it was fitted on."""
     attempts: Sequence[Mapping[str, Any]] = ()
     comparison: Sequence[Mapping[str, Any]] = ()
     baseline: Estimator | None = None
     """What a span selector is compared with. A classifier has its MaxProb."""
+
+    @property
+    def scores(self) -> Scores:
+        return self.sample.scores
 
     def relabelled(self, labels: Sequence[str]) -> "Selector":
         """With new names for the same labels, in the same order."""
@@ -48,7 +53,7 @@ class Selector:
             "attempts": self.attempts,
             "estimator": to_state(self.estimator),
             "baseline": to_state(self.baseline),
-            "scores": asdict(self.scores),
+            **asdict(self.sample),
             "fitted_keys": self.fitted_keys,
         }
         write_bundle(path, state)
@@ -65,7 +70,7 @@ class Selector:
             from_state(state["estimator"]),
             dict(state["signals"]),
             Policy.from_dict(state["policy"]),
-            Scores(**state["scores"]),
+            Sample.from_state(state),
             np.asarray(state["fitted_keys"], dtype=np.uint64),
             [dict(attempt) for attempt in state["attempts"]],
             [dict(entry) for entry in state["comparison"]],

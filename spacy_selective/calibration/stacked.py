@@ -23,7 +23,8 @@ _MOST_LABELS = 10
 def fit_stacked(table: SignalTable, *, probes: bool = True) -> Estimator:
     """Weights for each label need rows in the square of the labels, so many labels share theirs."""
     features, labels = stacked_signals(table, probes=probes), len(table.header.labels)
-    if labels > _MOST_LABELS or (labels > 2 and len(table) < 10 * labels**2):
+    too_many = labels > _MOST_LABELS or (labels > 2 and len(table) < 10 * labels**2)
+    if too_many or (table.gold < 0).any():  # A mistake without a gold label can only be "wrong".
         inputs = _shared_inputs(table, features)
         scales = np.where(np.arange(inputs.shape[1]) < labels, _OFFSET_SCALE, 1.0)
         return Shared(features, Linear.fit(inputs, table.correct, 2 * _C, scales))

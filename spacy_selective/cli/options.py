@@ -78,7 +78,8 @@ METHOD = _group(
         str,
         "auto",
         "--method M",
-        "auto, forest, stacked, calib-c, calib-t, maxprob. Spans: auto, logistic, precision.",
+        "auto, blend, stacked, forest, calib-c, calib-t, maxprob. "
+        "Spans: auto, context, logistic, precision.",
     ),
     (
         "annotation_score",

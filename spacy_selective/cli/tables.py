@@ -122,7 +122,7 @@ def fitted(result: "FitResult") -> None:
     ]
     header = ["Predicted as", "Threshold", "Rows", "Coverage", "Risk", "Status"]
     _table(f"Operating point of {result.method}", header, rows_)
-    if result.certified:
+    if any(cut["certified"] for cut in cuts.values()):
         _say(
             "The certificate holds for new rows from the same source as the labelled ones, and "
             "for no others. Rows that came back from review are no sample of that source."
@@ -168,6 +168,8 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
     title = f"Calibrator / {BASELINE_TITLES[baseline]}"
     _table(title, ["File", "AURC", "AUROC", "ECE", "Gain [95%]"], rows)
     _details({"unjudged": metrics.get("unjudged")})
+    for check in metrics["certificates"]:
+        _say(check["message"])
     _say(f"Wrote {output / 'report.html'} and metrics.json.")
 
 

@@ -71,6 +71,11 @@ class LabelMap:
     def for_data(self, value: object) -> str:
         return self.data.get(label_key(value), label_text(value))
 
+    def joins(self, value: object) -> bool:
+        """Whether this label of the data is one of several that get the same new name."""
+        name = self.data.get(label_key(value))
+        return list(self.data.values()).count(name or "") > 1
+
 
 def _split(entries: Iterable[str]) -> Iterator[tuple[str, str]]:
     """An entry may hold several, as `1=yes,0=no`, or none."""

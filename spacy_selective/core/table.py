@@ -49,6 +49,23 @@ class Header:
         return cls(**{**values, "labels": labels, "settings": dict(values["settings"])})
 
 
+@dataclass(frozen=True)
+class Omissions:
+    """How labelled rows fall short of being a random sample, which a certificate has to know."""
+
+    unsure: int = 0
+    """Rows that were left out, perhaps because they are mistakes. They count as such."""
+    bias: str | None = None
+    """Why the rows cannot certify at all, and what to do about it."""
+
+    def __add__(self, other: "Omissions") -> "Omissions":
+        return Omissions(self.unsure + other.unsure, self.bias or other.bias)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.unsure, int) or self.unsure < 0:
+            raise ValueError("its count of unsure rows is no count")
+
+
 def _nothing() -> Array:
     return np.empty(0)
 
@@ -65,7 +82,7 @@ class SignalTable:
     logits: Array = field(default_factory=_nothing)
     """(n, labels), float64. Empty for spans."""
     gold: Array = field(default_factory=_nothing)
-    """(n,) positions in `header.labels`. Empty for spans."""
+    """(n,) positions in `header.labels`, or -1 for a mistake whose gold is not among them."""
     correct: Array = field(default_factory=_nothing)
     gold_probs: Array = field(default_factory=_nothing)
     """(n, epochs): what the model gave the gold label after each epoch."""
@@ -73,6 +90,7 @@ class SignalTable:
     """(n,) hashes of the rows' content."""
     groups: Array = field(default_factory=_nothing)
     """(n,) ids that related rows share."""
+    omissions: Omissions = field(default_factory=Omissions)
 
     def __len__(self) -> int:
         return len(self.predicted)

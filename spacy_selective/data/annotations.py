@@ -5,7 +5,7 @@ Its first line is the header. Each other line is one prediction.
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, first_line
-from ..core.table import Header, SignalTable, check_format
+from ..core.table import Header, Omissions, SignalTable, check_format
 from .options import PathName, ReadOptions
 from .source import open_source
 from .writing import json_line
@@ -26,7 +26,8 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
     columns = {name: column.tolist() for name, column in table.columns.items()}
     arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs")}
     with atomic_file(path) as draft, draft.open("wb") as stream:
-        stream.write(json_line({"format": _FORMAT, **asdict(table.header), "rows": len(table)}))
+        counts = {"rows": len(table), "omissions": asdict(table.omissions)}
+        stream.write(json_line({"format": _FORMAT, **asdict(table.header), **counts}))
         for at, row in enumerate(rows):
             stored = {
                 "predicted": table.header.labels[table.predicted[at]],
@@ -57,13 +58,14 @@ def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]
             values = json.loads(text)
             check_format(values.get("format_version"), source.name)
             count, _ = values.pop("rows"), values.pop("format")
+            omissions = Omissions(**values.pop("omissions", {}))
             header, rows = Header.from_dict(values), list[dict[str, Any]]()
             for number, text in lines:  # noqa: B007  (The message below needs the number.)
                 row = json.loads(text)
                 rows.append(_checked(row, rows[0] if rows else row, header))
             if len(rows) != count or not rows:
                 raise ValueError(f"it has {len(rows)} rows, and its header says {count}")
-            return _table(header, rows), rows
+            return replace(_table(header, rows), omissions=omissions), rows
         except SelectiveError:
             raise
         except Exception as error:
@@ -90,8 +92,8 @@ def _checked(row: dict[str, Any], first: Mapping[str, Any], header: Header) -> d
         raise ValueError("it has a label that the model lacks")
     if row["correct"] != (row["predicted"] == row["label"]):
         raise ValueError("`correct` contradicts `label` and `predicted`")
-    if header.task != "spans" and (len(row["logits"]) != len(header.labels) or not row["label"]):
-        raise ValueError("its label or its logits do not fit the model's labels")
+    if header.task != "spans" and len(row["logits"]) != len(header.labels):
+        raise ValueError("its logits do not fit the model's labels")
     return row
 
 

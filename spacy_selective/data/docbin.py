@@ -37,7 +37,7 @@ def read_docbins(source: Source, spans: str | None) -> Iterator[Row | BadRow]:
         if len(labels) > 1:
             yield BadRow(number, doc.text, "It has several true cats. Labels must be exclusive.")
         else:
-            label = {"label": labels[0] if labels else None} if doc.cats else {}
+            label = {"label": labels[0] if labels else fields.get("label")} if doc.cats else {}
             yield Row(number, {**fields, **label})
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ import numpy as np
 from ..core import limits
 from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import content_keys, join_groups
-from ..core.labels import is_missing, label_key, label_text
+from ..core.labels import LabelMap, label_key, label_text
 from ..core.numeric import Array
+from ..core.table import Omissions
 from ..signals.pairs import split_pair, text_of
-from .columns import cell
+from .columns import cell, column_key
 from .conll import DOCUMENT
+from .gold import ANSWER, Gold, earlier_decision, read_gold, verdict_of
 from .gold_spans import GoldSpan, parse_spans
 from .options import Data
 from .rows import Reader, Rows
@@ -32,6 +34,12 @@ class Example:
     """Empty where a pair was needed and the row has none."""
     label: str = ""
     spans: tuple[GoldSpan, ...] = ()
+    rejected: str | None = None
+    """With `label`, the fields of `Gold`."""
+
+    @property
+    def gold(self) -> Gold:
+        return Gold(self.label, self.rejected)
 
     @property
     def scorable(self) -> bool:
@@ -47,6 +55,7 @@ class Dataset:
     keys: Array
     groups: Array
     used_columns: tuple[str, ...]
+    omissions: Omissions = field(default_factory=Omissions)
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -71,14 +80,47 @@ class Dataset:
             warn(f"{self.name}: {(~mask).sum()} rows with an empty text are left out.")
         return self.take(mask)
 
+    def among(self, labels: Sequence[str]) -> "Dataset":
+        """With the gold label of each rejected row, if these labels leave only one."""
+        examples = [
+            ex if ex.rejected is None else replace(ex, **ex.gold.among(labels)._asdict())
+            for ex in self.examples
+        ]
+        return replace(self, examples=examples)
+
+    def own_labels(self, renames: LabelMap) -> list[str]:
+        """Those that the rows name. Yes/no answers on a single label get an opposite for it."""
+        named = [example.label or example.rejected or "" for example in self.examples]
+        labels = sorted({label_key(name): name for name in reversed(named) if name}.values())
+        if len(labels) == 1 and not all(self.labels):
+            labels.append(renames.for_data(f"not_{labels[0]}"))
+            warn(
+                f"{self.name} has yes/no answers on {labels[0]}, so its rejected rows get the "
+                f"label {labels[1]}. To name it, pass --label-map not_{labels[0]}=NAME."
+            )
+        return labels
+
+    def known(self) -> "Dataset":
+        """The rows that have a gold label, which are all that a model can learn from."""
+        known = np.array([bool(label) for label in self.labels])
+        if not known.any():
+            raise SelectiveError(f"Every row of {self.name} is rejected. Give rows with labels.")
+        if not known.all():
+            warn(f"{self.name}: {(~known).sum()} rejected rows have no gold label to learn from.")
+        return self.take(known)
+
     def other_fields(self, example: Example) -> dict[str, Any]:
-        """A row's columns besides its texts and label."""
-        taken = (*self.used_columns, "text", "text_a", "text_b", "label")
+        """A row's columns besides its texts, its label, and a verdict that gave the label."""
+        taken = {*self.used_columns, "text", "text_a", "text_b", "label"}
+        if example.label and verdict_of(example.fields, self.used_columns[-1]) == "reject":
+            taken |= {name for name in example.fields if column_key(name) == ANSWER}
         return {name: value for name, value in example.fields.items() if name not in taken}
 
     def plain_row(self, example: Example) -> dict[str, Any]:
+        """With `other_fields`, a row that is read as this one was."""
         names = ("text_a", "text_b") if self.task == "pair" else ("text",)
-        return {**dict(zip(names, example.texts, strict=True)), "label": example.label}
+        label = example.label or example.rejected
+        return {**dict(zip(names, example.texts, strict=True)), "label": label}
 
 
 def text_columns(rows: Rows, task: str | None, *, labelled: bool) -> tuple[str, tuple[str, ...]]:
@@ -111,41 +153,45 @@ def texts_from(values: Sequence[object], task: str) -> tuple[str, ...]:
 def read_labelled(
     reader: Reader, data: Data, task: str | None = None, split_by: str | None = None
 ) -> Dataset:
-    """Rows with one gold label each. Those without one are skipped and counted."""
+    """Rows with one gold label each, or with one that was rejected. Others are skipped."""
+    skipped_before = reader.bad_rows
     with reader.open(data) as rows:
         rows.require_some()
         task, columns = text_columns(rows, task, labelled=True)
         label_column = rows.columns.label(columns)
-        examples, unlabelled = [], 0
+        examples, unlabelled = [], list[Example]()
         for example in examples_of(rows, task, columns):
-            value = cell(example.fields, label_column)
-            if isinstance(value, dict | list):
+            if isinstance(cell(example.fields, label_column), dict | list):
                 rows.reject(Row(example.line, example.fields), "It has several labels, not one.")
-            elif _is_rejected(example) or is_missing(
-                label := text_of(reader.options.renames.for_data(value))
-            ):
-                unlabelled += 1
+            elif (
+                gold := read_gold(example.fields, label_column, reader.options.renames)
+            ) == Gold():
+                unlabelled.append(example)
             else:
-                examples.append(replace(example, label=label))
-        if not examples:
+                examples.append(replace(example, **gold._asdict()))
+        if not any(any(example.gold) for example in examples):
             raise SelectiveError(f"No row of {rows.name} has a {label_column}. Check --label.")
         if unlabelled:
-            warn(f"{rows.name}: {unlabelled} rows with no gold label are skipped.")
+            warn(f"{rows.name}: {len(unlabelled)} rows with no gold label are skipped.")
         examples = _with_one_spelling(examples, rows.name)
-        return _dataset(rows, task, examples, (*columns, label_column), split_by, GROUP)
+        dataset = _dataset(rows, task, examples, (*columns, label_column), split_by, GROUP)
+    unsure = sum(example.scorable for example in unlabelled) + reader.bad_rows - skipped_before
+    return replace(dataset, omissions=Omissions(unsure, _one_sided(dataset)))
 
 
 def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None = None) -> Dataset:
     """Texts with their gold spans. `key` is `ents`, where none may overlap, or a span group."""
+    skipped_before = reader.bad_rows
     with reader.open(data, spans=key) as rows:
         rows.require_some()
         columns = rows.columns.texts("spans", labelled=True)
         column = reader.options.label or "spans"
         if reader.options.label:
             column = rows.columns.find(column, "--label")
-        examples = []
+        examples, verdicts = [], Counter[str]()
         for example in examples_of(rows, "spans", columns):
-            if _is_rejected(example):
+            if (verdict := verdict_of(example.fields, column)) in ("reject", "ignore"):
+                verdicts[verdict] += 1
                 continue
             try:
                 value, renames = cell(example.fields, column), reader.options.renames
@@ -159,12 +205,34 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
                 f"(columns: {listed(rows.columns.names)}). Give each row `spans` with start, end "
                 "and label, or name their column with --label."
             )
-        return _dataset(rows, "spans", examples, (*columns, column), split_by, DOCUMENT)
+        dataset = _dataset(rows, "spans", examples, (*columns, column), split_by, DOCUMENT)
+    if verdicts:
+        warn(f"{rows.name}: {verdicts.total()} rejected or ignored texts are skipped.")
+    bias = rejected_rows(rows.name, verdicts["reject"]) or _one_sided(dataset)
+    unsure = verdicts["ignore"] + reader.bad_rows - skipped_before
+    return replace(dataset, omissions=Omissions(unsure, bias))
 
 
-def _is_rejected(example: Example) -> bool:
-    """By Prodigy's verdict, under which a row's label is no gold."""
-    return example.fields.get("answer") in ("reject", "ignore")
+def rejected_rows(name: str, count: int) -> str | None:
+    """Why a file cannot certify, if this many of its rejected rows had to be left out."""
+    if not count:
+        return None
+    return (
+        f"{count} rows of {name} are rejected without saying what is right, and the rest are "
+        "no random sample without them. Correct those rows and accept them."
+    )
+
+
+def _one_sided(data: Dataset) -> str | None:
+    """Why the rows cannot certify, if they come from one side of an earlier threshold."""
+    decisions = {earlier_decision(example.fields) for example in data.examples} - {None}
+    if len(decisions) != 1:
+        return None
+    side, mark = ("abstained on", "true") if True in decisions else ("answered", "false")
+    return (
+        f"{data.name} has only rows that were {side} (`abstain` is {mark}), which are no random "
+        "sample. Label rows drawn at random from all traffic. If these are, remove `abstain`."
+    )
 
 
 def _joined_by(groups: Array, examples: Sequence[Example], column: str | None) -> Array:
@@ -188,6 +256,7 @@ def join_datasets(parts: Sequence[Dataset], split_by: str | None = None) -> Data
         name=names,
         examples=examples,
         keys=keys,
+        omissions=sum((part.omissions for part in parts), Omissions()),
         groups=_joined_by(join_groups(keys, related), examples, split_by),
     )
 

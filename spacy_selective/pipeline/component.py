@@ -95,7 +95,7 @@ class Component(Generic[S]):
         if self._selector is None:
             return
         policy, changes = self._selector.policy, self._departures()
-        certified = any(cut.certified for cut in (policy.overall, *policy.by_label.values()))
+        certified = any(cut.certified for cut in policy.cuts)
         void = " The certificate of its threshold is void." if certified else ""
         if changes:
             self._warn_once(

@@ -25,10 +25,17 @@ from .dynamics import (
     learn_from_training_rows,
     watch_checkpoints,
 )
-from .observing import adopt_labels, classifier_of, gold_positions, observe
+from .observing import (
+    adopt_labels,
+    classifier_of,
+    gold_positions,
+    observe,
+    repeated_training_mistakes,
+)
 from .observing_spans import observe_spans, span_header, span_pipe
 from .pipelines import ModelOptions, Pipeline, open_classifier, open_span_pipeline
 from .precision_check import PrecisionCheck, check_precision, require_backend
+from .setup import imported_code
 
 
 class AnnotateOptions(DataOptions, ModelOptions, total=False):
@@ -67,7 +74,8 @@ def annotate(
 ) -> AnnotateResult:
     """Write each held-out row's prediction, difficulty, annotation scores and features."""
     check_output_file(Path(output))
-    refuse_to_overwrite(output, heldout)
+    folders = options.get("checkpoints"), options.get("sts_model")
+    refuse_to_overwrite(output, model, heldout, *folders, *imported_code)
     annotated = annotate_rows(model, heldout, output, options)
     write_annotations(Path(output), annotated.table, annotated.rows)
     return annotated.result
@@ -123,9 +131,9 @@ def _annotate_classifier(
     training = None if train is None else read_labelled(reader, train, data.task).scorable()
     folder = options.get("checkpoints")
     checkpoints = find_checkpoints(folder) if folder else []
-    if len(set(data.labels)) < 2:
+    if len({example.gold for example in data.examples}) < 2:
         raise SelectiveError(
-            f"Every row of {data.name} has the label {data.labels[0]}, which would teach the "
+            f"Every row of {data.name} has the {_only_gold(data)}, which would teach the "
             "calibrator to distrust all others. Give a sample with the usual mix of labels."
         )
     pipeline = open_classifier(model, data.task, options.get("lang"), options.get("component"))
@@ -140,22 +148,24 @@ def _annotate_classifier(
     adopt_labels(pipeline, data, reader.options.renames)
     require_backend(pipeline)
     gold_positions(pipeline, data)
-    seen = [pipe._history.trained, *([training.keys] if training else [])]
-    data = without_seen_rows(data, np.concatenate(seen), "trained")
+    seen = np.concatenate([pipe._history.trained, *([training.keys] if training else [])])
+    lost = repeated_training_mistakes(pipeline, data.take(np.isin(data.keys, seen)))
+    data = replace(without_seen_rows(data, seen, "trained"), omissions=data.omissions + lost)
     check(data, pipe.labels)
     signals = method_signals(method, pipe._available())
     _warn_of_language(pipeline, signals)
     if isinstance(pipe, SelectiveClassifier) and "sts" in signals:
         _ = pipe._similarity  # A wrong name should fail before the long work.
     if training:
-        learn_from_training_rows(pipeline, training, seed=0)
+        learn_from_training_rows(pipeline, training.among(pipe.labels).known(), seed=0)
         signals = method_signals(method, pipe._available())
     if checkpoints:
         watch_checkpoints(pipeline, data, checkpoints)
     observed = observe(pipeline, data, signals)
     examples = [data.examples[at] for at in observed.rows]
     texts = [example.texts for example in examples]
-    table = replace(observed.table, gold_probs=gold_probabilities(pipeline, observed.table, texts))
+    gold_probs = gold_probabilities(pipeline, _with_likeliest_gold(observed.table), texts)
+    table = replace(observed.table, gold_probs=gold_probs)
     if not isinstance(pipe, SelectiveClassifier):
         table = replace(table, header=pipe._stamped(table.header))
     comparison = check_precision(pipeline, table, texts, options.get("force", False))
@@ -164,8 +174,19 @@ def _annotate_classifier(
     return Annotated(pipeline, table, rows, replace(result, precision_check=comparison))
 
 
+def _only_gold(data: Dataset) -> str:
+    gold = data.examples[0].gold
+    return f"label {gold.label}" if gold.label else f"label {gold.rejected} rejected"
+
+
+def _with_likeliest_gold(table: SignalTable) -> SignalTable:
+    """Where the prediction was rejected, the runner-up stands in for the unknown gold label."""
+    runner_up = np.argsort(-table.logits, axis=1, kind="stable")[:, 1]
+    return replace(table, gold=np.where(table.gold < 0, runner_up, table.gold))
+
+
 def _readable(table: SignalTable, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    maxprob, labels = table.maxprob, table.header.labels
+    maxprob, labels = table.maxprob, (*table.header.labels, None)
     columns = {"maxprob": maxprob, "difficulty": difficulty(table.gold_probs)}
     for name in ANNOTATION_SCORES:
         columns[name] = annotation_score(name, maxprob, table.gold_probs, table.correct)

@@ -13,10 +13,10 @@ import numpy as np
 
 from ..core.errors import SelectiveError, listed, require_choice, warn
 from ..core.identity import digest
-from ..core.labels import is_missing, label_key
+from ..core.labels import label_key
 from ..core.progress import progress
-from ..data.columns import cell
 from ..data.examples import Example, examples_of, text_columns
+from ..data.gold import Gold, read_gold
 from ..data.in_place import StrictReader, can_rewrite, require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader, Rows
@@ -120,23 +120,22 @@ def _examples(rows: Rows, task: str) -> Iterator[Example]:
     return examples_of(rows, task, text_columns(rows, task, labelled=False)[1])
 
 
-def _gold_reader(
-    rows: Rows, pipeline: Pipeline, options: ReadOptions
-) -> Callable[[Example], str | None]:
-    """Gives a row's gold label as the model spells it, if `label` was given and it has one."""
+def _gold_reader(rows: Rows, pipeline: Pipeline, options: ReadOptions) -> Callable[[Example], Gold]:
+    """Gives what a row says of its label, if `label` was given."""
     if not options.label or not rows.head:
-        return lambda _example: None
+        return lambda _example: Gold()
     column, labels = rows.columns.find(options.label, "--label"), classifier_of(pipeline).labels
-    known = {label_key(label): label for label in labels}
+    known = {"", *map(label_key, labels)}
 
-    def gold_of(example: Example) -> str | None:
-        name = options.renames.for_data(cell(example.fields, column))
-        if not is_missing(name) and label_key(name) not in known:
-            warn(
-                f"{rows.name} has labels other than {listed(labels)}. Those rows are left out of "
-                "the risk, unless --label-map renames them."
-            )
-        return known.get(label_key(name))
+    def gold_of(example: Example) -> Gold:
+        gold = read_gold(example.fields, column, options.renames).among(labels)
+        if label_key(gold.label or gold.rejected) in known:
+            return gold
+        warn(
+            f"{rows.name} has labels other than {listed(labels)}. Those rows are left out of "
+            "the risk, unless --label-map renames them."
+        )
+        return Gold()
 
     return gold_of
 
@@ -208,16 +207,17 @@ def _count(
     shown: list[dict[str, Any]],
     example: Example,
     result: Mapping[str, Any],
-    gold: str | None,
+    gold: Gold,
 ) -> None:
     for own in result.get("spans", [result]):
         outcome = f"abstained:{own['abstain_reason']}" if own["abstain"] else "answered"
         tally[outcome] += 1
         tally["scored"] += own["calibrated_conf"] is not None
         tally["passed"] += own["calibrated_conf"] is not None and not own["abstain"]
-        if not own["abstain"] and gold is not None:
-            tally["labelled"] += 1
-            tally["wrong"] += gold != own["predicted"]
+        if not own["abstain"] and any(gold):
+            is_right = gold.confirms(own["predicted"])
+            tally["unknown" if is_right is None else "labelled"] += 1
+            tally["wrong"] += is_right is False
         if outcome in ("answered", "abstained:low_confidence") and tally[outcome] <= _SHOWN:
             shown.append({"text": " ||| ".join(example.texts), **own})
 
@@ -229,6 +229,8 @@ def _result(
     covered, total = tally["answered"], tally["answered"] + sum(reasons.values())
     if pipeline.task == "spans":  # Calibration saw no unjudged span, so they count on neither side.
         covered, total = tally["passed"], tally["scored"]
+    if tally["unknown"]:
+        warn(f"{tally['unknown']} rejected rows with no known gold label are left out of the risk.")
     selector, expected = pipeline.pipe._selector, None
     if selector is not None:
         scores = selector.scores

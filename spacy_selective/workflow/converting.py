@@ -33,13 +33,18 @@ def convert(
     refuse_to_overwrite(target, data)
     if target.suffix != ".spacy":
         raise SelectiveError(f"spaCy reads only files that end in .spacy. Rename {target}.")
-    rows = read_labelled(Reader(ReadOptions(**options), target), data).scorable()
-    nlp, labels = blank(lang), tuple(sorted(set(rows.labels)))
+    reader = Reader(ReadOptions(**options), target)
+    rows = read_labelled(reader, data).scorable()
+    nlp, labels = blank(lang), tuple(sorted(rows.own_labels(reader.options.renames)))
+    rows = rows.among(labels)
     docs = DocBin(store_user_data=True)
     for example in rows.examples:
         doc = _doc(nlp, rows, example)
-        doc.cats = {label: float(label == example.label) for label in labels}
-        doc.user_data[FIELDS_KEY] = json_line(rows.other_fields(example)).decode()
+        # To spaCy a label that is left out of the cats is unknown, as all but a rejected one are.
+        verdicts = {label: example.gold.confirms(label) for label in labels}
+        doc.cats = {label: float(own) for label, own in verdicts.items() if own is not None}
+        shown = {} if example.label else {"label": example.rejected}
+        doc.user_data[FIELDS_KEY] = json_line(rows.other_fields(example) | shown).decode()
         docs.add(doc)
     with atomic_file(target) as draft:
         docs.to_disk(draft)

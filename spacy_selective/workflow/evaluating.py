@@ -20,8 +20,9 @@ from ..core.table import FORMAT_VERSION, SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
 from ..data.columns import Columns, cell
 from ..data.examples import Dataset, read_gold_spans, read_labelled
-from ..data.options import Data, DataOptions, PathName, ReadOptions, several
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
 from ..data.rows import Reader
+from ..evaluation.certificates import CONTRADICTED, check_certificate
 from ..evaluation.report import Case, Report, write_report
 from ..evaluation.summary import Outcomes, summarise
 from .judging import SHOWN, Judged, judge_rows, judge_spans
@@ -51,6 +52,7 @@ def evaluate(
     """Judge the pipeline on one labelled file or several. Returns what metrics.json holds."""
     target, reader = Path(output), Reader(ReadOptions(**options), output)
     check_output_folder(target, _REPORT)
+    refuse_to_overwrite(target, pipeline, data, annotations)
     held = read_annotations(annotations) if annotations is not None else None
     opened = open_pipeline(pipeline, component)
     use_runtime(opened, runtime)
@@ -59,6 +61,8 @@ def evaluate(
     if held is not None:
         _check_annotations(opened, held[0], str(annotations))
 
+    for bias in filter(None, (rows.omissions.bias for rows in datasets.values())):
+        warn(f"These figures may not hold for new rows: {bias}")
     judge = judge_spans if opened.task == "spans" else judge_rows
     judged = {name: judge(opened, rows, name) for name, rows in datasets.items()}
     metrics = _metrics(opened, judged, {report_by: values} if report_by and values else {})
@@ -103,8 +107,44 @@ def _read(
                 f"The pipeline was trained or fitted on {overlap} of the {len(data)} rows of "
                 f"{data.name}, which flatters these figures. Evaluate on other rows."
             )
+        if chosen := int((_chosen_on(pipeline, data) & ~np.isin(data.keys, seen)).sum()):
+            warn(
+                f"The threshold was chosen on {chosen} of the {len(data)} rows of {data.name}, "
+                "which flatters the risk at it. Evaluate on other rows."
+            )
         datasets[name if names.count(name) == 1 else f"{at + 1}: {data.name}"] = data
     return datasets
+
+
+def _chosen_on(pipeline: Pipeline, data: Dataset) -> Array:
+    """Which rows helped to place a threshold that is in force."""
+    selector, cuts = pipeline.pipe._selector, pipeline.pipe._policy.cuts
+    if selector is None or not any(cut.chosen_by in ("coverage", "max_risk") for cut in cuts):
+        return np.zeros(len(data), dtype=bool)
+    return np.isin(data.keys, selector.sample.keys)
+
+
+def _certificates(pipeline: Pipeline, judged: Mapping[str, Judged]) -> list[dict[str, Any]]:
+    """Each certificate against each file, and against all of them together."""
+    point, checks = pipeline.pipe.operating_point, []
+    cuts = {None: point["overall"], **point["by_label"]}
+    sets = {name: [one] for name, one in judged.items()}
+    sets |= {"all files together": list(judged.values())} if len(judged) > 1 else {}
+    for name, parts in sets.items():
+        outcomes = Outcomes.join([one.outcomes for one in parts])
+        predicted = np.concatenate([one.facets["labels"] for one in parts])
+        keys = np.concatenate([one.data.keys for one in parts])
+        chosen = np.concatenate([_chosen_on(pipeline, one.data) for one in parts])
+        same_rows = len(np.unique(keys[chosen])) > len(np.unique(keys)) / 2
+        for label, cut in cuts.items():
+            if cut["certified"]:
+                covered = outcomes.answered & (True if label is None else predicted == label)
+                correct = outcomes.correct[covered]
+                checks.append(check_certificate(cut, label, name, correct, same_rows=same_rows))
+    for check in checks:
+        if check["status"] == CONTRADICTED:
+            warn(check["message"])
+    return checks
 
 
 def _column(datasets: Sequence[Dataset], column: str, reader: Reader) -> list[Array]:
@@ -173,6 +213,7 @@ def _metrics(
         "method": selector.method if selector else None,
         "baseline": baseline,
         "operating_point": pipeline.pipe.operating_point,
+        "certificates": _certificates(pipeline, judged),
         "pooled": entry(pooled, gold) if len(files) > 1 else next(iter(files.values())),
         "files": files,
         "labels": breakdown(facet("labels"), by_label),
@@ -198,7 +239,7 @@ def _heldout_parts(table: SignalTable, rows: Sequence[Mapping[str, Any]]) -> tup
             f"Held-out row {at + 1}",
             texts[at],
             rows[at]["predicted"],
-            rows[at]["label"],
+            rows[at]["label"] or f"not {rows[at]['predicted']}",
             hardness[at],
         )
         for at in rejected[np.argsort(-hardness[rejected], kind="stable")[:SHOWN]]

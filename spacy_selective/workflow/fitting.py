@@ -26,7 +26,7 @@ from ..pipeline.classifier import SelectiveClassifier
 from .annotating import AnnotateOptions, annotate_rows
 from .calib_t import add_second_model
 from .config import read_config
-from .observing import classifier_of
+from .observing import classifier_of, repeated_mistakes
 from .operating import (
     FitResult,
     operating_point,
@@ -35,6 +35,7 @@ from .operating import (
     with_operating_point,
 )
 from .pipelines import PIPELINE, Pipeline, open_classifier, open_span_pipeline, switch_off_beams
+from .setup import imported_code
 
 
 @dataclass(frozen=True)
@@ -45,20 +46,21 @@ class _Request:
     config: PathName | None
     features_csv: PathName | None
 
-    def check(self, model: PathName, task: str, inputs: Any) -> None:
+    def check(self, model: PathName, task: str, *inputs: Any) -> None:
         check_output_folder(self.output, PIPELINE, _as_pipeline_folder(model))
         self.settings.check(task)
         if self.features_csv is not None:
             check_output_file(Path(self.features_csv))
-            refuse_to_overwrite(self.features_csv, inputs)
+        for target in filter(None, (self.output, self.features_csv)):
+            refuse_to_overwrite(target, model, self.config, *inputs, *imported_code)
 
     def method(self, task: str, rows: int) -> str:
         certifying = self.point.max_risk is not None
         return method_for(task, self.settings.method, rows, certifying=certifying)
 
-    def check_rows(self, task: str, groups: Any, labels: Sequence[str]) -> None:
-        aside = set_aside(groups, self.method(task, len(groups)), self.settings.seed)
-        require_enough_rows(self.point, labels, len(np.unique(groups[aside])))
+    def check_rows(self, task: str, rows: Dataset | SignalTable, labels: Sequence[str]) -> None:
+        aside = set_aside(rows.groups, self.method(task, len(rows)), self.settings.seed)
+        require_enough_rows(self.point, labels, len(np.unique(rows.groups[aside])), rows.omissions)
 
 
 def fit(
@@ -85,7 +87,7 @@ def fit(
     request = _Request(Path(output), settings, point, config, features_csv)
     table, rows = read_annotations(annotations)
     request.check(model, table.header.task, annotations)
-    request.check_rows(table.header.task, table.groups, table.header.labels)
+    request.check_rows(table.header.task, table, table.header.labels)
     pipeline, table = _reopen(model, table, str(annotations), component, trust_remote_code)
     return _finish(pipeline, table, rows, request, {})
 
@@ -116,19 +118,21 @@ def calibrate(
     point = operating_point(threshold, coverage, max_risk, delta, for_labels, renames)
     settings = _settings(method, annotation_score, config, seed)
     request = _Request(Path(output), settings, point, config, features_csv)
-    request.check(model, "spans" if options.get("spans") else "classifier", labelled)
+    inputs = labelled, train, options.get("checkpoints"), options.get("sts_model")
+    request.check(model, "spans" if options.get("spans") else "classifier", *inputs)
+    kept = Path(f"{request.output.absolute()}.annotations.jsonl")
+    refuse_to_overwrite(kept, labelled, train)
 
     if options.get("features") and method in ("maxprob", "calib-t", "precision"):
         raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
 
     def check(data: Dataset, labels: Sequence[str]) -> None:
-        request.check_rows(data.task, data.groups, labels)
+        request.check_rows(data.task, data, labels)
 
     done = annotate_rows(model, labelled, output, options, method=method, train=train, check=check)
     try:
         return _finish(done.pipeline, done.table, done.rows, request, asdict(done.result))
     except CertificationError as error:
-        kept = Path(f"{request.output.absolute()}.annotations.jsonl")
         write_annotations(kept, done.table, done.rows)
         raise CertificationError(
             f"{error} The annotations are kept in {kept}, for `fit`."
@@ -162,7 +166,8 @@ def _reopen(
             pipeline.configure(runtime=header.runtime, precision=header.precision, **own)
         same = pipe._classifier.fingerprint == header.fingerprint
     else:
-        same = pipe._stamped(header).fingerprint == header.fingerprint
+        is_ours = header.runtime == "spacy"
+        same = is_ours and not pipe._retrained(header) and not pipe._differences(header)
     if not same or pipeline.task != header.task:
         raise SelectiveError(
             f"{name}, line 1: these annotations were made by another model than {model}. "
@@ -210,16 +215,16 @@ def _finish(
         unused = set_aside(table.groups, settings.method, seed)
     taught = table.keys[:0]
     if settings.method == "calib-t":
-        table, unused, taught = add_second_model(
-            pipeline, table, rows, unused, request.config, seed
-        )
+        rest, unused, taught = add_second_model(pipeline, table, rows, unused, request.config, seed)
+        lost = repeated_mistakes(table.take(np.isin(table.keys, taught)))
+        table = replace(rest, omissions=rest.omissions + lost)
     selector = fit_selector(table, settings, unused)
     selector = replace(selector, fitted_keys=np.union1d(selector.fitted_keys, taught))
     selector = with_operating_point(selector, request.point, request.output, seed)
     _keep_only_what_is_read(pipeline, selector)
     if task == "spans":
         details |= _span_details(selector)
-    result = save_with(pipeline, selector, request.output, details)
+    result = save_with(pipeline, selector, request.point, request.output, details)
     if request.features_csv is not None:
         with atomic_file(Path(request.features_csv)) as draft:
             write_csv(draft, lambda: _feature_rows(table))

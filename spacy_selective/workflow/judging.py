@@ -40,27 +40,29 @@ class Judged:
 def judge_rows(pipeline: Pipeline, data: Dataset, name: str) -> Judged:
     pipe, observed = classifier_of(pipeline), observe(pipeline, data, None)
     table, labels = observed.table, observed.table.header.labels
-    confidence = pipe._confidence(table)
+    confidence, data = pipe._confidence(table), data.among(labels)
+    counted = np.setdiff1d(np.arange(len(data)), observed.unknown)
 
     def spread(values: Array, otherwise: object) -> Array:
         full = np.full(len(data), otherwise, dtype=values.dtype)
         full[observed.rows] = values
-        return full
+        return full[counted]
 
     outcomes = Outcomes(
         spread(confidence, np.nan),
         spread(table.maxprob, np.nan),
         spread(table.correct, False),
         spread(pipe._policy.accepts(confidence, table.predicted, labels), False),
-        data.groups,
+        data.groups[counted],
     )
     mistakes = []
     for at in _worst(confidence, table.correct):
         example = data.examples[observed.rows[at]]
         where, predicted = f"{name}, {data.unit} {example.line}", labels[table.predicted[at]]
-        mistakes.append(Case(where, example.texts, predicted, example.label, confidence[at]))
+        gold = example.label or f"not {predicted}"
+        mistakes.append(Case(where, example.texts, predicted, gold, confidence[at]))
     facets = {"labels": spread(np.array(labels, dtype=object)[table.predicted], None)}
-    return Judged(data, table, outcomes, np.arange(len(data)), facets, mistakes)
+    return Judged(data, table, outcomes, counted, facets, mistakes)
 
 
 def judge_spans(pipeline: Pipeline, data: Dataset, name: str) -> Judged:

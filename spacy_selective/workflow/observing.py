@@ -11,8 +11,8 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array
 from ..core.progress import progress
-from ..core.table import SignalTable
-from ..data.examples import Dataset
+from ..core.table import Omissions, SignalTable
+from ..data.examples import Dataset, rejected_rows
 from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
 from ..pipeline.doc_component import Item
@@ -27,6 +27,8 @@ class Observed:
     table: SignalTable
     rows: Array
     """For each row of the table, its position in the data set."""
+    unknown: Array
+    """The positions of rejected rows that say nothing of what the model predicted."""
 
 
 def classifier_of(pipeline: Pipeline) -> SelectiveClassifier | SelectiveCats:
@@ -57,23 +59,58 @@ def adopt_labels(pipeline: Pipeline, data: Dataset, renames: LabelMap) -> None:
 
 
 def gold_positions(pipeline: Pipeline, data: Dataset) -> Array:
-    """Each row's label among the model's. A label that it lacks is refused, with a proposal."""
+    """Each row's label among the model's, or -1 where only a wrong one is known.
+
+    A label that the model lacks is refused, with a proposal.
+    """
     labels = classifier_of(pipeline).labels
-    positions = match_labels(data.labels, labels)
+    data = data.among(labels)
+    named = [example.label or example.rejected for example in data.examples]
+    positions = match_labels(filter(None, named), labels)
     unknown = sorted(name for name, at in positions.items() if at is None)
     if unknown:
-        line = next(example.line for example in data.examples if example.label in unknown)
+        line = data.examples[next(at for at, name in enumerate(named) if name in unknown)].line
         raise SelectiveError(
             f"{data.name}, {data.unit} {line}: the model has the labels {listed(labels)}, and not "
             f"{listed(unknown)}. {_proposal(pipeline, data, positions)}"
         )
-    return np.array([positions[label] for label in data.labels], dtype=np.int64)
+    return np.array([positions.get(label, -1) for label in data.labels], dtype=np.int64)
 
 
 def observe(pipeline: Pipeline, data: Dataset, signals: Collection[str] | None) -> Observed:
-    """Rows that cannot be scored, or that abstain as truncated, are not in the table."""
-    pipe, gold = classifier_of(pipeline), gold_positions(pipeline, data)
-    tables, kept = [], list[int]()
+    """Rows that cannot be scored or judged, or that abstain as truncated, are not in the table."""
+    gold = gold_positions(pipeline, data)
+    table, rows = _predict(pipeline, data, signals)
+    if not len(rows):
+        raise SelectiveError(f"No row of {data.name} could be scored: all are empty or too long.")
+    judged = gold[rows] >= 0
+    for at in np.flatnonzero(~judged):
+        predicted = table.header.labels[table.predicted[at]]
+        judged[at] = data.examples[rows[at]].gold.confirms(predicted) is not None
+    unknown, rows = rows[~judged], rows[judged]
+    bias = rejected_rows(data.name, len(unknown))
+    if not len(rows):
+        raise SelectiveError(f"No row can be judged: {bias}")
+    if bias:
+        warn(f"{data.name}: {len(unknown)} rejected rows with no known gold label are skipped.")
+    table = replace(
+        table.take(judged),
+        gold=gold[rows],
+        correct=table.predicted[judged] == gold[rows],
+        keys=data.keys[rows],
+        groups=data.groups[rows],
+        omissions=data.omissions + Omissions(bias=bias),
+    )
+    if (table.gold >= 0).all():
+        _warn_if_permuted(table, data.name)
+    return Observed(table, rows, unknown)
+
+
+def _predict(
+    pipeline: Pipeline, data: Dataset, signals: Collection[str] | None
+) -> tuple[SignalTable, Array]:
+    """The table of the rows that could be answered, and their positions."""
+    pipe, tables, kept = classifier_of(pipeline), [], list[int]()
     with progress(f"Scoring {data.name}", len(data)) as advance:
         for chunk in minibatch(range(len(data)), size=CHUNK):
             seen = pipe._observe(
@@ -84,18 +121,24 @@ def observe(pipeline: Pipeline, data: Dataset, signals: Collection[str] | None) 
             scored = [at for at, fault in zip(chunk, seen.faults, strict=True) if fault is None]
             kept += np.array(scored, dtype=np.int64)[usable].tolist()
             advance(len(chunk))
-    if not kept:
-        raise SelectiveError(f"No row of {data.name} could be scored: all are empty or too long.")
-    rows, table = np.array(kept), SignalTable.join(tables)
-    table = replace(
-        table,
-        gold=gold[rows],
-        correct=table.predicted == gold[rows],
-        keys=data.keys[rows],
-        groups=data.groups[rows],
-    )
-    _warn_if_permuted(table, data.name)
-    return Observed(table, rows)
+    return SignalTable.join(tables), np.array(kept, dtype=np.int64)
+
+
+def repeated_mistakes(left_out: SignalTable) -> Omissions:
+    """Of rows that a model learnt from: traffic that repeats a text also repeats its mistake."""
+    wrong = left_out.keys[~left_out.correct]
+    return Omissions(unsure=len(wrong) - len(np.unique(wrong)))
+
+
+def repeated_training_mistakes(pipeline: Pipeline, trained: Dataset) -> Omissions:
+    """The same for rows that have not been scored. Only texts that repeat need to be."""
+    keys, counts = np.unique(trained.keys, return_counts=True)
+    repeated = trained.take(np.isin(trained.keys, keys[counts > 1]))
+    if not len(repeated):
+        return Omissions()
+    table, rows = _predict(pipeline, repeated, ())
+    correct = table.predicted == gold_positions(pipeline, repeated)[rows]
+    return repeated_mistakes(replace(table, correct=correct, keys=repeated.keys[rows]))
 
 
 def _best_matching(counts: Array) -> tuple[list[tuple[int, int]], float]:

@@ -80,6 +80,7 @@ def observe_spans(
         correct=table.predicted == labels,
         keys=data.keys[places[:, 0]],
         groups=data.groups[places[:, 0]],
+        omissions=data.omissions,
     )
     return ObservedSpans(table, places[:, 0], places[:, 1:], unjudged, gold_counts)
 

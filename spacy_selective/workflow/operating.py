@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..calibration.certify import rows_needed
-from ..calibration.policy import DEFAULT_DELTA, OperatingPoint, choose_policy
+from ..calibration.policy import DEFAULT_DELTA, OperatingPoint, choose_policy, require_random_sample
 from ..calibration.selector import Selector
 from ..core.atomic import atomic_file
 from ..core.errors import CertificationError, warn
 from ..core.identity import digest
 from ..core.labels import LabelMap
+from ..core.table import Omissions
 from ..evaluation.metrics import Steps, share
 from .pipelines import Pipeline
 
@@ -53,11 +54,14 @@ def operating_point(
     return OperatingPoint(threshold, coverage, max_risk, delta, names, renames)
 
 
-def require_enough_rows(point: OperatingPoint, labels: Sequence[str], independent: int) -> None:
+def require_enough_rows(
+    point: OperatingPoint, labels: Sequence[str], independent: int, omissions: Omissions
+) -> None:
     """Refuse, before the model runs, a risk that not even flawless answers would certify."""
     delta = point.delta_each(labels)
     if point.max_risk is None:
         return
+    require_random_sample(omissions)
     needed = rows_needed(point.max_risk, delta) * max(len(point.positions(labels)), 1)
     if independent < needed:
         raise CertificationError(
@@ -70,9 +74,27 @@ def require_enough_rows(point: OperatingPoint, labels: Sequence[str], independen
 def with_operating_point(
     selector: Selector, point: OperatingPoint, output: Path, seed: int
 ) -> Selector:
+    sample, shared = selector.sample, None
     if point.max_risk is not None:
+        require_random_sample(sample.omissions)
         selector = replace(selector, attempts=_record_attempt(selector, point, output, seed))
-    policy = choose_policy(selector.policy, point, selector.scores, selector.header.labels, seed)
+        if len(selector.attempts) > 1:
+            shared = round(sum(attempt["delta"] for attempt in selector.attempts), 12)
+    elif sample.omissions.bias:
+        warn(f"The figures below may not hold for new rows: {sample.omissions.bias}")
+    policy = choose_policy(selector.policy, point, sample, selector.header.labels, seed, shared)
+    if shared is not None:
+        left = f"it holds with probability {1 - shared:.0%}" if shared < 1 else "none is left"
+        warn(
+            f"These rows have now served {len(selector.attempts)} attempts to certify, which "
+            f"weakens the guarantee: {left}. Fresh rows restore "
+            f"{1 - (point.delta or DEFAULT_DELTA):.0%}."
+        )
+    if point.max_risk is not None and sample.omissions.unsure:
+        warn(
+            f"{sample.omissions.unsure} rows could not be judged, so the certificate counts them "
+            "as mistakes. With a label on each, it would let more rows be answered."
+        )
     return replace(selector, policy=policy)
 
 
@@ -102,27 +124,25 @@ def _record_attempt(
     for entry in (*selector.attempts, *logged, attempt):
         if set(entry["rows"]) & set(sketch) and entry not in attempts:
             attempts.append(entry)
-    if len(attempts) > 1:
-        total = min(sum(entry["delta"] for entry in attempts), 1)
-        warn(
-            f"These rows have now served {len(attempts)} attempts to certify. Retries share delta: "
-            f"the one that you keep holds with probability {1 - total:.0%}, not "
-            f"{1 - (point.delta or DEFAULT_DELTA):.0%}. A fresh file restores the full promise."
-        )
     return attempts
 
 
 def save_with(
-    pipeline: Pipeline, selector: Selector, output: Path, details: Mapping[str, Any]
+    pipeline: Pipeline,
+    selector: Selector,
+    point: OperatingPoint,
+    output: Path,
+    details: Mapping[str, Any],
 ) -> FitResult:
     pipeline.configure(threshold=None)
     pipeline.pipe._selector = selector
     pipeline.save(output)
     policy, scores = selector.policy, selector.scores
-    certified = any(cut.certified for cut in (policy.overall, *policy.by_label.values()))
-    if certified and scores.unused.any():
+    labels = selector.header.labels
+    asked = [policy.by_label[labels[at]] for at in point.positions(labels)] or [policy.overall]
+    if any(cut.certified for cut in policy.cuts) and scores.unused.any():
         scores = scores.take(scores.unused)
-    answered = policy.accepts(scores.confidence, scores.predicted, selector.header.labels)
+    answered = policy.accepts(scores.confidence, scores.predicted, labels)
     if not answered.any():
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
     steps, count = Steps.of(scores.confidence, scores.correct), len(answered)
@@ -140,7 +160,7 @@ def save_with(
         policy.overall.threshold,
         share(answered),
         share(~scores.correct[answered]),
-        certified,
+        all(cut.certified for cut in asked),
         pipeline.pipe.operating_point,
         alternatives,
         selector.comparison,

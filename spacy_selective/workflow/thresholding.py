@@ -7,12 +7,13 @@ from typing import Unpack
 
 import numpy as np
 
-from ..calibration.policy import OperatingPoint, Scores
+from ..calibration.policy import OperatingPoint
+from ..calibration.sample import Sample, Scores
 from ..calibration.selector import Selector
 from ..core.atomic import check_output_folder
 from ..core.errors import CertificationError, SelectiveError, listed
 from ..data.examples import read_gold_spans, read_labelled
-from ..data.options import Data, DataOptions, PathName, ReadOptions
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from .annotating import without_seen_rows
 from .observing import adopt_labels, classifier_of, observe
@@ -56,6 +57,7 @@ def threshold(
         flags = listed(f"--{name.replace('_', '-')}" for name in about_data)
         raise SelectiveError(f"{flags} is about a labelled file, and none was given.")
     check_output_folder(target, PIPELINE, Path(pipeline))
+    refuse_to_overwrite(target, pipeline, labelled)
     opened = open_pipeline(pipeline, component)
     use_runtime(opened, runtime)
     selector = require_selector(opened)
@@ -70,7 +72,8 @@ def threshold(
             f"Every held-out row of {pipeline} was fitted on, so none can certify. Give a fresh "
             "labelled file, or calibrate again with --max-risk, which sets rows aside."
         )
-    return save_with(opened, with_operating_point(selector, point, target, seed), target, {})
+    selector = with_operating_point(selector, point, target, seed)
+    return save_with(opened, selector, point, target, {})
 
 
 def require_selector(pipeline: Pipeline) -> Selector:
@@ -91,12 +94,17 @@ def _with_fresh_scores(
         adopt_labels(pipeline, data, reader.options.renames)
         selector = require_selector(pipeline)
         seen = np.union1d(seen, classifier_of(pipeline)._history.trained)
-    data = without_seen_rows(data, seen, "trained or fitted")
-    require_enough_rows(point, selector.header.labels, len(np.unique(data.groups)))
+    fresh = without_seen_rows(data, seen, "trained or fitted")
+    require_enough_rows(point, selector.header.labels, len(np.unique(fresh.groups)), data.omissions)
+    # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
     if pipeline.task == "spans":
         table = observe_spans(pipeline, data, selector.header, selector.widths).table
     else:
         table = observe(pipeline, data, None).table
-    confidence, unused = selector.estimator.confidence(table), np.ones(len(table), dtype=bool)
-    scores = Scores(confidence, table.correct, table.predicted, table.groups, unused)
-    return replace(selector, scores=scores)
+    unused = ~np.isin(table.keys, seen)
+    if not unused.any():
+        raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
+    scores = Scores.of(table, selector.estimator.confidence(table), unused)
+    keys = np.union1d(selector.sample.keys, table.keys[unused])
+    sample = Sample(scores.take(unused), scores.take(~unused), keys, table.omissions)
+    return replace(selector, sample=sample)

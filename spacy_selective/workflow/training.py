@@ -78,12 +78,17 @@ def train(
     refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
     nlp, reader = blank(lang), Reader(ReadOptions(**options), target)
     rows = read_labelled(reader, data, split_by=split_by).scorable()
+    named = rows.own_labels(reader.options.renames)
+    rows = rows.among(named)
     if heldout is None:
         rows, held = split_off(rows, heldout_size or None, recipe.seed)
     else:
-        held = read_labelled(reader, heldout, rows.task, split_by).scorable()
+        held = read_labelled(reader, heldout, rows.task, split_by).scorable().among(named)
         rows = keep_apart(rows, held)
-    labels, held_rows = _labels(rows, held), _heldout_rows(held)
+    # Rejected rows stay in the held-out file: without them it would be no sample to certify on.
+    held_rows = _heldout_rows(held)
+    rows, held = rows.known(), held.known()
+    labels = _labels(rows, held)
     if same_file(heldout, target / _HELDOUT):  # As when a model is trained again on more rows.
         require_all_kept(target / _HELDOUT, held_rows, reader.options)
 

@@ -1,11 +1,15 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_selective import CertificationError
-from spacy_selective.calibration.certify import certify, rows_needed
-from spacy_selective.calibration.policy import OperatingPoint, Policy, Scores, choose_policy
+from spacy_selective.calibration.certify import Evidence, advice, rows_needed
+from spacy_selective.calibration.certify import certify as certify_evidence
+from spacy_selective.calibration.policy import OperatingPoint, Policy, choose_policy
+from spacy_selective.calibration.sample import Sample, Scores
 
 LABELS = ("a", "b")
 
@@ -18,7 +22,12 @@ def scores(confidence, correct, predicted=None, groups=None):
 
 
 def choose(rows, earlier=None, **point):
-    return choose_policy(earlier or Policy(), OperatingPoint(**point), rows, LABELS, 0)
+    sample = Sample(rows, rows.repeats(), rows.groups)
+    return choose_policy(earlier or Policy(), OperatingPoint(**point), sample, LABELS, 0)
+
+
+def certify(confidence, correct, risk, delta):
+    return certify_evidence(Evidence.of((confidence, correct)), risk, delta)
 
 
 def test_rows_needed():
@@ -73,3 +82,38 @@ def test_labels_share_delta_and_void_the_pooled_certificate():
     assert pooled.overall.certified
     assert not one.overall.certified
     assert one.accepts(np.array([0.5, 0.5]), np.array([0, 1]), LABELS).tolist() == [True, False]
+
+
+@given(st.integers(0, 999), st.integers(2, 5))
+def test_copies_of_a_whole_file_change_nothing(seed, copies):
+    rng = np.random.default_rng(seed)
+    confidence = rng.random(300)
+    rows = scores(confidence, rng.random(300) > 0.6 * (1 - confidence) ** 4)
+    copied = rows.take(np.tile(np.arange(300), copies))
+    assert choose(copied, max_risk=0.15) == choose(rows, max_risk=0.15)
+
+
+@given(st.integers(0, 999))
+def test_a_certified_threshold_keeps_the_risk_on_all_rows_and_on_one_of_each(seed):
+    rng = np.random.default_rng(seed)
+    confidence = rng.random(3000)
+    texts = scores(confidence, rng.random(3000) > 0.02 + 0.5 * (1 - confidence) ** 2)
+    drawn = rng.zipf(1.2, 2000) % 3000
+    with contextlib.suppress(CertificationError):
+        threshold = choose(texts.take(drawn), max_risk=0.1).overall.threshold
+        for rows in (texts.take(drawn), texts.take(np.unique(drawn))):
+            assert (~rows.correct[rows.confidence > threshold]).mean() <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("count", "wrong_every", "expected"),
+    [
+        (27, 4, "too few to tell"),
+        (27, 99, "rows like these might certify it"),
+        (600, 4, "More rows are unlikely to help"),
+        (300, 10, "too few to tell"),
+    ],
+)
+def test_advice_says_no_more_than_the_rows_show(count, wrong_every, expected):
+    rows = np.linspace(1, 0, count), np.arange(1, count + 1) % wrong_every > 0
+    assert expected in advice(Evidence.of(rows), 0.09 if wrong_every < 99 else 0.05, 0.1)

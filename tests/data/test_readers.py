@@ -162,12 +162,14 @@ def test_stray_quotes_between_pipes_and_thousands_in_labels(file):
     assert read(file("text|label\n" + "".join(f"{a}|{b}\n" for a, b in rows))) == rows
 
 
-def test_a_label_that_prodigy_rejected_is_no_gold():
-    rows = [
-        {"text": answer, "label": "SPAM", "answer": answer}
-        for answer in ("accept", "reject", "ignore")
-    ]
-    assert read(rows) == [["accept", "SPAM"]]
+def test_prodigy_verdicts(tmp_path):
+    rows = [{"text": own, "label": "SPAM", "Answer": own} for own in ("accept", "Reject", "ignore")]
+    data = read_labelled(Reader(ReadOptions(), tmp_path), rows)
+    assert [example.gold for example in data.examples] == [("SPAM", None), ("", "SPAM")]
+    assert data.among(["ham", "spam"]).labels == ["SPAM", "ham"]
+    assert data.among(["ham", "spam", "eggs"]).labels == ["SPAM", ""]
+    assert data.omissions.unsure == 1
+    assert read(rows, label="answer") == [[own, own] for own in ("accept", "Reject", "ignore")]
 
 
 def test_split_by_links_rows_across_files():

@@ -246,3 +246,31 @@ def test_convert_spares_the_files_of_a_folder_that_it_reads(tmp_path):
     api.convert(tiny.pairs(5), tmp_path / "corpus/a.spacy")
     refused(tmp_path, api.convert, tmp_path / "corpus", tmp_path / "corpus/a.spacy")
     assert api.convert(tmp_path / "corpus", tmp_path / "corpus/b.spacy").rows == 5
+
+
+def test_no_file_of_a_model_is_written_over(trained, annotations, nli, tmp_path):
+    model, rows = shutil.copytree(trained, tmp_path / "model"), tiny.pairs(40, seed=3)
+    folder = shutil.copytree(nli, tmp_path / "nli")
+    refused(tmp_path, api.annotate, model, rows, model / "meta.json")
+    refused(tmp_path, api.annotate, folder, rows, folder / "config.json")
+    features = model / "dynamics.jsonl"
+    refused(tmp_path, api.fit, model, annotations, tmp_path / "out", features_csv=features)
+
+
+def test_a_folder_that_is_replaced_may_hold_only_inputs_that_it_keeps(
+    calibrated, annotations, tmp_path
+):
+    out, rows = shutil.copytree(calibrated, tmp_path / "out"), tiny.pairs(60, seed=3)
+    inside = tiny.write_jsonl(out / "selective_classifier/rows.jsonl", rows)
+    refused(tmp_path, api.calibrate, out, inside, out)
+    refused(tmp_path, api.calibrate, out / "selective_classifier/model", rows, out)
+    refused(tmp_path, api.threshold, out, inside, output=out, coverage=0.5)
+    refused(tmp_path, api.fit, out, shutil.copy(annotations, out / "vocab"), out)
+    beside = tiny.write_jsonl(tmp_path / "out.annotations.jsonl", rows)
+    refused(tmp_path, api.calibrate, out, beside, out, max_risk=0.1)
+    mine = tiny.write_jsonl(out / "rows.jsonl", rows)
+    api.calibrate(out, mine, out, method="maxprob")
+    for _ in range(2):
+        api.evaluate(out, mine, out / "report")
+    refused(tmp_path, api.evaluate, out, out / "report/metrics.json", out / "report")
+    assert tiny.read_jsonl(mine) == rows

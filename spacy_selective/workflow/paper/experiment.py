@@ -82,7 +82,7 @@ def reproduce(task: str, data: Path, output: Path, scale: Scale) -> list[list[st
 
 def _read(path: Path, output: Path, renames: Mapping[str, str] | None = None) -> Rows:
     data = read_labelled(Reader(ReadOptions(label_map=renames), output), path, "pair").scorable()
-    return [data.plain_row(example) for example in data.examples]
+    return [data.plain_row(example) for example in data.known().examples]
 
 
 def _sample(rows: Rows, most: int) -> Rows:

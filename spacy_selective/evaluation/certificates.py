@@ -1,0 +1,47 @@
+"""What labelled rows say of a certificate that was given earlier."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scipy.special import bdtrc
+
+from ..core.numeric import Array
+
+CONTRADICTED = "contradicted"
+_LEVEL = 0.05
+_REMARKS = {
+    CONTRADICTED: "These rows contradict the certificate, so do not rely on it for rows like "
+    "them. Calibrate on a random sample of such rows.",
+    "same_rows": "The threshold was chosen on these rows, so they cannot confirm it.",
+    "above": "That is above it, by no more than chance can explain. More rows would tell.",
+    "consistent": "That agrees with it.",
+    "untested": "So they say nothing of it.",
+}
+
+
+def check_certificate(
+    cut: Mapping[str, Any], label: str | None, file: str, correct: Array, *, same_rows: bool
+) -> dict[str, Any]:
+    """`correct` has a value for each answered row that the certificate is about."""
+    answered, wrong, bound = len(correct), int((~correct).sum()), cut["target"]
+    if not answered:
+        status = "untested"
+    elif wrong > bound * answered and bdtrc(wrong - 1, answered, bound) < _LEVEL:
+        status = CONTRADICTED
+    elif same_rows:
+        status = "same_rows"
+    else:
+        status = "above" if wrong > bound * answered else "consistent"
+    found = f"{wrong:,} of {answered:,} answers are wrong" if answered else "nothing is answered"
+    found += f" ({wrong / answered:.1%})" if answered else ""
+    subject = "A risk" if label is None else f"For {label}, a risk"
+    return {
+        "label": label,
+        "file": file,
+        "max_risk": bound,
+        "answered": answered,
+        "wrong": wrong,
+        "status": status,
+        "message": f"{subject} of at most {bound * 100:g}% was certified. In {file}, {found}. "
+        + _REMARKS[status],
+    }
