@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .workflow.fitting import calibrate as calibrate
     from .workflow.fitting import fit as fit
     from .workflow.ray_engine import score_dataset as score_dataset
+    from .workflow.serving import score as score
     from .workflow.thresholding import threshold as threshold
     from .workflow.training import train as train
 
@@ -40,6 +41,7 @@ _HOMES = {
     "fit": "workflow.fitting",
     "make_pair": "signals.pairs",
     "render_spans": "pipeline.render",
+    "score": "workflow.serving",
     "score_dataset": "workflow.ray_engine",
     "threshold": "workflow.thresholding",
     "train": "workflow.training",

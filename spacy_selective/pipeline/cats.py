@@ -89,7 +89,7 @@ class SelectiveCats(Upstream, DocComponent[CatsSettings], Pipe):
         return Header(self._settings.inputs, self.labels, "", settings=self._label_settings())
 
     def _write(self, folder: Path) -> dict[str, Any]:
-        self._check_upstream()
+        self._check_in_full()
         return {
             "cats": self._cats,
             "language": self._language,

@@ -17,7 +17,7 @@ from ..signals.custom import custom_columns, custom_signals
 from ..signals.lexical import lexical_columns, lexical_signals
 from ..signals.negation import negation_words
 from .component import Component, Settings
-from .extensions import DOC_ATTRIBUTES
+from .extensions import DOC_ATTRIBUTES, require_ours, set_judgement
 from .judgement import Judgement
 
 _ADVICE = {
@@ -215,11 +215,9 @@ class DocComponent(Component[S]):
         return self._judge([self._item(doc) for doc in docs])
 
     def set_annotations(self, docs: Iterable[Doc], scores: Sequence[Judgement]) -> None:
+        require_ours(Doc)
         for doc, judgement in zip(docs, scores, strict=True):
-            values, attributes = {name: judgement[name] for name in DOC_ATTRIBUTES}, doc._
-            for name, value in values.items():
-                attributes.set(name, value)
-            attributes.selective = {**(attributes.selective or {}), self.name: values}
+            set_judgement(doc, self.name, {name: judgement[name] for name in DOC_ATTRIBUTES})
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
         if self.scorer is None:

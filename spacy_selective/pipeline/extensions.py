@@ -1,6 +1,6 @@
 """The Doc and Span attributes. They are registered on import, so that workers have them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,34 +24,79 @@ Item = TypeVar("Item", Doc, Span)
 def _get_by_label(attribute: str, span: Span) -> Any:
     """spaCy keys a span's values by its offsets alone, so we keep one for each label there."""
     key: Any = ("._.", attribute, span.start_char, span.end_char)
-    return span.doc.user_data.get(key, {}).get(span.label_)
+    values = span.doc.user_data.get(key, {})
+    # A bare value was stored under someone else's extension of this name.
+    return values.get(span.label_) if isinstance(values, dict) else values
 
 
-def set_by_label(attribute: str, span: Span, value: Any) -> None:
+def _set_by_label(attribute: str, span: Span, value: Any) -> None:
     key: Any = ("._.", attribute, span.start_char, span.end_char)
     # Doc.from_json hands back the whole dict that to_json took.
     values = value if isinstance(value, dict) else {span.label_: value}
     span.doc.user_data[key] = {**span.doc.user_data.get(key, {}), **values}
 
 
-def register(*, insist: bool = False) -> None:
-    """A user's own extension of the same name gives way only to a component that needs it."""
+def set_verdict(span: Span, values: Mapping[str, Any]) -> None:
+    if _get_by_label("abstain", span) is None or _get_by_label("annotator", span) is None:
+        # We set those two together, so anything that is here came from someone else.
+        for name in SPAN_ATTRIBUTES:
+            if _get_by_label(name, span) is not None:
+                raise _taken(Span, name)
+    for name, value in values.items():
+        _set_by_label(name, span, value)
+
+
+def set_judgement(doc: Doc, component: str, values: Mapping[str, Any]) -> None:
+    attributes = doc._
+    earlier = attributes.selective
+    if not isinstance(earlier, dict | None):
+        raise _taken(Doc, "selective")
+    for name, value in values.items():
+        if earlier is None and attributes.get(name) is not None:
+            raise _taken(Doc, name)
+        attributes.set(name, value)
+    attributes.selective = {**(earlier or {}), component: dict(values)}
+
+
+def register() -> None:
+    """A user's own extension of the same name stays. It matters only once we would write there."""
     for name in (*DOC_ATTRIBUTES, "selective"):
         if not Doc.has_extension(name):
             Doc.set_extension(name, default=None)
     for name in SPAN_ATTRIBUTES:
-        if insist or not Span.has_extension(name):
-            getter, setter = partial(_get_by_label, name), partial(set_by_label, name)
-            Span.set_extension(name, getter=getter, setter=setter, force=True)
+        if not Span.has_extension(name):
+            getter, setter = partial(_get_by_label, name), partial(_set_by_label, name)
+            Span.set_extension(name, getter=getter, setter=setter)
 
 
 register()
 
 
+def require_ours(kind: type[Doc] | type[Span]) -> None:
+    """Refuse an extension that would hide our values, or whose own values we would overwrite."""
+    register()
+    for name in (*DOC_ATTRIBUTES, "selective") if kind is Doc else SPAN_ATTRIBUTES:
+        extension: Any = kind.get_extension(name)  # Default, method, getter and setter.
+        is_plain = all(part is None for part in extension)
+        if not (is_plain if kind is Doc else getattr(extension[2], "func", 0) is _get_by_label):
+            raise _taken(kind, name)
+
+
+def _taken(kind: type, name: str) -> SelectiveError:
+    return SelectiveError(
+        f"Other code uses {kind.__name__}._.{name}, which spacy-selective has to set. Give that "
+        "extension another name, or get the results from score(nlp, rows), which sets none."
+    )
+
+
 def accepted(items: Iterable[Item], label: str | None = None) -> Iterator[Item]:
     """Yield the Docs or Spans that were not abstained on: all, or those with this label."""
     wanted = None if label is None else label_key(label)
+    checked = set()
     for item in items:
+        if isinstance(item, Doc | Span) and type(item) not in checked:
+            checked.add(type(item))
+            require_ours(Span if isinstance(item, Span) else Doc)
         if not isinstance(item, Doc | Span) or item._.abstain is None:
             raise SelectiveError(
                 f"accepted() got a {type(item).__name__} that no selective component has judged. "

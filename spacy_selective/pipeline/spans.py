@@ -18,8 +18,8 @@ from ..core.table import Header, SignalTable
 from ..signals.custom import custom_columns, custom_signals
 from ..signals.spans import span_columns, span_signals
 from .component import Component, Settings
-from .extensions import SPAN_ATTRIBUTES, register, set_by_label
-from .trace import key_of, origin_of, origins, spans_in
+from .extensions import SPAN_ATTRIBUTES, require_ours, set_verdict
+from .trace import key_of, origin_of, origins, proposes_spans, spans_in
 from .upstream import Upstream
 
 _UNTRACED = "untraced"
@@ -68,7 +68,6 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
     def __init__(self, nlp: Language, name: str, settings: SpanSettings) -> None:
         Component.__init__(self, name, settings)
         self._nlp = nlp
-        register(insist=True)
 
     def predict(self, docs: Iterable[Doc]) -> list[list[Verdict]]:
         docs = list(docs)
@@ -99,12 +98,30 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
         return verdicts
 
     def set_annotations(self, docs: Iterable[Doc], scores: Sequence[Sequence[Verdict]]) -> None:
+        require_ours(Span)
         for doc, verdicts in zip(docs, scores, strict=True):
             for verdict in verdicts:
-                for name in SPAN_ATTRIBUTES:
-                    set_by_label(name, verdict.span, getattr(verdict, name))
+                set_verdict(
+                    verdict.span, {name: getattr(verdict, name) for name in SPAN_ATTRIBUTES}
+                )
             if self._settings.remove_abstained and any(verdict.abstain for verdict in verdicts):
                 _remove_abstained(doc, self._settings.spans)
+
+    def _reads(self, name: str) -> bool:
+        config = self._nlp.get_pipe_config(name)
+        is_own_trace = (
+            config["factory"] == "selective_trace" and config["spans"] == self._settings.spans
+        )
+        return is_own_trace or super()._reads(name)
+
+    def _departures(self) -> list[str]:
+        running = self._nlp.pipe_names
+        later = running[running.index(self.name) + 1 :] if self.name in running else []
+        return super()._departures() + [
+            f"{name} runs after it, so those spans are not judged"
+            for name in later
+            if proposes_spans(self._nlp.get_pipe_config(name), self._settings.spans)
+        ]
 
     def _available(self) -> list[str]:
         own = [ANNOTATOR, OWN_LABEL, SCORE]
@@ -138,7 +155,7 @@ class SelectiveSpans(Upstream, Component[SpanSettings], Pipe):
         return SpanObservation(SignalTable(header, predicted, columns), judged, unjudged)
 
     def _write(self, folder: Path) -> dict[str, Any]:
-        self._check_upstream()
+        self._check_in_full()
         return {}
 
     def _read(self, folder: Path, state: dict[str, Any], selector: Selector | None) -> None:

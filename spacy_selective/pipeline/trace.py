@@ -1,8 +1,9 @@
 """`selective_trace`: notes which component added each span, and that component's own score."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 from spacy.language import Language
 from spacy.pipeline import EntityRecognizer
 from spacy.tokens import Doc, Span
@@ -23,6 +24,15 @@ class Origin(NamedTuple):
 
 def spans_in(doc: Doc, key: str) -> list[Span]:
     return list(doc.ents if key == "ents" else doc.spans.get(key, ()))
+
+
+def proposes_spans(config: Mapping[str, Any], key: str) -> bool | None:
+    """Whether a component with this config adds spans to `key`, or None if its kind is unknown."""
+    if config["factory"] in ("ner", "beam_ner", "entity_ruler", "future_entity_ruler"):
+        return key == "ents"
+    if config["factory"] in ("spancat", "spancat_singlelabel", "span_ruler"):
+        return bool(config.get("annotate_ents") if key == "ents" else config["spans_key"] == key)
+    return None
 
 
 def key_of(span: Span) -> Key:
@@ -81,9 +91,10 @@ class SelectiveTrace:
         """spancat's, read now, before another component can put them out of step."""
         group = doc.spans.get(self._key) if self._key != "ents" else None
         scores = group.attrs.get("scores") if group is not None else None
-        if scores is None or len(scores) != count:
+        if scores is None or np.size(scores) != count:
             return [None] * count
-        return [float(score) if 0 <= score <= 1 else None for score in scores]
+        values = np.ravel(np.asarray(scores, dtype=float)).tolist()  # Single labels come as (n, 1).
+        return [score if 0 <= score <= 1 else None for score in values]
 
     def _recognizer(self) -> EntityRecognizer:
         """Looked up late: the pipeline is still being built when this component is made."""

@@ -17,6 +17,7 @@ from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
 from ..pipeline.component import without_selectors
 from ..pipeline.spans import SelectiveSpans
+from ..pipeline.trace import proposes_spans
 from ..signals.pairs import make_doc, make_pair
 
 Pipe = SelectiveClassifier | SelectiveCats | SelectiveSpans
@@ -131,10 +132,14 @@ def open_pipeline(model: PathName, component: str | None = None) -> Pipeline:
             f"{model} is not a spaCy pipeline: no such package is installed, and no such folder "
             "has a config.cfg. Give the output of `fit` or `calibrate`."
         )
-    pipe = _find(nlp, Pipe, component, str(model))
+    return pipeline_of(nlp, component, str(model))
+
+
+def pipeline_of(nlp: Language, component: str | None, source: str) -> Pipeline:
+    pipe = _find(nlp, Pipe, component, source)
     if pipe is None:
-        raise SelectiveError(f"{model} has no selective component. Run `calibrate` on it first.")
-    return Pipeline(nlp, pipe, str(model))
+        raise SelectiveError(f"{source} has no selective component. Run `calibrate` on it first.")
+    return Pipeline(nlp, pipe, source)
 
 
 def open_classifier(
@@ -222,11 +227,9 @@ def _free_name(nlp: Language, name: str, key: str, leaving: Sequence[str]) -> st
 
 
 def _may_add_spans(nlp: Language, name: str, key: str) -> bool:
-    factory, config = _factory(nlp, name), nlp.get_pipe_config(name)
-    if factory in ("ner", "beam_ner", "entity_ruler"):
-        return key == "ents"
-    if "spans_key" in config and factory in ("spancat", "spancat_singlelabel", "span_ruler"):
-        return bool(config.get("annotate_ents") if key == "ents" else config["spans_key"] == key)
+    factory, known = _factory(nlp, name), proposes_spans(nlp.get_pipe_config(name), key)
+    if known is not None:
+        return known
     return factory not in (*_INERT, *_CLASSIFIERS) and not factory.startswith("selective_")
 
 

@@ -1,4 +1,4 @@
-"""The same pipeline on Ray Data. It travels through the object store, so workers need no files."""
+"""The same pipeline on Ray Data. Its saved folder travels through the object store."""
 
 import contextlib
 import json
@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, cast
 
 import spacy
-from thinc.api import Config, get_current_ops
+from thinc.api import get_current_ops
 
 from ..core.errors import SelectiveError, first_line
 from ..data.columns import Columns
 from ..data.examples import Example, texts_from
 from ..data.options import PathName, ReadOptions
-from .pipelines import Pipe, Pipeline, open_pipeline
+from .pipelines import Pipeline, open_pipeline
 from .serving import as_written, free_names, results_of
 from .setup import imported_code, set_up
 
@@ -105,8 +105,8 @@ def _cluster(ray: Any, address: str | None) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Shipment:
-    config: str
-    data: bytes
+    files: dict[str, bytes]
+    """The saved pipeline. `Language.to_bytes` would lose patterns, and some components whole."""
     component: str
     code: dict[str, bytes]
 
@@ -118,9 +118,9 @@ def _map(
     workers: int | None,
     options: dict[str, Any],
 ) -> Any:
-    ray, nlp = _import_ray(), pipeline.nlp
+    ray = _import_ray()
     code = {path.name: path.read_bytes() for path in imported_code}
-    shipment = ray.put(_Shipment(nlp.config.to_str(), nlp.to_bytes(), pipeline.pipe.name, code))
+    shipment = ray.put(_Shipment(_saved_files(pipeline), pipeline.pipe.name, code))
     resource = "GPU" if options.get("num_gpus") else "CPU"
     each = options.get("num_gpus") or options.get("num_cpus") or 1
     # A dataset is read and written by tasks, which would wait for ever if workers held every CPU.
@@ -128,33 +128,54 @@ def _map(
     room = int((ray.cluster_resources().get(resource, 0) - spare) / each)
     if room < 1:
         options = {**options, "num_cpus": 0}
+    # The pool starts with what fits now. Its wish for more is what makes a cluster add nodes.
+    start = max(min(workers or room, room), 1)
+    most = workers if room >= 1 or resource == "GPU" else 1
     return dataset.map_batches(
         _Worker,
         fn_constructor_args=([shipment], columns),
-        compute=ray.data.ActorPoolStrategy(size=max(min(workers or room, room), 1)),
+        compute=ray.data.ActorPoolStrategy(min_size=start, max_size=most),
         batch_format="pyarrow",
         **options,
     )
+
+
+def _saved_files(pipeline: Pipeline) -> dict[str, bytes]:
+    """By relative path. Folders end in a slash, since a component may save an empty one."""
+    with tempfile.TemporaryDirectory() as temporary:
+        pipeline.write(folder := Path(temporary))
+        return {
+            path.relative_to(folder).as_posix() + "/" * path.is_dir(): (
+                b"" if path.is_dir() else path.read_bytes()
+            )
+            for path in sorted(folder.rglob("*"))
+        }
 
 
 class _Worker:
     def __init__(self, shipped: list[Any], columns: Sequence[str] | None) -> None:
         ray = _import_ray()
         shipment: _Shipment = ray.get(shipped[0])
-        with tempfile.TemporaryDirectory() as folder:
-            for name, source in shipment.code.items():
-                (Path(folder) / name).write_bytes(source)
-            set_up([Path(folder) / name for name in shipment.code], gpu=bool(ray.get_gpu_ids()))
-        nlp = spacy.util.load_model_from_config(
-            Config().from_str(shipment.config, interpolate=False)
-        )
-        nlp.from_bytes(shipment.data)
-        self._pipeline = Pipeline(nlp, cast(Pipe, nlp.get_pipe(shipment.component)), "The pipeline")
+        self._gpu = bool(ray.get_gpu_ids())
+        self._folder = tempfile.TemporaryDirectory()  # Kept, as a component may read it late.
+        folder = Path(self._folder.name)
+        for name, source in shipment.code.items():
+            (folder / name).write_bytes(source)
+        set_up([folder / name for name in shipment.code], gpu=self._gpu)
+        (saved := folder / "pipeline").mkdir()
+        for name, content in shipment.files.items():
+            if name.endswith("/"):
+                (saved / name).mkdir()
+            else:
+                (saved / name).write_bytes(content)
+        self._pipeline = open_pipeline(saved, shipment.component)
         self._columns = columns
 
     def __call__(self, batch: Any) -> Any:
         import pyarrow as pa
 
+        if self._gpu:  # Thinc's device is set for each thread, and Ray calls us from another.
+            spacy.require_gpu()
         if self._columns is None:
             chunks = map(json.loads, batch["chunk"].to_pylist())
             return pa.table({"chunk": [json.dumps(results_of(self._pipeline, c)) for c in chunks]})

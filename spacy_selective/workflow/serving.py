@@ -1,19 +1,77 @@
-"""Texts to the fields that `apply` adds, the same way in one process and on Ray."""
+"""Texts to the fields that `apply` adds, the same way in a server, for a file and on Ray."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import contextlib
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..core.errors import warn
-from ..data.examples import Example
+from spacy.language import Language
+from spacy.pipeline import EntityRecognizer
+from spacy.tokens import Doc, Span
+
+from ..core.errors import SelectiveError, warn
+from ..data.examples import Example, texts_from
 from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
 from ..pipeline.spans import Verdict
-from ..signals.pairs import was_shortened
+from ..signals.pairs import SEPARATOR, text_of, was_shortened
 from .observing import CHUNK, items_of
 from .observing_spans import span_pipe
-from .pipelines import Pipeline
+from .pipelines import Pipe, Pipeline, pipeline_of
 
 _CHUNK_CHARS = 500_000
+_locks: dict[int, threading.RLock] = {}
+"""One for each vocabulary. The end of a memory zone frees its new words for every thread."""
+
+Text = str | Span | Doc
+
+
+def score(
+    nlp: Language, rows: Iterable[Text | Sequence[Text]], *, component: str | None = None
+) -> list[dict[str, Any]]:
+    """The fields that `apply` adds, for each text or pair of texts, in order.
+
+    Any number of threads may call this, and `nlp` keeps no word of the texts. While they do, no
+    thread may use `nlp` in another way. With several selective components and no `component`, a
+    record has the fields of all, the last one's winning, and each one's own under `selective`.
+    """
+    if not isinstance(nlp, Language):
+        raise SelectiveError("score takes a loaded pipeline. Pass it spacy.load(FOLDER).")
+    if isinstance(rows, Text | Mapping):
+        raise SelectiveError("score takes a list of rows. For one, pass [text] or [(a, b)].")
+    names = [component] if component else [k for k, v in nlp.pipeline if isinstance(v, Pipe)]
+    pipelines = [pipeline_of(nlp, name or None, "This pipeline") for name in names or [""]]
+    lock, records = _locks.setdefault(id(nlp.vocab), threading.RLock()), list[dict[str, Any]]()
+    takes_pairs = any(pipeline.task == "pair" for pipeline in pipelines)
+    for chunk in chunks_of(Example(0, {}, _sides(row, takes_pairs)) for row in rows):
+        with lock:
+            found = {own.pipe.name: _records(own, chunk) for own in pipelines}
+        for parts in zip(*found.values(), strict=True):
+            merged = {name: value for part in parts for name, value in part.items()}
+            by_name = {"selective": dict(zip(found, parts, strict=True))} if len(parts) > 1 else {}
+            records.append(merged | by_name)
+    return records
+
+
+def _sides(row: Text | Sequence[Text], takes_pairs: bool) -> tuple[str, ...]:
+    sides = (
+        list(row)
+        if isinstance(row, Iterable) and not isinstance(row, Text | Mapping | bytes)
+        else [row]
+    )
+    if len(sides) not in (1, 1 + takes_pairs):
+        wanted = "two texts, like [(a, b), ...]" if takes_pairs else "one text each"
+        raise SelectiveError(f"This pipeline takes rows of {wanted}, and one has {len(sides)}.")
+    return tuple(text_of(side) for side in sides)
+
+
+def _records(pipeline: Pipeline, chunk: Sequence[Example]) -> list[dict[str, Any]]:
+    rows = [example.texts for example in chunk]
+    if pipeline.task == "pair":
+        rows = [texts_from(row, "pair") for row in rows]
+    else:  # Beside a component for pairs, this one reads their Doc's whole text.
+        rows = [(SEPARATOR.join(row),) for row in rows]
+    return [as_written(pipeline, result) for result in results_of(pipeline, rows)]
 
 
 def chunks_of(examples: Iterable[Example]) -> Iterator[list[Example]]:
@@ -36,14 +94,31 @@ def results_of(pipeline: Pipeline, rows: Sequence[Sequence[str]]) -> list[dict[s
         if pipe._sts is not None:
             pipe._sts.forget()
         return [dict(judgement) for judgement in pipe._judge(items_of(pipeline, rows))]
-    with pipeline.nlp.memory_zone():
+    with _forgetting_words(pipeline.nlp):
         if isinstance(pipe, SelectiveCats):
+            pipe._check_upstream()
             return [dict(judgement) for judgement in pipe._judge(items_of(pipeline, rows))]
         docs = list(pipeline.docs(rows))
         return [
             {"spans": _spans(verdicts), **({"truncated": True} if was_shortened(doc) else {})}
             for doc, verdicts in zip(docs, span_pipe(pipeline).predict(docs), strict=True)
         ]
+
+
+@contextlib.contextmanager
+def _forgetting_words(nlp: Language) -> Iterator[None]:
+    """A memory zone that spares the labels which an `ner` takes on from earlier components."""
+    labels: list[str] = []
+    try:
+        with nlp.memory_zone():
+            try:
+                yield
+            finally:
+                parts = [part for _, part in nlp.pipeline if isinstance(part, EntityRecognizer)]
+                labels = [label for part in parts for label in part.labels]
+    finally:
+        for label in labels:
+            nlp.vocab.strings.add(label)
 
 
 def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:

@@ -111,3 +111,44 @@ def test_a_ray_dataset_from_parquet_and_a_cluster_by_address(cli, calibrated, nl
         ray.shutdown()
         cluster.shutdown()
     assert list(pd.read_parquet(tmp_path / "out").sort_values("id")["calibrated_conf"]) == expected
+
+
+WORD_LIST = """
+import spacy
+from spacy.tokens import Span
+
+class WordList:
+    words = ()
+
+    def __call__(self, doc):
+        found = [Span(doc, t.i, t.i + 1, "PERSON") for t in doc if t.text in self.words]
+        doc.set_ents(found, default="unmodified")
+        return doc
+
+    def to_disk(self, path, exclude=()):
+        path.write_text(" ".join(self.words))
+
+    def from_disk(self, path, exclude=()):
+        self.words = path.read_text().split()
+        return self
+
+spacy.Language.factory("tests_word_list", func=lambda nlp, name: WordList())
+"""
+
+
+def test_workers_get_string_patterns_and_components_that_only_save_to_disk(tmp_path):
+    (code := tmp_path / "word_list.py").write_text(WORD_LIST)
+    setup.set_up([code], gpu=False)
+    nlp = tiny.ruler_pipeline()
+    nlp.add_pipe("tests_word_list").words = ["Bob"]
+    nlp.to_disk(tmp_path / "model")
+    api.calibrate(tmp_path / "model", tiny.gold_spans(60), out := tmp_path / "out", spans="ents")
+    rows = [{"text": row["text"]} for row in tiny.gold_spans(20, start=100)]
+    api.apply(out, rows, tmp_path / "local.jsonl")
+    try:
+        api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
+    finally:
+        setup.imported_code.clear()
+    found = tiny.read_jsonl(tmp_path / "ray.jsonl")
+    assert [span["text"] for span in found[0]["spans"]] == ["Acme", "Apple", "Ada", "Bob", "Monday"]
+    assert found == tiny.read_jsonl(tmp_path / "local.jsonl")
