@@ -33,8 +33,8 @@ def score_dataset(
 ) -> Any:
     """A `ray.data.Dataset` with the columns that `apply` adds. Each worker loads the model once.
 
-    `workers` is at most, and by default, one for each CPU but one. `map_options`, such as
-    `num_gpus`, go to `map_batches`.
+    It starts a worker on each CPU but one, and a cluster that can grow gets more, up to
+    `workers`. `map_options`, such as `num_gpus`, go to `map_batches`.
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     _import_ray()
