@@ -36,9 +36,11 @@ class Encoder:
         """`prompt` goes before the first text of every row."""
         self._truncation, self._prompt = truncation, prompt
         self._set_up_escaping(copy.deepcopy(tokenizer))
-        limit = _length_limit(tokenizer, module)
-        if max_length == getattr(module.config, "max_position_embeddings", None):
-            max_length = limit  # The config's number counts positions that no token can take.
+        self._positions = getattr(module.config, "max_position_embeddings", None) or 0
+        self._room = self._positions - _unusable_positions(module)
+        limits = [size for size in (tokenizer.model_max_length, self._room) if 0 < size < 10**6]
+        limit = int(min(limits)) if limits else None
+        max_length = self.usable(max_length)
         least = tokenizer.num_special_tokens_to_add(pair=True) + 2
         if max_length is not None and not least <= max_length <= (limit or max_length):
             raise SelectiveError(
@@ -46,6 +48,10 @@ class Encoder:
                 f"{limit or 'any number of'} tokens. Set it in that range, or leave it out."
             )
         self.max_length: int = max_length or limit or _DEFAULT_LENGTH
+
+    def usable(self, max_length: int | None) -> int | None:
+        """The config's number of positions stands for as many tokens as fit in them."""
+        return self._room if max_length and max_length == self._positions else max_length
 
     def _set_up_escaping(self, tokenizer: Any) -> None:
         """A literal [SEP] in a user's text is text, but a marker such as <e1> is the model's."""
@@ -113,14 +119,11 @@ class Encoder:
         return list(zip(output["input_ids"], types, strict=True))
 
 
-def _length_limit(tokenizer: Any, module: Any) -> int | None:
-    config = module.config.get_text_config()
-    positions = getattr(config, "max_position_embeddings", 0) or getattr(config, "max_seq_len", 0)
+def _unusable_positions(module: Any) -> int:
+    """RoBERTa and its kin count positions from past the padding id."""
     table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
-    if (padding := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding + 1  # RoBERTa and its kin count positions from past the padding id.
-    known = [limit for limit in (tokenizer.model_max_length, positions) if 0 < limit < 10**6]
-    return int(min(known)) if known else None
+    padding: int | None = getattr(table, "padding_idx", None)
+    return 0 if padding is None else padding + 1
 
 
 def batches_by_length(rows: Sequence[Encoded], tokens: int, mixed: bool) -> Iterator[list[int]]:

@@ -133,13 +133,15 @@ def _load(
         **more,
     )
     tokenizer = _tokenizer(source, trust) if tokenizer is None else tokenizer
-    prepare(tokenizer, module)
+    prepare(tokenizer, module, model_class)
     made_up = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     return Loaded(tokenizer, module, sorted(made_up), sorted(report["unexpected_keys"]))
 
 
-def prepare(tokenizer: Any, module: Any) -> None:
-    """Make a module ready for batches, without changing what it says of any one row."""
+def prepare(tokenizer: Any, module: Any, model_class: Any) -> None:
+    """Ready a module for batches and for saving, without changing what it says of any one row."""
+    if type(module).__module__.startswith("transformers_modules."):
+        module.register_for_auto_class(model_class)  # Only then is its code saved with it.
     for part in module.eval().modules():
         if isinstance(part, transformers.PreTrainedModel):
             part.config.return_dict = True

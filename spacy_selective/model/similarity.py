@@ -62,7 +62,7 @@ class Similarity:
             ).float()
             settings = _settings_of(name, model)
             module = merged.module if merged else model[0].auto_model
-            prepare(model.tokenizer, module)
+            prepare(model.tokenizer, module, AutoModel)
             similarity = cls(model.tokenizer, module, settings)
             model.max_seq_length = similarity._encoder.max_length
             expected = model.encode(

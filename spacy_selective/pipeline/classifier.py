@@ -286,6 +286,7 @@ class SelectiveClassifier(DocComponent[ClassifierSettings], TrainablePipe):
         assert self._selector is not None
         fitted = self._selector.header
         before = {**fitted.settings, "precision": fitted.precision}
+        before["max_length"] = self._classifier.encoder.usable(before["max_length"])
         now = {**self._encoding(), "precision": self._backend.precision}
         if STS in self._selector.widths and self._settings.sts_model != before["sts_model"]:
             self._warn_once(f"{self.name} keeps the STS model that it was calibrated with.")

@@ -63,6 +63,11 @@ def test_probabilities_equal_the_librarys_before_and_after_saving(
     np.testing.assert_allclose(probabilities(spacy.load(tmp_path / "saved")), expected, atol=1e-5)
 
 
+def test_a_stored_max_length_that_counts_unusable_positions_still_loads(tmp_path):
+    zoo.no_model_max_length(tmp_path, "longformer")
+    assert load(tmp_path, max_length=66).encoder.max_length == 65
+
+
 @pytest.mark.parametrize("backend", [Backend(), Backend("onnx"), Backend("onnx", "int8")], ids=str)
 def test_a_fast_path_that_differs_from_the_model_is_not_used(nli, backend):
     classifier = load(nli)
@@ -123,6 +128,7 @@ def sentence_transformer(folder, kind="bert", pooling=None, **settings):
 
 
 def with_adapter(folder):
+    pytest.importorskip("transformers", "5.6")  # In 5.3 the library itself loses this adapter.
     model = SentenceTransformer(tiny.save_model(folder.with_name("base"), labels=None))
     model.add_adapter(peft.LoraConfig(target_modules=["query", "value"], r=2))
     zoo.randomise((name, weight) for name, weight in model.named_parameters() if "lora" in name)

@@ -64,7 +64,7 @@ def save(folder, kind="bert", tokenizer=None, labels=tiny.NLI, **changes):
     }
     settings |= {"vocab_size": len(tokenizer), "id2label": dict(enumerate(labels))}
     settings |= {"pad_token_id": 0, "decoder_start_token_id": 0, "bos_token_id": 2}
-    settings |= {"eos_token_id": 3, **changes}
+    settings |= {"eos_token_id": 3, **({"n_head": 2} if kind == "xlnet" else {}), **changes}
     model = Auto.from_config(transformers.AutoConfig.for_model(kind, **settings))
     randomise(model.named_parameters())
     model.save_pretrained(folder)
@@ -173,7 +173,7 @@ def cross_encoder(folder, kind="bert", prompt="maybe w9 ", labels=tiny.NLI):
     base = str(save(folder.with_name("base"), kind, labels=labels))
     prompts = {"prompts": {"own": prompt}, "default_prompt_name": "own"}
     CrossEncoder(base, max_length=20, **prompts).save(str(folder), create_model_card=False)
-    scores = CrossEncoder(str(folder)).predict(ROWS, apply_softmax=True)
+    scores = CrossEncoder(str(folder)).predict(ROWS, apply_softmax=len(labels) > 1)
     return scores if scores.ndim == 2 else np.c_[1 - scores, scores]
 
 
