@@ -284,7 +284,7 @@ def test_lower_precision_is_checked_and_served(hf, tmp_path, monkeypatch):
 
 def test_other_languages_get_their_warnings(hf, encoder, tmp_path, monkeypatch):
     sts = Similarity.from_name(encoder)
-    monkeypatch.setattr(Similarity, "from_name", lambda name: sts)
+    monkeypatch.setattr(Similarity, "from_name", lambda name, trust: sts)
     with pytest.warns(SelectiveWarning) as caught:
         api.annotate(hf, FRESH, tmp_path / "a.jsonl", lang="fi")
     messages = " ".join(str(warning.message) for warning in caught)
