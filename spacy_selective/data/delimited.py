@@ -40,7 +40,8 @@ def read_delimited(source: Source) -> Iterator[Row | BadRow]:
     def body() -> Lines:
         return dropwhile(lambda line: line[0] < layout.body, source.lines())
 
-    if _is_quoted(body(), body(), delimiter, len(names)):
+    # With commas or semicolons, quotes are always syntax. A broken one is a bad row.
+    if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, len(names)):
         records = _quoted(body(), delimiter, len(names))
     else:
         records = _unquoted(body(), delimiter)
@@ -126,8 +127,7 @@ def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
         for record in _quoted(again, delimiter, width)
     )
     if faults and not misfits:
-        # Commas and no quoting at all is rare: a broken quote is the likelier cause.
-        return delimiter not in "\t|" + _ONE_COLUMN
+        return False
     return faults < misfits or delimiter != "\t"
 
 

@@ -1,6 +1,5 @@
 """From a path or standard input to numbered lines of text, whatever the packing and encoding."""
 
-import codecs
 import contextlib
 import gzip
 import io
@@ -9,11 +8,14 @@ import shutil
 import sys
 import tempfile
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, cast
+
+import charset_normalizer
 
 from ..core import limits
 from ..core.errors import SelectiveError, first_line, warn
@@ -21,12 +23,10 @@ from .options import PathName, ReadOptions
 
 _BLOCK = 2**20
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_START_BYTES = 8 * 2**20
+_DEFLATE_RATIO = 1032
+"""The most that gzip can pack anything."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,42 +75,37 @@ class Source:
             return stream.read(4096)
 
     def whole(self) -> bytes:
-        with self.open() as stream:
-            return b"".join(self._blocks(stream, limits.WHOLE_FILE_BYTES))
+        return b"".join(self.blocks(limits.WHOLE_FILE_BYTES))
 
-    def _blocks(self, stream: IO[bytes], most: int) -> Iterator[bytes]:
-        size = 0
-        while block := stream.read(_BLOCK):
-            size += len(block)
-            if size > most:
-                raise too_large(self.name, most)
-            yield block
+    def blocks(self, most: int) -> Iterator[bytes]:
+        with self.open() as stream:
+            while block := stream.read(_BLOCK):
+                if stream.tell() > most:
+                    raise too_large(self.name, most)
+                yield block
 
     @cached_property
     def encoding(self) -> str:
-        """Also the one pass that checks a gzip file's size, before any row is used."""
-        start, size = self.start(), self.path.stat().st_size
-        most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * size)
-        known = self.options.encoding or _wide_encoding(start)
-        decoder = codecs.getincrementaldecoder("utf-8")("ignore")
-        total = valid = high = 0
+        if self.options.encoding:
+            return self.options.encoding
         with self.open() as stream:
-            for block in self._blocks(stream, most):
-                total += len(block)
-                if not known and not block.isascii():
-                    own = len(block) - len(block.decode("ascii", "ignore"))
-                    valid += len(decoder.decode(block).encode()) - (len(block) - own)
-                    high += own
-        # Other encodings seldom spell valid UTF-8, so a file that mostly does is damaged UTF-8.
-        if known or valid * 2 >= high or start.startswith(codecs.BOM_UTF8):
-            return known or "utf-8"
-        if high > total / 4:
+            start = stream.read(_START_BYTES)
+        end = len(start)
+        while len(start) == _START_BYTES and not start[end - 2 : end].isascii():
+            end -= 4  # A start that ends inside a character would fit no encoding.
+        matches = charset_normalizer.from_bytes(start[:end], threshold=0.5, cp_isolation=_ENCODINGS)
+        # Its first choice is at times Windows-1252 for good UTF-8 that has a ™ or an emoji.
+        match = min(matches, key=lambda own: own.encoding != "utf_8", default=None)
+        if match is None:
             raise SelectiveError(
                 f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with "
                 "--encoding, or save it as UTF-8."
             )
-        warn(f"{self.name} is not UTF-8, so it is read as Windows-1252. If not, pass --encoding.")
-        return "cp1252"
+        if match.encoding == "cp1252":
+            warn(
+                f"{self.name} is not UTF-8, so it is read as Windows-1252. If not, pass --encoding."
+            )
+        return match.encoding
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number and a plain line end. See `undecoded` for bad bytes."""
@@ -133,21 +128,13 @@ class Source:
                 ) from error
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if abs(even - odd) > len(start) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
 def undecoded(line: int, text: str) -> BadRow | None:
     """A BadRow if the text holds bytes that its file's encoding does not allow."""
     if text.isascii() or not _UNDECODED.search(text):
         return None
-    return BadRow(line, text, "It has bytes in another encoding. Save the file as UTF-8.")
+    return BadRow(
+        line, text, "It has bytes in another encoding. Save the file as UTF-8, or pass --encoding."
+    )
 
 
 def too_large(name: str, most: int) -> SelectiveError:
@@ -163,11 +150,20 @@ def open_source(name: PathName, options: ReadOptions) -> Iterator[Source]:
     if str(name) != "-" and not path.exists():
         raise SelectiveError(f"There is no file {name}. Check the path.")
     if str(name) != "-" and (path.is_file() or path.is_dir()):
-        yield Source(str(name), path, options)
+        yield _checked(Source(str(name), path, options))
         return
     with tempfile.TemporaryDirectory() as folder:  # A pipe can be read only once.
         copy = Path(folder) / "input"
         with contextlib.ExitStack() as stack, copy.open("wb") as sink:
             pipe = sys.stdin.buffer if str(name) == "-" else stack.enter_context(path.open("rb"))
             shutil.copyfileobj(pipe, sink)
-        yield Source("standard input" if str(name) == "-" else str(name), copy, options)
+        yield _checked(Source("standard input" if str(name) == "-" else str(name), copy, options))
+
+
+def _checked(source: Source) -> Source:
+    """Refuse a gzip file that unpacks to too much, before any row is used."""
+    size = source.path.stat().st_size
+    most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * size)
+    if source.path.is_file() and source.is_gzip and size * _DEFLATE_RATIO > most:
+        deque(source.blocks(most), maxlen=0)
+    return source

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import betaincinv
 
 from ..core.numeric import Array
 from .metrics import Steps, area_under_risk, gain
@@ -13,10 +12,11 @@ Interval = tuple[float, float]
 
 def binomial_interval(events: int, trials: int) -> Interval | None:
     """Clopper and Pearson's exact interval."""
+    from scipy.stats import binomtest
+
     if not trials:
         return None
-    low = betaincinv(events, trials - events + 1, 0.025) if events else 0.0
-    high = betaincinv(events + 1, trials - events, 0.975) if events < trials else 1.0
+    low, high = binomtest(events, trials).proportion_ci(method="exact")
     return float(low), float(high)
 
 

@@ -80,13 +80,9 @@ def gain(area: float | None, baseline: float | None, least: float | None) -> flo
 
 
 def auroc(confidence: Array, correct: Array) -> float | None:
-    right, wrong = int(correct.sum()), int((~correct).sum())
-    if not right or not wrong:
-        return None
-    steps = Steps.of(confidence, correct)
-    rights = np.r_[0, steps.answered - steps.errors]
-    errors = np.diff(np.r_[0, steps.errors])
-    return float((errors * (rights[1:] + rights[:-1]) / 2).sum() / (right * wrong))
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(correct, confidence)) if len(np.unique(correct)) == 2 else None
 
 
 def brier(confidence: Array, correct: Array) -> float | None:

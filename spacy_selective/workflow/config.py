@@ -1,16 +1,44 @@
 """The settings of training and of the forest: the shipped defaults, under a user's changes."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import (
+    BaseModel,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 from thinc.api import Config
 
 from ..core.errors import SelectiveError, first_line, listed
 from ..data.options import PathName
 
 _SHIPPED = Path(__file__).parent.parent / "configs"
-_MAY_BE_ZERO = ("seed", "warmup", "weight_decay")
-_SHARES = ("warmup", "max_features")
+
+
+class _Training(BaseModel, strict=True):
+    base_model: str
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    warmup: Annotated[float, Field(ge=0, le=1)]
+    weight_decay: NonNegativeFloat
+    max_grad_norm: PositiveFloat
+    max_length: PositiveInt | None
+    seed: NonNegativeInt
+
+
+class _Forest(BaseModel, strict=True):
+    trees: PositiveInt
+    min_samples_leaf: PositiveInt
+    max_features: Annotated[float, Field(gt=0, le=1)]
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {"training": _Training, "forest": _Forest}
 
 
 def read_config(config: PathName | None, section: str, **overrides: Any) -> dict[str, Any]:
@@ -28,10 +56,13 @@ def read_config(config: PathName | None, section: str, **overrides: Any) -> dict
                 f"The known ones are: {listed(defaults.get(name, defaults))}."
             )
     given = {name: value for name, value in overrides.items() if value is not None}
-    settings = {**defaults[section], **own.get(section, {}), **given}
-    for name, value in settings.items():
-        _check(name, value, defaults[section][name])
-    return settings
+    try:
+        return dict(_SECTIONS[section](**{**defaults[section], **own.get(section, {}), **given}))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise SelectiveError(
+            f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}."
+        ) from None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -41,17 +72,3 @@ def _read(path: Path) -> dict[str, Any]:
         return dict(Config().from_str(path.read_text("utf-8-sig")))
     except Exception as error:
         raise SelectiveError(f"{path} is not a valid config: {first_line(error)}.") from error
-
-
-def _check(name: str, value: Any, default: Any) -> None:
-    if isinstance(default, str):
-        valid, wanted = isinstance(value, str), "a name in quotes"
-    else:
-        kinds = (int, float) if isinstance(default, float) else (int,)
-        valid = type(value) in kinds and (value >= 0 if name in _MAY_BE_ZERO else value > 0)
-        valid = (valid and (name not in _SHARES or value <= 1)) or value is default is None
-        wanted = f"a {'' if float in kinds else 'whole '}number "
-        wanted += "from 0" if name in _MAY_BE_ZERO else "above 0"
-        wanted += " up to 1" if name in _SHARES else ""
-    if not valid:
-        raise SelectiveError(f"{name} cannot be {value!r}. Set it to {wanted}.")

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import limits
+from spacy_selective.data import source
 from spacy_selective.data.examples import join_datasets, read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
@@ -209,7 +210,6 @@ def test_missing_labels_are_skipped_and_counted():
         ("a.csv", b"text,label\na,x\n", b'"open,x\n', b"b,y\n", "quote that is not closed"),
         ("a.csv", b"text,label\na,x\n", b"one, two,x\n", b"b,y\n", "3 fields, not 2"),
         ("a.tsv", b"text\tlabel\na\tx\n", b"short\n", b"b\ty\n", "1 fields, not 2"),
-        ("a.csv", "text,label,éé\na,x,\n".encode(), b"\xff,x,\n", b"b,y,\n", "another encoding"),
         *(
             (
                 "a.jsonl",
@@ -278,3 +278,37 @@ def test_refusals_name_the_cause(file, monkeypatch, content, message):
         monkeypatch.setattr(limits, name, value)
     with pytest.raises(SelectiveError, match=message):
         read(file(content))
+
+
+@pytest.mark.parametrize("text", ["It is Acme™. I heard", "Man I love Canada🇨🇦", "→←↑↓§§ \x1b[31m"])
+def test_good_utf8_is_never_taken_for_another_encoding(text, tmp_path):
+    (file := tmp_path / "a.csv").write_text("text,label\n" + f"{text},b\n" * 2, "utf-8")
+    assert read(file) == [[text, "b"]] * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("padding", range(4))
+def test_the_start_of_a_long_file_may_end_anywhere(encoding, padding, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_START_BYTES", 2000)
+    rows = [["x" * padding + "a good day 😀😀😀 说说", "b"]] * 200
+    (file := tmp_path / "a.csv").write_text(table([["text", "label"], *rows]), encoding)
+    assert read(file) == rows
+
+
+def test_a_byte_of_another_encoding_after_the_start_is_a_bad_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_START_BYTES", 2000)
+    (file := tmp_path / "a.csv").write_bytes(b"text,label\n" + b"a,x\n" * 999 + b"caf\xe9,x\n")
+    with pytest.raises(SelectiveError, match=r"line 1001: .* another encoding.*--encoding"):
+        read(file)
+    assert read(file, encoding="cp1252")[-1] == ["café", "x"]
+
+
+def test_a_csv_file_is_read_once(tmp_path, monkeypatch):
+    rows = [[f'row "{n}", quoted', "x"] for n in range(20_000)]
+    (file := tmp_path / "a.csv").write_text(table([["text", "label"], *rows]))
+    seen, lines = [], source.Source.lines
+    monkeypatch.setattr(
+        source.Source, "lines", lambda self: (seen.append(1) or line for line in lines(self))
+    )
+    assert read(file, encoding="utf-8", delimiter=",") == rows
+    assert len(seen) < 20_100

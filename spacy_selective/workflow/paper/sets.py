@@ -1,12 +1,11 @@
 """The public data sets: found in a folder, or downloaded from their owners and verified."""
 
-import hashlib
-import http.client
 import shutil
-import urllib.request
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+
+import pooch
 
 from ...core.atomic import atomic_file
 from ...core.errors import SelectiveError, first_line
@@ -73,7 +72,7 @@ def locate(name: str, folder: Path) -> Path:
     file = folder / wanted.download.url.rpartition("/")[2]
     if not file.exists():
         _download(wanted.download, file)
-    elif _sha256(file) != wanted.download.sha256:
+    elif pooch.file_hash(file) != wanted.download.sha256:
         raise SelectiveError(f"{file} has the wrong checksum. Delete it, and run this again.")
     if file.suffix == ".zip":
         with zipfile.ZipFile(file) as archive, atomic_file(folder / wanted.name) as draft:
@@ -85,25 +84,13 @@ def locate(name: str, folder: Path) -> Path:
 
 
 def _download(download: Download, target: Path) -> None:
+    pooch.get_logger().setLevel("WARNING")
     try:
-        with (
-            atomic_file(target) as draft,
-            urllib.request.urlopen(download.url, timeout=30) as reply,
-            draft.open("wb") as sink,
-            progress(f"Downloading {target.name}", reply.length) as advance,
-        ):
-            while block := reply.read(2**20):
-                advance(sink.write(block))
-            sink.flush()
-            if _sha256(draft) != download.sha256:
-                raise OSError("what came has the wrong checksum")
-    except (OSError, http.client.HTTPException) as error:
+        with progress(f"Downloading {target.name}", None):
+            pooch.retrieve(download.url, download.sha256, target.name, target.parent)
+    except (OSError, ValueError) as error:
+        cause = "what came has the wrong checksum" if "SHA256" in str(error) else first_line(error)
         raise SelectiveError(
-            f"Cannot download {download.url}: {first_line(error)}. Try again, or put the file in "
+            f"Cannot download {download.url}: {cause}. Try again, or put the file in "
             f"{target.parent} yourself."
         ) from error
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
