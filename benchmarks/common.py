@@ -11,7 +11,7 @@ from spacy_selective import SelectiveWarning
 from spacy_selective.data.examples import read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
-from spacy_selective.workflow.paper.sets import locate
+from spacy_selective.paper.sets import locate
 
 CROSS_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
 

@@ -14,7 +14,7 @@ from spacy_selective.data.examples import read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
 from spacy_selective.data.writing import write_jsonl
-from spacy_selective.workflow.paper.sets import FILES, locate
+from spacy_selective.paper.sets import FILES, locate
 
 DEVELOPMENT_ROWS = 2000
 

@@ -24,7 +24,7 @@ from tests import tiny
 MEMORY_CAP, SECONDS_CAP = 3 * 2**30, 120
 # The peak of this process alone: getrusage would count that of the one that started it.
 RUN = """
-import atexit, sys, time, spacy_selective.workflow.applying
+import atexit, sys, time, spacy_selective.commands.apply
 from spacy_selective.cli import main
 start = time.perf_counter()
 peak = lambda: next(x.split()[1] for x in open("/proc/self/status") if "VmHWM" in x)

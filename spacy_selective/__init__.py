@@ -9,23 +9,23 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .commands.annotate import annotate as annotate
+    from .commands.apply import apply as apply
+    from .commands.convert import convert as convert
+    from .commands.evaluate import evaluate as evaluate
+    from .commands.fit import calibrate as calibrate
+    from .commands.fit import fit as fit
+    from .commands.ray_engine import score_dataset as score_dataset
+    from .commands.score import score as score
+    from .commands.threshold import threshold as threshold
+    from .commands.train import train as train
     from .core.errors import CertificationError as CertificationError
     from .core.errors import SelectiveError as SelectiveError
     from .core.errors import SelectiveWarning as SelectiveWarning
+    from .data.docs import make_pair as make_pair
     from .pipeline.extensions import accepted as accepted
     from .pipeline.judgement import Judgement as Judgement
     from .pipeline.render import render_spans as render_spans
-    from .signals.pairs import make_pair as make_pair
-    from .workflow.annotating import annotate as annotate
-    from .workflow.applying import apply as apply
-    from .workflow.converting import convert as convert
-    from .workflow.evaluating import evaluate as evaluate
-    from .workflow.fitting import calibrate as calibrate
-    from .workflow.fitting import fit as fit
-    from .workflow.ray_engine import score_dataset as score_dataset
-    from .workflow.serving import score as score
-    from .workflow.thresholding import threshold as threshold
-    from .workflow.training import train as train
 
 _HOMES = {
     "CertificationError": "core.errors",
@@ -33,18 +33,18 @@ _HOMES = {
     "SelectiveError": "core.errors",
     "SelectiveWarning": "core.errors",
     "accepted": "pipeline.extensions",
-    "annotate": "workflow.annotating",
-    "apply": "workflow.applying",
-    "calibrate": "workflow.fitting",
-    "convert": "workflow.converting",
-    "evaluate": "workflow.evaluating",
-    "fit": "workflow.fitting",
-    "make_pair": "signals.pairs",
+    "annotate": "commands.annotate",
+    "apply": "commands.apply",
+    "calibrate": "commands.fit",
+    "convert": "commands.convert",
+    "evaluate": "commands.evaluate",
+    "fit": "commands.fit",
+    "make_pair": "data.docs",
     "render_spans": "pipeline.render",
-    "score": "workflow.serving",
-    "score_dataset": "workflow.ray_engine",
-    "threshold": "workflow.thresholding",
-    "train": "workflow.training",
+    "score": "commands.score",
+    "score_dataset": "commands.ray_engine",
+    "threshold": "commands.threshold",
+    "train": "commands.train",
 }
 __all__ = list(_HOMES)
 

@@ -16,7 +16,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # Not where it is ignored.
         signal.signal(signal.SIGINT, _interrupt)
     try:
-        from .commands import app
+        from .arguments import app
 
         unquote_arguments()
         app(prog_name="spacy-selective")
@@ -50,6 +50,6 @@ def unquote_arguments() -> None:
 def __getattr__(name: str) -> Any:
     if name != "app":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .commands import app
+    from .arguments import app
 
     return app

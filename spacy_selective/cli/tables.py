@@ -13,11 +13,11 @@ from ..core.formatting import BASELINE_TITLES, decimal, gain_text, percent
 from .terminal import console, printable
 
 if TYPE_CHECKING:
-    from ..workflow.annotating import AnnotateResult
-    from ..workflow.applying import ApplyResult
-    from ..workflow.converting import ConvertResult
-    from ..workflow.operating import FitResult
-    from ..workflow.training import TrainResult
+    from ..commands.annotate import AnnotateResult
+    from ..commands.apply import ApplyResult
+    from ..commands.convert import ConvertResult
+    from ..commands.operating_point import FitResult
+    from ..commands.train import TrainResult
 
 _MOST_ROWS = 60
 

@@ -14,8 +14,8 @@ import numpy as np
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, first_line
 from ..core.table import Header, Omissions, SignalTable, check_format
+from .files import open_file
 from .options import PathName, ReadOptions
-from .source import open_source
 from .writing import json_line
 
 _FORMAT = "spacy-selective annotations"
@@ -44,19 +44,19 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
 
 def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]:
     """The table, and every line as it was written."""
-    with open_source(name, ReadOptions()) as source:
-        if source.path.is_dir():
+    with open_file(name, ReadOptions()) as file:
+        if file.path.is_dir():
             raise SelectiveError(f"{name} is a folder. Give the file that annotate wrote.")
-        lines = ((number, text) for number, text in source.lines() if text.strip())
+        lines = ((number, text) for number, text in file.lines() if text.strip())
         number, text = next(lines, (1, ""))
         if _FORMAT not in text[:100]:
             raise SelectiveError(
-                f"{source.name} is not an annotation file. Make one with `annotate`, or give "
+                f"{file.name} is not an annotation file. Make one with `annotate`, or give "
                 "labelled rows to `calibrate`."
             )
         try:
             values = json.loads(text)
-            check_format(values.get("format_version"), source.name)
+            check_format(values.get("format_version"), file.name)
             count, _ = values.pop("rows"), values.pop("format")
             omissions = Omissions(**values.pop("omissions", {}))
             header, rows = Header.from_dict(values), list[dict[str, Any]]()
@@ -75,7 +75,7 @@ def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]
                 else first_line(error)
             )
             raise SelectiveError(
-                f"{source.name}, line {number}: {cause}. Run annotate again. To change a label "
+                f"{file.name}, line {number}: {cause}. Run annotate again. To change a label "
                 "or drop a row, edit the held-out file."
             ) from error
 

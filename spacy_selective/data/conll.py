@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import Any
 
-from .source import BadRow, Row, Source, undecoded
+from .files import BadRow, File, Row, undecoded
 
 DOCUMENT = "document"
 """The field that says which document a sentence is from, where the file marks them."""
@@ -14,8 +14,8 @@ _TAG = re.compile(r"O|[BILUES][-_]\S+")
 _COMMENT = re.compile(r"#(?: |$)")
 
 
-def looks_like_conll(source: Source) -> bool:
-    return _tag_column(source) is not None
+def looks_like_conll(file: File) -> bool:
+    return _tag_column(file) is not None
 
 
 def _cells(line: str) -> list[str]:
@@ -27,9 +27,9 @@ def _is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line)) and (" = " in line or not _TAG.fullmatch(line.split()[-1]))
 
 
-def _tag_column(source: Source) -> tuple[int, int] | None:
+def _tag_column(file: File) -> tuple[int, int] | None:
     """The positions of the token and of the tag: the last column that holds tags."""
-    lines = (text for _, text in source.lines() if text.strip() and not _is_comment(text))
+    lines = (text for _, text in file.lines() if text.strip() and not _is_comment(text))
     grid = [_cells(text) for text in islice(lines, 500) if not text.startswith("-DOCSTART-")]
     for column in range(min(max(map(len, grid), default=0), 20) - 1, 0, -1):
         tags = sum(len(cells) > column and bool(_TAG.fullmatch(cells[column])) for cells in grid)
@@ -39,10 +39,10 @@ def _tag_column(source: Source) -> tuple[int, int] | None:
     return None
 
 
-def read_conll(source: Source) -> Iterator[Row | BadRow]:
-    token_at, tag_at = _tag_column(source) or (0, 1)
+def read_conll(file: File) -> Iterator[Row | BadRow]:
+    token_at, tag_at = _tag_column(file) or (0, 1)
     document = 0
-    for blank, block in groupby(source.lines(), key=lambda line: not line[1].strip()):
+    for blank, block in groupby(file.lines(), key=lambda line: not line[1].strip()):
         if blank:
             continue
         lines, tokens, tags, text = list(block), [], [], None

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ..core import limits
 from .columns import column_key
+from .files import BadRow, File, Row, undecoded
 from .grid import HEAD_ROWS, column_names, filled, find_header, fits, named_rows
-from .source import BadRow, Row, Source, undecoded
 
 Lines = Iterator[tuple[int, str]]
 Records = Iterator[tuple[int, Sequence[str], str] | BadRow]
@@ -31,14 +31,14 @@ class _Layout(NamedTuple):
     """False where it could be plain text, in which a line such as "Hi, message" proves nothing."""
 
 
-def read_delimited(source: Source) -> Iterator[Row | BadRow]:
-    layout = _layout(source)
+def read_delimited(file: File) -> Iterator[Row | BadRow]:
+    layout = _layout(file)
     if layout is None:
         return
-    delimiter, names = layout.delimiter, column_names(layout.header, source)
+    delimiter, names = layout.delimiter, column_names(layout.header, file)
 
     def body() -> Lines:
-        return dropwhile(lambda line: line[0] < layout.body, source.lines())
+        return dropwhile(lambda line: line[0] < layout.body, file.lines())
 
     # With commas or semicolons, quotes are always syntax. A broken one is a bad row.
     if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, len(names)):
@@ -48,42 +48,42 @@ def read_delimited(source: Source) -> Iterator[Row | BadRow]:
     yield from named_rows(records, names, _FIX)
 
 
-def has_known_header(source: Source) -> bool:
-    layout = _layout(source)
+def has_known_header(file: File) -> bool:
+    layout = _layout(file)
     return layout is not None and layout.is_certain
 
 
-def delimiter_of(source: Source) -> str:
-    layout = _layout(source)
+def delimiter_of(file: File) -> str:
+    layout = _layout(file)
     return layout.delimiter if layout else _ONE_COLUMN
 
 
-def _layout(source: Source) -> _Layout | None:
+def _layout(file: File) -> _Layout | None:
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
-    head = list(islice((line for line in source.lines() if line[1].strip()), HEAD_ROWS))
+    head = list(islice((line for line in file.lines() if line[1].strip()), HEAD_ROWS))
     declared = _DECLARED.fullmatch(head[0][1].rstrip("\n")) if head else None
     if declared:
         head = head[1:]
     if not head:
         return None
-    given = source.options.delimiter or (declared and declared[1] != '"' and declared[1])
-    ranked = [_try_delimiter(source, head, delimiter) for delimiter in given or _DELIMITERS]
+    given = file.options.delimiter or (declared and declared[1] != '"' and declared[1])
+    ranked = [_try_delimiter(file, head, delimiter) for delimiter in given or _DELIMITERS]
     layout = max(ranked, key=lambda candidate: candidate[0])[1]
     return layout if given or len(layout.header) > 1 else layout._replace(delimiter=_ONE_COLUMN)
 
 
 def _try_delimiter(
-    source: Source, head: Sequence[tuple[int, str]], delimiter: str
+    file: File, head: Sequence[tuple[int, str]], delimiter: str
 ) -> tuple[tuple[int, ...], _Layout]:
     """How well the first lines split at this delimiter, and the layout that follows from it."""
     firsts, lasts, grid = zip(*_head_records(head, delimiter), strict=True)
-    position, hits = find_header(grid, source)
-    if source.options.no_header:
+    position, hits = find_header(grid, file)
+    if file.options.no_header:
         position, hits = next((at for at, cells in enumerate(grid) if filled(cells)), 0), 0
     width, rows = Counter(map(len, grid[position:])).most_common(1)[0]
     header, body = grid[position], firsts[position]
     rank = (hits, len(header) > 1, rows if width > 1 else 0)
-    if source.options.no_header:
+    if file.options.no_header:
         fullest = max(grid, key=filled)
         return rank, _Layout(
             delimiter, fullest if filled(fullest) <= width else header, body, False

@@ -10,22 +10,22 @@ from spacy.vocab import Vocab
 
 from ..core import limits
 from ..core.errors import SelectiveError, first_line
-from ..signals.pairs import texts_of
-from .source import BadRow, Row, Source, too_large
+from .docs import texts_of
+from .files import BadRow, File, Row, too_large
 
 FIELDS_KEY = "selective_fields"
 """Where `convert` keeps a row's other columns in `Doc.user_data`, as JSON."""
 
 
-def read_docbins(source: Source, spans: str | None) -> Iterator[Row | BadRow]:
+def read_docbins(file: File, spans: str | None) -> Iterator[Row | BadRow]:
     """`spans` names the gold spans to read: `ents` or a span group. None reads `cats`."""
-    files = [source]
-    if source.path.is_dir():
-        paths = sorted(source.path.rglob("*.spacy"))
-        files = [Source(str(path), path, source.options) for path in paths if path.is_file()]
+    files = [file]
+    if file.path.is_dir():
+        paths = sorted(file.path.rglob("*.spacy"))
+        files = [File(str(path), path, file.options) for path in paths if path.is_file()]
     if not files:
-        raise SelectiveError(f"{source.name} is a folder with no .spacy files. Name a file.")
-    docs = (doc for file in files for doc in _docs(file))
+        raise SelectiveError(f"{file.name} is a folder with no .spacy files. Name a file.")
+    docs = (doc for part in files for doc in _docs(part))
     for number, doc in enumerate(docs, start=1):
         fields = json.loads(doc.user_data.get(FIELDS_KEY, "{}"))
         if spans is not None:
@@ -51,19 +51,19 @@ def _gold_spans(doc: Doc, key: str) -> dict[str, Any]:
     return {"spans": [{"start": s.start_char, "end": s.end_char, "label": s.label_} for s in spans]}
 
 
-def _docs(source: Source) -> Iterator[Doc]:
-    content = source.whole()
+def _docs(file: File) -> Iterator[Doc]:
+    content = file.whole()
     try:
         unpacker, size, rest = zlib.decompressobj(), 0, content
         while rest and not unpacker.eof:
             size += len(unpacker.decompress(rest, 2**24))
             rest = unpacker.unconsumed_tail
             if size > limits.WHOLE_FILE_BYTES:
-                raise too_large(source.name, limits.WHOLE_FILE_BYTES)
+                raise too_large(file.name, limits.WHOLE_FILE_BYTES)
         yield from DocBin(store_user_data=True).from_bytes(content).get_docs(Vocab())
     except SelectiveError:
         raise
     except Exception as error:
         raise SelectiveError(
-            f"{source.name} is not a readable DocBin: {first_line(error)}. Write it again."
+            f"{file.name} is not a readable DocBin: {first_line(error)}. Write it again."
         ) from error

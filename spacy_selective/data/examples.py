@@ -13,14 +13,14 @@ from ..core.identity import content_keys, join_groups
 from ..core.labels import LabelMap, label_key, label_text
 from ..core.numeric import Array
 from ..core.table import Omissions
-from ..signals.pairs import split_pair, text_of
 from .columns import cell, column_key
 from .conll import DOCUMENT
+from .docs import split_pair, text_of
+from .files import Row
 from .gold import ANSWER, Gold, earlier_decision, read_gold, verdict_of
 from .gold_spans import GoldSpan, parse_spans
 from .options import Data
 from .rows import Reader, Rows
-from .source import Row
 
 GROUP = "selective_group"
 """The column in which `train` notes which of the held-out rows are related."""

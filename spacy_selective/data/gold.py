@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.labels import LabelMap, is_missing, label_key
-from ..signals.pairs import text_of
 from .columns import cell, column_key
+from .docs import text_of
 
 ANSWER = "answer"
 """Prodigy's column for the verdict on the label that it showed."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.errors import SelectiveError
 from .columns import column_key, known_keys
-from .source import BadRow, Row, Source
+from .files import BadRow, File, Row
 
 HEAD_ROWS = 50
 """A header is looked for among this many rows."""
@@ -16,9 +16,9 @@ def filled(cells: Sequence[Any]) -> int:
     return sum(value is not None and bool(str(value).strip()) for value in cells)
 
 
-def find_header(head: Sequence[Sequence[Any]], source: Source) -> tuple[int, int]:
+def find_header(head: Sequence[Sequence[Any]], file: File) -> tuple[int, int]:
     """The header's position among the first rows, and how many column names in it we know."""
-    known, best, widest = known_keys(source.options), (0, 0), 0
+    known, best, widest = known_keys(file.options), (0, 0), 0
     for position, cells in enumerate(head):
         hits = len(known.intersection(column_key(str(value)[:100]) for value in cells))
         # Known words may be a data row's values, unless only titles, which are shorter, stand
@@ -33,17 +33,17 @@ def find_header(head: Sequence[Sequence[Any]], source: Source) -> tuple[int, int
     return next(place for place, cells in enumerate(head) if filled(cells) >= usual), 0
 
 
-def column_names(header: Sequence[Any], source: Source) -> list[str]:
+def column_names(header: Sequence[Any], file: File) -> list[str]:
     """Trailing empty cells are dropped, and other empty ones are named by their position."""
     names = ["" if value is None else str(value).strip() for value in header]
     while names and not names[-1]:
         names.pop()
-    if source.options.no_header:
+    if file.options.no_header:
         return [str(position) for position in range(1, len(names) + 1)]
-    known, seen = known_keys(source.options), set()
+    known, seen = known_keys(file.options), set()
     for position, name in enumerate(names):
         if name and column_key(name) in seen and column_key(name) in known:
-            raise SelectiveError(f"{source.name} has two columns named {name}. Rename one.")
+            raise SelectiveError(f"{file.name} has two columns named {name}. Rename one.")
         if not name or column_key(name) in seen:
             names[position] = f"{name or 'column'}_{position + 1}"
         seen.add(column_key(names[position]))

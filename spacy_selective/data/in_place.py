@@ -18,10 +18,10 @@ from typing import Any
 from ..core.atomic import ROW_FILES
 from ..core.errors import SelectiveError
 from .delimited import delimiter_of
+from .files import BadRow, File
 from .grid import filled
 from .options import PathName, ReadOptions, same_file
 from .rows import Reader
-from .source import BadRow, Source
 from .tables import import_parquet
 from .writing import csv_cell, json_line
 
@@ -49,19 +49,19 @@ def can_rewrite(data: object, output: PathName) -> bool:
     return is_alike and Path(data).is_file() and same_file(data, output)
 
 
-def require_all_kept(file: Path, rows: Iterable[Mapping[str, Any]], options: ReadOptions) -> None:
+def require_all_kept(target: Path, rows: Iterable[Mapping[str, Any]], options: ReadOptions) -> None:
     """Refuse unless `rows`, written in the format that the file's name says, hold all of it."""
-    source = Source(str(file), file.resolve(), options)
+    file = File(str(target), target.resolve(), options)
     check = {".csv": _lost_cells, ".tsv": _lost_cells, ".parquet": _lost_columns}
-    if lost := check.get(source.suffix, _lost_json)(source, iter(rows)):
+    if lost := check.get(file.suffix, _lost_json)(file, iter(rows)):
         raise SelectiveError(
-            f"{file} is also an input, and {lost} would be lost or changed in writing it again. "
+            f"{target} is also an input, and {lost} would be lost or changed in writing it again. "
             "Give another output."
         )
 
 
-def _lost_json(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
-    for number, text in source.lines():
+def _lost_json(file: File, rows: Iterator[Mapping[str, Any]]) -> str | None:
+    for number, text in file.lines():
         if text.strip():
             written = _LITERAL.decode(json_line(next(rows, {})).decode())
             with contextlib.suppress(ValueError, TypeError, ArithmeticError, RecursionError):
@@ -71,22 +71,22 @@ def _lost_json(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
     return None
 
 
-def _lost_cells(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
+def _lost_cells(file: File, rows: Iterator[Mapping[str, Any]]) -> str | None:
     def records(quoting: Any) -> Generator[tuple[int, list[str]], None, None]:
-        with source.open() as stream:
-            text = io.TextIOWrapper(stream, source.encoding, "surrogateescape", newline="")
+        with file.open() as stream:
+            text = io.TextIOWrapper(stream, file.encoding, "surrogateescape", newline="")
             lines = (line if at else line.removeprefix("\ufeff") for at, line in enumerate(text))
             reader = csv.reader(lines, delimiter=delimiter, quoting=quoting)
             yield from ((reader.line_num, cells) for cells in reader if filled(cells))
 
     def written() -> Iterator[list[Any]]:
         for at, row in enumerate(rows):
-            if not at and not source.options.no_header:
+            if not at and not file.options.no_header:
                 yield list(map(csv_cell, row))
             yield list(map(csv_cell, row.values()))
         yield []  # Nothing may follow the last row.
 
-    delimiter = delimiter_of(source)
+    delimiter = delimiter_of(file)
     with contextlib.ExitStack() as stack:
         # Quotes are syntax or text. It is enough that one reading holds for the whole file.
         readings = [
@@ -105,15 +105,15 @@ def _holds(new: list[Any], old: list[str]) -> bool:
     return all(cell in ("", kept) for cell, kept in zip_longest(old, new, fillvalue=""))
 
 
-def _lost_columns(source: Source, rows: Iterator[Mapping[str, Any]]) -> str | None:
+def _lost_columns(file: File, rows: Iterator[Mapping[str, Any]]) -> str | None:
     """The writer copies a Parquet file's columns as they are, so few things stand in its way."""
     count = sum(1 for _ in rows)
-    if source.is_gzip or not source.start().startswith(b"PAR1"):
+    if file.is_gzip or not file.start().startswith(b"PAR1"):
         return "its format"
-    with import_parquet().ParquetFile(source.path) as file:
-        names = file.schema_arrow.names
+    with import_parquet().ParquetFile(file.path) as table:
+        names = table.schema_arrow.names
         if len(set(names)) < len(names):
             return "one of two columns of the same name"
-        if any(column.physical_type == "INT96" for column in file.schema):
+        if any(column.physical_type == "INT96" for column in table.schema):
             return "its INT96 timestamps"  # Arrow reads those after 2262 wrongly.
     return None if count else "its columns"

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from ..core import limits
-from .source import BadRow, Row, Source, undecoded
+from .files import BadRow, File, Row, undecoded
 
 _GAP = re.compile(r"\s*")
 _TOO_DEEP = f"It nests deeper than {limits.JSON_DEPTH} levels, which is the limit."
@@ -32,25 +32,25 @@ def _number(typed: str) -> float | str:
 _DECODER = json.JSONDecoder(parse_float=_number, parse_constant=lambda _: None, strict=False)
 
 
-def read_json(source: Source) -> Iterator[Row | BadRow]:
-    first = "".join(text.strip()[:2] for _, text in islice(_filled_lines(source), 1))
+def read_json(file: File) -> Iterator[Row | BadRow]:
+    first = "".join(text.strip()[:2] for _, text in islice(_filled_lines(file), 1))
     if first.startswith("[") or first == "{":
-        yield from _read_whole(source)
+        yield from _read_whole(file)
         return
-    for number, text in _filled_lines(source):
+    for number, text in _filled_lines(file):
         try:
             yield undecoded(number, text) or _row(number, _DECODER.decode(text), text)
         except (ValueError, RecursionError) as error:
             yield BadRow(number, text, _problem(error))
 
 
-def _filled_lines(source: Source) -> Iterator[tuple[int, str]]:
-    return (line for line in source.lines() if line[1].strip())
+def _filled_lines(file: File) -> Iterator[tuple[int, str]]:
+    return (line for line in file.lines() if line[1].strip())
 
 
-def _read_whole(source: Source) -> Iterator[Row | BadRow]:
+def _read_whole(file: File) -> Iterator[Row | BadRow]:
     """An array, or objects that each run over several lines."""
-    text = source.whole().decode(source.encoding, "replace").removeprefix("\ufeff")
+    text = file.whole().decode(file.encoding, "replace").removeprefix("\ufeff")
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
 
     def skip(position: int, marks: str) -> int:

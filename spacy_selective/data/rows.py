@@ -13,9 +13,9 @@ from .columns import Columns
 from .conll import looks_like_conll, read_conll
 from .delimited import has_known_header, read_delimited
 from .docbin import read_docbins
+from .files import BadRow, File, Row, open_file, undecoded
 from .json_rows import read_json
 from .options import Data, PathName, ReadOptions
-from .source import BadRow, Row, Source, open_source, undecoded
 from .tables import read_objects, read_parquet, read_xlsx
 
 _LOOKAHEAD = 100
@@ -44,8 +44,8 @@ class Reader:
         before = self.bad_rows
         with contextlib.ExitStack() as stack:
             if isinstance(data, str | PathLike):
-                source = stack.enter_context(open_source(data, self.options))
-                name, (unit, records) = source.name, _read(source, spans, plain_text)
+                file = stack.enter_context(open_file(data, self.options))
+                name, (unit, records) = file.name, _read(file, spans, plain_text)
             else:
                 name, unit, records = "The data", "row", read_objects(data)
             yield Rows(self, name, unit, records)
@@ -99,37 +99,35 @@ class Rows:
             )
 
 
-def _read(
-    source: Source, spans: str | None, plain_text: bool
-) -> tuple[str, Iterator[Row | BadRow]]:
+def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterator[Row | BadRow]]:
     """What the source's rows are called in messages, and the rows. Content outranks the name."""
-    if source.path.is_dir() or source.suffix == ".spacy":
-        return "Doc", read_docbins(source, spans)
-    start, options = source.start(), source.options
+    if file.path.is_dir() or file.suffix == ".spacy":
+        return "Doc", read_docbins(file, spans)
+    start, options = file.start(), file.options
     if start.startswith(b"PK\x03\x04"):
-        return "row", read_xlsx(source)
-    if start.startswith(b"PAR1\x15") or source.suffix == ".parquet":
-        return "row", read_parquet(source)
+        return "row", read_xlsx(file)
+    if start.startswith(b"PAR1\x15") or file.suffix == ".parquet":
+        return "row", read_parquet(file)
     if start.startswith((b"x\x9c", b"x\xda", b"x\x01")):
-        return "Doc", read_docbins(source, spans)
+        return "Doc", read_docbins(file, spans)
     if start.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
         raise SelectiveError(
-            f"{source.name} is in a format that cannot be read. Save it as CSV, JSON Lines or "
+            f"{file.name} is in a format that cannot be read. Save it as CSV, JSON Lines or "
             ".xlsx; of the compressors, only gzip is read."
         )
-    opening = "".join(islice((text.strip() for _, text in source.lines() if text.strip()), 2))
+    opening = "".join(islice((text.strip() for _, text in file.lines() if text.strip()), 2))
     squeezed = "".join(opening[:200].split())
-    if source.suffix in _JSON_SUFFIXES or squeezed.startswith(('{"', '[{"')) or squeezed == "[{":
-        return "line", read_json(source)
-    if spans is not None and looks_like_conll(source):
-        return "line", read_conll(source)
-    is_table = source.suffix in (".csv", ".tsv") or options.delimiter or options.no_header
-    if plain_text and not is_table and not options.text_a and not has_known_header(source):
-        return "line", _read_plain(source)
-    return "line", read_delimited(source)
+    if file.suffix in _JSON_SUFFIXES or squeezed.startswith(('{"', '[{"')) or squeezed == "[{":
+        return "line", read_json(file)
+    if spans is not None and looks_like_conll(file):
+        return "line", read_conll(file)
+    is_table = file.suffix in (".csv", ".tsv") or options.delimiter or options.no_header
+    if plain_text and not is_table and not options.text_a and not has_known_header(file):
+        return "line", _read_plain(file)
+    return "line", read_delimited(file)
 
 
-def _read_plain(source: Source) -> Iterator[Row | BadRow]:
-    for number, text in source.lines():
+def _read_plain(file: File) -> Iterator[Row | BadRow]:
+    for number, text in file.lines():
         if text.strip():
             yield undecoded(number, text) or Row(number, {"text": text.rstrip("\n")})

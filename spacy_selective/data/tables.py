@@ -11,26 +11,26 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import SelectiveError, first_line, listed
+from .files import BadRow, File, Row, too_large
 from .grid import HEAD_ROWS, column_names, filled, find_header, named_rows
-from .source import BadRow, Row, Source, too_large
 
 
-def read_xlsx(source: Source) -> Iterator[Row | BadRow]:
+def read_xlsx(file: File) -> Iterator[Row | BadRow]:
     import openpyxl
 
-    content = io.BytesIO(source.whole())
+    content = io.BytesIO(file.whole())
     try:
         with zipfile.ZipFile(content) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > limits.WHOLE_FILE_BYTES:
-                raise too_large(source.name, limits.WHOLE_FILE_BYTES)
+                raise too_large(file.name, limits.WHOLE_FILE_BYTES)
         with warnings.catch_warnings(action="ignore"):  # They are about styles.
             book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-        yield from _read_sheet(_choose_sheet(book, source), source)
+        yield from _read_sheet(_choose_sheet(book, file), file)
     except SelectiveError:
         raise
     except Exception as error:
         raise SelectiveError(
-            f"{source.name} is not a readable .xlsx file: {first_line(error)}. Save it again "
+            f"{file.name} is not a readable .xlsx file: {first_line(error)}. Save it again "
             "as .xlsx or CSV."
         ) from error
 
@@ -41,30 +41,30 @@ def _cells(sheet: Any) -> Iterator[list[Any]]:
         yield ["" if value is None else plain(value) for value in cells]
 
 
-def _choose_sheet(book: Any, source: Source) -> Any:
+def _choose_sheet(book: Any, file: File) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
-    if source.options.sheet in sheets:
-        return sheets[source.options.sheet]
-    if source.options.sheet is None:
+    if file.options.sheet in sheets:
+        return sheets[file.options.sheet]
+    if file.options.sheet is None:
         heads = {name: list(islice(_cells(sheet), HEAD_ROWS)) for name, sheet in sheets.items()}
         used = [name for name, head in heads.items() if any(map(filled, head))]
-        found = [name for name in used if find_header(heads[name], source)[1]] or used
+        found = [name for name in used if find_header(heads[name], file)[1]] or used
         if len(found) <= 1:
             return sheets[found[0]] if found else book.worksheets[0]
-    raise SelectiveError(f"{source.name} has the sheets {listed(sheets)}. Choose with --sheet.")
+    raise SelectiveError(f"{file.name} has the sheets {listed(sheets)}. Choose with --sheet.")
 
 
-def _read_sheet(sheet: Any, source: Source) -> Iterator[Row | BadRow]:
+def _read_sheet(sheet: Any, file: File) -> Iterator[Row | BadRow]:
     rows = ((line, cells) for line, cells in enumerate(_cells(sheet), start=1) if filled(cells))
     head = list(islice(rows, HEAD_ROWS))
     if not head:
         return
-    if source.options.no_header:
+    if file.options.no_header:
         header = max((cells for _, cells in head), key=filled)
     else:
-        position = find_header([cells for _, cells in head], source)[0]
+        position = find_header([cells for _, cells in head], file)[0]
         header, head = head[position][1], head[position + 1 :]
-    names = column_names(header, source)
+    names = column_names(header, file)
     records = (
         (line, cells + [""] * (len(names) - len(cells)), "\t".join(map(str, cells)))
         for line, cells in chain(head, rows)
@@ -82,15 +82,15 @@ def import_parquet() -> Any:
     return pyarrow.parquet
 
 
-def read_parquet(source: Source) -> Iterator[Row | BadRow]:
+def read_parquet(file: File) -> Iterator[Row | BadRow]:
     parquet = import_parquet()
     try:
-        with source.open() as stream:
+        with file.open() as stream:
             batches = parquet.ParquetFile(stream).iter_batches(batch_size=1024)
             yield from read_objects(row for batch in batches for row in batch.to_pylist())
     except (OSError, ValueError, NotImplementedError) as error:
         raise SelectiveError(
-            f"{source.name} is not a readable Parquet file: {first_line(error)}. Export it again."
+            f"{file.name} is not a readable Parquet file: {first_line(error)}. Export it again."
         ) from error
 
 

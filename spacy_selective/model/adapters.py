@@ -8,36 +8,36 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.errors import SelectiveError, first_line
-from .source import ADAPTER_CONFIG, Source
+from .location import ADAPTER_CONFIG, Location
 
 _LAST_LAYER = re.compile(r"(classifier|score)(\.out_proj)?\.weight")
 
 
 @dataclass(frozen=True)
 class Adapter:
-    source: Source
+    location: Location
     base: str
     shapes: dict[str, Sequence[int]]
     """Of its weights, by the names that they have in the base."""
 
     @classmethod
-    def find(cls, source: Source) -> "Adapter | None":
-        config = source.read(ADAPTER_CONFIG)
+    def find(cls, location: Location) -> "Adapter | None":
+        config = location.read(ADAPTER_CONFIG)
         if not config:
             return None
         if importlib.util.find_spec("peft") is None:
             raise SelectiveError(
-                f"{source.name} holds an adapter, and merging it needs peft. Install it with "
+                f"{location.name} holds an adapter, and merging it needs peft. Install it with "
                 "`pip install 'spacy-selective[peft]'`."
             )
         from peft import load_peft_weights
 
         shapes = {
             key.removeprefix("base_model.model.").replace(".base_layer", ""): weight.shape
-            for key, weight in load_peft_weights(source.path, "cpu", **source.options).items()
+            for key, weight in load_peft_weights(location.path, "cpu", **location.options).items()
         }
         base = "@".join(filter(None, map(config.get, ("base_model_name_or_path", "revision"))))
-        return cls(source, base, shapes)
+        return cls(location, base, shapes)
 
     @property
     def outputs(self) -> int | None:
@@ -49,7 +49,7 @@ class Adapter:
         """The merged module, and the weights that neither the base nor the adapter has."""
         from peft import PeftModel
 
-        source, lacking = self.source, [key for key in made_up if key not in self.shapes]
+        location, lacking = self.location, [key for key in made_up if key not in self.shapes]
         words = module.get_input_embeddings()
         name = next(name for name, part in module.named_modules() if part is words)
         size = self.shapes.get(f"{name}.weight", [max(tokens, len(words.weight))])[0]
@@ -65,18 +65,18 @@ class Adapter:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 adapted = PeftModel.from_pretrained(
                     module,
-                    source.path,
+                    location.path,
                     torch_device="cpu",
                     ignore_mismatched_sizes=True,
                     strict_adapter_check="error",
-                    **source.options,
+                    **location.options,
                 )
             if adapted.active_peft_config.is_prompt_learning:
                 raise ValueError("it learns a prompt, not a change of weights")
             merged = adapted.merge_and_unload(safe_merge=True)
         except Exception as error:
             raise SelectiveError(
-                f"The adapter {source.name} cannot be merged into {self.base}: "
+                f"The adapter {location.name} cannot be merged into {self.base}: "
                 f"{first_line(error)}. Give one that peft can merge, such as LoRA, and that was "
                 "trained on that base for this task."
             ) from error

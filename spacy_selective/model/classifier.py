@@ -18,11 +18,11 @@ from .container import wrap
 from .encoding import Encoder, Texts, batches_by_length
 from .inference import Backend, Engine, limit_threads_after_fork
 from .loading import fingerprint, load_config, load_model, load_saved, save_model
+from .location import loading
 from .packed import PackedRuntime
 from .packed_training import training_logits
 from .parity import fast_path, ignores_padding, probe_token
 from .runtime import Readout, forward
-from .source import loading
 from .vetting import adopt_cross_encoder, require_whole_classifier, softmax_objection
 
 _AUTO = AutoModelForSequenceClassification
@@ -63,14 +63,14 @@ class Classifier:
         `like` is the final model of which this is a checkpoint, and lends it its tokenizer.
         """
         limit_threads_after_fork()
-        with loading(name) as source:
+        with loading(name) as location:
             loaded = load_model(
-                source, _AUTO, options.trust_remote_code, tokenizer=like and like.tokenizer
+                location, _AUTO, options.trust_remote_code, tokenizer=like and like.tokenizer
             )
             module, config = loaded.module, loaded.module.config
             if like is None:
-                adopt_cross_encoder(source, loaded.tokenizer, config)
-            has_names = bool(source.read("config.json"))  # An adapter may have none.
+                adopt_cross_encoder(location, loaded.tokenizer, config)
+            has_names = bool(location.read("config.json"))  # An adapter may have none.
         claimed = config.architectures or ()
         require_whole_classifier(name, claimed, module, loaded.made_up, loaded.unused)
         if like is not None:
@@ -108,8 +108,8 @@ class Classifier:
     @classmethod
     def for_training(cls, name: str, labels: Sequence[str], options: LoadOptions) -> "Classifier":
         """Keep the model's head if it has these labels, in any order. Else start a new one."""
-        with loading(name) as source:
-            config = load_config(source, _AUTO, options.trust_remote_code)
+        with loading(name) as location:
+            config = load_config(location, _AUTO, options.trust_remote_code)
             own = _output_names(config)
             positions = match_labels(labels, own)
             is_classifier = "SequenceClassification" in "".join(config.architectures or ())
@@ -119,10 +119,10 @@ class Classifier:
                 config.id2label = dict(enumerate(names))
                 config.label2id = {label: index for index, label in enumerate(names)}
                 config.problem_type = "single_label_classification"
-            loaded = load_model(source, _AUTO, options.trust_remote_code, config=config)
+            loaded = load_model(location, _AUTO, options.trust_remote_code, config=config)
             module = loaded.module
             if fits:
-                adopt_cross_encoder(source, loaded.tokenizer, module.config)
+                adopt_cross_encoder(location, loaded.tokenizer, module.config)
         for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
             vars(module.config).pop(activation, None)  # From here on it is a softmax.
         if is_classifier and not fits:  # An old head of the same size would match by position.

@@ -16,7 +16,7 @@ import transformers
 
 from ..core.errors import SelectiveError, first_line, listed, warn
 from .adapters import Adapter
-from .source import ADAPTER_CONFIG, Source, loading, quiet
+from .location import ADAPTER_CONFIG, Location, loading, quiet
 from .vetting import named_code, require_trust
 
 
@@ -31,11 +31,11 @@ class Loaded:
     """The weights in the files that the module has no place for."""
 
 
-def load_config(source: Source, model_class: Any, trust: bool) -> Any:
-    require_trust(source, model_class, trust)
-    adapter = Adapter.find(source)
-    if adapter is None or source.read("config.json"):
-        config = _config(source, trust)
+def load_config(location: Location, model_class: Any, trust: bool) -> Any:
+    require_trust(location, model_class, trust)
+    adapter = Adapter.find(location)
+    if adapter is None or location.read("config.json"):
+        config = _config(location, trust)
     else:
         with _base_of(adapter) as base:
             require_trust(base, model_class, trust)
@@ -48,15 +48,15 @@ def load_config(source: Source, model_class: Any, trust: bool) -> Any:
 
 
 def load_model(
-    source: Source, model_class: Any, trust: bool, *, config: Any = None, tokenizer: Any = None
+    location: Location, model_class: Any, trust: bool, *, config: Any = None, tokenizer: Any = None
 ) -> Loaded:
     """Call it inside `loading`. `config` and `tokenizer` take the place of the model's own."""
-    config = config or load_config(source, model_class, trust)
-    adapter = Adapter.find(source)
+    config = config or load_config(location, model_class, trust)
+    adapter = Adapter.find(location)
     if adapter is None:
-        return _load(source, model_class, trust, config, tokenizer)
-    if tokenizer is None and source.read("tokenizer_config.json"):
-        tokenizer = _tokenizer(source, trust)
+        return _load(location, model_class, trust, config, tokenizer)
+    if tokenizer is None and location.read("tokenizer_config.json"):
+        tokenizer = _tokenizer(location, trust)
     with _base_of(adapter) as base:
         require_trust(base, model_class, trust)
         loaded = _load(base, model_class, trust, config, tokenizer)
@@ -68,8 +68,8 @@ def load_model(
 
 def load_saved(folder: Path, model_class: Any, trust: bool) -> Loaded:
     """A folder that `save_model` wrote."""
-    with loading(str(folder)) as source:
-        code = named_code(source, model_class)
+    with loading(str(folder)) as location:
+        code = named_code(location, model_class)
         if code and not any(folder.glob("*.py")):
             warn(
                 f"{folder} was saved without the code that it names ({listed(code)}), so it runs "
@@ -78,61 +78,68 @@ def load_saved(folder: Path, model_class: Any, trust: bool) -> Loaded:
             )
             trust = False
         else:
-            require_trust(source, model_class, trust)
-        return _load(source, model_class, trust, _config(source, trust), use_safetensors=True)
+            require_trust(location, model_class, trust)
+        return _load(location, model_class, trust, _config(location, trust), use_safetensors=True)
 
 
 @contextlib.contextmanager
-def _base_of(adapter: Adapter) -> Iterator[Source]:
-    source = adapter.source
-    folder = Path(source.path)
+def _base_of(adapter: Adapter) -> Iterator[Location]:
+    location = adapter.location
+    folder = Path(location.path)
     if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
         # transformers would attach the adapter itself, and then report on its weights alone.
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as copy:
             for file in folder.iterdir():
                 if file.is_file() and file.name != ADAPTER_CONFIG:
                     shutil.copy(file, copy)
-            yield replace(source, path=copy)
+            yield replace(location, path=copy)
         return
     try:
         with loading(adapter.base) as base:
             yield base
     except SelectiveError as error:
-        raise SelectiveError(f"{source.name} is an adapter for {adapter.base}. {error}") from error
+        raise SelectiveError(
+            f"{location.name} is an adapter for {adapter.base}. {error}"
+        ) from error
 
 
-def _config(source: Source, trust: bool) -> Any:
+def _config(location: Location, trust: bool) -> Any:
     return transformers.AutoConfig.from_pretrained(
-        source.path, trust_remote_code=trust, **source.options
+        location.path, trust_remote_code=trust, **location.options
     )
 
 
-def _tokenizer(source: Source, trust: bool) -> Any:
+def _tokenizer(location: Location, trust: bool) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(
-        source.path, trust_remote_code=trust, **source.options
+        location.path, trust_remote_code=trust, **location.options
     )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise SelectiveError(
-            f"{source.name} has no tokenizer files. Add them with "
-            f"tokenizer.save_pretrained({source.name!r})."
+            f"{location.name} has no tokenizer files. Add them with "
+            f"tokenizer.save_pretrained({location.name!r})."
         )
     return tokenizer
 
 
 def _load(
-    source: Source, model_class: Any, trust: bool, config: Any, tokenizer: Any = None, **more: Any
+    location: Location,
+    model_class: Any,
+    trust: bool,
+    config: Any,
+    tokenizer: Any = None,
+    **more: Any,
 ) -> Loaded:
     module, report = model_class.from_pretrained(
-        source.path,
+        location.path,
         config=config,
         dtype=torch.float32,
         output_loading_info=True,
         ignore_mismatched_sizes=True,
         trust_remote_code=trust,
-        **source.options,
+        **location.options,
         **more,
     )
-    tokenizer = _tokenizer(source, trust) if tokenizer is None else tokenizer
+    tokenizer = _tokenizer(location, trust) if tokenizer is None else tokenizer
     prepare(tokenizer, module, model_class)
     made_up = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     return Loaded(tokenizer, module, sorted(made_up), sorted(report["unexpected_keys"]))

@@ -112,7 +112,7 @@ class _Graph:
         asking = self._first(x) if first_only else x
         parts = [(asking, block.query), (x, block.key), (x, block.value)]
         bias = self._constant(torch.cat([layer.bias for _, layer in parts]))
-        projected = [self._product(source, layer) for source, layer in parts]
+        projected = [self._product(location, layer) for location, layer in parts]
         context = self._node(
             "MultiHeadAttention", *projected, bias, "mask", domain=_FUSED, num_heads=self._heads
         )

@@ -17,9 +17,9 @@ from .encoding import Encoder, Texts
 from .hardware import spacy_device
 from .inference import Backend, Engine
 from .loading import fingerprint, load_model, load_saved, prepare, save_model
+from .location import ADAPTER_CONFIG, loading
 from .parity import SAMPLE, agree
 from .runtime import Readout
-from .source import ADAPTER_CONFIG, loading
 from .vetting import require_trust
 
 DEFAULT_STS_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -54,11 +54,13 @@ class Similarity:
         from sentence_transformers import SentenceTransformer
 
         texts = [*SAMPLE[0], " ".join(SAMPLE[1] * 30)]
-        with loading(name) as source:
-            require_trust(source, AutoModel, trust)
-            merged = load_model(source, AutoModel, trust) if source.read(ADAPTER_CONFIG) else None
+        with loading(name) as location:
+            require_trust(location, AutoModel, trust)
+            merged = (
+                load_model(location, AutoModel, trust) if location.read(ADAPTER_CONFIG) else None
+            )
             model: Any = SentenceTransformer(
-                source.path, device="cpu", trust_remote_code=trust, **source.options
+                location.path, device="cpu", trust_remote_code=trust, **location.options
             ).float()
             settings = _settings_of(name, model)
             module = merged.module if merged else model[0].auto_model
@@ -77,9 +79,9 @@ class Similarity:
 
     @classmethod
     def load(cls, folder: Path, trust: bool = False) -> "Similarity":
-        with loading(str(folder)) as source:
+        with loading(str(folder)) as location:
             settings = _Settings(**json.loads((folder / _SETTINGS).read_text("utf-8")))
-            (saved_as,) = source.read("config.json")["architectures"]
+            (saved_as,) = location.read("config.json")["architectures"]
         # Of T5, sentence-transformers takes the encoder alone.
         auto = AutoModelForTextEncoding if saved_as.endswith("T5EncoderModel") else AutoModel
         loaded = load_saved(folder, auto, trust)

@@ -7,7 +7,7 @@ from typing import Any
 import transformers
 
 from ..core.errors import SelectiveError, listed
-from .source import TRUST_ADVICE, Source
+from .location import TRUST_ADVICE, Location
 
 _LEFTOVER = re.compile(
     r"(^|\.)(pooler|lm_head|\w*predictions|seq_relationship|vocab_(transform|layer_norm|projector))\."
@@ -22,20 +22,20 @@ _CROSS_ENCODER_EXTRAS = (
 )
 
 
-def named_code(source: Source, model_class: Any) -> list[str]:
+def named_code(location: Location, model_class: Any) -> list[str]:
     """The classes of its own that a model names for its config, tokenizer and module."""
-    classes = source.read("config.json").get("auto_map") or {}
-    tokenizers = source.read("tokenizer_config.json").get("auto_map") or {}
+    classes = location.read("config.json").get("auto_map") or {}
+    tokenizers = location.read("tokenizer_config.json").get("auto_map") or {}
     if isinstance(tokenizers, dict):
         tokenizers = tokenizers.get("AutoTokenizer", ())
     named = (classes.get(model_class.__name__), classes.get("AutoConfig"), *tokenizers)
     return [name for name in named if name]
 
 
-def require_trust(source: Source, model_class: Any, trust: bool) -> None:
+def require_trust(location: Location, model_class: Any, trust: bool) -> None:
     """Without trust, transformers would silently run a stock class in place of the model's."""
-    if not trust and (code := named_code(source, model_class)):
-        raise SelectiveError(f"{source.name} has an auto_map to {listed(code)}. {TRUST_ADVICE}")
+    if not trust and (code := named_code(location, model_class)):
+        raise SelectiveError(f"{location.name} has an auto_map to {listed(code)}. {TRUST_ADVICE}")
 
 
 def require_whole_classifier(
@@ -87,13 +87,13 @@ def softmax_objection(config: Any) -> str | None:
     return None
 
 
-def adopt_cross_encoder(source: Source, tokenizer: Any, config: Any) -> None:
+def adopt_cross_encoder(location: Location, tokenizer: Any, config: Any) -> None:
     """Move a CrossEncoder's own settings into the tokenizer and the config, which we save."""
-    modules = source.read("modules.json")
-    settings = source.read("config_sentence_transformers.json") if modules else {}
+    modules = location.read("modules.json")
+    settings = location.read("config_sentence_transformers.json") if modules else {}
     if settings.get("model_type") != "CrossEncoder":
         return
-    first = source.read("sentence_bert_config.json")
+    first = location.read("sentence_bert_config.json")
     extras = [key for key in _CROSS_ENCODER_EXTRAS if first.get(key)]
     if "message" in first.get("modality_config", ()):
         extras.append("a chat template")
@@ -102,7 +102,7 @@ def adopt_cross_encoder(source: Source, tokenizer: Any, config: Any) -> None:
             extras.append(f"the module {module['type'].rpartition('.')[2]}")
     if extras:
         raise SelectiveError(
-            f"The CrossEncoder {source.name} uses {listed(extras)}, which selective_classifier "
+            f"The CrossEncoder {location.name} uses {listed(extras)}, which selective_classifier "
             "does not apply. Run it in a component of your own that writes doc.cats, and "
             "calibrate that pipeline."
         )

@@ -15,7 +15,7 @@ from ..calibration.selector import Selector
 from ..core.errors import SelectiveError, listed
 from ..core.numeric import Array
 from ..core.table import Header
-from ..signals.pairs import texts_of, was_shortened
+from ..data.docs import texts_of, was_shortened
 from .doc_component import DocComponent, DocSettings, Item
 from .judgement import Judgement
 from .upstream import Upstream

@@ -25,13 +25,13 @@ from ..core.identity import content_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array
 from ..core.table import Header
+from ..data.docs import text_of, texts_of, was_shortened
 from ..model.classifier import Classifier, LoadOptions
 from ..model.container import wrap
 from ..model.encoding import TRUNCATIONS
 from ..model.inference import Backend
+from ..model.location import TRUST_VARIABLE
 from ..model.similarity import Similarity
-from ..model.source import TRUST_VARIABLE
-from ..signals.pairs import text_of, texts_of, was_shortened
 from .component import other_weights
 from .doc_component import DocComponent, DocSettings, Item, Observation
 from .judgement import Judgement

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import limits
-from spacy_selective.data import source
+from spacy_selective.data import files
 from spacy_selective.data.examples import join_datasets, read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
@@ -289,14 +289,14 @@ def test_good_utf8_is_never_taken_for_another_encoding(text, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("padding", range(4))
 def test_the_start_of_a_long_file_may_end_anywhere(encoding, padding, tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "_START_BYTES", 2000)
+    monkeypatch.setattr(files, "_START_BYTES", 2000)
     rows = [["x" * padding + "a good day 😀😀😀 说说", "b"]] * 200
     (file := tmp_path / "a.csv").write_text(table([["text", "label"], *rows]), encoding)
     assert read(file) == rows
 
 
 def test_a_byte_of_another_encoding_after_the_start_is_a_bad_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "_START_BYTES", 2000)
+    monkeypatch.setattr(files, "_START_BYTES", 2000)
     (file := tmp_path / "a.csv").write_bytes(b"text,label\n" + b"a,x\n" * 999 + b"caf\xe9,x\n")
     with pytest.raises(SelectiveError, match=r"line 1001: .* another encoding.*--encoding"):
         read(file)
@@ -306,9 +306,9 @@ def test_a_byte_of_another_encoding_after_the_start_is_a_bad_row(tmp_path, monke
 def test_a_csv_file_is_read_once(tmp_path, monkeypatch):
     rows = [[f'row "{n}", quoted', "x"] for n in range(20_000)]
     (file := tmp_path / "a.csv").write_text(table([["text", "label"], *rows]))
-    seen, lines = [], source.Source.lines
+    seen, lines = [], files.File.lines
     monkeypatch.setattr(
-        source.Source, "lines", lambda self: (seen.append(1) or line for line in lines(self))
+        files.File, "lines", lambda self: (seen.append(1) or line for line in lines(self))
     )
     assert read(file, encoding="utf-8", delimiter=",") == rows
     assert len(seen) < 20_100

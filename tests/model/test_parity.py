@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.model.inference import Backend
+from spacy_selective.model.location import TRUST_VARIABLE
 from spacy_selective.model.similarity import Similarity
-from spacy_selective.model.source import TRUST_VARIABLE
 
 from .. import tiny
 from . import zoo

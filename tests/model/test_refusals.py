@@ -15,7 +15,7 @@ from sentence_transformers import CrossEncoder
 
 import spacy_selective as api
 from spacy_selective import SelectiveError
-from spacy_selective.model import hardware, source
+from spacy_selective.model import hardware, location
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import Similarity
 
@@ -130,7 +130,7 @@ def test_the_hubs_refusals(monkeypatch, cause, message):
     def refuse(*args, **options):
         raise OSError("No.") from cause.__new__(cause)
 
-    monkeypatch.setattr(source, "_hub_answers", lambda: True)
+    monkeypatch.setattr(location, "_hub_answers", lambda: True)
     monkeypatch.setattr(transformers.utils, "cached_file", refuse)
     with pytest.raises(SelectiveError, match=message):
         load("some/model@v1")

@@ -11,8 +11,8 @@ import torch
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.model.source import TRUST_VARIABLE
-from spacy_selective.workflow.dynamics import find_checkpoints
+from spacy_selective.commands.dynamics import find_checkpoints
+from spacy_selective.model.location import TRUST_VARIABLE
 
 from .. import tiny
 from . import zoo

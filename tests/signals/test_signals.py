@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_selective import SelectiveError, make_pair
+from spacy_selective.data.docs import make_doc, texts_of, was_shortened
 from spacy_selective.signals.lexical import lexical_columns, lexical_signals
 from spacy_selective.signals.negation import negation_words
-from spacy_selective.signals.pairs import make_doc, texts_of, was_shortened
 from spacy_selective.signals.spans import span_columns
 
 NLP = spacy.blank("en")

@@ -15,10 +15,10 @@ from ..core.errors import CertificationError, SelectiveError, listed
 from ..data.examples import read_gold_spans, read_labelled
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
-from .annotating import without_seen_rows
+from .annotate import without_seen_rows
 from .observing import adopt_labels, classifier_of, observe
 from .observing_spans import observe_spans
-from .operating import (
+from .operating_point import (
     FitResult,
     operating_point,
     require_enough_rows,

@@ -158,7 +158,7 @@ def paper(
     **options: Any,
 ) -> None:
     """Rerun the experiments of Varshney, Mishra and Baral (2022). Finished steps are reused."""
-    from ..workflow.paper.experiment import Scale, reproduce
+    from ..paper.experiment import Scale, reproduce
 
     scale = Scale(config, seeds, train_rows, heldout_rows, test_rows, stress_rows)
     tables.reproduced(reproduce(task, data, output, scale), output)

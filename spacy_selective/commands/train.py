@@ -14,6 +14,7 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import digest, exact_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array, softmax
+from ..data.config import read_config
 from ..data.examples import GROUP, Dataset, read_labelled
 from ..data.in_place import require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, same_file
@@ -21,7 +22,6 @@ from ..data.rows import Reader
 from ..data.writing import write_jsonl
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
 from ..pipeline.classifier import SelectiveClassifier
-from .config import read_config
 from .dynamics import learn_from_training_rows
 from .observing import gold_positions
 from .pipelines import PIPELINE, Pipeline, blank

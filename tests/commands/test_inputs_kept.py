@@ -16,8 +16,8 @@ import pytest
 
 import spacy_selective as api
 from spacy_selective import SelectiveError
+from spacy_selective.commands import apply, score
 from spacy_selective.core.atomic import locked
-from spacy_selective.workflow import applying, serving
 
 from .. import tiny
 
@@ -157,7 +157,7 @@ def test_apply_spares_its_pipeline_and_may_store_results_in_it(entities, tmp_pat
 
 
 def test_a_second_run_is_refused_while_the_first_goes_on_whole(entities, tmp_path, monkeypatch):
-    monkeypatch.setattr(serving, "CHUNK", 4)
+    monkeypatch.setattr(score, "CHUNK", 4)
     rows = [{"text": f"Acme {n}"} for n in range(300)]
     out, review, other = (tmp_path / f"{name}.jsonl" for name in ("out", "review", "other"))
     (tmp_path / "link.jsonl").symlink_to(out)
@@ -196,8 +196,8 @@ def test_a_lock_holds_between_processes_and_ends_with_a_kill(tmp_path):
 
 
 def test_a_resumed_run_takes_no_rows_of_another(entities, tmp_path, monkeypatch):
-    monkeypatch.setattr(serving, "CHUNK", 50)
-    monkeypatch.setattr(applying, "_abstains", lambda _result: True)
+    monkeypatch.setattr(score, "CHUNK", 50)
+    monkeypatch.setattr(apply, "_abstains", lambda _result: True)
     ours, theirs = ([{"text": f"{word} {n}"} for n in range(200)] for word in ("ours", "theirs"))
 
     def interrupted(rows):

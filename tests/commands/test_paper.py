@@ -9,8 +9,8 @@ from functools import partial
 import pytest
 
 from spacy_selective import SelectiveError
-from spacy_selective.workflow.paper import experiment, sets, stress
-from spacy_selective.workflow.paper.results import verdict
+from spacy_selective.paper import experiment, sets, stress
+from spacy_selective.paper.results import verdict
 
 from .. import tiny
 

@@ -17,7 +17,7 @@ from ..data.columns import Columns
 from ..data.examples import Example, texts_from
 from ..data.options import PathName, ReadOptions
 from .pipelines import Pipeline, open_pipeline
-from .serving import as_written, free_names, results_of
+from .score import as_written, free_names, results_of
 from .setup import imported_code, set_up
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spacy.lang.en.stop_words import STOP_WORDS
 
-from ...core.errors import warn
+from ..core.errors import warn
 
 Pair = dict[str, str]
 

@@ -27,7 +27,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True)
-class Source:
+class Location:
     name: str
     """As the user gave it."""
     path: str
@@ -44,17 +44,17 @@ class Source:
 
 
 @contextlib.contextmanager
-def loading(name: str) -> Iterator[Source]:
+def loading(name: str) -> Iterator[Location]:
     """Yield the source of a folder, `NAME` or `NAME@REVISION`. A failure becomes one message."""
-    source = _locate(name)
+    location = _locate(name)
     try:
         with _ONE_AT_A_TIME, quiet():
-            yield source
+            yield location
     except SelectiveError:
         raise
     except Exception as error:
         raise SelectiveError(
-            f"Cannot load the model {name}: {first_line(error)}. {_advice(source, error)}"
+            f"Cannot load the model {name}: {first_line(error)}. {_advice(location, error)}"
         ) from error
 
 
@@ -74,14 +74,14 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _locate(name: str) -> Source:
+def _locate(name: str) -> Location:
     if Path(name).is_dir():
         if not any((Path(name) / file).is_file() for file in _CONFIGS):
             raise SelectiveError(
                 f"{name} holds no model: it has no config.json. Give a folder that "
                 "save_pretrained or nlp.to_disk wrote, or a hub name."
             )
-        return Source(name, name, {"local_files_only": True})
+        return Location(name, name, {"local_files_only": True})
     path, _, pinned = name.partition("@")
     if Path(path).exists() or path.startswith((".", "/", "~")) or path.count("/") > 1:
         hint = " Only a hub name takes @REVISION." if pinned else ""
@@ -93,7 +93,7 @@ def _locate(name: str) -> Source:
             f"The model {name} is neither a folder nor in the Hugging Face cache, and the hub "
             "cannot be reached. Connect, or download it elsewhere and give its folder."
         )
-    return Source(name, path, {"local_files_only": offline, "revision": revision})
+    return Location(name, path, {"local_files_only": offline, "revision": revision})
 
 
 def _is_cached(path: str, revision: str | None) -> bool:
@@ -117,12 +117,12 @@ def _hub_answers() -> bool:
     return True
 
 
-def _advice(source: Source, error: BaseException) -> str:
+def _advice(location: Location, error: BaseException) -> str:
     cause: BaseException | None = error
     while cause is not None:  # transformers wraps the hub's exceptions in an OSError.
         if isinstance(cause, GatedRepoError):
             return (
-                f"Ask for access at https://huggingface.co/{source.path}, then run "
+                f"Ask for access at https://huggingface.co/{location.path}, then run "
                 "`hf auth login` or set HF_TOKEN."
             )
         if isinstance(cause, RevisionNotFoundError):
@@ -132,7 +132,7 @@ def _advice(source: Source, error: BaseException) -> str:
         return TRUST_ADVICE
     if isinstance(error, ImportError):
         return "Install the package that it needs."
-    if Path(source.path).is_dir():
+    if Path(location.path).is_dir():
         return "Check that the folder is complete."
-    given = "name and revision" if source.options["revision"] else "name"
+    given = "name and revision" if location.options["revision"] else "name"
     return f"Check the {given} on the hub, log in if the model is private, or give a folder."

@@ -11,30 +11,30 @@ from typing import Any
 import numpy as np
 from spacy.util import minibatch
 
-from ...calibration.forest import Forest, ForestSettings
-from ...calibration.mapped import CALIB_T
-from ...calibration.methods import FitSettings, fit_method
-from ...calibration.stacked import fit_stacked
-from ...calibration.targets import ANNOTATION_SCORES
-from ...core.atomic import atomic_file, beside, locked
-from ...core.errors import require_choice
-from ...core.identity import digest
-from ...core.numeric import Array
-from ...core.progress import progress
-from ...core.table import SignalTable
-from ...data.annotations import read_annotations, texts_of_rows, write_annotations
-from ...data.examples import read_labelled
-from ...data.options import PathName, ReadOptions
-from ...data.rows import Reader
-from ...model.finetune import Checkpoint, Recipe
-from ...model.inference import Backend
-from ...signals.lexical import lexical_signals
-from ..annotating import annotate
-from ..calib_t import train_second_model
-from ..config import read_config
-from ..observing import CHUNK, classifier_of, observe
-from ..pipelines import Pipeline, open_pipeline
-from ..training import train
+from ..calibration.forest import Forest, ForestSettings
+from ..calibration.mapped import CALIB_T
+from ..calibration.methods import FitSettings, fit_method
+from ..calibration.stacked import fit_stacked
+from ..calibration.targets import ANNOTATION_SCORES
+from ..commands.annotate import annotate
+from ..commands.calib_t import train_second_model
+from ..commands.observing import CHUNK, classifier_of, observe
+from ..commands.pipelines import Pipeline, open_pipeline
+from ..commands.train import train
+from ..core.atomic import atomic_file, beside, locked
+from ..core.errors import require_choice
+from ..core.identity import digest
+from ..core.numeric import Array
+from ..core.progress import progress
+from ..core.table import SignalTable
+from ..data.annotations import read_annotations, texts_of_rows, write_annotations
+from ..data.config import read_config
+from ..data.examples import read_labelled
+from ..data.options import PathName, ReadOptions
+from ..data.rows import Reader
+from ..model.finetune import Checkpoint, Recipe
+from ..model.inference import Backend
+from ..signals.lexical import lexical_signals
 from . import stress
 from .results import Run, write_results
 from .sets import locate

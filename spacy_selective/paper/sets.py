@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pooch
 
-from ...core.atomic import atomic_file
-from ...core.errors import SelectiveError, first_line
-from ...core.progress import progress
+from ..core.atomic import atomic_file
+from ..core.errors import SelectiveError, first_line
+from ..core.progress import progress
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..pipeline.trace import spans_in
 from .observing import classifier_of, observe
 from .observing_spans import observe_spans, span_pipe
 from .pipelines import Pipeline
-from .thresholding import require_selector
+from .threshold import require_selector
 
 SHOWN = 15
 _CONTEXT_TOKENS = 20

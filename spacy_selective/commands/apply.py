@@ -25,7 +25,7 @@ from .journal import Journal
 from .observing import classifier_of
 from .pipelines import Pipeline, open_pipeline
 from .precision_check import use_runtime
-from .serving import as_written, chunks_of, free_names, results_of
+from .score import as_written, chunks_of, free_names, results_of
 from .setup import imported_code
 
 _SHIFT = 0.1

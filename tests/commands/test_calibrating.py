@@ -8,9 +8,9 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
+from spacy_selective.commands import precision_check
 from spacy_selective.model.classifier import Classifier
 from spacy_selective.model.similarity import Similarity
-from spacy_selective.workflow import precision_check
 
 from .. import tiny
 

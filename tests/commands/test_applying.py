@@ -13,7 +13,7 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.workflow import applying, serving
+from spacy_selective.commands import apply, score
 
 from .. import tiny
 
@@ -143,7 +143,7 @@ def test_a_shift_is_noticed(calibrated, tmp_path, recwarn):
 def test_a_fault_keeps_the_earlier_output_and_resumes(
     cli, calibrated, rows, tmp_path, monkeypatch, fault, status
 ):
-    monkeypatch.setattr(serving, "CHUNK", 64)
+    monkeypatch.setattr(score, "CHUNK", 64)
     out, scored, faults = tmp_path / "out.jsonl", [], [fault]
     cli("apply", calibrated, rows, "-o", out)
     whole = out.read_bytes()
@@ -152,9 +152,9 @@ def test_a_fault_keeps_the_earlier_output_and_resumes(
         if len(scored) == 128 and faults:
             raise faults.pop()
         scored.extend(texts)
-        return serving.results_of(pipeline, texts)
+        return score.results_of(pipeline, texts)
 
-    monkeypatch.setattr(applying, "results_of", results_of)
+    monkeypatch.setattr(apply, "results_of", results_of)
     out.write_text("earlier")
     cli("apply", calibrated, rows, "-o", out, status=status)
     assert out.read_text() == "earlier"
@@ -197,10 +197,10 @@ def test_a_killed_process_resumes(entities, tmp_path):
 
 
 def test_the_vocabulary_does_not_grow(entities):
-    pipeline = applying.open_pipeline(entities)
-    serving.results_of(pipeline, [["Acme"]])
+    pipeline = apply.open_pipeline(entities)
+    score.results_of(pipeline, [["Acme"]])
     before = len(pipeline.nlp.vocab.strings)
-    results = serving.results_of(pipeline, [[f"Acme word{n}"] for n in range(100)])
+    results = score.results_of(pipeline, [[f"Acme word{n}"] for n in range(100)])
     assert results[-1]["spans"][0]["text"] == "Acme"
     assert len(pipeline.nlp.vocab.strings) == before
 

@@ -19,15 +19,15 @@ from ..core.errors import CertificationError, SelectiveError, warn
 from ..core.labels import LabelMap, label_key
 from ..core.table import CUSTOM, SignalTable
 from ..data.annotations import read_annotations, write_annotations
+from ..data.config import read_config
 from ..data.examples import Dataset
 from ..data.options import Data, PathName, refuse_to_overwrite
 from ..data.writing import write_csv
 from ..pipeline.classifier import SelectiveClassifier
-from .annotating import AnnotateOptions, annotate_rows
+from .annotate import AnnotateOptions, annotate_rows
 from .calib_t import add_second_model
-from .config import read_config
 from .observing import classifier_of, repeated_mistakes
-from .operating import (
+from .operating_point import (
     FitResult,
     operating_point,
     require_enough_rows,

@@ -10,11 +10,11 @@ from spacy.pipeline import EntityRecognizer
 from spacy.tokens import Doc, Span
 
 from ..core.errors import SelectiveError, warn
+from ..data.docs import SEPARATOR, text_of, was_shortened
 from ..data.examples import Example, texts_from
 from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
 from ..pipeline.spans import Verdict
-from ..signals.pairs import SEPARATOR, text_of, was_shortened
 from .observing import CHUNK, items_of
 from .observing_spans import span_pipe
 from .pipelines import Pipe, Pipeline, pipeline_of

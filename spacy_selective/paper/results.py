@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ...calibration.policy import DEFAULT_THRESHOLD
-from ...calibration.targets import difficulty
-from ...core.atomic import atomic_file
-from ...core.formatting import decimal, gain_text, percent
-from ...core.numeric import Array, number_or_none
-from ...core.table import SignalTable
-from ...evaluation import metrics, plots
-from ...evaluation.intervals import bootstrap_gains, interval
-from ...evaluation.summary import Outcomes
+from ..calibration.policy import DEFAULT_THRESHOLD
+from ..calibration.targets import difficulty
+from ..core.atomic import atomic_file
+from ..core.formatting import decimal, gain_text, percent
+from ..core.numeric import Array, number_or_none
+from ..core.table import SignalTable
+from ..evaluation import metrics, plots
+from ..evaluation.intervals import bootstrap_gains, interval
+from ..evaluation.summary import Outcomes
 from .stress import GROUPS
 
 _COLUMNS = {

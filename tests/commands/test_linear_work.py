@@ -4,7 +4,7 @@ import pytest
 
 import spacy_selective as api
 from spacy_selective.calibration.forest import Forest, ForestSettings, Trees
-from spacy_selective.workflow.pipelines import Pipeline
+from spacy_selective.commands.pipelines import Pipeline
 
 from .. import tiny
 

@@ -29,7 +29,7 @@ from .judging import SHOWN, Judged, judge_rows, judge_spans
 from .observing import adopt_labels, classifier_of, gold_positions
 from .pipelines import Pipeline, open_pipeline
 from .precision_check import use_runtime
-from .thresholding import require_selector
+from .threshold import require_selector
 
 _REPORT = "report"
 _MOST_VALUES = 1000

@@ -12,11 +12,11 @@ from ..core.identity import take_groups
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..data.annotations import texts_of_rows
+from ..data.config import read_config
 from ..data.options import PathName
 from ..model.classifier import Classifier
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
 from ..pipeline.classifier import SelectiveClassifier
-from .config import read_config
 from .pipelines import Pipeline
 
 _LABELS = ("wrong", "right")

@@ -15,7 +15,7 @@ from pydantic import (
 from thinc.api import Config
 
 from ..core.errors import SelectiveError, first_line, listed
-from ..data.options import PathName
+from .options import PathName
 
 _SHIPPED = Path(__file__).parent.parent / "configs"
 

@@ -10,11 +10,11 @@ from spacy.tokens import Doc, DocBin
 from ..core.atomic import atomic_file, check_output_file
 from ..core.errors import SelectiveError
 from ..data.docbin import FIELDS_KEY
+from ..data.docs import SEPARATOR, make_doc, make_pair, split_pair, was_shortened
 from ..data.examples import Dataset, Example, read_labelled
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from ..data.writing import json_line
-from ..signals.pairs import SEPARATOR, make_doc, make_pair, split_pair, was_shortened
 from .pipelines import blank
 
 

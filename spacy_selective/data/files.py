@@ -44,7 +44,7 @@ class BadRow:
 
 
 @dataclass(frozen=True)
-class Source:
+class File:
     """A file that can be read more than once."""
 
     name: str
@@ -145,25 +145,25 @@ def too_large(name: str, most: int) -> SelectiveError:
 
 
 @contextlib.contextmanager
-def open_source(name: PathName, options: ReadOptions) -> Iterator[Source]:
+def open_file(name: PathName, options: ReadOptions) -> Iterator[File]:
     path = Path(name)
     if str(name) != "-" and not path.exists():
         raise SelectiveError(f"There is no file {name}. Check the path.")
     if str(name) != "-" and (path.is_file() or path.is_dir()):
-        yield _checked(Source(str(name), path, options))
+        yield _checked(File(str(name), path, options))
         return
     with tempfile.TemporaryDirectory() as folder:  # A pipe can be read only once.
         copy = Path(folder) / "input"
         with contextlib.ExitStack() as stack, copy.open("wb") as sink:
             pipe = sys.stdin.buffer if str(name) == "-" else stack.enter_context(path.open("rb"))
             shutil.copyfileobj(pipe, sink)
-        yield _checked(Source("standard input" if str(name) == "-" else str(name), copy, options))
+        yield _checked(File("standard input" if str(name) == "-" else str(name), copy, options))
 
 
-def _checked(source: Source) -> Source:
+def _checked(file: File) -> File:
     """Refuse a gzip file that unpacks to too much, before any row is used."""
-    size = source.path.stat().st_size
+    size = file.path.stat().st_size
     most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * size)
-    if source.path.is_file() and source.is_gzip and size * _DEFLATE_RATIO > most:
-        deque(source.blocks(most), maxlen=0)
-    return source
+    if file.path.is_file() and file.is_gzip and size * _DEFLATE_RATIO > most:
+        deque(file.blocks(most), maxlen=0)
+    return file

@@ -12,13 +12,13 @@ from spacy.tokens import Doc
 
 from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError, first_line, listed, warn
+from ..data.docs import make_doc, make_pair
 from ..data.options import PathName
 from ..pipeline.cats import SelectiveCats
 from ..pipeline.classifier import SelectiveClassifier
 from ..pipeline.component import without_selectors
 from ..pipeline.spans import SelectiveSpans
 from ..pipeline.trace import proposes_spans
-from ..signals.pairs import make_doc, make_pair
 
 Pipe = SelectiveClassifier | SelectiveCats | SelectiveSpans
 PIPELINE = "pipeline"
