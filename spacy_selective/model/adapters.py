@@ -9,8 +9,15 @@ from typing import Any
 
 from ..core.errors import SelectiveError, first_line
 from .location import ADAPTER_CONFIG, Location
+from .parity import agree, sample_output
 
-_LAST_LAYER = re.compile(r"(classifier|score)(\.out_proj)?\.weight")
+_LAST_LAYER = re.compile(r"(classifier|score|classification_head|logits_proj)(\.out_proj)?\.weight")
+_TASK_CLASSES = {
+    "SEQ_CLS": "AutoModelForSequenceClassification",
+    "TOKEN_CLS": "AutoModelForTokenClassification",
+}
+_SECOND_NAMES = {r"\.modules_to_save\.(default\.)?": "."}
+"""With bias="all", peft saves a head's biases twice, once under a name that it cannot load."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Adapter:
     base: str
     shapes: dict[str, Sequence[int]]
     """Of its weights, by the names that they have in the base."""
+    trained_as: str | None
+    """The class of the model that it was trained in, if its config says."""
 
     @classmethod
     def find(cls, location: Location) -> "Adapter | None":
@@ -37,7 +46,8 @@ class Adapter:
             for key, weight in load_peft_weights(location.path, "cpu", **location.options).items()
         }
         base = "@".join(filter(None, map(config.get, ("base_model_name_or_path", "revision"))))
-        return cls(location, base, shapes)
+        trained_as = (config.get("auto_mapping") or {}).get("base_model_class")
+        return cls(location, base, shapes, trained_as or _TASK_CLASSES.get(config.get("task_type")))
 
     @property
     def outputs(self) -> int | None:
@@ -45,14 +55,12 @@ class Adapter:
         sizes = (shape[0] for key, shape in self.shapes.items() if _LAST_LAYER.fullmatch(key))
         return next(sizes, None)
 
-    def merge(self, module: Any, tokens: int, made_up: Sequence[str]) -> tuple[Any, list[str]]:
+    def merge(self, module: Any, tokenizer: Any, made_up: Sequence[str]) -> tuple[Any, list[str]]:
         """The merged module, and the weights that neither the base nor the adapter has."""
-        from peft import PeftModel
-
-        location, lacking = self.location, [key for key in made_up if key not in self.shapes]
+        lacking = [key for key in made_up if key not in self.shapes]
         words = module.get_input_embeddings()
         name = next(name for name, part in module.named_modules() if part is words)
-        size = self.shapes.get(f"{name}.weight", [max(tokens, len(words.weight))])[0]
+        size = self.shapes.get(f"{name}.weight", [max(len(tokenizer), len(words.weight))])[0]
         if size != len(words.weight):
             module.resize_token_embeddings(size, mean_resizing=False)
             if not any(key.startswith(name) for key in self.shapes):
@@ -63,21 +71,52 @@ class Adapter:
                 lacking.append(key)
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                adapted = PeftModel.from_pretrained(
-                    module,
-                    location.path,
-                    torch_device="cpu",
-                    ignore_mismatched_sizes=True,
-                    strict_adapter_check="error",
-                    **location.options,
-                )
-            if adapted.active_peft_config.is_prompt_learning:
-                raise ValueError("it learns a prompt, not a change of weights")
-            merged = adapted.merge_and_unload(safe_merge=True)
+                adapted = self._attach(module)
+                before = sample_output(module, tokenizer)
+                merged = _unwrap(adapted.merge_and_unload(safe_merge=True))
+                after = sample_output(merged, tokenizer)
         except Exception as error:
             raise SelectiveError(
-                f"The adapter {location.name} cannot be merged into {self.base}: "
+                f"The adapter {self.location.name} cannot be merged into {self.base}: "
                 f"{first_line(error)}. Give one that peft can merge, such as LoRA, and that was "
                 "trained on that base for this task."
             ) from error
+        if not agree(after, before):
+            raise SelectiveError(
+                f"The adapter {self.location.name} cannot be merged into {self.base}: merging "
+                "changes its answers, as when it adapts weights that layers share. Train it "
+                "without layer_replication, and with no tied embeddings in target_modules."
+            )
         return merged.requires_grad_().eval(), lacking
+
+    def _attach(self, module: Any) -> Any:
+        """A PeftModel around `module`, whose layers it replaces in place."""
+        from peft import PeftConfig, PeftModel
+
+        location = self.location
+        config = PeftConfig.from_pretrained(location.path, **location.options)
+        if config.is_prompt_learning:
+            raise ValueError("it learns a prompt, not a change of weights")
+        if self.outputs is None:
+            # For a task, peft demands a head, which transformers' add_adapter does not save.
+            config.task_type = None
+        renamed = getattr(module, "_checkpoint_conversion_mapping", None) or {}
+        return PeftModel.from_pretrained(
+            module,
+            location.path,
+            config=config,
+            torch_device="cpu",
+            ignore_mismatched_sizes=True,
+            key_mapping=renamed | _SECOND_NAMES,
+            strict_adapter_check="error",
+            **location.options,
+        )
+
+
+def _unwrap(module: Any) -> Any:
+    """Some methods, such as LN tuning, leave a wrapper whose weights would be saved misnamed."""
+    for name, part in list(module.named_children()):
+        if type(part).__module__.startswith("peft."):
+            setattr(module, name, part.unload_and_optionally_merge_module(True, True, None))
+        _unwrap(getattr(module, name))
+    return module

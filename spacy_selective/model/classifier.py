@@ -69,7 +69,7 @@ class Classifier:
             )
             module, config = loaded.module, loaded.module.config
             if like is None:
-                adopt_cross_encoder(location, loaded.tokenizer, config)
+                adopt_cross_encoder(loaded.home, loaded.tokenizer, config)
             has_names = bool(location.read("config.json"))  # An adapter may have none.
         claimed = config.architectures or ()
         require_whole_classifier(name, claimed, module, loaded.made_up, loaded.unused)
@@ -122,7 +122,7 @@ class Classifier:
             loaded = load_model(location, _AUTO, options.trust_remote_code, config=config)
             module = loaded.module
             if fits:
-                adopt_cross_encoder(location, loaded.tokenizer, module.config)
+                adopt_cross_encoder(loaded.home, loaded.tokenizer, module.config)
         for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
             vars(module.config).pop(activation, None)  # From here on it is a softmax.
         if is_classifier and not fits:  # An old head of the same size would match by position.

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ TRUNCATIONS = ("longest_first", "only_first", "only_second")
 _CHARS_PER_TOKEN = 100
 """Text beyond this many characters for each token that fits is not even tokenised."""
 _DEFAULT_LENGTH = 512
+_BRACKETED = re.compile(r"[<\[].+[>\]]")
+"""Tells [SEP] or </s> from an ordinary token that doubles as padding, such as GPT-2's "!"."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,8 @@ class Encoder:
     def _set_up_escaping(self, tokenizer: Any) -> None:
         """A literal [SEP] in a user's text is text, but a marker such as <e1> is the model's."""
         roles = ("cls_token", "sep_token", "pad_token", "eos_token")
-        escaped = {str(token) for role in roles if (token := getattr(tokenizer, role, None))}
+        tokens = (str(getattr(tokenizer, role, None) or "") for role in roles)
+        escaped = set(filter(_BRACKETED.search, tokens))
         added = tokenizer.added_tokens_decoder.values()
         self.markers = [t.content for t in added if t.special and t.content not in escaped]
         self._tokenizer = tokenizer

@@ -29,22 +29,40 @@ class Loaded:
     """The weights that the files lack."""
     unused: list[str]
     """The weights in the files that the module has no place for."""
+    home: Location
+    """Where its sentence-transformers settings would be. An adapter with none has its base's."""
 
 
 def load_config(location: Location, model_class: Any, trust: bool) -> Any:
     require_trust(location, model_class, trust)
     adapter = Adapter.find(location)
     if adapter is None or location.read("config.json"):
-        config = _config(location, trust)
+        config = _config(location, model_class, trust)
     else:
         with _base_of(adapter) as base:
             require_trust(base, model_class, trust)
-            config = _config(base, trust)
-    if adapter is not None and adapter.outputs:  # The config may be that of a base with no head.
-        config.architectures = [*(config.architectures or ()), model_class.__name__]
-        if config.num_labels != adapter.outputs:
-            config.num_labels = adapter.outputs
+            config = _config(base, model_class, trust)
+    if adapter is not None:
+        _describe_adapted(config, adapter, model_class)
+    if config.num_labels > 1 and set(config.id2label) != set(range(config.num_labels)):
+        raise SelectiveError(
+            f"{location.name} numbers its labels {listed(config.id2label)}, but its outputs are 0 "
+            f'to {config.num_labels - 1}. Renumber "id2label" and "label2id" in its config.json.'
+        )
     return config
+
+
+def _describe_adapted(config: Any, adapter: Adapter, model_class: Any) -> None:
+    """The config may be that of a base with another head, or with none."""
+    claimed = config.architectures or []
+    if adapter.trained_as:
+        if adapter.outputs:  # The base's task no longer counts, but a class of its own does.
+            claimed = [name for name in claimed if not hasattr(transformers, name)]
+        config.architectures = [*claimed, adapter.trained_as]
+    elif adapter.outputs:
+        config.architectures = [*claimed, model_class.__name__]
+    if adapter.outputs and config.num_labels != adapter.outputs:
+        config.num_labels = adapter.outputs
 
 
 def load_model(
@@ -56,14 +74,16 @@ def load_model(
     if adapter is None:
         return _load(location, model_class, trust, config, tokenizer)
     if tokenizer is None and location.read("tokenizer_config.json"):
-        tokenizer = _tokenizer(location, trust)
+        tokenizer = _tokenizer(location, model_class, trust)
     with _base_of(adapter) as base:
         require_trust(base, model_class, trust)
         loaded = _load(base, model_class, trust, config, tokenizer)
-    module, made_up = adapter.merge(loaded.module, len(loaded.tokenizer), loaded.made_up)
-    # The base may have had another head, which the adapter's replaces.
-    unused = [key for key in loaded.unused if key.startswith(f"{module.base_model_prefix}.")]
-    return Loaded(loaded.tokenizer, module, made_up, unused)
+    module, made_up = adapter.merge(loaded.module, loaded.tokenizer, loaded.made_up)
+    unused = loaded.unused
+    if adapter.outputs:  # Its head replaces whichever the base had.
+        unused = [key for key in unused if key.startswith(f"{module.base_model_prefix}.")]
+    inherits = base.name != location.name and not location.read("modules.json")
+    return Loaded(loaded.tokenizer, module, made_up, unused, base if inherits else location)
 
 
 def load_saved(folder: Path, model_class: Any, trust: bool) -> Loaded:
@@ -79,7 +99,8 @@ def load_saved(folder: Path, model_class: Any, trust: bool) -> Loaded:
             trust = False
         else:
             require_trust(location, model_class, trust)
-        return _load(location, model_class, trust, _config(location, trust), use_safetensors=True)
+        config = _config(location, model_class, trust)
+        return _load(location, model_class, trust, config, use_safetensors=True)
 
 
 @contextlib.contextmanager
@@ -103,15 +124,21 @@ def _base_of(adapter: Adapter) -> Iterator[Location]:
         ) from error
 
 
-def _config(location: Location, trust: bool) -> Any:
+def _options(location: Location, model_class: Any, trust: bool) -> dict[str, Any]:
+    """With trust, transformers would also run code that only the model's other classes need."""
+    runs_code = trust and bool(named_code(location, model_class))
+    return {"trust_remote_code": runs_code, **location.options}
+
+
+def _config(location: Location, model_class: Any, trust: bool) -> Any:
     return transformers.AutoConfig.from_pretrained(
-        location.path, trust_remote_code=trust, **location.options
+        location.path, **_options(location, model_class, trust)
     )
 
 
-def _tokenizer(location: Location, trust: bool) -> Any:
+def _tokenizer(location: Location, model_class: Any, trust: bool) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(
-        location.path, trust_remote_code=trust, **location.options
+        location.path, **_options(location, model_class, trust)
     )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise SelectiveError(
@@ -139,10 +166,10 @@ def _load(
         **location.options,
         **more,
     )
-    tokenizer = _tokenizer(location, trust) if tokenizer is None else tokenizer
+    tokenizer = _tokenizer(location, model_class, trust) if tokenizer is None else tokenizer
     prepare(tokenizer, module, model_class)
     made_up = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
-    return Loaded(tokenizer, module, sorted(made_up), sorted(report["unexpected_keys"]))
+    return Loaded(tokenizer, module, sorted(made_up), sorted(report["unexpected_keys"]), location)
 
 
 def prepare(tokenizer: Any, module: Any, model_class: Any) -> None:
@@ -152,6 +179,7 @@ def prepare(tokenizer: Any, module: Any, model_class: Any) -> None:
     for part in module.eval().modules():
         if isinstance(part, transformers.PreTrainedModel):
             part.config.return_dict = True
+            part.config.output_attentions = False  # Only with eager attention could it be saved.
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     config = module.config.get_text_config()

@@ -12,7 +12,7 @@ from ..core.errors import first_line, warn
 from ..core.numeric import Array
 from .architecture import Architecture, recognise
 from .encoding import Encoder
-from .runtime import GeneralRuntime, Readout, Runtime, has_sparse_attention
+from .runtime import GeneralRuntime, Readout, Runtime, forward, has_sparse_attention
 
 SAMPLE = [
     ("The 9:40 train to Leeds was late again, so we walked.", "Nobody took a train."),
@@ -69,6 +69,14 @@ def ignores_padding(module: Any, encoder: Encoder, readout: Readout) -> bool:
             return agree(padded, runtime.run(rows[:1], ()).values, 1e-4)
     except Exception:  # If the fault is not the padding's, real rows will meet it too.
         return False
+
+
+def sample_output(module: Any, tokenizer: Any) -> Array:
+    """A classifier's logits for one row, or a bare encoder's last states."""
+    rows = Encoder(tokenizer, module, None, "longest_first").encode(_SHORT_AND_LONG[1:])
+    with _exactly(module), torch.no_grad():
+        output = forward(module, rows)
+    return np.asarray(output["logits" if "logits" in output else "last_hidden_state"].cpu())
 
 
 def probe_token(module: Any, encoder: Encoder) -> int | None:

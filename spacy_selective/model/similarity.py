@@ -1,5 +1,6 @@
 """STS: the cosine of two texts' sentence-transformers embeddings."""
 
+import copy
 import json
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tokenizers import normalizers
 from transformers import AutoModel, AutoModelForTextEncoding
 
 from ..core.errors import SelectiveError, listed
@@ -33,9 +35,12 @@ class _Settings:
     max_length: int | None
     prompt: str
     lower_case: bool
+    """Of the whole text, markers included."""
     unpooled_tokens: int = 0
     """The length of a prompt that pooling leaves out."""
     dimensions: int | None = None
+    tokenizer_lowers: bool = False
+    """A fast tokenizer lowers the case itself, after it has found the markers."""
 
 
 class Similarity:
@@ -43,6 +48,8 @@ class Similarity:
 
     def __init__(self, tokenizer: Any, module: Any, settings: _Settings) -> None:
         self._tokenizer, self._module = tokenizer, module.to(spacy_device())
+        if settings.tokenizer_lowers:
+            tokenizer = _lowering(tokenizer)
         self._encoder = Encoder(tokenizer, module, settings.max_length, "longest_first")
         self._settings = replace(settings, max_length=self._encoder.max_length)
         self._engine: Engine | None = None
@@ -137,5 +144,17 @@ def _settings_of(name: str, model: Any) -> _Settings:
         ids = model.tokenizer(prompt)["input_ids"]
         unpooled = len(ids) - (ids[-1] in model.tokenizer.all_special_ids)
     model.tokenizer.model_max_length = model.max_seq_length
-    lower_case = bool(getattr(model[0], "do_lower_case", False))
-    return _Settings(pooling, None, prompt, lower_case, unpooled, model.truncate_dim)
+    settings = _Settings(pooling, None, prompt, False, unpooled, model.truncate_dim)
+    if getattr(model[0], "do_lower_case", False):
+        is_fast = model.tokenizer.is_fast
+        return replace(settings, lower_case=not is_fast, tokenizer_lowers=is_fast)
+    return settings
+
+
+def _lowering(tokenizer: Any) -> Any:
+    """Most tokenizer classes rebuild their normalizer on loading, so this one cannot be saved."""
+    tokenizer = copy.deepcopy(tokenizer)
+    backend = tokenizer.backend_tokenizer
+    others = [] if backend.normalizer is None else [backend.normalizer]
+    backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *others])
+    return tokenizer

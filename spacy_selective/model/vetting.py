@@ -24,18 +24,26 @@ _CROSS_ENCODER_EXTRAS = (
 
 def named_code(location: Location, model_class: Any) -> list[str]:
     """The classes of its own that a model names for its config, tokenizer and module."""
-    classes = location.read("config.json").get("auto_map") or {}
-    tokenizers = location.read("tokenizer_config.json").get("auto_map") or {}
+    config = location.read("config.json")
+    classes = config.get("auto_map") or {}
+    tokenizer = location.read("tokenizer_config.json")
+    tokenizers = tokenizer.get("auto_map") or ({} if tokenizer.get("tokenizer_class") else classes)
     if isinstance(tokenizers, dict):
         tokenizers = tokenizers.get("AutoTokenizer", ())
-    named = (classes.get(model_class.__name__), classes.get("AutoConfig"), *tokenizers)
+    module = classes.get(model_class.__name__)
+    # A stock module takes the stock config, whichever one a fine-tune inherited from its base.
+    is_stock = not module and config.get("model_type") in transformers.CONFIG_MAPPING
+    named = (module, None if is_stock else classes.get("AutoConfig"), *tokenizers)
     return [name for name in named if name]
 
 
 def require_trust(location: Location, model_class: Any, trust: bool) -> None:
     """Without trust, transformers would silently run a stock class in place of the model's."""
     if not trust and (code := named_code(location, model_class)):
-        raise SelectiveError(f"{location.name} has an auto_map to {listed(code)}. {TRUST_ADVICE}")
+        raise SelectiveError(
+            f"{location.name} has an auto_map to {listed(code)}. {TRUST_ADVICE} If transformers' "
+            "own class is meant, as when a fine-tune inherited the entry, remove it from auto_map."
+        )
 
 
 def require_whole_classifier(
@@ -55,14 +63,15 @@ def require_whole_classifier(
             "with its code (register_for_auto_class) and set trust_remote_code. If the two "
             f'predict alike, set "architectures" to ["{actual}"] in its config.json.'
         )
+    if other := [own for own in claimed if own.endswith(_OTHER_TASKS)]:
+        raise SelectiveError(
+            f"{name} was trained as {other[0]}, which does not label whole texts. Give a sequence "
+            "classifier."
+        )
     if made_up:
         raise SelectiveError(
             f"{name} is not a fine-tuned classifier: it has no weights for {listed(made_up, 2)}. "
             "Fine-tune it with `spacy-selective train --base-model`."
-        )
-    if other := [own for own in claimed if own.endswith(_OTHER_TASKS)]:
-        raise SelectiveError(
-            f"{name} is a {other[0]}, which does not label whole texts. Give a sequence classifier."
         )
     if unused:
         raise SelectiveError(
@@ -79,7 +88,7 @@ def softmax_objection(config: Any) -> str | None:
         return "is a multi-label model"
     if several and config.problem_type == "regression":
         return f"is a regressor with {config.num_labels} outputs"
-    declared = getattr(config, "sentence_transformers", {}).get("activation_fn")
+    declared = (getattr(config, "sentence_transformers", None) or {}).get("activation_fn")
     declared = declared or getattr(config, "sbert_ce_default_activation_function", None)
     activation = (declared or "Identity").rpartition(".")[2]
     if activation not in ("Identity", "Softmax" if several else "Sigmoid"):

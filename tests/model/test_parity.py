@@ -35,6 +35,14 @@ CASES = [
     *((zoo.adapter, kind) for kind in ("bert", "roberta", "distilbert", "llama")),
     (zoo.adapter_with_new_tokens, "bert"),
     (zoo.adapter_beside_weights, "bert"),
+    *((zoo.adapter_with_biases, kind) for kind in ("bert", "roberta")),
+    (zoo.adapter_of_norms, "bert"),
+    (zoo.adapter_on_tagger, "bert"),
+    (zoo.adapter_by_transformers, "bert"),
+    (zoo.adapter_on_cross_encoder, "bert"),
+    (zoo.ordinary_padding, "gpt2"),
+    (zoo.idle_settings, "bert"),
+    (zoo.inherited_auto_map, "phi3"),
     (zoo.no_pad_token, "llama"),
     (zoo.sparse_attention, "big_bird"),
     (zoo.own_code, "bert"),
@@ -47,7 +55,7 @@ def probabilities(nlp):
     return [list(row.cats.values()) for row in nlp.get_pipe(NAME).score_pairs(zoo.ROWS)]
 
 
-@pytest.mark.filterwarnings("error:The fast path", "ignore:Setting `save_embedding_layers`")
+@pytest.mark.filterwarnings("error:The fast path", "ignore::UserWarning:peft")
 @pytest.mark.parametrize(("build", "kind"), CASES)
 def test_probabilities_equal_the_librarys_before_and_after_saving(
     tmp_path, monkeypatch, build, kind
@@ -61,6 +69,12 @@ def test_probabilities_equal_the_librarys_before_and_after_saving(
     if build is zoo.own_code:
         monkeypatch.setenv(TRUST_VARIABLE, "1")
     np.testing.assert_allclose(probabilities(spacy.load(tmp_path / "saved")), expected, atol=1e-5)
+
+
+def test_trust_runs_no_code_that_a_stock_class_does_without(tmp_path):
+    expected = zoo.inherited_auto_map(tmp_path, "phi3")
+    nlp = tiny.blank_with(tmp_path, trust_remote_code=True)
+    np.testing.assert_allclose(probabilities(nlp), expected, atol=1e-5)
 
 
 def test_a_stored_max_length_that_counts_unusable_positions_still_loads(tmp_path):
@@ -136,6 +150,17 @@ def with_adapter(folder):
     return str(folder)
 
 
+def with_lower_case(folder):
+    """A cased tokenizer, with a marker that lowering the text would hide."""
+    vocab = {word: index for index, word in enumerate(tiny.VOCAB)}
+    tokenizer = transformers.BertTokenizer(vocab=vocab, do_lower_case=False, model_max_length=64)
+    tokenizer.add_tokens(["[E1]"], special_tokens=True)
+    base = zoo.save(folder.with_name("base"), tokenizer=tokenizer)
+    SentenceTransformer(str(base)).save(str(folder), create_model_card=False)
+    zoo.edit(folder / "sentence_bert_config.json", do_lower_case=True)
+    return str(folder)
+
+
 def with_own_code(folder):
     sentence_transformer(folder)
     (folder / "narrow.py").write_text(
@@ -164,15 +189,17 @@ PROMPT = {"prompts": {"own": "maybe w9 "}, "default_prompt_name": "own"}
         (sentence_transformer, {"kind": "convbert"}),
         (sentence_transformer, {"kind": "t5"}),
         (with_adapter, {}),
+        (with_lower_case, {}),
         (with_own_code, {}),
     ],
 )
 def test_sts_equals_the_librarys_before_and_after_saving(tmp_path, build, settings):
     folder, trust = build(tmp_path / "source/model", **settings), build is with_own_code
     model = SentenceTransformer(folder, trust_remote_code=trust)
+    rows = [*zoo.ROWS, ("W1 [E1] w2", "w3")]
     a, b = (
         model.encode(list(side), batch_size=1, normalize_embeddings=True)
-        for side in zip(*zoo.ROWS, strict=True)
+        for side in zip(*rows, strict=True)
     )
     sts = Similarity.from_name(folder, trust)
     sts.save(tmp_path / "saved")
@@ -180,4 +207,4 @@ def test_sts_equals_the_librarys_before_and_after_saving(tmp_path, build, settin
     saved = Similarity.load(tmp_path / "saved", trust)
     assert saved.fingerprint == sts.fingerprint
     for own in (sts, saved):
-        np.testing.assert_allclose(own(zoo.ROWS, Backend()), (a * b).sum(1), atol=1e-5)
+        np.testing.assert_allclose(own(rows, Backend()), (a * b).sum(1), atol=1e-5)

@@ -41,8 +41,12 @@ def add_weights(folder, *names):
         ({"sbert_ce_default_activation_function": SIGMOID}, "Sigmoid on each"),
         ({"architectures": ["MeanPooledBert"]}, "MeanPooledBert, and would run as BertFor"),
         ({"architectures": ["BertForTokenClassification"]}, "does not label whole texts"),
-        ({"auto_map": {"AutoModelForSequenceClassification": "a.B"}}, "a.B.*trust_remote_code"),
-        ({"auto_map": {"AutoConfig": "a.C"}}, "a.C.*trust_remote_code"),
+        (
+            {"auto_map": {"AutoModelForSequenceClassification": "a.B"}},
+            "a.B.*trust_remote_code.*remove",
+        ),
+        ({"model_type": "own", "auto_map": {"AutoConfig": "a.C"}}, "a.C.*trust_remote_code"),
+        ({"id2label": {1: "a", 2: "b", 3: "c"}}, "labels 1, 2, 3, but its outputs are 0 to 2"),
         ({"num_hidden_layers": 1}, "would not use: bert.encoder.layer.1"),
     ],
 )
@@ -89,6 +93,7 @@ def test_an_encoder_that_we_do_not_reproduce(tmp_path):
     ("config", "message"),
     [
         (peft.LoraConfig(), "no weights for classifier"),
+        (peft.LoraConfig(task_type="TOKEN_CLS"), "does not label whole texts"),
         (peft.PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2), "cannot be merged"),
     ],
 )
@@ -96,6 +101,45 @@ def test_adapters_that_make_no_whole_classifier(tmp_path, encoder, config, messa
     zoo.adapt(zoo.Auto.from_pretrained(encoder), tmp_path, config)
     with pytest.raises(SelectiveError, match=message):
         load(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("t5", {"target_modules": ["embed_tokens", "q"]}),
+        ("t5", {"target_modules": ["shared", "q"]}),
+        ("bart", {"target_modules": ["embed_tokens", "q_proj"]}),
+        ("bert", {"layer_replication": [(0, 2), (1, 2)]}),
+        ("llama", {"layer_replication": [(0, 2), (1, 2)]}),
+    ],
+)
+def test_adapters_of_shared_weights(tmp_path, kind, settings):
+    base = zoo.Auto.from_pretrained(zoo.save(tmp_path / "base", kind))
+    zoo.adapt(base, tmp_path / "own", peft.LoraConfig(task_type="SEQ_CLS", **settings))
+    with pytest.raises(SelectiveError, match="merging changes its answers"):
+        load(tmp_path / "own")
+
+
+def with_sigmoid(folder):
+    model = CrossEncoder(str(folder), activation_fn=torch.nn.Sigmoid())
+    model.save(str(folder.with_name("changed")), create_model_card=False)
+    return folder.with_name("changed")
+
+
+def with_gate(folder):
+    add_weights(folder, "gate.weight")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [(with_sigmoid, "Sigmoid on each"), (with_gate, "would not use: gate")]
+)
+def test_an_adapter_does_not_hide_what_its_base_does(tmp_path, change, message):
+    base = zoo.Auto.from_pretrained(change(zoo.save(tmp_path / "base")))
+    zoo.adapt(base, tmp_path / "own", peft.LoraConfig())
+    with pytest.raises(SelectiveError, match=message):
+        load(tmp_path / "own")
 
 
 def test_an_adapter_without_its_base_or_peft(tmp_path, monkeypatch):

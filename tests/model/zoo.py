@@ -133,6 +133,25 @@ def markers(folder, kind):
     return by_transformers(save(folder, kind, with_markers(kind == "bert")))
 
 
+def ordinary_padding(folder, kind):
+    """A word of the rows pads, as "!" does for GPT-2."""
+    tokenizer = tiny.tokenizer(segments=False)
+    tokenizer.pad_token = "yes"
+    return by_transformers(save(folder, kind, tokenizer, pad_token_id=tokenizer.pad_token_id))
+
+
+def idle_settings(folder, kind):
+    expected = stock(folder, kind)
+    edit(folder / "config.json", output_attentions=True, sentence_transformers=None)
+    return expected
+
+
+def inherited_auto_map(folder, kind):
+    auto_map = {"AutoConfig": "absent.Config", "AutoModelForCausalLM": "absent.Model"}
+    edit(save(folder, kind) / "config.json", auto_map=auto_map)
+    return by_transformers(folder)
+
+
 def own_code(folder, kind="bert"):
     (save(folder, kind) / "flipped.py").write_text(CODE)
     auto_map = {"AutoModelForSequenceClassification": "flipped.Flipped"}
@@ -167,6 +186,46 @@ def adapter_with_new_tokens(folder, kind):
 def adapter_beside_weights(folder, kind):
     adapted = adapt(Auto.from_pretrained(save(folder, kind)), folder)
     return one_by_one(lambda: adapted, folder)
+
+
+def adapter_on(base, folder, config=None):
+    adapt(Auto.from_pretrained(base), folder, config)
+    adapted = peft.PeftModel.from_pretrained(Auto.from_pretrained(base), folder)
+    return one_by_one(lambda: adapted, base)
+
+
+def adapter_of_norms(folder, kind):
+    config = peft.LNTuningConfig(task_type="SEQ_CLS", target_modules=["LayerNorm"])
+    return adapter_on(save(folder.with_name("base"), kind), folder, config)
+
+
+def adapter_with_biases(folder, kind):
+    config = peft.LoraConfig(task_type="SEQ_CLS", bias="all")
+    return adapter_on(save(folder.with_name("base"), kind), folder, config)
+
+
+def adapter_on_tagger(folder, kind):
+    base = save(folder.with_name("base"), kind)
+    edit(base / "config.json", architectures=["BertForTokenClassification"])
+    return adapter_on(base, folder)
+
+
+def adapter_by_transformers(folder, kind):
+    """It names the task, and has no head."""
+    base = save(folder.with_name("base"), kind)
+    model = Auto.from_pretrained(base)
+    model.add_adapter(peft.LoraConfig(task_type="SEQ_CLS"))
+    randomise((name, weight) for name, weight in model.named_parameters() if "lora" in name)
+    model.save_pretrained(folder)
+    return one_by_one(lambda: model, base)
+
+
+def adapter_on_cross_encoder(folder, kind):
+    base = folder.with_name("cross_encoder")
+    cross_encoder(base, kind)
+    model = CrossEncoder(str(base))
+    adapt(model[0].auto_model, folder)
+    return model.predict(ROWS, apply_softmax=True)
 
 
 def cross_encoder(folder, kind="bert", prompt="maybe w9 ", labels=tiny.NLI):
