@@ -21,6 +21,7 @@ from spacy_selective.data.examples import read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
 from spacy_selective.evaluation.summary import Outcomes, summarise
+from spacy_selective.tasks.label import LabelTask
 
 
 def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -> None:
@@ -32,7 +33,7 @@ def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -
     held, tested = (read_annotations(path)[0] for path in paths)
     table = []
     for method in ("maxprob", "forest", "calib-c", "stacked", "auto"):
-        fitted = fit_method(held, FitSettings(method))
+        fitted = fit_method(held, FitSettings(LabelTask.methods, method))
         confidence = fitted.estimator.confidence(tested)
         outcomes = Outcomes(
             confidence, tested.maxprob, tested.correct, confidence > 0.8, tested.groups

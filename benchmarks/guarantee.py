@@ -18,7 +18,7 @@ from common import show
 from traffic import through_the_commands
 
 from spacy_selective import CertificationError
-from spacy_selective.calibration.fitting import fit_selector, method_for, set_aside
+from spacy_selective.calibration.fitting import fit_selector, for_certifying, set_aside
 from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.calibration.policy import OperatingPoint, Policy, choose_policy
 from spacy_selective.calibration.sample import Sample, Scores
@@ -26,6 +26,7 @@ from spacy_selective.core.numeric import Array
 from spacy_selective.core.table import SignalTable
 from spacy_selective.data.annotations import read_annotations
 from spacy_selective.evaluation.metrics import coverage_at_risk
+from spacy_selective.tasks.label import LabelTask
 
 RISK, DELTA, SAMPLES = 0.05, 0.1, 1000
 POINT = OperatingPoint(max_risk=RISK, delta=DELTA)
@@ -78,20 +79,20 @@ def real(pool: SignalTable) -> None:
     table = []
     for count, asked in ((400, "auto"), (2000, "maxprob"), (3000, "stacked")):
         rng, coverages, broken = np.random.default_rng(0), [], 0
-        method = method_for("pair", asked, count, certifying=True)
+        settings = for_certifying(FitSettings(LabelTask.methods, asked), count)
         for _ in range(SAMPLES):
             sample = pool.take(rng.integers(len(pool), size=count))
             # Two draws of one row are independent here, and must not be taken for copies.
             sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
             selector = fit_selector(
-                sample, FitSettings(method), set_aside(sample.groups, method, 0)
+                replace(sample, unused=set_aside(sample.groups, settings)), settings
             )
             answered = selector.estimator.confidence(pool) > ours(
                 selector.sample, pool.header.labels
             )
             coverages.append(answered.mean())
             broken += (~pool.correct[answered]).sum() > RISK * answered.sum()
-        table.append([count, method, f"{np.mean(coverages):.2f}", broken])
+        table.append([count, settings.method, f"{np.mean(coverages):.2f}", broken])
     print(f"A pool of {len(pool)} predictions, {1 - pool.correct.mean():.1%} of them wrong")
     show(["Labelled rows", "Method", "Mean coverage", f"Broken of {SAMPLES}"], table)
 

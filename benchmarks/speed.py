@@ -29,9 +29,14 @@ NAME = "selective_classifier"
 Pairs = list[tuple[str, str]]
 
 
+def forget(nlp: spacy.Language) -> None:
+    """So that no round profits from the one before."""
+    for signal in nlp.get_pipe(NAME).judge.signals:
+        signal.forget()
+
+
 def ours(nlp: spacy.Language, pairs: Pairs) -> list[tuple[str, float]]:
-    if nlp.get_pipe(NAME)._sts:
-        nlp.get_pipe(NAME)._sts.forget()  # No round profits from the one before.
+    forget(nlp)
     docs = nlp.pipe(api.make_pair(nlp, a, b) for a, b in pairs)
     return [(doc._.predicted, doc._.calibrated_conf) for doc in docs]
 
@@ -68,11 +73,13 @@ def peers(pairs: Pairs, bfloat16: bool) -> dict[str, Callable[[Pairs], object]]:
 
 def multiplications(nlp: spacy.Language, pairs: Pairs) -> int:
     """Floating-point operations in the linear layers and attention that we cannot avoid."""
-    pipe, total = nlp.get_pipe(NAME), 0
+    judge, total = nlp.get_pipe(NAME).judge, 0
+    classifier = judge.source.classifier
+    sts = next(signal.similarity for signal in judge.signals if signal.kind == "sts")
     texts = [[text] for text in {text.strip() for pair in pairs for text in pair}]
     for module, rows, first_only in (
-        (pipe._classifier.module, pipe._classifier.encoder.encode(pairs), True),
-        (pipe._sts._module, pipe._sts._encoder.encode(texts), False),
+        (classifier.module, classifier.encoder.encode(pairs), True),
+        (sts._module, sts._encoder.encode(texts), False),
     ):
         width, config = module.config.hidden_size, module.config
         weights = 4 * width**2 + 2 * width * config.intermediate_size
@@ -142,9 +149,7 @@ def main(data: Path, work: Path, rows: int, rounds: int) -> None:
     single, predict = pairs[:48], runners["CrossEncoder, default"]
     calls = {
         "peer": lambda: [predict([pair]) for pair in single],
-        "ours": lambda: [
-            (exact.get_pipe(NAME)._sts.forget(), exact(" ||| ".join(p))) for p in single
-        ],
+        "ours": lambda: [(forget(exact), exact(" ||| ".join(p))) for p in single],
     }
     one = interleaved(calls, rounds)
     limit = multiplications(exact, pairs) / matrix_speed / times["ours, torch float32"]

@@ -24,7 +24,8 @@ with atheris.instrument_imports(include=["spacy_selective"]):
     from spacy_selective.data.annotations import read_annotations
     from spacy_selective.data.options import ReadOptions
     from spacy_selective.data.rows import Reader
-    from spacy_selective.data.writing import json_line
+    from spacy_selective.pipeline import judge  # noqa: F401  (It registers every stored kind.)
+from spacy_selective.data.writing import json_line
 
 FIXTURES = Path(__file__).parent.parent / "tests/formats/v1"
 SEEDS = [
@@ -101,8 +102,7 @@ def selector(data: bytes) -> None:
     write_bundle(FOLDER / "selector.json", state)
     with contextlib.suppress(SelectiveError):
         loaded = Selector.load(FOLDER / "selector.json")
-        scores = loaded.scores
-        loaded.policy.voided().accepts(scores.confidence, scores.predicted, loaded.header.labels)
+        loaded.answered(loaded.scores)
         loaded.relabelled(loaded.header.labels).save(FOLDER / "again.json")
 
 

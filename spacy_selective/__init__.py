@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .commands.annotate import annotate as annotate
     from .commands.apply import apply as apply
+    from .commands.calibrate import calibrate as calibrate
     from .commands.convert import convert as convert
     from .commands.evaluate import evaluate as evaluate
-    from .commands.fit import calibrate as calibrate
     from .commands.fit import fit as fit
     from .commands.ray_engine import score_dataset as score_dataset
     from .commands.score import score as score
@@ -23,24 +23,24 @@ if TYPE_CHECKING:
     from .core.errors import SelectiveError as SelectiveError
     from .core.errors import SelectiveWarning as SelectiveWarning
     from .data.docs import make_pair as make_pair
-    from .pipeline.extensions import accepted as accepted
-    from .pipeline.judgement import Judgement as Judgement
-    from .pipeline.render import render_spans as render_spans
+    from .tasks.extensions import accepted as accepted
+    from .tasks.label import Judgement as Judgement
+    from .tasks.render import render_spans as render_spans
 
 _HOMES = {
     "CertificationError": "core.errors",
-    "Judgement": "pipeline.judgement",
+    "Judgement": "tasks.label",
     "SelectiveError": "core.errors",
     "SelectiveWarning": "core.errors",
-    "accepted": "pipeline.extensions",
+    "accepted": "tasks.extensions",
     "annotate": "commands.annotate",
     "apply": "commands.apply",
-    "calibrate": "commands.fit",
+    "calibrate": "commands.calibrate",
     "convert": "commands.convert",
     "evaluate": "commands.evaluate",
     "fit": "commands.fit",
     "make_pair": "data.docs",
-    "render_spans": "pipeline.render",
+    "render_spans": "tasks.render",
     "score": "commands.score",
     "score_dataset": "commands.ray_engine",
     "threshold": "commands.threshold",
@@ -49,7 +49,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if "spacy.tokens" in sys.modules:  # Then it costs nothing, and Docs from a DocBin can be read.
-    importlib.import_module(f"{__name__}.pipeline.extensions")
+    importlib.import_module(f"{__name__}.tasks.extensions")
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,13 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
+from spacy_selective.core.header import Header, Request
 from spacy_selective.core.numeric import softmax
-from spacy_selective.core.table import Header, SignalTable
+from spacy_selective.core.table import SignalTable
+from spacy_selective.signals.sts import Sts
+from spacy_selective.signals.words import Words
+from spacy_selective.sources.cats import CatsStamp
+from spacy_selective.sources.upstream import Upstream
 
 WORDS = [f"w{n}" for n in range(30)]
 VOCAB = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "yes", "no", "maybe", "not", "[", "]", "sep", *WORDS]
@@ -124,7 +129,8 @@ def signal_table(count, labels=2, seed=0):
         "probe_2": rng.normal(size=(count, labels)) + np.eye(labels)[gold],
     }
     keys = np.arange(count, dtype=np.uint64) + np.uint64(seed * 10**6)
-    header = Header("pair", tuple(f"label{n}" for n in range(labels)), "weights")
+    names, stamp = tuple(f"label{n}" for n in range(labels)), CatsStamp((), Upstream({}, {}))
+    header = Header(Request("pair"), names, "weights", stamp, (Words("pair", ()), Sts("", "")))
     predicted, history = logits.argmax(1), softmax(logits)[np.arange(count), gold, None]
     return SignalTable(
         header, predicted, columns, logits, gold, predicted == gold, history, keys, keys

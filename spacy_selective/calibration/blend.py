@@ -7,9 +7,8 @@ import numpy as np
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from .estimator import Estimator
-from .inputs import probe_signals
 from .mapped import Mapped
-from .stacked import fit_stacked
+from .stacked import fit_stacked, views_among
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Blend(Estimator):
 
 def fit_blend(table: SignalTable) -> Blend:
     """MaxProb, and at twice its weight each, `stacked` without probes and with them."""
-    parts = [Mapped.fit(table), fit_stacked(table, probes=False)]
-    if probe_signals(table.columns):
+    parts = [Mapped.fit(table), fit_stacked(table, views=False)]
+    if views_among(table, table.columns):
         parts.append(fit_stacked(table))
     return Blend(tuple(parts), (1.0, 2.0, 2.0)[: len(parts)])

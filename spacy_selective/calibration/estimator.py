@@ -1,47 +1,17 @@
-"""The one shape of every calibrator, and how its fitted state is stored."""
+"""The one shape of every calibrator."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..core.identity import group_folds
 from ..core.numeric import Array, sigmoid
+from ..core.stored import Stored
 from ..core.table import SignalTable
 
 _MARGIN = 1e-9
-_KINDS: dict[str, type["Stored"]] = {}
-
-
-@dataclass(frozen=True)
-class Stored:
-    """Fitted state: a dataclass of numbers, strings, arrays and other such dataclasses.
-
-    A subclass registers itself under its `kind`. That and its fields' names are the saved form.
-    """
-
-    kind: ClassVar[str]
-
-    def __init_subclass__(cls) -> None:
-        if "kind" in cls.__dict__:
-            _KINDS[cls.kind] = cls
-
-
-def to_state(value: Any) -> Any:
-    if isinstance(value, Stored):
-        state = {field.name: to_state(getattr(value, field.name)) for field in fields(value)}
-        return {"kind": value.kind, **state}
-    return [to_state(item) for item in value] if isinstance(value, tuple) else value
-
-
-def from_state(state: Any) -> Any:
-    if isinstance(state, Mapping):
-        values = {name: from_state(value) for name, value in state.items() if name != "kind"}
-        return _KINDS[state["kind"]](**values)
-    if isinstance(state, np.ndarray | float) and not np.isfinite(state).all():
-        raise ValueError("it holds NaN or infinity")
-    return tuple(from_state(item) for item in state) if isinstance(state, list) else state
 
 
 @dataclass(frozen=True)
@@ -61,6 +31,10 @@ class Estimator(Stored):
         if not len(table):
             return np.empty(0)
         return np.asarray(np.clip(sigmoid(self.log_odds(table)), _MARGIN, 1 - _MARGIN))
+
+    def details(self) -> dict[str, Any]:
+        """What it has learnt, as far as people can read that."""
+        return {}
 
 
 Fitter = Callable[[SignalTable], Estimator]

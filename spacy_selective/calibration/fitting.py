@@ -1,5 +1,7 @@
 """From a table of held-out signals to a selector, with rows set aside where a risk is certified."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..core.errors import listed, warn
@@ -9,58 +11,56 @@ from ..core.table import SignalTable
 from .methods import FitSettings, fit_method
 from .policy import Cut, Policy
 from .sample import Sample, Scores
-from .selector import Selector, widths_of
-from .spans import Precision
+from .selector import Selector
 
 _LEAST_TO_SPLIT = 1000
+_QUANTILES = np.linspace(0, 1, 101)
 
 
-def method_for(task: str, method: str, rows: int, *, certifying: bool) -> str:
+def for_certifying(settings: FitSettings, rows: int) -> FitSettings:
     """With few rows, all are worth more to a certificate than a third of them to a calibrator."""
-    few = certifying and method == "auto" and task != "spans" and rows < _LEAST_TO_SPLIT
-    return "maxprob" if few else method
+    few = settings.method == "auto" and rows < _LEAST_TO_SPLIT
+    keeps_all = few and settings.baseline.ranks_without_fit
+    return replace(settings, method=settings.methods[0]) if keeps_all else settings
 
 
-def set_aside(groups: Array, method: str, seed: int) -> Array:
-    """The rows to certify on. MaxProb ranks without any fit, so there it is all of them."""
-    if method == "maxprob":
+def set_aside(groups: Array, settings: FitSettings) -> Array:
+    """The rows to certify on. Where the ranking needs no fit, that is all of them."""
+    if settings.fits_no_ranking:
         return np.ones(len(groups), dtype=bool)
-    return ~take_groups(groups, len(groups) // 3, seed)
+    return ~take_groups(groups, len(groups) // 3, settings.seed)
 
 
-def fit_selector(
-    table: SignalTable, settings: FitSettings, unused: Array | None = None
-) -> Selector:
-    """Fit on the rows that are not `unused`. The selector comes with the default threshold."""
-    if settings.method == "maxprob":
-        unused, fitting = np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
-    else:
-        unused = np.zeros(len(table), dtype=bool) if unused is None else unused
-        fitting = ~unused if not unused.all() else unused
-        unused = ~fitting
+def fit_selector(table: SignalTable, settings: FitSettings) -> Selector:
+    """Fit on the rows that are not set aside. The selector comes with the default threshold."""
+    fitting = np.ones(len(table), dtype=bool)
+    if len(table.unused) and not table.unused.all() and not settings.fits_no_ranking:
+        fitting = ~table.unused
+    table = replace(table, unused=~fitting | settings.fits_no_ranking)
     own = table.take(fitting)
     _warn_of_missing_labels(own)
     fitted = fit_method(own, settings)
     served = fitted.estimator.confidence(table)
     confidence = served.copy()
-    if fitted.method == "precision":
-        confidence[fitting] = _in_order_of(fitted.confidence, confidence[fitting], own.predicted)
-    elif fitted.method != "maxprob":  # Its two numbers cannot overfit, nor change the ranking.
+    if fitted.method != settings.methods[0]:
         confidence[fitting] = fitted.confidence
-    scores, repeats = (
-        Scores.of(table, confidence, unused),
-        Scores.of(table, served, unused).repeats(),
-    )
+    elif not settings.baseline.ranks_without_fit:  # If it does, its two numbers cannot overfit.
+        confidence[fitting] = _in_order_of(fitted.confidence, served[fitting], own.predicted)
+    sample = Sample.of(table, confidence, Scores.of(table, served).repeats())
+    read = {name: table.columns[name] for name in fitted.estimator.signals}
+    numbers = {k: v for k, v in read.items() if v.ndim == 1 and v.dtype != object}
+    signals = tuple(signal for signal in table.header.signals if read.keys() & signal.roles)
     return Selector(
-        table.header,
-        fitted.method,
-        fitted.estimator,
-        widths_of(fitted.estimator, table),
-        Policy(Cut().measured(scores)),
-        Sample(scores, repeats, np.unique(table.keys), table.omissions),
-        np.unique(table.keys[~unused]),
+        replace(table.header, signals=signals),
+        method=fitted.method,
+        estimator=fitted.estimator,
+        widths={name: column.shape[1] if column.ndim > 1 else 0 for name, column in read.items()},
+        policy=Policy(Cut().measured(sample.scores)),
+        sample=sample,
+        fitted_keys=np.unique(table.keys[~table.unused]),
         comparison=fitted.comparison,
-        baseline=Precision.fit(own) if table.header.task == "spans" else None,
+        baseline=settings.baseline.reference(own),
+        references={name: np.quantile(column, _QUANTILES) for name, column in numbers.items()},
     )
 
 
@@ -77,7 +77,7 @@ def _in_order_of(held_out: Array, served: Array, labels: Array) -> Array:
 def _warn_of_missing_labels(table: SignalTable) -> None:
     present = set(table.gold.tolist())
     missing = [label for at, label in enumerate(table.header.labels) if at not in present]
-    if missing and table.header.task != "spans":
+    if missing and len(table.logits):
         warn(
             f"No held-out row has the label {listed(missing)}, so the confidence of such "
             "predictions is unchecked. Add rows that have it."

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.header import Role
 from ..core.numeric import Array
+from ..core.stored import Stored
 from ..core.table import SignalTable
-from .estimator import Estimator, Stored, out_of_fold
-from .inputs import forest_signals
+from .estimator import Estimator, out_of_fold
 from .linear import Sigmoid
 from .targets import annotation_score
 
@@ -116,7 +117,7 @@ class Forest(Estimator):
         cls, table: SignalTable, score: str | None, settings: ForestSettings, seed: int
     ) -> "Forest":
         """Regress an annotation score, or with None, classify right against wrong."""
-        features = forest_signals(table)
+        features = table.names(Role.PUBLISHED, Role.FOREST)
         light = settings.for_folds(len(table), max(settings.trees // 6, 8))
 
         def held_out(fitting: SignalTable, others: SignalTable) -> Array:

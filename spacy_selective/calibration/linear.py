@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.numeric import Array, sigmoid
-from .estimator import Stored
+from ..core.stored import Stored
 
 _LEAST_SLOPE = 1e-3
 

@@ -1,4 +1,4 @@
-"""One score, mapped to a probability: MaxProb, or the output of `calib-t`'s second model."""
+"""One score, mapped to a probability: MaxProb, or a single signal."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,6 @@ from ..core.table import SignalTable
 from .estimator import Estimator
 from .linear import Sigmoid
 
-CALIB_T = "calib_t"
 _LINEAR_UP_TO = 8.0
 
 
@@ -21,6 +20,20 @@ def tamed(log_odds: Array) -> Array:
 
 def maxprob_log_odds(table: SignalTable) -> Array:
     return tamed(label_log_odds(table.logits, table.predicted))
+
+
+@dataclass(frozen=True)
+class RawMaxProb(Estimator):
+    """The model's own probability, as it is."""
+
+    kind = "raw_maxprob"
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return ()
+
+    def confidence(self, table: SignalTable) -> Array:
+        return table.maxprob if len(table) else np.empty(0)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
-"""The methods by name, and `auto`, which chooses among them by cross-validation."""
+"""The table of methods, and `auto`, which chooses among them by cross-validation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..core.errors import SelectiveError, require_choice, warn
+from ..core.header import Role
 from ..core.numeric import Array
 from ..core.progress import progress
 from ..core.table import SignalTable
@@ -17,13 +17,11 @@ from ..evaluation.intervals import bootstrap_gains, interval
 from .blend import fit_blend
 from .estimator import Estimator, Fitter, out_of_fold
 from .forest import Forest, ForestSettings
-from .mapped import CALIB_T, Mapped
-from .spans import Precision, fit_context, fit_logistic
+from .mapped import Mapped, RawMaxProb
+from .spans import AnnotatorPrecision, fit_context, fit_logistic, held_out_precision
 from .stacked import fit_stacked
 from .targets import ANNOTATION_SCORES
 
-_CLASSIFIER_METHODS = ("auto", "blend", "forest", "stacked", "calib-c", "calib-t", "maxprob")
-_SPAN_METHODS = ("auto", "context", "logistic", "precision")
 _FOLDS = 5
 _TRIAL_TREES, _TRIAL_SAMPLES = 30, 1500
 _LEAST = (50, 5)
@@ -32,21 +30,89 @@ _LEAST_TO_COMPARE = (150, 15)
 
 
 @dataclass(frozen=True)
+class Method:
+    """A way to fit a calibrator."""
+
+    fit: Callable[[SignalTable, "FitSettings"], Estimator]
+    roles: tuple[Role, ...] = tuple(Role)
+    """Of the signals that are worth computing for it."""
+    signal: str | None = None
+    """A kind of signal that is trained for this method alone. `auto` passes such a method over."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline(Method):
+    """A method that the others are measured against, and that needs next to no rows."""
+
+    reference: Fitter
+    """Gives the confidence that a user would have without us."""
+    held_out: Callable[[SignalTable], Array]
+    """The same for the fitting rows, without their own outcome."""
+    ranks_without_fit: bool
+    """If so, every row can certify. If not, many of its confidences are tied."""
+
+
+def _forest(table: SignalTable, settings: "FitSettings") -> Estimator:
+    return Forest.fit(table, settings.annotation_score or "as3", settings.forest, settings.seed)
+
+
+_FOREST_ROLES = (Role.PUBLISHED, Role.FOREST)
+METHODS: dict[str, Method] = {
+    "maxprob": Baseline(
+        lambda table, _: Mapped.fit(table),
+        roles=(),
+        reference=lambda _: RawMaxProb(),
+        held_out=lambda table: table.maxprob,
+        ranks_without_fit=True,
+    ),
+    "forest": Method(_forest, _FOREST_ROLES),
+    "calib-c": Method(lambda t, own: Forest.fit(t, None, own.forest, own.seed), _FOREST_ROLES),
+    "calib-t": Method(lambda table, _: Mapped.fit(table, "calib_t"), roles=(), signal="calib_t"),
+    "stacked": Method(lambda table, _: fit_stacked(table)),
+    "blend": Method(lambda table, _: fit_blend(table)),
+    "precision": Baseline(
+        lambda table, _: AnnotatorPrecision.fit(table),
+        reference=AnnotatorPrecision.fit,
+        held_out=held_out_precision,
+        ranks_without_fit=False,
+    ),
+    "logistic": Method(lambda table, _: fit_logistic(table)),
+    "context": Method(lambda table, _: fit_context(table)),
+}
+
+
+@dataclass(frozen=True)
 class FitSettings:
+    methods: tuple[str, ...]
+    """Those of the task: its baseline first, and the one that `auto` prefers last."""
     method: str = "auto"
     annotation_score: str | None = None
     forest: ForestSettings = field(default_factory=ForestSettings)
     seed: int = 0
 
-    def check(self, task: str) -> None:
-        methods = _SPAN_METHODS if task == "spans" else _CLASSIFIER_METHODS
-        require_choice(f"--method, for {task.removesuffix('s')}s,", self.method, methods)
+    def __post_init__(self) -> None:
+        require_choice("--method", self.method, ("auto", *self.methods))
         if self.seed < 0:
             raise SelectiveError("--seed cannot be negative.")
         if self.annotation_score is not None:
             require_choice("--annotation-score", self.annotation_score, ANNOTATION_SCORES)
-            if task == "spans" or self.method not in ("auto", "forest"):
+            if "forest" not in self.methods or self.method not in ("auto", "forest"):
                 raise SelectiveError("--annotation-score is the target of --method forest alone.")
+
+    @property
+    def asked(self) -> Method:
+        """For `auto`, the method that it prefers, which reads every signal."""
+        return METHODS[self.methods[-1] if self.method == "auto" else self.method]
+
+    @property
+    def baseline(self) -> Baseline:
+        baseline = METHODS[self.methods[0]]
+        assert isinstance(baseline, Baseline)
+        return baseline
+
+    @property
+    def fits_no_ranking(self) -> bool:
+        return self.asked is self.baseline and self.baseline.ranks_without_fit
 
 
 @dataclass(frozen=True)
@@ -60,57 +126,36 @@ class Fitted:
     """One entry a method, where `auto` compared them."""
 
 
-def baseline_method(task: str) -> str:
-    return "precision" if task == "spans" else "maxprob"
-
-
-def fitters(task: str, settings: FitSettings) -> dict[str, Fitter]:
-    """What `auto` compares: the baseline first, and the one that it prefers last."""
-    if task == "spans":
-        return {"precision": Precision.fit, "logistic": fit_logistic, "context": fit_context}
-    forest = partial(Forest.fit, settings=settings.forest, seed=settings.seed)
-    return {
-        "maxprob": Mapped.fit,
-        "forest": partial(forest, score=settings.annotation_score or "as3"),
-        "calib-c": partial(forest, score=None),
-        "stacked": fit_stacked,
-        "blend": fit_blend,
-    }
-
-
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
 def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
-    task, method = table.header.task, _feasible(table, settings.method)
-
-    def trials(max_samples: int | None) -> dict[str, Fitter]:
+    def trial(name: str, max_samples: int | None) -> Fitter:
         forest = settings.forest.for_folds(len(table), _TRIAL_TREES, max_samples)
-        return fitters(task, replace(settings, forest=forest))
+        return lambda rows: METHODS[name].fit(rows, replace(settings, forest=forest))
 
-    comparison: list[dict[str, Any]] = []
+    method, comparison = _feasible(table, settings), list[dict[str, Any]]()
     if method == "auto":
-        scores = _cross_validate(table, trials(_TRIAL_SAMPLES), settings.seed)
-        method, comparison = _choose(table, scores)
-    calib_t: Fitter = partial(Mapped.fit, signal=CALIB_T)
-    confidence = _held_out(table, trials(None).get(method, calib_t), settings.seed)
-    return Fitted(
-        method, fitters(task, settings).get(method, calib_t)(table), confidence, comparison
-    )
+        names = [name for name in settings.methods if METHODS[name].signal is None]
+        trials = {name: trial(name, _TRIAL_SAMPLES) for name in names}
+        scores = _cross_validate(table, trials, settings.seed)
+        method, comparison = _choose(table, scores, settings.baseline)
+    confidence = _held_out(table, trial(method, None), settings.seed)
+    return Fitted(method, METHODS[method].fit(table, settings), confidence, comparison)
 
 
-def _feasible(table: SignalTable, method: str) -> str:
+def _feasible(table: SignalTable, settings: FitSettings) -> str:
     rows, wrong = len(table), int((~table.correct).sum())
-    baseline = baseline_method(table.header.task)
+    method, fallback = settings.method, settings.methods[0]
     least_rows, least_each = _LEAST_TO_COMPARE if method == "auto" else _LEAST
-    if method in (baseline, "calib-t"):
-        least_rows, least_each, baseline = _LEAST[0], 1, method
+    if method == fallback or settings.asked.signal:  # These fit two numbers.
+        least_rows, least_each, fallback = _LEAST[0], 1, method
     if rows >= least_rows and min(wrong, rows - wrong) >= least_each:
         return method
     warn(
         f"There are {rows} held-out predictions, and {wrong} are mistakes: too few to learn from. "
-        f"The confidence is a smoothed {baseline}. Label more rows, hard ones among them, until "
+        f"The confidence is a smoothed {fallback}. Label more rows, hard ones among them, until "
         f"there are {least_rows} with at least {least_each} right and {least_each} wrong."
     )
-    return baseline
+    return fallback
 
 
 def _held_out(table: SignalTable, fit: Fitter, seed: int) -> Array:
@@ -132,17 +177,14 @@ def _cross_validate(
 
 
 def _choose(
-    table: SignalTable, scores: Mapping[str, list[Array]]
+    table: SignalTable, scores: Mapping[str, list[Array]], plain: Baseline
 ) -> tuple[str, list[dict[str, Any]]]:
     """Keep the preferred method unless another is clearly better, or the baseline is no worse."""
     names, correct = list(scores), table.correct
     baseline, preferred = names[0], names[-1]
-    # Each fold has its own sigmoid, and pooling them would blur a ranking that needs no fit.
-    ranked = (
-        {**scores, "maxprob": [table.maxprob] * len(scores[baseline])}
-        if len(table.logits)
-        else scores
-    )
+    ranked = dict(scores)
+    if plain.ranks_without_fit:  # Each fold has its own sigmoid, and pooling them would blur that.
+        ranked[baseline] = [plain.held_out(table)] * len(scores[baseline])
     draws = np.mean(
         [
             bootstrap_gains(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import CertificationError, SelectiveError, listed
-from ..core.identity import one_per_group
+from ..core.identity import common_copies, one_per_group
 from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array
 from ..core.table import Omissions
@@ -88,9 +88,8 @@ class Policy:
     overall: Cut = field(default_factory=Cut)
     by_label: Mapping[str, Cut] = field(default_factory=dict)
 
-    def accepts(self, confidence: Array, predicted: Array, labels: Sequence[str]) -> Array:
-        thresholds = [self.by_label.get(label, self.overall).threshold for label in labels]
-        return np.asarray(confidence > np.array(thresholds)[predicted])
+    def thresholds(self, labels: Sequence[str]) -> Array:
+        return np.array([self.by_label.get(label, self.overall).threshold for label in labels])
 
     @property
     def cuts(self) -> list[Cut]:
@@ -173,8 +172,7 @@ def _certified_cut(sample: Sample, risk: float, delta: float, seed: int, where: 
     evidence = Evidence.of(
         (independent.confidence, independent.correct),
         [(unused.confidence, unused.correct), traffic],
-        # If every group's size is a multiple of five, the whole file was copied five times.
-        copies=int(np.gcd.reduce(np.unique(unused.groups, return_counts=True)[1])),
+        copies=common_copies(unused.groups),
     )
     evidence = replace(evidence, unsure=sample.omissions.unsure)
     threshold = certify(evidence, risk, delta)

@@ -1,7 +1,7 @@
 """The judged rows that a threshold is chosen on, without their text."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,8 @@ class Scores:
                 raise ValueError(f"the stored `{part.name}` has the wrong length or type")
 
     @classmethod
-    def of(cls, table: SignalTable, confidence: Array, unused: Array) -> "Scores":
-        return cls(confidence, table.correct, table.predicted, table.groups, unused)
+    def of(cls, table: SignalTable, confidence: Array) -> "Scores":
+        return cls(confidence, table.correct, table.predicted, table.groups, table.unused)
 
     def take(self, rows: Array) -> "Scores":
         return Scores(*(getattr(self, part.name)[rows] for part in fields(self)))
@@ -56,18 +56,25 @@ class Sample:
     keys: Array
     """Hashes of all rows that a threshold may have been chosen on."""
     omissions: Omissions = field(default_factory=Omissions)
+    logits: Array | None = None
+    gold: Array | None = None
+    sampled: Array | None = None
+    """These three are the table's, row for row with `scores`. Format 1 did not keep them."""
+
+    @classmethod
+    def of(cls, table: SignalTable, confidence: Array, repeats: Scores) -> "Sample":
+        scores, keys = Scores.of(table, confidence), np.unique(table.keys)
+        logits = table.logits.astype(np.float32)
+        return cls(scores, repeats, keys, table.omissions, logits, table.gold, table.sampled)
 
     def predicted_as(self, label: int) -> "Sample":
         scores, repeats = (own.take(own.predicted == label) for own in (self.scores, self.repeats))
-        return replace(self, scores=scores, repeats=repeats)
+        return Sample(scores, repeats, self.keys, self.omissions)
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Sample":
-        """Selectors that stored only `scores` get the nearest that those can give."""
         scores = Scores(**state["scores"])
-        return cls(
-            scores,
-            Scores(**state["repeats"]) if "repeats" in state else scores.repeats(),
-            np.asarray(state.get("keys", scores.groups), dtype=np.uint64),
-            Omissions(**state.get("omissions", {})),
-        )
+        # Format 1 has the repeats only with their out-of-fold confidence.
+        repeats = Scores(**state["repeats"]) if "repeats" in state else scores.repeats()
+        keys, omissions = state["keys"].astype(np.uint64), Omissions(**state.get("omissions", {}))
+        return cls(scores, repeats, keys, omissions, *map(state.get, ("logits", "gold", "sampled")))

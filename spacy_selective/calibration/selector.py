@@ -1,40 +1,86 @@
 """The selector: a fitted calibrator with its thresholds, and its saved form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.bundle import read_bundle, write_bundle
+from ..core.header import Header
 from ..core.numeric import Array
-from ..core.table import Header, SignalTable
-from . import blend, forest, mapped, spans, stacked  # noqa: F401  (Each registers its kinds.)
-from .estimator import Estimator, from_state, to_state
+from ..core.stored import from_state, to_state
+from ..core.table import SignalTable
+from ..core.versions import current_selector
+from . import blend, forest, spans, stacked  # noqa: F401  (Each registers its kinds.)
+from .estimator import Estimator
+from .mapped import RawMaxProb
 from .policy import Policy
 from .sample import Sample, Scores
 
+_STORED = ("header", "estimator", "baseline", "references")
+
 
 @dataclass(frozen=True)
-class Selector:
+class Decisions:
+    """(n,) arrays, row for row with a table."""
+
+    confidence: Array
+    reasons: Array
+    """Why to abstain, or None to answer."""
+    is_calibrated: bool
+
+    @property
+    def answered(self) -> Array:
+        return ~self.reasons.astype(bool)
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A confidence and its thresholds. Until it is calibrated, a component has only this much."""
+
     header: Header
+    method: str | None = None
+    estimator: Estimator = field(default_factory=RawMaxProb)
+    policy: Policy = field(default_factory=Policy)
+    baseline: Estimator = field(default_factory=RawMaxProb)
+    """The confidence that `evaluate` compares it with."""
+
+    def decide(self, table: SignalTable, confidence: Array | None = None) -> Decisions:
+        """The one place where a confidence meets a threshold. It is worked out if not given."""
+        if confidence is None:
+            confidence = self.estimator.confidence(table)
+        passes = confidence > self.policy.thresholds(self.header.labels)[table.predicted]
+        reasons = np.where(passes, np.array(None), "low_confidence")
+        if len(table.vetoes):
+            reasons = np.where(table.vetoes.astype(bool), table.vetoes, reasons)
+        return Decisions(confidence, reasons, self.method is not None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selector(Decider):
+    """A fitted calibrator, its thresholds, and what it knows of the rows that they came from."""
+
     method: str
-    estimator: Estimator
     widths: Mapping[str, int]
     """The signals that it needs: 0 for one number a row, k for k of them."""
-    policy: Policy
     sample: Sample
     fitted_keys: Array
     """Hashes of the rows that it was fitted on."""
+    references: Mapping[str, Array]
+    """The percentiles that each of its numeric signals had on those rows."""
     attempts: Sequence[Mapping[str, Any]] = ()
     comparison: Sequence[Mapping[str, Any]] = ()
-    baseline: Estimator | None = None
-    """What a span selector is compared with. A classifier has its MaxProb."""
 
     @property
     def scores(self) -> Scores:
         return self.sample.scores
+
+    def answered(self, scores: Scores) -> Array:
+        """Which of these stored rows it would answer."""
+        table = SignalTable(self.header, scores.predicted, {})
+        return self.decide(table, scores.confidence).answered
 
     def relabelled(self, labels: Sequence[str]) -> "Selector":
         """With new names for the same labels, in the same order."""
@@ -45,15 +91,13 @@ class Selector:
 
     def save(self, path: Path) -> None:
         state = {
-            "header": asdict(self.header),
             "method": self.method,
             "policy": asdict(self.policy),
             "signals": list(self.widths.items()),
             "comparison": self.comparison,
             "attempts": self.attempts,
-            "estimator": to_state(self.estimator),
-            "baseline": to_state(self.baseline),
-            **asdict(self.sample),
+            **{name: to_state(getattr(self, name)) for name in _STORED},
+            "sample": asdict(self.sample),
             "fitted_keys": self.fitted_keys,
         }
         write_bundle(path, state)
@@ -63,26 +107,23 @@ class Selector:
         return read_bundle(path, cls._from_state)
 
     @classmethod
-    def _from_state(cls, state: Mapping[str, Any]) -> "Selector":
-        selector = cls(
-            Header.from_dict(state["header"]),
-            str(state["method"]),
-            from_state(state["estimator"]),
-            dict(state["signals"]),
-            Policy.from_dict(state["policy"]),
-            Sample.from_state(state),
-            np.asarray(state["fitted_keys"], dtype=np.uint64),
-            [dict(attempt) for attempt in state["attempts"]],
-            [dict(entry) for entry in state["comparison"]],
-            from_state(state["baseline"]),
-        )
-        selector._try_out()
-        return selector
+    def _from_state(cls, state: dict[str, Any]) -> "Selector":
+        state = current_selector(state)
+        return cls(
+            method=str(state["method"]),
+            widths=dict(state["signals"]),
+            policy=Policy.from_dict(state["policy"]),
+            sample=Sample.from_state(state["sample"]),
+            fitted_keys=np.asarray(state["fitted_keys"], dtype=np.uint64),
+            attempts=[dict(attempt) for attempt in state["attempts"]],
+            comparison=[dict(entry) for entry in state["comparison"]],
+            **{name: from_state(state[name]) for name in _STORED},
+        ).tried_out()
 
-    def _try_out(self) -> None:
+    def tried_out(self) -> "Selector":
         """Judge a made-up row for each label, so that parts that do not fit fail now."""
         count = len(self.header.labels)
-        if not set(self.policy.by_label) <= set(self.header.labels):
+        if not count or not set(self.policy.by_label) <= set(self.header.labels):
             raise ValueError("it has a threshold for a label that it lacks")
         if not all(0 <= width <= 100_000 for width in self.widths.values()):
             raise ValueError("a signal has an impossible width")
@@ -93,13 +134,9 @@ class Selector:
             for name, width in self.widths.items()
         }
         table = SignalTable(self.header, np.arange(count), columns, np.eye(count))
-        for estimator in [self.estimator, *([self.baseline] if self.baseline is not None else [])]:
+        for estimator in (self.estimator, self.baseline):
             with np.errstate(all="ignore"):
                 confidence = estimator.confidence(table)
             if confidence.shape != (count,) or not np.isfinite(confidence).all():
                 raise ValueError("its calibrator gives no probabilities")
-
-
-def widths_of(estimator: Estimator, table: SignalTable) -> dict[str, int]:
-    columns = {name: table.columns[name] for name in estimator.signals}
-    return {name: column.shape[1] if column.ndim > 1 else 0 for name, column in columns.items()}
+        return self

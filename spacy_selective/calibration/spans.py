@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ..core.header import Role
 from ..core.numeric import Array, label_log_odds, logit
-from ..core.table import CUSTOM, SignalTable
+from ..core.table import SignalTable
 from .estimator import Estimator, out_of_fold
 from .forest import Trees
 from .linear import Linear
@@ -19,7 +21,7 @@ _PRIOR_SPANS = 4.0
 
 
 @dataclass(frozen=True)
-class Precision(Estimator):
+class AnnotatorPrecision(Estimator):
     """An annotator's precision for a label, shrunk toward the label's, and that toward all."""
 
     kind = "precision"
@@ -31,7 +33,7 @@ class Precision(Estimator):
         return (ANNOTATOR, OWN_LABEL)
 
     @classmethod
-    def fit(cls, table: SignalTable) -> "Precision":
+    def fit(cls, table: SignalTable) -> "AnnotatorPrecision":
         keys = _keys(table)
         right = Counter(key for key, correct in zip(keys, table.correct, strict=True) if correct)
         return cls(tuple((*key, right[key], count) for key, count in sorted(Counter(keys).items())))
@@ -48,6 +50,13 @@ class Precision(Estimator):
     def log_odds(self, table: SignalTable) -> Array:
         return logit(self.estimate(table))
 
+    def details(self) -> dict[str, Any]:
+        precision = [
+            {"annotator": annotator, "label": label, "right": right, "spans": count}
+            for annotator, label, _, right, count in self.counts
+        ]
+        return {"precision": precision, "coefficients": {}}
+
 
 def _keys(table: SignalTable) -> list[tuple[str, str, int]]:
     columns = (table.columns[ANNOTATOR], table.columns[OWN_LABEL], table.predicted)
@@ -60,7 +69,9 @@ def _shrunk(counts: Array, toward: Array) -> Array:
 
 def held_out_precision(table: SignalTable) -> Array:
     """From other documents: with the span's own, a rare pattern would give its outcome away."""
-    return out_of_fold(table, lambda own, others: Precision.fit(own).estimate(others), 10, seed=0)
+    return out_of_fold(
+        table, lambda own, others: AnnotatorPrecision.fit(own).estimate(others), 10, seed=0
+    )
 
 
 @dataclass(frozen=True)
@@ -68,7 +79,7 @@ class Logistic(Estimator):
     """A logistic regression on the precision and on some signals."""
 
     kind = "logistic"
-    precision: Precision
+    precision: AnnotatorPrecision
     features: tuple[str, ...]
     model: Linear
 
@@ -80,14 +91,16 @@ class Logistic(Estimator):
         inputs = [self.precision.estimate(table), table.matrix(self.features)]
         return self.model.log_odds(np.column_stack(inputs))
 
-    def coefficients(self) -> dict[str, float]:
+    def details(self) -> dict[str, Any]:
         return _coefficients(self.model, ("precision", *self.features))
 
 
 def fit_logistic(table: SignalTable) -> Logistic:
-    features = ("position", *(name for name in table.columns if name.startswith(CUSTOM)))
+    features = table.names(Role.PUBLISHED)
     inputs = np.column_stack([held_out_precision(table), table.matrix(features)])
-    return Logistic(Precision.fit(table), features, Linear.fit(inputs, table.correct, c=3.0))
+    return Logistic(
+        AnnotatorPrecision.fit(table), features, Linear.fit(inputs, table.correct, c=3.0)
+    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +112,7 @@ class Context(Estimator):
     """
 
     kind = "context"
-    precision: Precision
+    precision: AnnotatorPrecision
     features: tuple[str, ...]
     vectors: tuple[str, ...]
     outcome: Linear
@@ -123,8 +136,8 @@ class Context(Estimator):
         )
         return np.asarray((outcome + gold + logit(self.trees(plain), margin=0.01)) / 3)
 
-    def coefficients(self) -> dict[str, float]:
-        """Of the first regression, leaving out those of the labels and the vectors."""
+    def details(self) -> dict[str, Any]:
+        """The first regression's coefficients, less those of the labels and the vectors."""
         return _coefficients(self.outcome, ("precision (log-odds)", *self.features))
 
 
@@ -144,7 +157,7 @@ def fit_context(table: SignalTable) -> Context:
     )
     trees = [tree.tree_ for tree in forest.fit(plain, table.correct)]
     return Context(
-        Precision.fit(table),
+        AnnotatorPrecision.fit(table),
         features,
         vectors,
         Linear.fit(inputs, table.correct, _C, scales),
@@ -162,7 +175,7 @@ def _context_inputs(table: SignalTable, precision: Array, features: tuple[str, .
     return np.column_stack([*columns, labels]).astype(np.float64)
 
 
-def _coefficients(model: Linear, names: tuple[str, ...]) -> dict[str, float]:
+def _coefficients(model: Linear, names: tuple[str, ...]) -> dict[str, Any]:
     """In the features' own units."""
     weights = np.diff(np.vstack([model.intercepts, model.weights]))[:, 0]
-    return dict(zip(("intercept", *names), weights.tolist(), strict=False))
+    return {"coefficients": dict(zip(("intercept", *names), weights.tolist(), strict=False))}

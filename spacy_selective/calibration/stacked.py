@@ -1,13 +1,14 @@
 """`stacked`: predict the gold label again, and read off the probability of the model's choice."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.header import Role
 from ..core.numeric import Array, label_log_odds, softmax
 from ..core.table import SignalTable
 from .estimator import Estimator
-from .inputs import probe_signals, stacked_signals
 from .linear import Linear
 from .mapped import Mapped, tamed
 
@@ -20,9 +21,16 @@ _ROWS_PER_LABEL = 3
 _MOST_LABELS = 10
 
 
-def fit_stacked(table: SignalTable, *, probes: bool = True) -> Estimator:
+def views_among(table: SignalTable, names: Iterable[str]) -> tuple[str, ...]:
+    """The columns that have a score for each label, as a probe's has."""
+    return tuple(name for name in names if table.columns[name].ndim == 2)
+
+
+def fit_stacked(table: SignalTable, *, views: bool = True) -> Estimator:
     """Weights for each label need rows in the square of the labels, so many labels share theirs."""
-    features, labels = stacked_signals(table, probes=probes), len(table.header.labels)
+    labels, features = len(table.header.labels), table.names(Role.PUBLISHED, Role.GENERAL)
+    if not views:
+        features = tuple(name for name in features if name not in views_among(table, features))
     too_many = labels > _MOST_LABELS or (labels > 2 and len(table) < 10 * labels**2)
     if too_many or (table.gold < 0).any():  # A mistake without a gold label can only be "wrong".
         inputs = _shared_inputs(table, features)
@@ -77,7 +85,7 @@ class Shared(Estimator):
 
 
 def _shared_inputs(table: SignalTable, features: tuple[str, ...]) -> Array:
-    probes, probabilities = probe_signals(features), softmax(table.logits)
+    probes, probabilities = views_among(table, features), softmax(table.logits)
     views = [table.logits, table.logits / 3, *(table.columns[name] for name in probes)]
     second, first = np.partition(table.logits, -2, axis=1)[:, -2:].T
     return np.column_stack(

@@ -138,22 +138,27 @@ def _status(cut: Mapping[str, Any]) -> str:
 
 
 def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
-    spans, baseline = metrics["task"] == "spans", metrics["baseline"]
+    words, baseline = metrics["words"], metrics["baseline"]
     files = {
         **metrics["files"],
         **({"pooled": metrics["pooled"]} if len(metrics["files"]) > 1 else {}),
     }
     groups = {"File": files, **metrics["report_by"]}
-    if spans:
+    if "annotators" in metrics:
         groups |= {"Label": metrics["labels"], "Annotator": metrics["annotators"]}
     for title, entries in groups.items():
-        keys = ["accuracy", "coverage", "risk", *(["recall"] if spans else [])]
-        header = ["Precision" if spans else "Accuracy", *(key.capitalize() for key in keys[1:])]
+        keys = [
+            "accuracy",
+            "coverage",
+            "risk",
+            *(["recall"] if "recall" in metrics["pooled"] else []),
+        ]
+        header = [words["share_right"], *(key.capitalize() for key in keys[1:])]
         rows = [
             (name, f"{own['rows']:,}", *(percent(own[key]) for key in keys))
             for name, own in entries.items()
         ]
-        _table("At the threshold", [title, "Spans" if spans else "Rows", *header], rows)
+        _table("At the threshold", [title, words["unit"].capitalize(), *header], rows)
     rows = [
         (
             name,

@@ -3,29 +3,27 @@
 import contextlib
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.errors import SelectiveError, listed, require_choice, warn
+from ..core.errors import SelectiveError, require_choice, warn
 from ..core.identity import digest
-from ..core.labels import label_key
-from ..core.progress import progress
-from ..data.examples import Example, examples_of, text_columns
-from ..data.gold import Gold, read_gold
+from ..core.progress import chunks_of, run_rows
+from ..data.columns import free_names
+from ..data.examples import TextRow, examples_of, text_columns
+from ..data.gold import Gold
 from ..data.in_place import StrictReader, can_rewrite, require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader, Rows
-from ..pipeline.classifier import SelectiveClassifier
+from ..tasks.base import Record, Task
 from .journal import Journal
-from .observing import classifier_of
-from .pipelines import Pipeline, open_pipeline
-from .precision_check import use_runtime
-from .score import as_written, chunks_of, free_names, results_of
+from .opening import open_pipeline
+from .runner import Runner
 from .setup import imported_code
 
 _SHIFT = 0.1
@@ -78,172 +76,135 @@ def apply(
     in_place = abstained is None and can_rewrite(data, output)
     with contextlib.ExitStack() as stack:
         stack.enter_context(journal.lock())
-        opened, shown = _open(pipeline, component, runtime, reader), list[dict[str, Any]]()
-        task = opened.task
-        journal.spare(None if in_place else data, opened.nlp.path, *imported_code)
+        runner, shown = _open(pipeline, component, runtime, reader), list[Record]()
+        task = runner.task
+        journal.spare(None if in_place else data, runner.nlp.path, *imported_code)
         if in_place:
-            _check_in_place(data, Path(output), task, reader.options)
-        rows = stack.enter_context(_read(reader, data, task))
-        identity = _identity(opened, reader)
+            _check_in_place(data, Path(output), runner, reader.options)
+        rows = stack.enter_context(_read(reader, data, runner))
+        identity = _identity(runner, reader)
         stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
-        examples, gold_of = _examples(rows, task), _gold_reader(rows, opened, reader.options)
+        examples = _examples(rows, runner.inputs)
+        gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
         journal.skip(examples)
         tally = Counter(journal.tally)
-        with progress(f"Scoring {rows.name}", None) as advance:
-            advance(journal.rows)
-            for chunk, results in _score(opened, examples, engine, workers, address):
-                lines, routes = [], []
-                for example, result in zip(chunk, results, strict=True):
-                    _count(tally, shown, example, result, gold_of(example))
-                    lines.append(_merged(example, as_written(opened, result), task))
-                    routes.append(int(abstained is not None and _abstains(result)))
-                journal.write(chunk, lines, routes, tally)
-                advance(len(chunk))
-    return _result(opened, journal.rows, tally, shown)
+
+        def write(chunk: Sequence[tuple[TextRow, Record]]) -> None:
+            for example, record in chunk:
+                _count(tally, shown, task, example, record, gold_of(example) if gold_of else Gold())
+            lines = [
+                _merged(example, task.as_written(record, example)) for example, record in chunk
+            ]
+            routes = [int(abstained is not None and task.needs_review(own)) for _, own in chunk]
+            journal.write([example for example, _ in chunk], lines, routes, tally)
+
+        scored = _score(runner, examples, engine, workers, address)
+        run_rows(f"Scoring {rows.name}", scored, write, lambda own: own[0].texts, journal.rows)
+    return _result(runner, journal.rows, tally, shown)
 
 
-def _read(reader: Reader, data: Data, task: str) -> contextlib.AbstractContextManager[Rows]:
-    return reader.open(data, spans="ents" if task == "spans" else None, plain_text=True)
+def _open(pipeline: PathName, component: str | None, runtime: str | None, reader: Reader) -> Runner:
+    runner, options = open_pipeline(pipeline, component, runtime), reader.options
+    runner.task.refuse_options("apply", [name for name, value in vars(options).items() if value])
+    if options.label_map:
+        runner.judge.adopt_labels((), options.renames, runner.title)
+    return runner
 
 
-def _check_in_place(data: Data, target: Path, task: str, options: ReadOptions) -> None:
+def _read(reader: Reader, data: Data, runner: Runner) -> contextlib.AbstractContextManager[Rows]:
+    return reader.open(data, spans=runner.source.request.spans and "ents", plain_text=True)
+
+
+def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptions) -> None:
     """Read the file once before the long work, to see that all of it would be written back."""
-    with _read(StrictReader(options, target), data, task) as rows:
-        examples = _examples(rows, task) if rows.head else ()
+    with _read(StrictReader(options, target), data, runner) as rows:
+        examples = _examples(rows, runner.inputs) if rows.head else ()
         require_all_kept(target, (example.fields for example in examples), options)
 
 
-def _examples(rows: Rows, task: str) -> Iterator[Example]:
+def _examples(rows: Rows, inputs: str) -> Iterator[TextRow]:
     if not rows.head:
         warn(f"{rows.name} has no rows. If its one row is data, pass --no-header.")
         return iter(())
-    return examples_of(rows, task, text_columns(rows, task, labelled=False)[1])
+    return examples_of(rows, inputs, text_columns(rows, inputs, labelled=False)[1])
 
 
-def _gold_reader(rows: Rows, pipeline: Pipeline, options: ReadOptions) -> Callable[[Example], Gold]:
-    """Gives what a row says of its label, if `label` was given."""
-    if not options.label or not rows.head:
-        return lambda _example: Gold()
-    column, labels = rows.columns.find(options.label, "--label"), classifier_of(pipeline).labels
-    known = {"", *map(label_key, labels)}
-
-    def gold_of(example: Example) -> Gold:
-        gold = read_gold(example.fields, column, options.renames).among(labels)
-        if label_key(gold.label or gold.rejected) in known:
-            return gold
-        warn(
-            f"{rows.name} has labels other than {listed(labels)}. Those rows are left out of "
-            "the risk, unless --label-map renames them."
-        )
-        return Gold()
-
-    return gold_of
-
-
-def _open(
-    pipeline: PathName, component: str | None, runtime: str | None, reader: Reader
-) -> Pipeline:
-    opened, options = open_pipeline(pipeline, component), reader.options
-    use_runtime(opened, runtime)
-    if opened.task == "spans" and (options.label or options.label_map):
-        raise SelectiveError(
-            "apply leaves the labels of spans alone. Use `evaluate` for gold spans."
-        )
-    if options.label_map:
-        classifier_of(opened)._rename(options.renames)
-    return opened
-
-
-def _identity(pipeline: Pipeline, reader: Reader) -> str:
+def _identity(runner: Runner, reader: Reader) -> str:
     """What has to be the same for a run to be resumed, besides the rows themselves."""
-    pipe, selector = pipeline.pipe, pipeline.pipe._selector
-    if isinstance(pipe, SelectiveClassifier):
-        model = [pipe._classifier.fingerprint]
-    else:  # Any component before ours, down to one pattern, can change the result.
-        folder = Path(pipeline.nlp.path or "")
-        files = sorted(
-            file for name in pipeline.nlp.pipe_names for file in (folder / name).rglob("*")
-        )
-        model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()]
+    source, selector, folder = runner.source, runner.judge.selector, Path(runner.nlp.path or "")
+    # Any component before ours, down to one pattern, can change the result.
+    names = runner.nlp.pipe_names if source.needs_docs else []
+    files = sorted(file for name in names for file in (folder / name).rglob("*") if file.is_file())
+    model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], source.header()
     fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
-    return (
-        f"{digest(map(repr, (model, fitted, pipe._settings, pipe._policy, reader.options))):016x}"
-    )
+    parts = (model, fitted, source.settings, runner.judge.policy, reader.options)
+    return f"{digest(map(repr, parts)):016x}"
 
 
 def _score(
-    pipeline: Pipeline,
-    examples: Iterable[Example],
+    runner: Runner,
+    examples: Iterable[TextRow],
     engine: str,
     workers: int | None,
     address: str | None,
-) -> Iterator[tuple[Sequence[Example], Sequence[dict[str, Any]]]]:
-    chunks = chunks_of(examples)
+) -> Iterator[tuple[TextRow, Record]]:
+    chunks = chunks_of(examples, lambda example: example.texts)
+    scored: Iterable[tuple[Sequence[TextRow], Sequence[Record]]]
     if engine == "ray":
         from .ray_engine import score_on_ray
 
-        return score_on_ray(pipeline, chunks, workers, address)
-    return ((chunk, results_of(pipeline, [example.texts for example in chunk])) for chunk in chunks)
+        scored = score_on_ray(runner, chunks, workers, address)
+    else:
+        scored = ((chunk, runner.records([row.texts for row in chunk])) for chunk in chunks)
+    for chunk, records in scored:
+        yield from zip(chunk, records, strict=True)
 
 
-def _merged(example: Example, result: Mapping[str, Any], task: str) -> dict[str, Any]:
+def _merged(example: TextRow, record: Record) -> Record:
     """The row's own fields, then ours. One of the user's that has a name of ours is renamed."""
-    fields = example.fields
-    if task == "spans" and "text" not in fields:
-        result = {"text": example.texts[0], **result}
-    names = free_names(fields, {**result, "truncated": None})  # Spans have it only at times.
-    return {**{names.get(name, name): value for name, value in fields.items()}, **result}
-
-
-def _abstains(result: Mapping[str, Any]) -> bool:
-    """A text goes to review if any of its spans does, or if part of it was not read."""
-    if "spans" not in result:
-        return bool(result["abstain"])
-    return bool(result.get("truncated")) or any(span["abstain"] for span in result["spans"])
+    names = free_names(
+        example.fields, {**record, "truncated": None}
+    )  # Spans have it only at times.
+    return {**{names.get(name, name): value for name, value in example.fields.items()}, **record}
 
 
 def _count(
     tally: Counter[str],
-    shown: list[dict[str, Any]],
-    example: Example,
-    result: Mapping[str, Any],
+    shown: list[Record],
+    task: Task,
+    example: TextRow,
+    record: Record,
     gold: Gold,
 ) -> None:
-    for own in result.get("spans", [result]):
-        outcome = f"abstained:{own['abstain_reason']}" if own["abstain"] else "answered"
+    for verdict in task.verdicts_in(record):
+        is_answered, has_confidence = not verdict["abstain"], verdict["calibrated_conf"] is not None
+        outcome = "answered" if is_answered else f"abstained:{verdict['abstain_reason']}"
         tally[outcome] += 1
-        tally["scored"] += own["calibrated_conf"] is not None
-        tally["passed"] += own["calibrated_conf"] is not None and not own["abstain"]
-        if not own["abstain"] and any(gold):
-            is_right = gold.confirms(own["predicted"])
+        tally["scored"] += has_confidence
+        tally["passed"] += has_confidence and is_answered
+        if task.counts_for_coverage(verdict):
+            tally["covered" if is_answered else "uncovered"] += 1
+        if is_answered and any(gold):
+            is_right = gold.confirms(verdict["predicted"])
             tally["unknown" if is_right is None else "labelled"] += 1
             tally["wrong"] += is_right is False
         if outcome in ("answered", "abstained:low_confidence") and tally[outcome] <= _SHOWN:
-            shown.append({"text": " ||| ".join(example.texts), **own})
+            shown.append({"text": " ||| ".join(example.texts), **verdict})
 
 
-def _result(
-    pipeline: Pipeline, rows: int, tally: Counter[str], shown: list[dict[str, Any]]
-) -> ApplyResult:
-    reasons = {key.partition(":")[2]: count for key, count in tally.items() if ":" in key}
-    covered, total = tally["answered"], tally["answered"] + sum(reasons.values())
-    if pipeline.task == "spans":  # Calibration saw no unjudged span, so they count on neither side.
-        covered, total = tally["passed"], tally["scored"]
+def _result(runner: Runner, rows: int, tally: Counter[str], shown: list[Record]) -> ApplyResult:
     if tally["unknown"]:
         warn(f"{tally['unknown']} rejected rows with no known gold label are left out of the risk.")
-    selector, expected = pipeline.pipe._selector, None
-    if selector is not None:
-        scores = selector.scores
-        passes = pipeline.pipe._policy.accepts(
-            scores.confidence, scores.predicted, selector.header.labels
-        )
+    expected, counted = None, tally["covered"] + tally["uncovered"]
+    if (selector := runner.judge.selector) is not None:
+        passes = replace(selector, policy=runner.judge.policy).answered(selector.scores)
         expected = float(passes.mean())
         _warn_of_shift(tally["passed"], tally["scored"], expected, len(passes))
     return ApplyResult(
         rows,
         tally["answered"],
-        reasons,
-        covered / total if total else None,
+        {key.partition(":")[2]: count for key, count in tally.items() if ":" in key},
+        tally["covered"] / counted if counted else None,
         expected,
         tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
         sorted(shown, key=lambda row: row["abstain"]),

@@ -10,12 +10,11 @@ from spacy.tokens import Doc, DocBin
 from ..core.atomic import atomic_file, check_output_file
 from ..core.errors import SelectiveError
 from ..data.docbin import FIELDS_KEY
-from ..data.docs import SEPARATOR, make_doc, make_pair, split_pair, was_shortened
-from ..data.examples import Dataset, Example, read_labelled
+from ..data.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
+from ..data.examples import UNLABELLED, Dataset, TextRow, read_labelled
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from ..data.writing import json_line
-from .pipelines import blank
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,18 @@ def convert(
         verdicts = {label: example.gold.confirms(label) for label in labels}
         doc.cats = {label: float(own) for label, own in verdicts.items() if own is not None}
         shown = {} if example.label else {"label": example.rejected}
-        doc.user_data[FIELDS_KEY] = json_line(rows.other_fields(example) | shown).decode()
+        fields = rows.other_fields(example) | shown
+        fields.pop(UNLABELLED, None)
+        if rows.omissions.unsure and not len(docs):  # A certificate on these Docs must count them.
+            fields[UNLABELLED] = rows.omissions.unsure
+        doc.user_data[FIELDS_KEY] = json_line(fields).decode()
         docs.add(doc)
     with atomic_file(target) as draft:
         docs.to_disk(draft)
     return ConvertResult(len(rows), labels)
 
 
-def _doc(nlp: Language, rows: Dataset, example: Example) -> Doc:
+def _doc(nlp: Language, rows: Dataset, example: TextRow) -> Doc:
     texts, where = example.texts, f"{rows.name}, {rows.unit} {example.line}"
     if len(texts) == 2 and split_pair(SEPARATOR.join(texts)) != texts:
         raise SelectiveError(

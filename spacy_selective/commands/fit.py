@@ -1,32 +1,31 @@
-"""`fit` and `calibrate`: train a calibrator, set its threshold, and save a finished pipeline."""
+"""`fit`: train a calibrator on annotations, set its threshold, and save a finished pipeline."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from ..calibration.fitting import fit_selector, method_for, set_aside
+from ..calibration.fitting import fit_selector, for_certifying, set_aside
 from ..calibration.forest import ForestSettings
-from ..calibration.inputs import STS, probe_signals
 from ..calibration.methods import FitSettings
 from ..calibration.policy import OperatingPoint
 from ..calibration.selector import Selector
-from ..calibration.spans import SCORE, Context, Logistic, Precision, held_out_precision
 from ..core.atomic import atomic_file, check_output_file, check_output_folder
-from ..core.errors import CertificationError, SelectiveError, warn
-from ..core.labels import LabelMap, label_key
-from ..core.table import CUSTOM, SignalTable
-from ..data.annotations import read_annotations, write_annotations
+from ..core.errors import SelectiveError, warn
+from ..core.header import Request
+from ..core.table import SignalTable
+from ..data.annotations import read_annotations, texts_of_rows
 from ..data.config import read_config
 from ..data.examples import Dataset
-from ..data.options import Data, PathName, refuse_to_overwrite
+from ..data.options import PathName, refuse_to_overwrite
 from ..data.writing import write_csv
-from ..pipeline.classifier import SelectiveClassifier
-from .annotate import AnnotateOptions, annotate_rows
-from .calib_t import add_second_model
-from .observing import classifier_of, repeated_mistakes
+from ..signals.base import Lesson, Signal, signals_of
+from ..signals.kinds import SIGNALS
+from ..tasks.kinds import task_for
+from .annotate import repeated_mistakes
+from .opening import open_to_calibrate
 from .operating_point import (
     FitResult,
     operating_point,
@@ -34,32 +33,37 @@ from .operating_point import (
     save_with,
     with_operating_point,
 )
-from .pipelines import PIPELINE, Pipeline, open_classifier, open_span_pipeline, switch_off_beams
+from .runner import PIPELINE, Runner
 from .setup import imported_code
 
 
 @dataclass(frozen=True)
-class _Request:
+class FitJob:
+    """The keywords that `fit` and `calibrate` share."""
+
     output: Path
     settings: FitSettings
     point: OperatingPoint
     config: PathName | None
     features_csv: PathName | None
 
-    def check(self, model: PathName, task: str, *inputs: Any) -> None:
-        check_output_folder(self.output, PIPELINE, _as_pipeline_folder(model))
-        self.settings.check(task)
+    def check_outputs(self, model: PathName, *inputs: Any) -> None:
+        is_pipeline = (Path(model) / "config.cfg").is_file()
+        check_output_folder(self.output, PIPELINE, Path(model) if is_pipeline else None)
         if self.features_csv is not None:
-            check_output_file(Path(self.features_csv))
+            check_output_file(table := Path(self.features_csv))
+            if table.resolve().is_relative_to(self.output.resolve()) and table.suffix != ".csv":
+                raise SelectiveError(
+                    f"{table} could replace a part of the pipeline. End it in .csv."
+                )
         for target in filter(None, (self.output, self.features_csv)):
             refuse_to_overwrite(target, model, self.config, *inputs, *imported_code)
 
-    def method(self, task: str, rows: int) -> str:
-        certifying = self.point.max_risk is not None
-        return method_for(task, self.settings.method, rows, certifying=certifying)
+    def settings_for(self, rows: int) -> FitSettings:
+        return self.settings if self.point.max_risk is None else for_certifying(self.settings, rows)
 
-    def check_rows(self, task: str, rows: Dataset | SignalTable, labels: Sequence[str]) -> None:
-        aside = set_aside(rows.groups, self.method(task, len(rows)), self.settings.seed)
+    def check_rows(self, rows: Dataset | SignalTable, labels: Sequence[str]) -> None:
+        aside = set_aside(rows.groups, self.settings_for(len(rows)))
         require_enough_rows(self.point, labels, len(np.unique(rows.groups[aside])), rows.omissions)
 
 
@@ -83,184 +87,97 @@ def fit(
 ) -> FitResult:
     """Fit a calibrator on the file that `annotate` wrote for `model`. The model does not run."""
     point = operating_point(threshold, coverage, max_risk, delta, for_labels)
-    settings = _settings(method, annotation_score, config, seed)
-    request = _Request(Path(output), settings, point, config, features_csv)
     table, rows = read_annotations(annotations)
-    request.check(model, table.header.task, annotations)
-    request.check_rows(table.header.task, table, table.header.labels)
-    pipeline, table = _reopen(model, table, str(annotations), component, trust_remote_code)
-    return _finish(pipeline, table, rows, request, {})
-
-
-def calibrate(
-    model: PathName,
-    labelled: Data | Sequence[Data],
-    output: PathName,
-    *,
-    method: str = "auto",
-    annotation_score: str | None = None,
-    threshold: float | None = None,
-    coverage: float | None = None,
-    max_risk: float | None = None,
-    delta: float | None = None,
-    for_labels: Sequence[str] | None = None,
-    config: PathName | None = None,
-    seed: int = 0,
-    features_csv: PathName | None = None,
-    train: Data | None = None,
-    **options: Unpack[AnnotateOptions],
-) -> FitResult:
-    """`annotate` and `fit` in one, for a hub name, a Hugging Face folder or a spaCy pipeline.
-
-    `train` is the model's training rows, for the probes. `spans` is `ents` or a span group.
-    """
-    renames = LabelMap.parse(options.get("label_map"))
-    point = operating_point(threshold, coverage, max_risk, delta, for_labels, renames)
-    settings = _settings(method, annotation_score, config, seed)
-    request = _Request(Path(output), settings, point, config, features_csv)
-    inputs = labelled, train, options.get("checkpoints"), options.get("sts_model")
-    request.check(model, "spans" if options.get("spans") else "classifier", *inputs)
-    kept = Path(f"{request.output.absolute()}.annotations.jsonl")
-    refuse_to_overwrite(kept, labelled, train)
-
-    if options.get("features") and method in ("maxprob", "calib-t", "precision"):
-        raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
-
-    def check(data: Dataset, labels: Sequence[str]) -> None:
-        request.check_rows(data.task, data, labels)
-
-    done = annotate_rows(model, labelled, output, options, method=method, train=train, check=check)
-    try:
-        return _finish(done.pipeline, done.table, done.rows, request, asdict(done.result))
-    except CertificationError as error:
-        write_annotations(kept, done.table, done.rows)
-        raise CertificationError(
-            f"{error} The annotations are kept in {kept}, for `fit`."
-        ) from None
-
-
-def _settings(method: str, score: str | None, config: PathName | None, seed: int) -> FitSettings:
-    return FitSettings(method, score, ForestSettings(**read_config(config, "forest")), seed)
-
-
-def _as_pipeline_folder(model: PathName) -> Path | None:
-    return Path(model) if (Path(model) / "config.cfg").is_file() else None
-
-
-def _reopen(
-    model: PathName, table: SignalTable, name: str, component: str | None, trust: bool
-) -> tuple[Pipeline, SignalTable]:
-    """The model, set up as it was when it was annotated."""
-    header, settings = table.header, table.header.settings
-    if header.task == "spans":
-        pipeline = open_span_pipeline(model, settings["spans"], beam=settings["beam"])
-    else:
-        pipeline = open_classifier(model, header.task, settings["lang"], component)
-    pipeline.apply_options({"trust_remote_code": trust})
-    pipe = pipeline.pipe
-    pipe._start_calibrating()
-    if isinstance(pipe, SelectiveClassifier):
-        keys = ("max_length", "truncation", "on_truncation", "sts_model")
-        own = {key: settings[key] for key in keys if key in settings}
-        if header.runtime != "spacy":
-            pipeline.configure(runtime=header.runtime, precision=header.precision, **own)
-        same = pipe._classifier.fingerprint == header.fingerprint
-    else:
-        is_ours = header.runtime == "spacy"
-        same = is_ours and not pipe._retrained(header) and not pipe._differences(header)
-    if not same or pipeline.task != header.task:
-        raise SelectiveError(
-            f"{name}, line 1: these annotations were made by another model than {model}. "
-            "Run annotate with this one, or give fit the model that made them."
-        )
-    custom = [key.removeprefix(CUSTOM) for key in table.columns if key.startswith(CUSTOM)]
-    pipeline.configure(features=custom)
-    if header.task == "spans":
-        return pipeline, table
-    return pipeline, _restore_labels(pipeline, table, name)
-
-
-def _restore_labels(pipeline: Pipeline, table: SignalTable, name: str) -> SignalTable:
-    pipe, settings = classifier_of(pipeline), table.header.settings
-    outputs, names = zip(*settings["outputs"], strict=True)
-    if not isinstance(pipe, SelectiveClassifier):
-        pipe._cats = list(outputs)
-    if [*map(label_key, pipe._outputs)] != [*map(label_key, outputs)]:
-        raise SelectiveError(
-            f"{name}, line 1: the model had other labels then. Run annotate again."
-        )
-    pipe._renames = {old: new for old, new in zip(pipe._outputs, names, strict=True) if old != new}
-    probes = probe_signals(table.columns)
-    own = (
-        pipe._probes.fingerprint if isinstance(pipe, SelectiveClassifier) and pipe._probes else None
+    header = table.header
+    settings = fit_settings(header.request, method, annotation_score, config, seed)
+    job = FitJob(Path(output), settings, point, config, features_csv)
+    job.check_outputs(model, annotations)
+    job.check_rows(table, header.labels)
+    runner = open_to_calibrate(
+        model, header.request, component, {"trust_remote_code": trust_remote_code}
     )
-    if probes and own != settings.get("probes"):
-        warn(f"{pipeline.source} lacks the probes of {name}. To use them, run calibrate --train.")
-        return replace(table, columns={k: v for k, v in table.columns.items() if k not in probes})
-    return table
+    earlier, runner.judge.selector = runner.judge.signals, None
+    if runner.inputs != header.request.inputs or not runner.source.restore(header):
+        raise SelectiveError(
+            f"{annotations}, line 1: these annotations were made by another model than {model}, or "
+            "with other labels. Run annotate with this one, or give fit the model that made them."
+        )
+    return finish(runner, _usable(runner, table, str(annotations)), rows, job, {}, earlier)
 
 
-def _finish(
-    pipeline: Pipeline,
+def fit_settings(
+    request: Request, method: str, score: str | None, config: PathName | None, seed: int
+) -> FitSettings:
+    forest = ForestSettings(**read_config(config, "forest"))
+    return FitSettings(task_for(request).methods, method, score, forest, seed)
+
+
+def _usable(runner: Runner, table: SignalTable, name: str) -> SignalTable:
+    """Without the signals that this model cannot give. The others go into its config."""
+    columns, signals = dict(table.columns), []
+    runner.source.configure(features=[])
+    for signal in signals_of(table.header):
+        if missing := signal.lacks(runner.source):
+            warn(f"{runner.title} lacks {missing}, so that signal of {name} is left out.")
+            columns = {own: column for own, column in columns.items() if own not in signal.roles}
+        else:
+            runner.source.configure(**signal.settings())
+            signals.append(signal)
+    return replace(table, header=replace(table.header, signals=tuple(signals)), columns=columns)
+
+
+def finish(
+    runner: Runner,
     table: SignalTable,
     rows: Sequence[dict[str, Any]],
-    request: _Request,
+    job: FitJob,
     details: dict[str, Any],
+    earlier: Sequence[Signal] = (),
 ) -> FitResult:
-    task, seed = table.header.task, request.settings.seed
-    settings = replace(request.settings, method=request.method(task, len(table)))
-    request.point.positions(table.header.labels)
-    unused = np.zeros(len(table), dtype=bool)
-    if request.point.max_risk is not None:
-        unused = set_aside(table.groups, settings.method, seed)
-    taught = table.keys[:0]
-    if settings.method == "calib-t":
-        rest, unused, taught = add_second_model(pipeline, table, rows, unused, request.config, seed)
-        lost = repeated_mistakes(table.take(np.isin(table.keys, taught)))
-        table = replace(rest, omissions=rest.omissions + lost)
-    selector = fit_selector(table, settings, unused)
-    selector = replace(selector, fitted_keys=np.union1d(selector.fitted_keys, taught))
-    selector = with_operating_point(selector, request.point, request.output, seed)
-    _keep_only_what_is_read(pipeline, selector)
-    if task == "spans":
-        details |= _span_details(selector)
-    result = save_with(pipeline, selector, request.point, request.output, details)
-    if request.features_csv is not None:
-        with atomic_file(Path(request.features_csv)) as draft:
-            write_csv(draft, lambda: _feature_rows(table))
+    """From annotations to a saved pipeline. `earlier` signals lend the models that they loaded."""
+    settings = job.settings_for(len(table))
+    job.point.positions(table.header.labels)
+    if job.point.max_risk is not None:
+        table = replace(table, unused=set_aside(table.groups, settings))
+    lesson = Lesson(runner.source, table, texts_of_rows(rows), job.config, settings.seed)
+    fitted = _with_fitted_signals(lesson, settings.asked.signal)
+    taught = ~np.isin(table.rows, fitted.rows)
+    lost = repeated_mistakes(table.keys[taught], table.correct[taught])
+    selector = fit_selector(replace(fitted, omissions=fitted.omissions + lost), settings)
+    selector = replace(selector, fitted_keys=np.union1d(selector.fitted_keys, table.keys[taught]))
+    selector = with_operating_point(selector, job.point, job.output, settings.seed)
+    selector = _ready_to_serve(runner, selector, earlier)
+    details = details | selector.baseline.details() | selector.estimator.details()
+    result = save_with(runner, selector, job.point, job.output, details)
+    if job.features_csv is not None:
+        with atomic_file(Path(job.features_csv)) as draft:
+            write_csv(draft, lambda: _feature_rows(fitted, settings))
     return result
 
 
-def _keep_only_what_is_read(pipeline: Pipeline, selector: Selector) -> None:
-    pipe, settings = pipeline.pipe, selector.header.settings
-    if selector.header.task == "spans" and SCORE not in selector.widths:
-        switch_off_beams(pipeline.nlp, settings["spans"])
-    uses_sts = isinstance(pipe, SelectiveClassifier) and STS in selector.widths
-    if uses_sts and pipe._similarity.fingerprint != settings[STS]:  # type: ignore[union-attr]
-        raise SelectiveError(
-            f"The STS model {settings['sts_model']} has changed since annotate ran. Run it again."
-        )
+def _with_fitted_signals(lesson: Lesson, extra: str | None) -> SignalTable:
+    """`extra` is a kind that the method needs, and that annotations never have."""
+    table, fitted = lesson.table, []
+    for signal in (*signals_of(table.header), *(kind() for kind in SIGNALS if kind.kind == extra)):
+        own, table = signal.fit(replace(lesson, table=table))
+        fitted.append(own)
+    return replace(table, header=replace(table.header, signals=tuple(fitted)))
 
 
-def _span_details(selector: Selector) -> dict[str, Any]:
-    assert isinstance(selector.baseline, Precision)
-    precision = [
-        {"annotator": annotator, "label": own, "right": right, "spans": count}
-        for annotator, own, _, right, count in selector.baseline.counts
-    ]
-    estimator = selector.estimator
-    coefficients = estimator.coefficients() if isinstance(estimator, Logistic | Context) else {}
-    return {"precision": precision, "coefficients": coefficients}
+def _ready_to_serve(runner: Runner, selector: Selector, earlier: Sequence[Signal]) -> Selector:
+    context = runner.judge.context(earlier=earlier)
+    signals = tuple(signal.ready(context) for signal in signals_of(selector.header))
+    header = runner.source.trimmed(selector.header, selector.widths)
+    return replace(selector, header=replace(header, signals=signals))
 
 
-def _feature_rows(table: SignalTable) -> Iterator[dict[str, Any]]:
+def _feature_rows(table: SignalTable, settings: FitSettings) -> Iterator[dict[str, Any]]:
     """One row a prediction. Signals that are whole vectors are left out."""
-    columns = {name: column for name, column in table.columns.items() if column.ndim == 1}
-    if table.header.task == "spans":
-        columns = {"precision": held_out_precision(table), **columns}
-    else:
-        columns = {"maxprob": table.maxprob, **columns}
-    labels = np.array(table.header.labels, dtype=object)[table.predicted]
-    columns = {"label": labels, **columns, "correct": table.correct.astype(int)}
+    columns = {
+        "label": np.array(table.header.labels, dtype=object)[table.predicted],
+        settings.methods[0]: settings.baseline.held_out(table),
+        **{name: column for name, column in table.columns.items() if column.ndim == 1},
+        "correct": table.correct.astype(int),
+    }
     for values in zip(*(column.tolist() for column in columns.values()), strict=True):
         yield dict(zip(columns, values, strict=True))

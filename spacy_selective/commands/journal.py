@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from ..core.atomic import atomic_file, beside, check_output_file, file_identity, locked
 from ..core.errors import SelectiveError
-from ..data.examples import Example
+from ..data.examples import TextRow
 from ..data.options import PathName, refuse_to_overwrite
 from ..data.writing import check_format, json_line, publish_rows
 
@@ -80,7 +80,7 @@ class Journal:
             publish_rows(beside(target, "partial"), target, in_place=in_place)
         self._clean_up()
 
-    def skip(self, examples: Iterator[Example]) -> None:
+    def skip(self, examples: Iterator[TextRow]) -> None:
         """Pass over the rows that are done, and check that they are the same ones."""
         self._see(islice(examples, self.rows))
         if self.rows and self._seen.hexdigest() != self._state["input"]:
@@ -88,7 +88,7 @@ class Journal:
 
     def write(
         self,
-        chunk: Sequence[Example],
+        chunk: Sequence[TextRow],
         lines: Sequence[Mapping[str, Any]],
         routes: Sequence[int],
         tally: Mapping[str, int],
@@ -110,7 +110,7 @@ class Journal:
         with atomic_file(self._note) as draft:
             draft.write_text(json.dumps(self._state | {"checksums": self._checksums}), "utf-8")
 
-    def _see(self, examples: Iterable[Example]) -> None:
+    def _see(self, examples: Iterable[TextRow]) -> None:
         for example in examples:
             self._seen.update(json_line(example.fields))
 

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..core.identity import digest
 from ..core.labels import LabelMap
 from ..core.table import Omissions
 from ..evaluation.metrics import Steps, share
-from .pipelines import Pipeline
+from .runner import Runner
 
 _ATTEMPTS = ".spacy-selective-attempts.json"
 _SKETCH = 16
@@ -128,21 +128,21 @@ def _record_attempt(
 
 
 def save_with(
-    pipeline: Pipeline,
+    runner: Runner,
     selector: Selector,
     point: OperatingPoint,
     output: Path,
     details: Mapping[str, Any],
 ) -> FitResult:
-    pipeline.configure(threshold=None)
-    pipeline.pipe._selector = selector
-    pipeline.save(output)
+    runner.source.configure(threshold=None)
+    runner.judge.selector = selector
+    runner.save(output)
     policy, scores = selector.policy, selector.scores
     labels = selector.header.labels
     asked = [policy.by_label[labels[at]] for at in point.positions(labels)] or [policy.overall]
     if any(cut.certified for cut in policy.cuts) and scores.unused.any():
         scores = scores.take(scores.unused)
-    answered = policy.accepts(scores.confidence, scores.predicted, labels)
+    answered = selector.answered(scores)
     if not answered.any():
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
     steps, count = Steps.of(scores.confidence, scores.correct), len(answered)
@@ -161,7 +161,7 @@ def save_with(
         share(answered),
         share(~scores.correct[answered]),
         all(cut.certified for cut in asked),
-        pipeline.pipe.operating_point,
+        asdict(runner.judge.policy),
         alternatives,
         selector.comparison,
         details,

@@ -4,20 +4,20 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import spacy
 from thinc.api import get_current_ops
 
 from ..core.errors import SelectiveError, first_line
-from ..data.columns import Columns
-from ..data.examples import Example, texts_from
+from ..data.columns import Columns, free_names
+from ..data.examples import TextRow, texts_from
 from ..data.options import PathName, ReadOptions
-from .pipelines import Pipeline, open_pipeline
-from .score import as_written, free_names, results_of
+from .opening import open_pipeline
+from .runner import Runner
 from .setup import imported_code, set_up
 
 
@@ -38,16 +38,18 @@ def score_dataset(
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     _import_ray()
-    columns = Columns("The dataset", dataset.columns(), options).texts(opened.task, labelled=False)
+    columns = Columns("The dataset", dataset.columns(), options).texts(
+        opened.inputs, labelled=False
+    )
     return _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
 
 
 def score_on_ray(
-    pipeline: Pipeline,
-    chunks: Iterable[Sequence[Example]],
+    runner: Runner,
+    chunks: Iterable[Sequence[TextRow]],
     workers: int | None,
     address: str | None,
-) -> Iterator[tuple[Sequence[Example], Sequence[dict[str, Any]]]]:
+) -> Iterator[tuple[Sequence[TextRow], Sequence[dict[str, Any]]]]:
     """For `apply`. The chunks are the local engine's, and come back in order."""
     ray = _import_ray()
     import pyarrow as pa
@@ -64,10 +66,10 @@ def score_on_ray(
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
         gpu = {"num_gpus": 1} if get_current_ops().device_type == "gpu" else {}
-        scored = _map(dataset, pipeline, None, workers, {"batch_size": 1, **gpu})
+        scored = _map(dataset, runner, None, workers, {"batch_size": 1, **gpu})
         try:
             for line, row in zip(spool, scored.iter_rows(), strict=True):
-                chunk = [Example(at, own, tuple(texts)) for at, own, texts in json.loads(line)]
+                chunk = [TextRow(at, own, tuple(texts)) for at, own, texts in json.loads(line)]
                 yield chunk, json.loads(row["chunk"])
         except ray.exceptions.RayError as error:
             cause = first_line(getattr(error, "cause", None) or error)
@@ -113,14 +115,14 @@ class _Shipment:
 
 def _map(
     dataset: Any,
-    pipeline: Pipeline,
+    runner: Runner,
     columns: Sequence[str] | None,
     workers: int | None,
     options: dict[str, Any],
 ) -> Any:
     ray = _import_ray()
     code = {path.name: path.read_bytes() for path in imported_code}
-    shipment = ray.put(_Shipment(_saved_files(pipeline), pipeline.pipe.name, code))
+    shipment = ray.put(_Shipment(_saved_files(runner), runner.name, code))
     resource = "GPU" if options.get("num_gpus") else "CPU"
     each = options.get("num_gpus") or options.get("num_cpus") or 1
     # A dataset is read and written by tasks, which would wait for ever if workers held every CPU.
@@ -140,10 +142,10 @@ def _map(
     )
 
 
-def _saved_files(pipeline: Pipeline) -> dict[str, bytes]:
+def _saved_files(runner: Runner) -> dict[str, bytes]:
     """By relative path. Folders end in a slash, since a component may save an empty one."""
     with tempfile.TemporaryDirectory() as temporary:
-        pipeline.write(folder := Path(temporary))
+        runner.write(folder := Path(temporary))
         return {
             path.relative_to(folder).as_posix() + "/" * path.is_dir(): (
                 b"" if path.is_dir() else path.read_bytes()
@@ -168,43 +170,35 @@ class _Worker:
                 (saved / name).mkdir()
             else:
                 (saved / name).write_bytes(content)
-        self._pipeline = open_pipeline(saved, shipment.component)
+        self._runner = open_pipeline(saved, shipment.component)
         self._columns = columns
 
     def __call__(self, batch: Any) -> Any:
         import pyarrow as pa
 
+        runner = self._runner
         if self._gpu:  # Thinc's device is set for each thread, and Ray calls us from another.
             spacy.require_gpu()
         if self._columns is None:
             chunks = map(json.loads, batch["chunk"].to_pylist())
-            return pa.table({"chunk": [json.dumps(results_of(self._pipeline, c)) for c in chunks]})
+            return pa.table({"chunk": [json.dumps(runner.records(chunk)) for chunk in chunks]})
         cells = zip(*(batch[name].to_pylist() for name in self._columns), strict=True)
-        results = results_of(
-            self._pipeline, [texts_from(row, self._pipeline.task) for row in cells]
-        )
-        schema = _schema(self._pipeline)
+        records = runner.records([texts_from(row, runner.inputs) for row in cells])
+        # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
+        schema = pa.schema(_arrow_type(runner.task.record_types))
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
-        added = pa.Table.from_pylist([as_written(self._pipeline, r) for r in results], schema)
+        added = pa.Table.from_pylist([*map(runner.task.as_written, records)], schema)
         for name in schema.names:
             batch = batch.append_column(name, added[name])
         return batch
 
 
-def _schema(pipeline: Pipeline) -> Any:
-    """Stated, not inferred: a batch in which no row abstains has no reason to infer from."""
+def _arrow_type(kind: Any) -> Any:
     import pyarrow as pa
 
-    text, number, flag = pa.string(), pa.float64(), pa.bool_()
-    verdict = [("calibrated_conf", number), ("abstain", flag), ("abstain_reason", text)]
-    if pipeline.task == "spans":
-        place = [("start", pa.int64()), ("end", pa.int64())]
-        names = [(name, text) for name in ("label", "text", "annotator")]
-        return pa.schema(
-            [("spans", pa.list_(pa.struct([*place, *names, *verdict]))), ("truncated", flag)]
-        )
-    cats = pa.struct([(label, number) for label in cast(Any, pipeline.pipe).labels])
-    return pa.schema(
-        [("predicted", text), ("cats", cats), ("maxprob", number), *verdict, ("truncated", flag)]
-    )
+    if isinstance(kind, Mapping):
+        return pa.struct([(name, _arrow_type(inner)) for name, inner in kind.items()])
+    if isinstance(kind, list):
+        return pa.list_(_arrow_type(kind[0]))
+    return {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}[kind]

@@ -12,12 +12,9 @@ from ..calibration.sample import Sample, Scores
 from ..calibration.selector import Selector
 from ..core.atomic import check_output_folder
 from ..core.errors import CertificationError, SelectiveError, listed
-from ..data.examples import read_gold_spans, read_labelled
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
-from .annotate import without_seen_rows
-from .observing import adopt_labels, classifier_of, observe
-from .observing_spans import observe_spans
+from .opening import open_pipeline
 from .operating_point import (
     FitResult,
     operating_point,
@@ -25,8 +22,7 @@ from .operating_point import (
     save_with,
     with_operating_point,
 )
-from .pipelines import PIPELINE, Pipeline, open_pipeline
-from .precision_check import use_runtime
+from .runner import PIPELINE, Runner
 
 
 def threshold(
@@ -58,10 +54,9 @@ def threshold(
         raise SelectiveError(f"{flags} is about a labelled file, and none was given.")
     check_output_folder(target, PIPELINE, Path(pipeline))
     refuse_to_overwrite(target, pipeline, labelled)
-    opened = open_pipeline(pipeline, component)
-    use_runtime(opened, runtime)
-    selector = require_selector(opened)
-    if changes := opened.pipe._departures():
+    opened = open_pipeline(pipeline, component, runtime)
+    selector = opened.selector
+    if changes := opened.judge.departures():
         raise SelectiveError(
             f"{pipeline} does not run as it was calibrated: {listed(changes)}. Calibrate again."
         )
@@ -76,35 +71,20 @@ def threshold(
     return save_with(opened, selector, point, target, {})
 
 
-def require_selector(pipeline: Pipeline) -> Selector:
-    if pipeline.pipe._selector is None:
-        raise SelectiveError(f"{pipeline.source} has no calibrator yet. Run `calibrate` on it.")
-    return pipeline.pipe._selector
-
-
 def _with_fresh_scores(
-    pipeline: Pipeline, labelled: Data, reader: Reader, point: OperatingPoint, split_by: str | None
+    runner: Runner, labelled: Data, reader: Reader, point: OperatingPoint, split_by: str | None
 ) -> Selector:
-    selector = require_selector(pipeline)
-    seen = selector.fitted_keys
-    if pipeline.task == "spans":
-        data = read_gold_spans(reader, labelled, selector.header.settings["spans"], split_by)
-    else:
-        data = read_labelled(reader, labelled, pipeline.task, split_by).scorable()
-        adopt_labels(pipeline, data, reader.options.renames)
-        selector = require_selector(pipeline)
-        seen = np.union1d(seen, classifier_of(pipeline)._history.trained)
-    fresh = without_seen_rows(data, seen, "trained or fitted")
+    data = runner.read_gold(reader, labelled, split_by).as_sample()
+    selector, seen = runner.selector, runner.seen_keys
+    fresh = data.without(seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, len(np.unique(fresh.groups)), data.omissions)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    if pipeline.task == "spans":
-        table = observe_spans(pipeline, data, selector.header, selector.widths).table
-    else:
-        table = observe(pipeline, data, None).table
-    unused = ~np.isin(table.keys, seen)
-    if not unused.any():
+    table = runner.grade(data).table
+    table = replace(table, unused=~np.isin(table.keys, seen))
+    if not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
-    scores = Scores.of(table, selector.estimator.confidence(table), unused)
-    keys = np.union1d(selector.sample.keys, table.keys[unused])
-    sample = Sample(scores.take(unused), scores.take(~unused), keys, table.omissions)
-    return replace(selector, sample=sample)
+    confidence = selector.estimator.confidence(table)
+    repeats = Scores.of(table, confidence).take(~table.unused)
+    sample = Sample.of(table.take(table.unused), confidence[table.unused], repeats)
+    keys = np.union1d(selector.sample.keys, sample.keys)
+    return replace(selector, sample=replace(sample, keys=keys))

@@ -8,23 +8,23 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from ..calibration.history import History
 from ..core.atomic import atomic_folder, beside, check_output_folder, locked
 from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import digest, exact_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array, softmax
 from ..data.config import read_config
+from ..data.docs import blank
 from ..data.examples import GROUP, Dataset, read_labelled
 from ..data.in_place import require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, same_file
 from ..data.rows import Reader
 from ..data.writing import write_jsonl
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
-from ..pipeline.classifier import SelectiveClassifier
-from .dynamics import learn_from_training_rows
-from .observing import gold_positions
-from .pipelines import PIPELINE, Pipeline, blank
+from ..sources.base import add_component
+from ..sources.classifier import SequenceClassifier
+from ..sources.history import History
+from .runner import PIPELINE, Runner
 from .splitting import keep_apart, split_off
 
 _HELDOUT, _DYNAMICS = "heldout.jsonl", "dynamics.jsonl"
@@ -83,7 +83,7 @@ def train(
     if heldout is None:
         rows, held = split_off(rows, heldout_size or None, recipe.seed)
     else:
-        held = read_labelled(reader, heldout, rows.task, split_by).scorable().among(named)
+        held = read_labelled(reader, heldout, rows.inputs, split_by).scorable().among(named)
         rows = keep_apart(rows, held)
     # Rejected rows stay in the held-out file: without them it would be no sample to certify on.
     held_rows = _heldout_rows(held)
@@ -92,32 +92,32 @@ def train(
     if same_file(heldout, target / _HELDOUT):  # As when a model is trained again on more rows.
         require_all_kept(target / _HELDOUT, held_rows, reader.options)
 
-    settings = {
+    settings: dict[str, Any] = {
         "model_name": recipe.base_model,
-        "inputs": rows.task,
+        "inputs": rows.inputs,
         "max_length": recipe.max_length,
         "trust_remote_code": trust_remote_code,
     }
-    pipe = cast(SelectiveClassifier, nlp.add_pipe("selective_classifier", config=settings))
-    pipeline = Pipeline(nlp, pipe, recipe.base_model)
-    classifier = pipe._adopt(start_classifier(recipe, labels, trust_remote_code))
-    gold, held_gold = gold_positions(pipeline, rows), gold_positions(pipeline, held)
+    source = cast(SequenceClassifier, add_component(nlp, SequenceClassifier.factory, **settings))
+    runner = Runner(nlp, source.name, recipe.base_model)
+    classifier = source.adopt(start_classifier(recipe, labels, trust_remote_code))
+    gold, held_gold = rows.positions(source.labels), held.positions(source.labels)
     run = digest([json.dumps([asdict(recipe), rows.texts, rows.labels, held.texts])])
     checkpoint = Checkpoint(beside(target, "checkpoint"), f"{run:016x}")
     with locked(target):  # Two runs would share the checkpoint.
         history = finetune(classifier, rows.texts, gold, held.texts, recipe, checkpoint)
         probabilities = np.stack([softmax(epoch.logits) for epoch in history], axis=1)
         held_keys = exact_keys(held.texts)
-        pipe._history = History(recipe.base_model, rows.keys[:0], held_keys, probabilities)
-        learn_from_training_rows(pipeline, rows, recipe.seed)
+        source.history = History(recipe.base_model, rows.keys[:0], held_keys, probabilities)
+        runner.learn_from_training_rows(rows, recipe.seed)
         with atomic_folder(target, PIPELINE) as folder:
-            pipeline.write(folder)
+            runner.write(folder)
             write_jsonl(folder / _HELDOUT, held_rows)
             _write_dynamics(folder, held, probabilities[np.arange(len(held)), :, held_gold])
         checkpoint.path.unlink()
     losses = [epoch.loss for epoch in history]
     accuracies = (probabilities.argmax(axis=2) == held_gold[:, None]).mean(axis=0).tolist()
-    return TrainResult(target, pipe.labels, len(rows), len(held), losses, accuracies)
+    return TrainResult(target, source.labels, len(rows), len(held), losses, accuracies)
 
 
 def _labels(rows: Dataset, held: Dataset) -> list[str]:

@@ -190,7 +190,17 @@ def _read_json(file: Path) -> dict[str, list[str] | str]:
 
 def _carry_over(old: Path, new: Path) -> None:
     outdated = _read_json(old / _MARKER).get("entries", [])
+    replaceable = {_MARKER, *_own_entries(old)}
     for entry in old.iterdir():
+        if (
+            (new / entry.name).exists()
+            and entry.name not in replaceable
+            and entry.suffix != ".jsonl"
+        ):
+            raise SelectiveError(
+                f"{entry} is not ours, and the new output has a part of that name. Move it, or "
+                "give another output."
+            )
         # Rows are kept even where we wrote them: they may be this command's own input.
         if (new / entry.name).exists() or (entry.name in outdated and entry.suffix != ".jsonl"):
             continue

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from .errors import SelectiveError, first_line
-from .table import FORMAT_VERSION, check_format
+from .versions import FORMAT_VERSION, check_format
 
 T = TypeVar("T")
 _ARRAY = "$array"

@@ -20,6 +20,18 @@ def warn(message: str) -> None:
     warnings.warn(message, SelectiveWarning, stacklevel=3)
 
 
+class WarnOnce:
+    """Gives each warning the first time only, since a component meets its cause in every batch."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            warn(message)
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
     """Join values for a message, without letting users' data flood it."""
     shown = [clipped(str(value), 60) for value in values]
@@ -42,3 +54,10 @@ def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     options = list(choices)
     if value not in options:
         raise SelectiveError(f"{name} cannot be {value!r}. Use one of: {listed(options)}.")
+
+
+def other_weights(component: str, what: str) -> SelectiveError:
+    return SelectiveError(
+        f"The selector of {component} was fitted for other weights of {what}, so its confidence "
+        "would be wrong. Restore the model that it was fitted with, or calibrate the new one."
+    )

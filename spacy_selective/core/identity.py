@@ -77,6 +77,11 @@ def group_folds(groups: Array, count: int, seed: int) -> list[Array]:
     return [fold == index for index in range(count)]
 
 
+def common_copies(groups: Array) -> int:
+    """If every group's size is a multiple of five, the whole file was copied five times."""
+    return int(np.gcd.reduce(np.unique(groups, return_counts=True)[1]))
+
+
 def one_per_group(groups: Array, seed: int) -> Array:
     """The positions of one random row of each group, in order."""
     order = np.random.default_rng(seed).permutation(len(groups))

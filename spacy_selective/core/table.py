@@ -1,52 +1,16 @@
 """The one table that passes between model, selector, metrics and annotation files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
-from .errors import SelectiveError
+from .header import Header, Role
 from .numeric import Array, softmax
 
-FORMAT_VERSION = 1
-"""Of everything that is stored: components, selectors and annotation files."""
-CUSTOM = "custom:"
-"""Starts the signal name of a user's feature, so that it can never shadow one of ours."""
-
-
-def check_format(version: object, what: str) -> None:
-    if not isinstance(version, int) or version < 1:
-        raise SelectiveError(f"{what} has no valid format version. Restore it, or make it again.")
-    if version > FORMAT_VERSION:
-        raise SelectiveError(
-            f"{what} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade spacy-selective."
-        )
-
-
-@dataclass(frozen=True)
-class Header:
-    """Where the signals came from. A selector is valid for this source alone."""
-
-    task: str
-    """`pair`, `text` or `spans`."""
-    labels: tuple[str, ...]
-    fingerprint: str
-    runtime: str = "spacy"
-    precision: str = "float32"
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever else changes the signals, such as `max_length`."""
-    format_version: int = FORMAT_VERSION
-
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> "Header":
-        labels = tuple(values["labels"])
-        if values["task"] not in ("pair", "text", "spans"):
-            raise ValueError("unknown task")
-        if not labels or not all(isinstance(label, str) for label in labels):
-            raise ValueError("the labels are not a list of names")
-        return cls(**{**values, "labels": labels, "settings": dict(values["settings"])})
+SAMPLES = ("", "audit", "uncertain")
+"""How a row came to be labelled: not known, drawn at random, or picked because it is hard."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +36,7 @@ def _nothing() -> Array:
 
 @dataclass(frozen=True)
 class SignalTable:
-    """One row per prediction. The fields from `gold` on are empty while serving."""
+    """One row per prediction. An array that does not apply, or is not known yet, is empty."""
 
     header: Header
     predicted: Array
@@ -80,7 +44,7 @@ class SignalTable:
     columns: Mapping[str, Array]
     """Signals by name, each (n,) or (n, k)."""
     logits: Array = field(default_factory=_nothing)
-    """(n, labels), float64. Empty for spans."""
+    """(n, labels), float64."""
     gold: Array = field(default_factory=_nothing)
     """(n,) positions in `header.labels`, or -1 for a mistake whose gold is not among them."""
     correct: Array = field(default_factory=_nothing)
@@ -90,6 +54,16 @@ class SignalTable:
     """(n,) hashes of the rows' content."""
     groups: Array = field(default_factory=_nothing)
     """(n,) ids that related rows share."""
+    sampled: Array = field(default_factory=_nothing)
+    """(n,) positions in `SAMPLES`."""
+    unused: Array = field(default_factory=_nothing)
+    """(n,) True where a row is set aside for a certificate, so that nothing may be fitted on it."""
+    rows: Array = field(default_factory=_nothing)
+    """(n,) which of the input rows each prediction is about."""
+    offsets: Array = field(default_factory=_nothing)
+    """(n, 2): the characters that it is about, if not all of them."""
+    vetoes: Array = field(default_factory=_nothing)
+    """(n,) reasons to abstain whatever the confidence, or None."""
     omissions: Omissions = field(default_factory=Omissions)
 
     def __len__(self) -> int:
@@ -98,6 +72,11 @@ class SignalTable:
     @property
     def maxprob(self) -> Array:
         return np.asarray(softmax(self.logits).max(axis=1))
+
+    def names(self, *roles: Role) -> tuple[str, ...]:
+        """Of the columns that have one of these roles."""
+        known = self.header.roles
+        return tuple(name for name in self.columns if known.get(name, Role.GENERAL) in roles)
 
     def matrix(self, names: Sequence[str]) -> Array:
         """The named signals side by side, (n, total width)."""
@@ -129,4 +108,4 @@ class SignalTable:
         return cls(parts[0].header, columns=columns, **arrays)
 
 
-_ROW_FIELDS = ("predicted", "logits", "gold", "correct", "gold_probs", "keys", "groups")
+_ROW_FIELDS = [field.name for field in fields(SignalTable) if field.type is Array]

@@ -13,7 +13,10 @@ import numpy as np
 
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, first_line
-from ..core.table import Header, Omissions, SignalTable, check_format
+from ..core.header import Header
+from ..core.stored import from_state, to_state
+from ..core.table import SAMPLES, Omissions, SignalTable
+from ..core.versions import FORMAT_VERSION, check_format, current_annotation_header
 from .files import open_file
 from .options import PathName, ReadOptions
 from .writing import json_line
@@ -26,8 +29,9 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
     columns = {name: column.tolist() for name, column in table.columns.items()}
     arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs")}
     with atomic_file(path) as draft, draft.open("wb") as stream:
-        counts = {"rows": len(table), "omissions": asdict(table.omissions)}
-        stream.write(json_line({"format": _FORMAT, **asdict(table.header), **counts}))
+        first = {"format": _FORMAT, "format_version": FORMAT_VERSION, "rows": len(table)}
+        first |= {"header": to_state(table.header), "omissions": asdict(table.omissions)}
+        stream.write(json_line(first))
         for at, row in enumerate(rows):
             stored = {
                 "predicted": table.header.labels[table.predicted[at]],
@@ -37,6 +41,7 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
                 **{name: values[at] for name, values in arrays.items() if values},
                 "key": f"{table.keys[at]:016x}",
                 "group": f"{table.groups[at]:016x}",
+                **({"sampled": SAMPLES[table.sampled[at]]} if table.sampled[at] else {}),
             }
             texts = {name: value for name, value in row.items() if name.startswith("text")}
             stream.write(json_line({**texts, **stored}))
@@ -55,16 +60,17 @@ def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]
                 "labelled rows to `calibrate`."
             )
         try:
-            values = json.loads(text)
-            check_format(values.get("format_version"), file.name)
-            count, _ = values.pop("rows"), values.pop("format")
-            omissions = Omissions(**values.pop("omissions", {}))
-            header, rows = Header.from_dict(values), list[dict[str, Any]]()
+            first = json.loads(text)
+            check_format(first.get("format_version"), file.name)
+            header, rows = None, list[dict[str, Any]]()
             for number, text in lines:  # noqa: B007  (The message below needs the number.)
                 row = json.loads(text)
+                if header is None:
+                    header = from_state(current_annotation_header(first, row["features"])["header"])
                 rows.append(_checked(row, rows[0] if rows else row, header))
-            if len(rows) != count or not rows:
-                raise ValueError(f"it has {len(rows)} rows, and its header says {count}")
+            if len(rows) != first["rows"] or header is None:
+                raise ValueError(f"it has {len(rows)} rows, and its header says {first['rows']}")
+            omissions = Omissions(**first.get("omissions", {}))
             return replace(_table(header, rows), omissions=omissions), rows
         except SelectiveError:
             raise
@@ -92,7 +98,7 @@ def _checked(row: dict[str, Any], first: Mapping[str, Any], header: Header) -> d
         raise ValueError("it has a label that the model lacks")
     if row["correct"] != (row["predicted"] == row["label"]):
         raise ValueError("`correct` contradicts `label` and `predicted`")
-    if header.task != "spans" and len(row["logits"]) != len(header.labels):
+    if header.source.has_logits and len(row["logits"]) != len(header.labels):
         raise ValueError("its logits do not fit the model's labels")
     return row
 
@@ -113,7 +119,7 @@ def _table(header: Header, rows: Sequence[Mapping[str, Any]]) -> SignalTable:
     places = {label: at for at, label in enumerate(header.labels)}
     arrays = {
         name: numbers([row[name] for row in rows])
-        for name in (("logits", "gold_probs") if header.task != "spans" else ())
+        for name in (("logits", "gold_probs") if header.source.has_logits else ())
     }
     return SignalTable(
         header,
@@ -123,5 +129,7 @@ def _table(header: Header, rows: Sequence[Mapping[str, Any]]) -> SignalTable:
         correct=np.array([row["correct"] for row in rows]),
         keys=np.array([int(row["key"], 16) for row in rows], dtype=np.uint64),
         groups=np.array([int(row["group"], 16) for row in rows], dtype=np.uint64),
+        sampled=np.array([SAMPLES.index(row.get("sampled", "")) for row in rows], dtype=np.uint8),
+        rows=np.arange(len(rows)),
         **arrays,
     )

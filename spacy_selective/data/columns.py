@@ -1,11 +1,11 @@
 """Which columns hold the texts and the label."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.errors import SelectiveError, listed
+from ..core.errors import SelectiveError, listed, warn
 from .options import ReadOptions
 
 _PAIRS = (
@@ -56,18 +56,18 @@ class Columns:
             )
         return found
 
-    def texts(self, task: str | None, *, labelled: bool) -> tuple[str, ...]:
+    def texts(self, inputs: str | None, *, labelled: bool) -> tuple[str, ...]:
         """One column or two. A pair can also come in one, around the separator."""
         options = self.options
-        if options.text_b and (task not in (None, "pair") or not options.text_a):
+        if options.text_b and (inputs not in (None, "pair") or not options.text_a):
             raise SelectiveError("--text-b needs --text-a, and a model that takes pairs.")
         if options.text_a:
             named = (("--text-a", options.text_a), ("--text-b", options.text_b))
             return tuple(self.find(name, flag) for flag, name in named if name)
         if options.no_header:
-            return self._by_position(task, labelled)
+            return self._by_position(inputs, labelled)
         pair = next((p for p in ([*map(self._by_key, keys)] for keys in _PAIRS) if all(p)), None)
-        if pair and task in (None, "pair"):
+        if pair and inputs in (None, "pair"):
             return tuple(map(str, pair))
         single = self._one_of(_TEXTS, "--text-a")
         if single:
@@ -77,7 +77,7 @@ class Columns:
                 f"{self.source} holds pairs ({listed(pair)}), and the model takes single texts. "
                 f"Name one side with --text-a {pair[0]}, or use a model for pairs."
             )
-        flags = "Name it with --text-a NAME" + ("" if task == "text" else " (and --text-b NAME)")
+        flags = "Name it with --text-a NAME" + ("" if inputs == "text" else " (and --text-b NAME)")
         raise SelectiveError(
             f"{self.source} has no text column (found: {listed(self.names)}). {flags}. "
             "If its first row is data, pass --no-header."
@@ -110,12 +110,24 @@ class Columns:
             )
         return found[0] if found else None
 
-    def _by_position(self, task: str | None, labelled: bool) -> tuple[str, ...]:
+    def _by_position(self, inputs: str | None, labelled: bool) -> tuple[str, ...]:
         label = self.options.label or (self.names[-1] if labelled else None)
         texts = tuple(name for name in self.names if name != label)
-        if len(texts) == 1 or (len(texts) == 2 and task in (None, "pair")):
+        if len(texts) == 1 or (len(texts) == 2 and inputs in (None, "pair")):
             return texts
         raise SelectiveError(
             f"{self.source} has {len(self.names)} columns and no header. Name them by number, "
             "like --text-a 1 --text-b 2 --label 3."
         )
+
+
+def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:
+    """New names for those of the user's columns that have a name of ours."""
+    names = {}
+    for name in ours:
+        if name in own:
+            names[name] = f"input_{name}"
+            while names[name] in own:
+                names[name] = f"input_{names[name]}"
+            warn(f"The input has a column {name} of its own, which is written as {names[name]}.")
+    return names

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
+import spacy
 from spacy.language import Language
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc, Span
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, first_line
 
 SEPARATOR = " ||| "
 _OFFSETS = "selective_pair"
@@ -16,6 +17,15 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # spaCy's tokenizer takes quadratic time on an unbroken run of punctuation or emoji.
 _LONG_RUN = re.compile(r"(?<!\S)\S{1000,}")
 _PIECE = 50
+
+
+def blank(lang: str) -> Language:
+    try:
+        return spacy.blank(lang)
+    except ImportError as error:
+        raise SelectiveError(
+            f"spaCy cannot set up --lang {lang}: {first_line(error)}. Use xx for any language."
+        ) from error
 
 
 def make_pair(nlp: Language, a: str | Span | Doc, b: str | Span | Doc) -> Doc:

@@ -1,6 +1,7 @@
 """What a row says of the right label. Every command reads it here, so that all of them agree."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.labels import LabelMap, is_missing, label_key
@@ -9,6 +10,8 @@ from .docs import text_of
 
 ANSWER = "answer"
 """Prodigy's column for the verdict on the label that it showed."""
+_SPAN_MARK = re.compile(r"""["']abstain["']: ?(true|false)""", re.IGNORECASE)
+"""In a list of spans, or in a table's cell that holds one as JSON."""
 
 
 class Gold(NamedTuple):
@@ -48,14 +51,15 @@ def verdict_of(fields: Mapping[str, Any], gold_column: str) -> str:
     return answer.strip().casefold() if is_verdict else ""
 
 
-def earlier_decision(fields: Mapping[str, Any]) -> bool | None:
-    """Whether `apply` abstained on this row, or None if it bears no mark of that."""
-    mark = cell(fields, "abstain")
-    if isinstance(mark, bool | int | float | str) and label_key(mark) in ("0", "1"):
-        return label_key(mark) == "1"
-    spans = fields.get("spans")
-    if isinstance(spans, str):  # As JSON, in a table's cell.
-        return '"abstain":true' in spans.replace(" ", "") if '"abstain"' in spans else None
-    spans = spans if isinstance(spans, list) else []
-    marks = [span["abstain"] for span in spans if isinstance(span, dict) and "abstain" in span]
-    return any(marks) if marks else None
+def earlier_decisions(fields: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Each mark that `apply` left on this row: its name, and whether it abstained."""
+    for name, value in fields.items():
+        own = str(name).strip().casefold().replace("input_", "")  # As a second `apply` renames it.
+        if (
+            own == "abstain"
+            and isinstance(value, int | float | str)
+            and label_key(value) in ("0", "1")
+        ):
+            yield name, label_key(value) == "1"
+        elif own == "spans" and (marks := _SPAN_MARK.findall(str(value))):
+            yield "abstain", "true" in map(str.casefold, marks)

@@ -20,13 +20,24 @@ _REMARKS = {
 
 
 def check_certificate(
-    cut: Mapping[str, Any], label: str | None, file: str, correct: Array, *, same_rows: bool
+    cut: Mapping[str, Any],
+    label: str | None,
+    file: str,
+    correct: Array,
+    copies: int,
+    *,
+    same_rows: bool,
 ) -> dict[str, Any]:
-    """`correct` has a value for each answered row that the certificate is about."""
+    """`correct` has a value for each answered row that the certificate is about.
+
+    `copies` is how many of them make one draw.
+    """
     answered, wrong, bound = len(correct), int((~correct).sum()), cut["target"]
     if not answered:
         status = "untested"
-    elif wrong > bound * answered and bdtrc(wrong - 1, answered, bound) < _LEVEL:
+    elif (
+        wrong > bound * answered and bdtrc(wrong // copies - 1, answered // copies, bound) < _LEVEL
+    ):
         status = CONTRADICTED
     elif same_rows:
         status = "same_rows"

@@ -15,23 +15,10 @@ from ..core.formatting import BASELINE_TITLES, decimal, gain_text, percent
 from ..core.numeric import Array
 from . import plots
 from .metrics import Steps
-from .summary import Outcomes
+from .summary import Case, Outcomes
 
 _SLIDER_STOPS = 200
 _MOST_TABLE_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Case:
-    """A row that is shown whole."""
-
-    where: str
-    texts: Sequence[str]
-    predicted: str
-    gold: str
-    score: float
-    html: str | None = None
-    """Shown in place of the texts, as it is: it must come escaped."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,19 @@ COVERAGES = (0.25, 0.5, 0.8, 0.9)
 
 
 @dataclass(frozen=True)
+class Case:
+    """A row that is shown whole."""
+
+    texts: Sequence[str]
+    predicted: str
+    gold: str
+    where: str = ""
+    score: float = 0.0
+    html: str | None = None
+    """Shown in place of the texts, as it is: it must come escaped."""
+
+
+@dataclass(frozen=True)
 class Outcomes:
     """(n,) arrays, with a row for each prediction: of a pair, a text or a span."""
 

@@ -1,10 +1,11 @@
-"""The Thinc model around a Hugging Face classifier: all that we use of spacy-transformers."""
+"""All that we use of spacy-transformers, and every private member of a library that we need."""
 
 from typing import Any
 
+import torch
 from spacy_transformers.data_classes import HFObjects
 from spacy_transformers.layers.hf_wrapper import HFWrapper
-from thinc.api import Model
+from thinc.api import Model, noop
 from transformers import AutoModelForSequenceClassification
 
 from .hardware import spacy_device
@@ -22,3 +23,32 @@ def wrap(tokenizer: Any = None, module: Any = None) -> Model[Any, Any]:
         model_cls=AutoModelForSequenceClassification,
     )
     return model
+
+
+def holder() -> Model[Any, Any]:
+    """For a component's `model`, which stays the same while its one layer is exchanged."""
+    return noop()
+
+
+def torch_modules(model: Model[Any, Any]) -> list[Any]:
+    """Thinc keeps torch's weights in shims, outside its own parameters."""
+    held = [shim._model for node in model.walk() for shim in node.shims]
+    return [module for module in held if hasattr(module, "named_parameters")]
+
+
+def edits_of(tensor: Any) -> tuple[int, int]:
+    """Changes whenever the tensor is edited in place or given other data."""
+    return tensor._version, tensor.data_ptr()
+
+
+def reorder_for_onednn(weight: Any, tokens: int) -> Any:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, tokens)
+
+
+def onednn_linear(x: Any, weight: Any, bias: Any, *, gelu: bool) -> Any:
+    fused: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *fused)
+
+
+def replace_backend(tokenizer: Any, backend: Any) -> None:
+    tokenizer._tokenizer = backend

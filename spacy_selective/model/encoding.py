@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.errors import SelectiveError
 from ..core.numeric import Array
+from .container import replace_backend
 
 Texts = Sequence[str]
 """One row: a pair of texts, or one."""
@@ -71,7 +72,7 @@ class Encoder:
             state = json.loads(backend.to_str())
             for token in state["added_tokens"]:
                 token["special"] = token["content"] in escaped
-            tokenizer._tokenizer = type(backend).from_str(json.dumps(state))
+            replace_backend(tokenizer, type(backend).from_str(json.dumps(state)))
         # Some tokenizers, Unigram among them, find such a token in their vocabulary all the same.
         self._unsplit = [
             token

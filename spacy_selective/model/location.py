@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,6 +42,10 @@ class Location:
             self.path, file, _raise_exceptions_for_missing_entries=False, **self.options
         )
         return json.loads(Path(found).read_text("utf-8")) if found else {}
+
+
+def trusts_saved_code() -> bool:
+    return os.environ.get(TRUST_VARIABLE) == "1"
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .architecture import Architecture, Block
+from .container import onednn_linear, reorder_for_onednn
 from .encoding import Encoded
 from .hardware import has_onednn
 from .runtime import Output, collect
@@ -29,16 +30,13 @@ class _Linear:
         weight = torch.cat([layer.weight.detach() for layer in layers]).to(dtype)
         self._bias = torch.cat([layer.bias.detach() for layer in layers]).to(dtype)
         if has_onednn():
-            weight = torch.ops.mkldnn._reorder_linear_weight(weight, _BATCH_TOKENS)
+            weight = reorder_for_onednn(weight, _BATCH_TOKENS)
         self._weight = weight
 
     def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
         x = x.to(self._bias.dtype)
         if self._weight.is_mkldnn:
-            fused: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
-            y: Tensor = torch.ops.mkldnn._linear_pointwise(
-                _aligned(x), self._weight, self._bias, *fused
-            )
+            y: Tensor = onednn_linear(_aligned(x), self._weight, self._bias, gelu=gelu)
             return y[: len(x)]
         y = functional.linear(x, self._weight, self._bias)
         return functional.gelu(y) if gelu else y

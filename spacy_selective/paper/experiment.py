@@ -9,23 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from spacy.util import minibatch
 
 from ..calibration.forest import Forest, ForestSettings
-from ..calibration.mapped import CALIB_T
 from ..calibration.methods import FitSettings, fit_method
 from ..calibration.stacked import fit_stacked
 from ..calibration.targets import ANNOTATION_SCORES
 from ..commands.annotate import annotate
-from ..commands.calib_t import train_second_model
-from ..commands.observing import CHUNK, classifier_of, observe
-from ..commands.pipelines import Pipeline, open_pipeline
+from ..commands.opening import open_pipeline
+from ..commands.runner import Runner
 from ..commands.train import train
 from ..core.atomic import atomic_file, beside, locked
 from ..core.errors import require_choice
+from ..core.header import Header
 from ..core.identity import digest
 from ..core.numeric import Array
-from ..core.progress import progress
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows, write_annotations
 from ..data.config import read_config
@@ -34,7 +31,10 @@ from ..data.options import PathName, ReadOptions
 from ..data.rows import Reader
 from ..model.finetune import Checkpoint, Recipe
 from ..model.inference import Backend
-from ..signals.lexical import lexical_signals
+from ..signals.base import signals_of
+from ..signals.calib_t import CalibT
+from ..signals.words import Words
+from ..tasks.label import LabelTask
 from . import stress
 from .results import Run, write_results
 from .sets import locate
@@ -135,7 +135,7 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
         [asdict(recipe), data.train, data.heldout],
         partial(train, data.train, model, config=config, seed=recipe.seed, **split),
     )
-    signals = lexical_signals("pair")
+    signals = list(Words("pair", ()).roles)
     _step(
         annotations, [key, signals], partial(annotate, model, model / "heldout.jsonl", annotations)
     )
@@ -143,7 +143,7 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
     pipeline, tests = cache(partial(open_pipeline, model)), {}
     for name, own in data.tests.items():
         path = folder / f"test-{name.replace(' ', '-')}.jsonl"
-        _step(path, [key, signals, own], partial(_score, pipeline, own, path))
+        _step(path, [key, signals, own], partial(_score, pipeline, heldout.header, own, path))
         tests[name] = read_annotations(path)[0]
     pipeline.cache_clear()
     second = folder / "calib-t.npz"
@@ -154,12 +154,14 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
         return _calibrate(heldout, tests, dict(stored), recipe.seed, config)
 
 
-def _score(pipeline: Callable[[], Pipeline], rows: Rows, path: Path) -> None:
+def _score(pipeline: Callable[[], Runner], header: Header, rows: Rows, path: Path) -> None:
+    context = pipeline().judge.context()
+    header = replace(header, signals=tuple(own.ready(context) for own in signals_of(header)))
     with warnings.catch_warnings():  # The stress tests are built to get accuracy below chance.
         warnings.filterwarnings("ignore", "Accuracy on")
         data = read_labelled(Reader(ReadOptions(), path), rows, "pair")
         data = replace(data, name=path.stem)
-        table = observe(pipeline(), data, classifier_of(pipeline())._available()).table
+        table = pipeline().grade(data, header, header.roles).table
     table = replace(table, gold_probs=np.zeros((len(table), 1)))
     write_annotations(path, table, ({"label": table.header.labels[at]} for at in table.gold))
 
@@ -173,17 +175,11 @@ def _calib_t(
     path: Path,
 ) -> None:
     texts, checkpoint = texts_of_rows(rows), Checkpoint(beside(path, "checkpoint"), key)
-    none = np.zeros(len(heldout), dtype=bool)
-    model, taught = train_second_model(texts, heldout, none, recipe, checkpoint)
+    signal, taught = CalibT.train(texts, heldout, recipe, checkpoint)
     sets = {"heldout": [texts[at] for at in np.flatnonzero(~taught)]}
     scores: dict[str, Any] = {"taught": taught}
     for name, own in (sets | {name: texts_of_rows(own) for name, own in tests.items()}).items():
-        with progress(f"calib-t on {name}", len(own)) as advance:
-            parts = []
-            for chunk in minibatch(own, size=CHUNK):
-                parts.append(np.diff(model.infer(chunk, Backend()).logits)[:, 0])
-                advance(len(chunk))
-        scores[name] = np.concatenate(parts)
+        scores[name] = signal.score_all(own, Backend())
     with atomic_file(path) as draft, draft.open("wb") as stream:
         np.savez(stream, **scores)
     checkpoint.path.unlink()
@@ -197,10 +193,10 @@ def _calibrate(
     config: PathName | None,
 ) -> Run:
     forest = ForestSettings(**read_config(config, "forest"))
-    untaught = heldout.take(~second["taught"]).with_columns({CALIB_T: second["heldout"]})
-    auto = fit_method(heldout, FitSettings(forest=forest, seed=seed))
+    untaught = heldout.take(~second["taught"]).with_columns({CalibT.kind: second["heldout"]})
+    auto = fit_method(heldout, FitSettings(LabelTask.methods, forest=forest, seed=seed))
     estimators = {
-        "Calib T": fit_method(untaught, FitSettings("calib-t")).estimator,
+        "Calib T": fit_method(untaught, FitSettings(LabelTask.methods, "calib-t")).estimator,
         "Calib C": Forest.fit(heldout, None, forest, seed),
         **{f"forest {name}": Forest.fit(heldout, name, forest, seed) for name in ANNOTATION_SCORES},
         "forest as3, scikit-learn's defaults": Forest.fit(
@@ -211,7 +207,7 @@ def _calibrate(
     }
     confidences = {
         name: {
-            method: estimator.confidence(table.with_columns({CALIB_T: second[name]}))
+            method: estimator.confidence(table.with_columns({CalibT.kind: second[name]}))
             for method, estimator in estimators.items()
         }
         for name, table in tests.items()

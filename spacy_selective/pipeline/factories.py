@@ -6,7 +6,7 @@ from typing import Any
 from spacy.language import Language
 from spacy.util import registry
 
-from .extensions import DOC_ATTRIBUTES, SPAN_ATTRIBUTES
+from ..tasks.extensions import DOC_ATTRIBUTES, SPAN_ATTRIBUTES
 
 _DOC_ASSIGNS = [f"doc._.{name}" for name in (*DOC_ATTRIBUTES, "selective")]
 _SCORER = {"@scorers": "spacy_selective.scorer.v1"}
@@ -55,7 +55,8 @@ def make_classifier(
     trust_remote_code: bool,
     scorer: Callable[..., Any] | None,
 ) -> Any:
-    from .classifier import ClassifierSettings, SelectiveClassifier
+    from ..sources.classifier import ClassifierSettings, SequenceClassifier
+    from .classifier import SelectiveClassifier
 
     settings = ClassifierSettings(
         threshold=threshold,
@@ -70,7 +71,7 @@ def make_classifier(
         sts_model=sts_model,
         trust_remote_code=trust_remote_code,
     )
-    return SelectiveClassifier(nlp, name, settings, scorer)
+    return SelectiveClassifier(SequenceClassifier(nlp, name, settings), scorer)
 
 
 @Language.factory(
@@ -82,6 +83,8 @@ def make_classifier(
         "labels": None,
         "threshold": None,
         "features": [],
+        "sts_model": None,
+        "trust_remote_code": False,
         "scorer": _SCORER,
     },
     default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
@@ -93,12 +96,22 @@ def make_cats(
     labels: list[str] | None,
     threshold: float | None,
     features: list[str],
+    sts_model: str | None,
+    trust_remote_code: bool,
     scorer: Callable[..., Any] | None,
 ) -> Any:
-    from .cats import CatsSettings, SelectiveCats
+    from ..sources.cats import CatsSettings, DocCats
+    from .component import SelectiveCats
 
-    settings = CatsSettings(threshold=threshold, features=features, inputs=inputs, labels=labels)
-    return SelectiveCats(nlp, name, settings, scorer)
+    settings = CatsSettings(
+        threshold=threshold,
+        features=features,
+        inputs=inputs,
+        labels=labels,
+        sts_model=sts_model,
+        trust_remote_code=trust_remote_code,
+    )
+    return SelectiveCats(DocCats(nlp, name, settings), scorer)
 
 
 @Language.factory(
@@ -121,7 +134,8 @@ def make_spans(
     remove_abstained: bool,
     features: list[str],
 ) -> Any:
-    from .spans import SelectiveSpans, SpanSettings
+    from ..sources.doc_spans import DocSpans, SpanSettings
+    from .component import SelectiveSpans
 
     settings = SpanSettings(
         threshold=threshold,
@@ -130,7 +144,7 @@ def make_spans(
         unjudged=unjudged,
         remove_abstained=remove_abstained,
     )
-    return SelectiveSpans(nlp, name, settings)
+    return SelectiveSpans(DocSpans(nlp, name, settings))
 
 
 @Language.factory(

@@ -1,7 +1,6 @@
 """`selective_trace`: notes which component added each span, and that component's own score."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from spacy.language import Language
@@ -10,49 +9,19 @@ from spacy.tokens import Doc, Span
 from spacy.util import minibatch
 
 from ..core.errors import SelectiveError
-from ..signals.beam import beam_scores
-
-Key = tuple[int, int, str]
-"""Character offsets, which retokenising leaves alone, and the label."""
-
-
-class Origin(NamedTuple):
-    annotator: str
-    pattern: str
-    score: float | None
-
-
-def spans_in(doc: Doc, key: str) -> list[Span]:
-    return list(doc.ents if key == "ents" else doc.spans.get(key, ()))
-
-
-def proposes_spans(config: Mapping[str, Any], key: str) -> bool | None:
-    """Whether a component with this config adds spans to `key`, or None if its kind is unknown."""
-    if config["factory"] in ("ner", "beam_ner", "entity_ruler", "future_entity_ruler"):
-        return key == "ents"
-    if config["factory"] in ("spancat", "spancat_singlelabel", "span_ruler"):
-        return bool(config.get("annotate_ents") if key == "ents" else config["spans_key"] == key)
-    return None
-
-
-def key_of(span: Span) -> Key:
-    return span.start_char, span.end_char, span.label_
-
-
-def origins(doc: Doc, key: str) -> dict[Key, Origin]:
-    notes = doc.user_data.get(f"selective_trace:{key}", ())
-    return {(note[0], note[1], note[2]): Origin(*note[3:]) for note in notes}
-
-
-def origin_of(span: Span, component: str, score: float | None = None) -> Origin:
-    """Each pattern id is an annotator of its own."""
-    return Origin(f"{component}:{span.id_}" if span.id_ else component, span.id_, score)
+from ..sources.origins import Key, Origin, key_of, note_origins, origin_of, origins, spans_in
+from .beam import beam_scores
 
 
 class SelectiveTrace:
+    """Runs right after a component that may add spans, and credits it with those that are new.
+
+    With `beam`, that component is an `ner`, and a beam search gives each of its entities a score.
+    """
+
     def __init__(self, nlp: Language, name: str, annotator: str, key: str, beam: bool) -> None:
         self.name, self._nlp, self._annotator, self._key = name, nlp, annotator, key
-        self._beam = beam
+        self.beam = beam
 
     def __call__(self, doc: Doc) -> Doc:
         self._note([doc])
@@ -78,14 +47,13 @@ class SelectiveTrace:
                 (old if known else new).append(span)
             notes.append(now)
             jobs.append((doc, new, old))
-        if self._beam and any(new for _, new, _ in jobs):
+        if self.beam and any(new for _, new, _ in jobs):
             scored = beam_scores(self._recognizer(), jobs)
             for now, (_, new, _), scores in zip(notes, jobs, scored, strict=True):
                 for key, score in zip(map(key_of, new), scores, strict=True):
                     now[key] = now[key]._replace(score=score)
         for doc, now in zip(docs, notes, strict=True):
-            rows = [(*key, *origin) for key, origin in now.items()]
-            doc.user_data[f"selective_trace:{self._key}"] = rows
+            note_origins(doc, self._key, now)
 
     def _own_scores(self, doc: Doc, count: int) -> Sequence[float | None]:
         """spancat's, read now, before another component can put them out of step."""

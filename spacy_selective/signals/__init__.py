@@ -1,1 +1,1 @@
-"""Pair Docs, and the feature functions for pairs, texts and spans."""
+"""What else is known about a prediction. `kinds` lists the signals."""

@@ -1,43 +1,70 @@
 """Users' own feature functions, found by name in spaCy's `misc` registry."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from spacy.util import registry
 
 from ..core.errors import SelectiveError, first_line
+from ..core.header import Role
 from ..core.numeric import Array
-from ..core.table import CUSTOM
+from ..sources.base import Predictions, Source
+from .base import Context, Signal
+
+_PREFIX = "custom:"
+"""So that a user's feature can never shadow one of ours."""
 
 
-def custom_signals(features: Iterable[str]) -> list[str]:
-    """The signal names of these features. An unknown one is refused now, before any work."""
+def require_registered(features: Iterable[str]) -> None:
     for name in features:
         if not registry.has("misc", name):
             raise SelectiveError(
                 f"The feature function {name!r} is not registered. Import the module that has "
                 f'@spacy.registry.misc("{name}") first, or pass it with --code FILE.'
             )
-    return [CUSTOM + name for name in features]
 
 
-def custom_columns(signals: Iterable[str], rows: Sequence[Sequence[object]]) -> dict[str, Array]:
-    """Call each user's feature among `signals` with every row as its arguments."""
-    columns = {}
-    for signal in signals:
-        if not signal.startswith(CUSTOM):
-            continue
-        name = signal.removeprefix(CUSTOM)
-        function = registry.misc.get(name)
-        try:
-            values = [float(function(*row)) for row in rows]
-            if not all(map(math.isfinite, values)):
-                raise ValueError("it returned NaN or infinity")
-        except Exception as error:
-            raise SelectiveError(
-                f"The feature function {name!r} failed: {first_line(error)}. It must take two "
-                "strings for a pair, one for a text, or a Span, and return a finite number."
-            ) from error
-        columns[signal] = np.array(values, dtype=np.float64)
-    return columns
+@dataclass(frozen=True)
+class CustomFeatures(Signal):
+    kind = "custom"
+    features: tuple[str, ...]
+
+    @classmethod
+    def offer(cls, context: Context) -> Self | None:
+        features = tuple(context.source.settings.features)
+        return cls(features).ready(context) if features else None
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        return {_PREFIX + name: Role.PUBLISHED for name in self.features}
+
+    def ready(self, context: Context) -> Self:
+        require_registered(self.features)
+        return self
+
+    def settings(self) -> dict[str, Any]:
+        return {"features": list(self.features)}
+
+    def columns(
+        self, found: Predictions, wanted: Collection[str], source: Source
+    ) -> dict[str, Array]:
+        return {
+            own: _values(own.removeprefix(_PREFIX), found) for own in self.roles if own in wanted
+        }
+
+
+def _values(name: str, found: Predictions) -> Array:
+    function = registry.misc.get(name)
+    try:
+        values = [float(function(*subject)) for subject in found.subjects]
+        if not all(map(math.isfinite, values)):
+            raise ValueError("it returned NaN or infinity")
+    except Exception as error:
+        raise SelectiveError(
+            f"The feature function {name!r} failed: {first_line(error)}. It must take two "
+            "strings for a pair, one for a text, or a Span, and return a finite number."
+        ) from error
+    return np.array(values, dtype=np.float64)

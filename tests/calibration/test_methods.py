@@ -8,14 +8,17 @@ from sklearn.ensemble import RandomForestRegressor
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.calibration.fitting import fit_selector
 from spacy_selective.calibration.forest import ForestSettings, Trees
-from spacy_selective.calibration.linear import Linear
+from spacy_selective.calibration.influence import influence
+from spacy_selective.calibration.linear import Linear, Sigmoid
+from spacy_selective.calibration.mapped import Mapped
 from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.calibration.selector import Selector
-from spacy_selective.calibration.spans import Logistic, Precision
+from spacy_selective.calibration.spans import AnnotatorPrecision, Logistic
 from spacy_selective.calibration.targets import annotation_score, difficulty
 from spacy_selective.core.bundle import read_bundle, write_bundle
-from spacy_selective.core.table import Header, SignalTable
+from spacy_selective.core.table import SignalTable
 from spacy_selective.evaluation import metrics
+from spacy_selective.tasks.label import LabelTask
 
 from ..tiny import signal_table
 
@@ -23,7 +26,9 @@ METHODS = ["auto", "forest", "stacked", "calib-c", "maxprob"]
 
 
 def fitted(table, method):
-    return fit_selector(table, FitSettings(method, forest=ForestSettings(trees=20)))
+    return fit_selector(
+        table, FitSettings(LabelTask.methods, method, forest=ForestSettings(trees=20))
+    )
 
 
 def test_annotation_scores():
@@ -74,7 +79,7 @@ def test_too_little_to_learn_from_gives_a_smoothed_maxprob(method, case):
 
 def test_auto_keeps_maxprob_where_the_signals_are_noise():
     table, rng = signal_table(200), np.random.default_rng(0)
-    noise = {f"custom:{n}": rng.normal(size=200) for n in range(40)}
+    noise = {f"noise_{n}": rng.normal(size=200) for n in range(40)}
     selector = fitted(replace(table, columns=noise), "auto")
     assert (selector.method, selector.widths) == ("maxprob", {})
     assert [entry["method"] for entry in selector.comparison] == [
@@ -105,26 +110,30 @@ def test_stored_trees_equal_scikit_learns():
 
 def span_table(annotators, position=()):
     columns = {"annotator": np.array(annotators), "own_label": np.array(["ORG"] * len(annotators))}
-    header = Header("spans", ("ORG",), "")
+    header = replace(signal_table(1).header, labels=("ORG",))
     return SignalTable(
         header, np.zeros(len(annotators), int), columns | {"position": np.array(position)}
     )
 
 
 def test_the_two_feature_regression():
-    precision = Precision((("ner", "ORG", 0, 75 * 10**8, 10**10),))
+    precision = AnnotatorPrecision((("ner", "ORG", 0, 75 * 10**8, 10**10),))
     weights, intercepts = np.array([[0, 4.06], [0, 2.57]]), np.array([0, -3.46])
     model = Logistic(
         precision, ("position",), Linear(weights, intercepts, np.arange(2), np.zeros(2), np.ones(2))
     )
     confidence = model.confidence(span_table(["ner", "ner"], [0.95, 0.5]))
     assert confidence == pytest.approx([0.883551, 0.704746], abs=1e-6)
-    assert model.coefficients() == {"intercept": -3.46, "precision": 4.06, "position": 2.57}
+    assert model.details()["coefficients"] == {
+        "intercept": -3.46,
+        "precision": 4.06,
+        "position": 2.57,
+    }
 
 
 def test_two_of_two_is_not_certain():
     table = replace(span_table(["rare"] * 2 + ["ner"] * 20), correct=np.arange(22) < 12)
-    rare, new = Precision.fit(table).estimate(span_table(["rare", "new"]))
+    rare, new = AnnotatorPrecision.fit(table).estimate(span_table(["rare", "new"]))
     assert new == pytest.approx(12 / 22, abs=0.01)
     assert new < rare < 0.8
 
@@ -144,7 +153,7 @@ def test_a_truncated_selector_is_refused(saved, suffix):
 
 
 @pytest.mark.parametrize(
-    ("key", "value", "reason"), [("method", "x", "edited"), ("format_version", 2, "Upgrade")]
+    ("key", "value", "reason"), [("method", "x", "edited"), ("format_version", 99, "Upgrade")]
 )
 def test_an_edited_or_newer_selector_is_refused(saved, key, value, reason):
     saved.write_text(json.dumps(json.loads(saved.read_text()) | {key: value}))
@@ -162,3 +171,23 @@ def test_a_crafted_selector_with_a_valid_checksum_is_refused(saved, array, value
     write_bundle(saved, state)
     with pytest.raises(SelectiveError, match="is damaged"):
         Selector.load(saved)
+
+
+def test_influence_is_the_mean_change_when_a_signal_is_shuffled():
+    table, rng = signal_table(2000), np.random.default_rng(5)
+    table = table.with_columns({"coin": rng.choice([-1.0, 1.0], 2000), "flat": np.ones(2000)})
+    sigmoid = Sigmoid(np.log(3), 0.0)  # A confidence of 0.25 or 0.75, which half the shuffles swap.
+    assert influence(Mapped("coin", sigmoid), table) == {
+        "coin": pytest.approx(0.25, abs=0.02),
+        "the model's own probabilities": 0,
+    }
+    assert influence(Mapped("flat", sigmoid), table)["flat"] == 0
+
+
+def test_a_column_that_no_one_has_listed_is_read():
+    table = signal_table(600)
+    table = table.with_columns({"new": (table.gold == 0) + np.linspace(0, 0.1, 600)})
+    selector = fitted(table, "stacked")
+    assert {"new", "jaccard", "sts", "probe_2"} == set(selector.widths)
+    assert metrics.auroc(selector.estimator.confidence(table), table.correct) > 0.99
+    assert set(fitted(table, "forest").widths) == {"length_a", "sts"}

@@ -81,7 +81,7 @@ def test_labels_share_delta_and_void_the_pooled_certificate():
     one = choose(rows, pooled, threshold=0.9, for_labels=["b"])
     assert pooled.overall.certified
     assert not one.overall.certified
-    assert one.accepts(np.array([0.5, 0.5]), np.array([0, 1]), LABELS).tolist() == [True, False]
+    assert one.thresholds(LABELS).tolist() == [pooled.overall.threshold, 0.9]
 
 
 @given(st.integers(0, 999), st.integers(2, 5))

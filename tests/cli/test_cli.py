@@ -1,11 +1,19 @@
+import inspect
+import json
+import re
 import resource
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
+import spacy
+from typer.main import get_command
 
 import spacy_selective as api
+from spacy_selective.cli import app
 
 from .. import tiny
 
@@ -21,21 +29,42 @@ def test_help_imports_no_torch():
     assert "--max-risk" in done.stdout
 
 
-def test_every_public_name_resolves():
-    assert all(callable(getattr(api, name)) for name in api.__all__)
+def test_the_public_names_are_those_of_the_reference():
+    reference = (Path(__file__).parents[2] / "docs/reference.md").read_text()
+    documented = set(re.findall(r"^\| `(\w+)[( ][^|]*` \|", reference, re.MULTILINE)) - {"paper"}
+    others = {"Judgement", "SelectiveError", "CertificationError", "SelectiveWarning"}
+    assert set(api.__all__) == documented | others
+    assert all(getattr(api, name).__name__ == name for name in api.__all__)
+
+
+@pytest.mark.parametrize("name", sorted(set(get_command(app).commands) - {"paper"}))
+def test_every_flag_reaches_the_function_of_that_name(name):
+    function, command = getattr(api, name), get_command(app).commands[name]
+    parameters = inspect.signature(function).parameters
+    rest = get_type_hints(function).get("options")
+    keywords = {*parameters, *(get_args(rest)[0].__annotations__ if rest else ())}
+    flags = {own.name for own in command.params if own.param_type_name == "option"}
+    assert flags - {"code", "gpu"} <= keywords
 
 
 def test_the_whole_workflow_on_single_texts(cli, config, tmp_path):
     data, model = tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.texts(900)), tmp_path / "model"
     notes, out = tmp_path / "notes.jsonl", tmp_path / "out"
-    assert "Held-out accuracy" in cli("train", data, "-o", model, "--config", config).stdout
-    assert "180" in cli("annotate", model, model / "heldout.jsonl", "-o", notes).stdout
-    printed = cli(
-        "fit", model, notes, "-o", out, "--method", "forest", "--annotation-score", "as1"
-    ).stdout
-    assert "estimate, out of fold" in printed
+    trained = cli("train", data, "-o", model, "--config", config).stdout
+    annotated = cli("annotate", model, model / "heldout.jsonl", "-o", notes).stdout
+    right = [row["correct"] for row in tiny.read_jsonl(notes)[1:]]
+    assert re.search(rf"^\s*3 +\S+ +{sum(right) / 180:.1%}$", trained, re.MULTILINE)
+    assert re.search(rf"^\s*180 +{sum(right) / 180:.1%} +3$", annotated, re.MULTILINE)
+    options = ["--method", "forest", "--annotation-score", "as1", "--coverage", 0.5]
+    fitted = cli("fit", model, notes, "-o", out, *options).stdout
+    cut = spacy.load(out).get_pipe("selective_classifier").operating_point["overall"]
+    figures = f"{cut['threshold']:.4f} +180 +{cut['coverage']:.1%} +{cut['risk']:.1%}"
+    assert re.search(f"all labels +{figures} +estimate, out of fold", fitted)
     assert "900 Docs" in cli("convert", data, "-o", tmp_path / "rows.spacy").stdout
-    assert "Gain" in cli("evaluate", out, tmp_path / "rows.spacy", "-o", tmp_path / "report").stdout
+    evaluated = cli("evaluate", out, tmp_path / "rows.spacy", "-o", tmp_path / "report").stdout
+    pooled = json.loads((tmp_path / "report/metrics.json").read_text())["pooled"]
+    figures = " +".join(f"{pooled[name]:.1%}" for name in ("accuracy", "coverage", "risk"))
+    assert re.search(f"rows.spacy +900 +{figures}", evaluated)
     (tmp_path / "lines.txt").write_text("yes w1, w2\nno, w3, message\n")
     cli("apply", out, tmp_path / "lines.txt", "-o", tmp_path / "scored.jsonl", "--runtime", "onnx")
     assert [row["text"] for row in tiny.read_jsonl(tmp_path / "scored.jsonl")] == [

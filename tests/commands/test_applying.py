@@ -13,7 +13,9 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands import apply, score
+from spacy_selective.commands import apply
+from spacy_selective.commands.runner import Runner
+from spacy_selective.core import progress
 
 from .. import tiny
 
@@ -143,18 +145,20 @@ def test_a_shift_is_noticed(calibrated, tmp_path, recwarn):
 def test_a_fault_keeps_the_earlier_output_and_resumes(
     cli, calibrated, rows, tmp_path, monkeypatch, fault, status
 ):
-    monkeypatch.setattr(score, "CHUNK", 64)
+    monkeypatch.setattr(progress, "CHUNK_ROWS", 64)
     out, scored, faults = tmp_path / "out.jsonl", [], [fault]
     cli("apply", calibrated, rows, "-o", out)
     whole = out.read_bytes()
 
-    def results_of(pipeline, texts):
+    records = Runner.records
+
+    def faulty(runner, texts):
         if len(scored) == 128 and faults:
             raise faults.pop()
         scored.extend(texts)
-        return score.results_of(pipeline, texts)
+        return records(runner, texts)
 
-    monkeypatch.setattr(apply, "results_of", results_of)
+    monkeypatch.setattr(Runner, "records", faulty)
     out.write_text("earlier")
     cli("apply", calibrated, rows, "-o", out, status=status)
     assert out.read_text() == "earlier"
@@ -198,9 +202,9 @@ def test_a_killed_process_resumes(entities, tmp_path):
 
 def test_the_vocabulary_does_not_grow(entities):
     pipeline = apply.open_pipeline(entities)
-    score.results_of(pipeline, [["Acme"]])
+    pipeline.records([["Acme"]])
     before = len(pipeline.nlp.vocab.strings)
-    results = score.results_of(pipeline, [[f"Acme word{n}"] for n in range(100)])
+    results = pipeline.records([[f"Acme word{n}"] for n in range(100)])
     assert results[-1]["spans"][0]["text"] == "Acme"
     assert len(pipeline.nlp.vocab.strings) == before
 

@@ -189,7 +189,7 @@ def test_a_new_sts_model_in_the_config_is_taken_at_the_next_calibration(calibrat
     spacy.load(calibrated, config={f"components.{NAME}.sts_model": other}).to_disk(tmp_path / "p")
     api.annotate(tmp_path / "p", FRESH, tmp_path / "a.jsonl")
     assert (
-        tiny.read_jsonl(tmp_path / "a.jsonl")[0]["settings"]["sts"]
+        tiny.read_jsonl(tmp_path / "a.jsonl")[0]["header"]["signals"][-1]["weights"]
         == Similarity.from_name(other).fingerprint
     )
 
@@ -279,7 +279,7 @@ def test_lower_precision_is_checked_and_served(hf, tmp_path, monkeypatch):
         api.calibrate(hf, FRESH, tmp_path / "out", **options)
     result = api.calibrate(hf, FRESH, tmp_path / "out", force=True, **options)
     assert result.details["precision_check"]["agreement"] > 0.9
-    assert str(spacy.load(tmp_path / "out").get_pipe(NAME)._backend) == "onnx int8"
+    assert str(spacy.load(tmp_path / "out").get_pipe(NAME).judge.source.backend) == "onnx int8"
 
 
 def test_other_languages_get_their_warnings(hf, encoder, tmp_path, monkeypatch):
@@ -335,3 +335,32 @@ def test_bad_input_is_refused_before_the_model_runs(
             call()
     assert not model_rows
     assert not out.exists()
+
+
+def test_each_of_several_components_is_named_and_left_alone_by_the_others(cli, hf, tmp_path):
+    nlp, out = tiny.blank_with(hf), tmp_path / "out"
+    nlp.add_pipe("selective_cats", config={"inputs": "pair"})
+    nlp.to_disk(out)
+    data = tiny.write_jsonl(tmp_path / "rows.jsonl", FRESH)
+    for command in (["calibrate", out, data], ["evaluate", out, data], ["apply", out, data]):
+        assert "Name one with --component" in cli(*command, "-o", tmp_path / "x", status=1).stderr
+    for name, coverage in ((NAME, 0.3), ("selective_cats", 0.8)):
+        options = ["--component", name, "--method", "maxprob", "--coverage", coverage]
+        cli("calibrate", out, data, "-o", out, *options)
+    cli("threshold", out, "-o", out, "--component", NAME, "--coverage", 0.5)
+    docs = list(spacy.load(out).pipe(" ||| ".join(pair) for pair in tiny.sides(FRESH)))
+    for name, coverage in ((NAME, 0.5), ("selective_cats", 0.8)):
+        answered = sum(not doc._.selective[name]["abstain"] for doc in docs) / len(docs)
+        applied = api.apply(out, data, tmp_path / "scored.jsonl", component=name)
+        metrics = api.evaluate(out, data, tmp_path / "report", component=name)
+        assert applied.coverage == metrics["pooled"]["coverage"] == answered
+        assert answered == pytest.approx(coverage, abs=0.02)
+
+
+def test_how_rows_were_sampled_is_kept(hf, tmp_path):
+    marks = ["audit", "uncertain", None] * 100
+    rows = [row | {"selective_sample": mark} for row, mark in zip(FRESH, marks, strict=True)]
+    api.annotate(hf, rows, tmp_path / "a.jsonl", sts_model=hf)
+    api.fit(hf, tmp_path / "a.jsonl", tmp_path / "out", method="maxprob")
+    sample = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector.sample
+    assert sample.sampled.tolist() == [1, 2, 0] * 100

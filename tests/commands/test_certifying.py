@@ -176,6 +176,9 @@ def test_rows_without_a_label_count_as_mistakes(two, mark, tmp_path):
     hidden = [row if row["text"][0] == row["label"] else row | mark for row in rows]
     with pytest.raises(CertificationError, match="could not be judged count as mistakes"):
         api.calibrate(two, hidden, tmp_path / "hidden/out", **options)
+    api.convert(hidden, tmp_path / "rows.spacy", skip_bad_rows=True)
+    with pytest.raises(CertificationError, match="could not be judged count as mistakes"):
+        api.calibrate(two, tmp_path / "rows.spacy", tmp_path / "hidden/out", **options)
     few = [row | mark if at < 3 else row for at, row in enumerate(sample(900))]
     with pytest.warns(SelectiveWarning, match="3 rows could not be judged"):
         assert api.calibrate(two, few, tmp_path / "out", **options).coverage > 0.2
@@ -195,8 +198,18 @@ def test_rows_from_one_side_of_a_threshold_cannot_certify(two, suffix, tmp_path)
         ):
             with pytest.raises(CertificationError, match=f"only rows that were {side}"):
                 command(file)
+    api.apply(out, kept, again := tmp_path / f"again.{suffix}")
+    with pytest.raises(CertificationError, match="`input_abstain` is false"):
+        api.threshold(out, again, output=tmp_path / "no", max_risk=0.5)
+    assert api.calibrate(two, [kept, review], tmp_path / "both/out", max_risk=0.1).certified
     api.apply(out, sample(600, 1), whole)
     assert api.threshold(out, whole, output=tmp_path / "yes", max_risk=0.1).certified
+
+
+def test_one_abstained_row_makes_no_sample_of_answered_ones(two, tmp_path):
+    rows = [row | {"abstain": at == 0} for at, row in enumerate(sample(600))]
+    with pytest.raises(CertificationError, match="nearly only rows that were answered"):
+        api.calibrate(two, rows, tmp_path / "out", max_risk=0.5)
 
 
 def test_reviewed_or_rejected_span_rows_cannot_certify(entities, tmp_path):
@@ -218,10 +231,12 @@ def test_evaluate_says_what_the_rows_mean_for_the_certificate(two, cli, tmp_path
         "consistent": sample(500, 2, wrong=lambda _: 0.01),
         "contradicted": sample(500, 3, wrong=lambda _: 0.17),
     }
+    sure = [{"text": f"a 0.999 n{n}", "label": "ab"[n < 8]} for n in range(100)]
+    files["above"] = sure * 20  # Copies make 8 mistakes in 100 no surer a sign.
     paths = [tiny.write_jsonl(tmp_path / name, rows) for name, rows in files.items()]
     printed = cli("evaluate", tmp_path / "out", *paths, "-o", tmp_path / "report").output
     checks = json.loads((tmp_path / "report/metrics.json").read_text())["certificates"]
-    assert [(check["file"], check["status"]) for check in checks[:3]] == [(x, x) for x in files]
+    assert [(check["file"], check["status"]) for check in checks[:4]] == [(x, x) for x in files]
     for text in (" ".join(printed.split()), (tmp_path / "report/report.html").read_text()):
         assert "These rows contradict the certificate" in text
         assert "The threshold was chosen on these rows" in text

@@ -16,8 +16,9 @@ import pytest
 
 import spacy_selective as api
 from spacy_selective import SelectiveError
-from spacy_selective.commands import apply, score
+from spacy_selective.core import progress
 from spacy_selective.core.atomic import locked
+from spacy_selective.tasks.base import Task
 
 from .. import tiny
 
@@ -157,7 +158,7 @@ def test_apply_spares_its_pipeline_and_may_store_results_in_it(entities, tmp_pat
 
 
 def test_a_second_run_is_refused_while_the_first_goes_on_whole(entities, tmp_path, monkeypatch):
-    monkeypatch.setattr(score, "CHUNK", 4)
+    monkeypatch.setattr(progress, "CHUNK_ROWS", 4)
     rows = [{"text": f"Acme {n}"} for n in range(300)]
     out, review, other = (tmp_path / f"{name}.jsonl" for name in ("out", "review", "other"))
     (tmp_path / "link.jsonl").symlink_to(out)
@@ -196,8 +197,8 @@ def test_a_lock_holds_between_processes_and_ends_with_a_kill(tmp_path):
 
 
 def test_a_resumed_run_takes_no_rows_of_another(entities, tmp_path, monkeypatch):
-    monkeypatch.setattr(score, "CHUNK", 50)
-    monkeypatch.setattr(apply, "_abstains", lambda _result: True)
+    monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(Task, "needs_review", lambda *_: True)
     ours, theirs = ([{"text": f"{word} {n}"} for n in range(200)] for word in ("ours", "theirs"))
 
     def interrupted(rows):
@@ -274,3 +275,14 @@ def test_a_folder_that_is_replaced_may_hold_only_inputs_that_it_keeps(
         api.evaluate(out, mine, out / "report")
     refused(tmp_path, api.evaluate, out, out / "report/metrics.json", out / "report")
     assert tiny.read_jsonl(mine) == rows
+
+
+def test_nothing_of_the_users_is_lost_to_a_part_of_the_same_name(entities, trained, tmp_path):
+    out = shutil.copytree(entities, tmp_path / "out")
+    (out / "selective_classifier").mkdir()
+    rows = tiny.write_jsonl(out / "selective_classifier/rows.jsonl", tiny.pairs(60, seed=3))
+    with pytest.raises(SelectiveError, match="is not ours"):
+        api.calibrate(trained, rows, out, method="maxprob")
+    assert rows.exists()
+    with pytest.raises(SelectiveError, match="could replace a part of the pipeline"):
+        api.calibrate(trained, rows, tmp_path / "new", features_csv=tmp_path / "new/config.cfg")

@@ -4,7 +4,7 @@ import pytest
 
 import spacy_selective as api
 from spacy_selective.calibration.forest import Forest, ForestSettings, Trees
-from spacy_selective.commands.pipelines import Pipeline
+from spacy_selective.commands.runner import Runner
 
 from .. import tiny
 
@@ -25,14 +25,13 @@ def test_ten_times_the_rows_cost_a_forest_under_ten_times_the_work(monkeypatch, 
 
 
 def test_evaluate_does_not_run_a_text_again_for_each_mistake(entities, tmp_path, monkeypatch):
-    docs, run = Pipeline.docs, []
+    docs, run = Runner.batch, []
 
     def counted(pipeline, rows):
-        for doc in docs(pipeline, rows):
-            run.append(doc.text)
-            yield doc
+        run.extend(text for (text,) in rows)
+        return docs(pipeline, rows)
 
-    monkeypatch.setattr(Pipeline, "docs", counted)
+    monkeypatch.setattr(Runner, "batch", counted)
     text = "Ada" + "".join(f" saw Acme{' w' * 25} room{n}" for n in range(30))
     row = {"text": text, "spans": [{"start": 0, "end": 3, "label": "PERSON"}]}
     api.evaluate(entities, [row], tmp_path / "report")

@@ -86,7 +86,7 @@ def test_an_experiment_downloads_runs_and_is_reused(
         results["columns"][columns[0]]["gains"]
     )
     assert (out / "figure1.png").read_bytes().startswith(b"\x89PNG")
-    for name in ("train", "annotate", "observe", "train_second_model"):
+    for name in ("train", "annotate", "_score", "_calib_t"):
         monkeypatch.setattr(
             experiment, name, lambda *_, **__: pytest.fail("a stored step ran again")
         )

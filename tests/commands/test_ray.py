@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import spacy_selective as api
-from spacy_selective.commands import score, setup
+from spacy_selective.commands import setup
+from spacy_selective.core import progress
 
 from .. import tiny
 
@@ -43,7 +44,7 @@ def loopback_only():
 def test_two_workers_equal_the_local_engine_though_one_is_killed(
     cli, trained, encoder, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(score, "CHUNK", 50)
+    monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
     (workers := tmp_path / "workers").mkdir()
     code = tmp_path / "code.py"
     code.write_text(CODE.format(folder=str(workers), driver=os.getpid(), kill=int(signal.SIGKILL)))

@@ -16,7 +16,7 @@ import spacy
 from spacy.language import Language
 
 import spacy_selective as api
-from spacy_selective.core.table import FORMAT_VERSION
+from spacy_selective.core.versions import FORMAT_VERSION
 
 from .. import tiny
 

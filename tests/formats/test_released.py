@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from spacy_selective.core.table import FORMAT_VERSION
+from spacy_selective.core.versions import FORMAT_VERSION
 
 from .make import REFITS, answers, outputs, refitted, with_weights
 

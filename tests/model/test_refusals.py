@@ -7,7 +7,6 @@ import types
 import peft
 import pytest
 import safetensors.torch
-import spacy
 import torch
 import transformers
 from huggingface_hub import constants, errors
@@ -208,4 +207,5 @@ def test_a_saved_config_cannot_vouch_for_the_code_of_an_encoder(nli, tmp_path):
     zoo.edit(tmp_path / "encoder/config.json", auto_map={"AutoModel": "own.Model"})
     tiny.blank_with(nli, trust_remote_code=True, sts_model=encoder).to_disk(tmp_path / "saved")
     with pytest.raises(SelectiveError, match="has an auto_map"):
-        _ = spacy.load(tmp_path / "saved").get_pipe("selective_classifier")._similarity
+        rows = [row | {"label": tiny.NLI[at % 3]} for at, row in enumerate(tiny.pairs(9))]
+        api.annotate(tmp_path / "saved", rows, tmp_path / "a.jsonl")

@@ -11,7 +11,7 @@ import torch
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands.dynamics import find_checkpoints
+from spacy_selective.commands.checkpoints import find_checkpoints
 from spacy_selective.model.location import TRUST_VARIABLE
 
 from .. import tiny
@@ -72,7 +72,7 @@ def test_unusual_base_models_train(tmp_path, monkeypatch, build):
     monkeypatch.setenv(TRUST_VARIABLE, "1")
     pipe = spacy.load(tmp_path / "out").get_pipe(NAME)
     assert pipe.labels == LABELS
-    assert (pipe._probes is None) == (build is zoo.own_code)
+    assert (not pipe.judge.source.learnt) == (build is zoo.own_code)
 
 
 def test_training_leaves_a_gpus_autocast_on(tmp_path):
@@ -92,16 +92,18 @@ def test_a_decoders_probes_keep_their_token_when_saved(tmp_path, encoder):
     model = zoo.save(tmp_path / "own", "gpt2", labels=LABELS)
     options = {"sts_model": encoder, "method": "stacked", "train": tiny.pairs(60, seed=1)}
     api.calibrate(model, ROWS, tmp_path / "out", **options)
-    pipe = spacy.load(tmp_path / "out").get_pipe(NAME)
-    items = [pipe._item(spacy.blank("en")(" ||| ".join(row))) for row in tiny.sides(ROWS[:5])]
-    assert np.ptp(pipe._observe(items).table.columns["probe_1"], axis=0).min() > 1e-3
+    api.annotate(tmp_path / "out", ROWS, tmp_path / "a.jsonl")
+    probed = [row["features"]["probe_1"] for row in tiny.read_jsonl(tmp_path / "a.jsonl")[1:6]]
+    assert np.ptp(probed, axis=0).min() > 1e-3
 
 
 def test_calib_t_keeps_its_max_length(trained, annotations, encoder, tmp_path):
     config = tmp_path / "short.cfg"
     config.write_text(f'[training]\nbase_model = "{encoder}"\nmax_length = 8\nepochs = 1\n')
     api.fit(trained, annotations, tmp_path / "out", method="calib-t", config=config)
-    assert spacy.load(tmp_path / "out").get_pipe(NAME)._second_model.encoder.max_length == 8
+    assert (
+        spacy.load(tmp_path / "out").get_pipe(NAME).judge.signals[0].model.encoder.max_length == 8
+    )
 
 
 def test_annotations_made_without_the_prompt_are_refused(tmp_path, encoder):
@@ -115,10 +117,10 @@ def as_first_released(model, output):
     """A calibrated pipeline whose header does not vouch for markers and padding."""
     api.calibrate(model, ROWS, output, method="maxprob")
     nlp = spacy.load(output)
-    pipe = nlp.get_pipe(NAME)
-    header = pipe._selector.header
-    settings = {key: value for key, value in header.settings.items() if key != "exact"}
-    pipe._selector = replace(pipe._selector, header=replace(header, settings=settings))
+    judge = nlp.get_pipe(NAME).judge
+    header = judge.selector.header
+    header = replace(header, source=replace(header.source, exact=False))
+    judge.selector = replace(judge.selector, header=header)
     nlp.to_disk(output)
     return output
 

@@ -17,7 +17,7 @@ from spacy.training import Example
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning, accepted, make_pair
 from spacy_selective.model.similarity import Similarity
-from spacy_selective.pipeline.extensions import DOC_ATTRIBUTES
+from spacy_selective.tasks.extensions import DOC_ATTRIBUTES
 
 from .. import tiny
 

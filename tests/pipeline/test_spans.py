@@ -11,7 +11,7 @@ from spacy.training import Example
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning, accepted, render_spans
-from spacy_selective.pipeline.trace import origins
+from spacy_selective.sources.origins import origins
 
 from .. import tiny
 

@@ -1,6 +1,7 @@
 """A selector notices any change before it in the pipeline, and no change that is none."""
 
 import warnings
+from pathlib import Path
 
 import pytest
 import spacy
@@ -12,7 +13,8 @@ import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 
 from .. import tiny
-from ..formats.make import ner_pipeline
+from ..formats import make
+from ..formats.make import ner_pipeline, with_weights
 
 TEXTS = [row["text"] for row in tiny.texts(60, seed=3)]
 
@@ -57,14 +59,16 @@ def test_a_ruler_before_ner_with_labels_that_ner_lacks(use_upper, tmp_path):
     api.calibrate(tmp_path / "model", gold, tmp_path / "out", spans="ents", method="context")
     with warnings.catch_warnings(action="error", category=SelectiveWarning):
         served = spacy.load(tmp_path / "out")
-        expected = pytest.approx(verdicts(served), abs=1e-3)
+        early = verdicts(served)
         assert api.score(served, ["Zed w3 w1"])[0]["spans"][0]["label"] == "LATE"
-        assert verdicts(served) == expected
+        late = verdicts(served)
+        assert (late[::3], late[1::3]) == (early[::3], early[1::3])
+        assert [own is None for own in late] == [own is None for own in early]
         served.to_disk(tmp_path / "again")
-        assert verdicts(spacy.load(tmp_path / "again")) == expected
+        assert verdicts(spacy.load(tmp_path / "again")) == late
     # The saved ner gives the scores that it gave while it was calibrated.
     api.annotate(tmp_path / "model", gold, tmp_path / "before.jsonl", spans="ents")
-    api.annotate(tmp_path / "again", gold, tmp_path / "after.jsonl", spans="ents")
+    api.annotate(tmp_path / "out", gold, tmp_path / "after.jsonl", spans="ents")
     before, after = (
         [row["features"]["score"] for row in tiny.read_jsonl(tmp_path / name)[1:]]
         for name in ("before.jsonl", "after.jsonl")
@@ -117,6 +121,9 @@ CHANGES = {
     "attribute_ruler has other": lambda nlp: replace_attributes(nlp.get_pipe("attribute_ruler")),
     "overwrite = True": lambda nlp: setattr(nlp.get_pipe("entity_ruler"), "overwrite", True),
     "another order": reorder,
+    "lost_string_patterns": lambda nlp: (own := nlp.get_pipe("entity_ruler")).from_bytes(
+        own.to_bytes()
+    ),
     "word vectors": lambda nlp: nlp.vocab.set_vector("Acme", torch.ones(4).numpy()),
 }
 
@@ -132,8 +139,44 @@ def test_a_change_upstream_voids_the_certificate(certified, message, tmp_path):
         nlp("Acme met Ada")
     assert not is_certified(nlp)
     nlp.to_disk(tmp_path)
+    if message == "lost_string_patterns":  # Saving and loading brings them back.
+        assert is_certified(spacy.load(tmp_path))
+        return
     with pytest.warns(SelectiveWarning, match=message):
         assert not is_certified(spacy.load(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("span_ruler.spans_filter", {"@misc": "spacy.first_longest_spans_filter.v1"}),
+        ("span_ruler.ents_filter.@misc", "spacy.prioritize_new_ents_filter.v1"),
+        ("sentencizer.punct_chars", ["!"]),
+        ("selective_trace_entity_ruler.annotator", "other"),
+    ],
+)
+def test_a_nested_setting_is_watched_too(certified, setting, value):
+    with pytest.warns(SelectiveWarning, match=f"{setting.split('.')[0]} has .*void"):
+        assert not is_certified(spacy.load(certified, config={f"components.{setting}": value}))
+
+
+def test_the_docs_of_another_pipeline_void_the_certificate_while_they_come(certified):
+    nlp, other = spacy.load(certified), tiny.ruler_pipeline()
+    for name in ("selective_trace_entity_ruler", "selective_spans"):
+        other.add_pipe(name, source=nlp)
+    with pytest.warns(SelectiveWarning, match="Docs of another pipeline"):
+        api.score(other, ["Acme met Ada"])
+    assert not is_certified(other)
+    nlp("Acme met Ada")
+    assert is_certified(nlp)
+
+
+def test_a_pipeline_of_format_1_knows_what_ran(tmp_path):
+    folder = with_weights(Path(make.__file__).parent / "v1", tmp_path) / "logistic"
+    with pytest.warns(SelectiveWarning, match="selective_trace_input does not run"):
+        nlp = spacy.load(folder, disable=["selective_trace_input"])
+    nlp.enable_pipe("selective_trace_input")
+    assert nlp.get_pipe("selective_spans").judge.departures() == []
 
 
 def test_a_second_calibration_and_a_later_component_change_nothing(certified, tmp_path):

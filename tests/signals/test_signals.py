@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from spacy_selective import SelectiveError, make_pair
 from spacy_selective.data.docs import make_doc, texts_of, was_shortened
-from spacy_selective.signals.lexical import lexical_columns, lexical_signals
 from spacy_selective.signals.negation import negation_words
-from spacy_selective.signals.spans import span_columns
+from spacy_selective.signals.span_features import SpanFeatures
+from spacy_selective.signals.words import Words
+from spacy_selective.sources.base import Predictions
 
 NLP = spacy.blank("en")
 TEXT = st.lists(
@@ -18,7 +19,8 @@ TEXT = st.lists(
 
 
 def features(a, b, language="en"):
-    columns = lexical_columns("pair", lexical_signals("pair"), [(a, b)], negation_words(language))
+    words = Words("pair", tuple(negation_words(language)))
+    columns = words.columns(Predictions(None, (), [(a, b)]), words.roles, None)
     return {name: column[0] for name, column in columns.items()}
 
 
@@ -79,6 +81,7 @@ def test_negation_by_language(language, negated, plain):
 
 def test_position_counts_words_from_one():
     doc = NLP("word " * 100)
-    columns = span_columns(["position"], [doc[4:6], doc[49:50]], 0)
+    found = Predictions(None, (), [[doc[4:6]], [doc[49:50]]])
+    columns = SpanFeatures(0).columns(found, ["position"], None)
     assert list(columns) == ["position"]
     assert columns["position"] == pytest.approx([0.95, 0.5])

@@ -1,0 +1,57 @@
+"""`calibrate`: `annotate` and `fit` in one, computing only the signals that the method reads."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Unpack
+
+from ..core.errors import CertificationError, SelectiveError
+from ..core.labels import LabelMap
+from ..data.annotations import write_annotations
+from ..data.options import Data, PathName, refuse_to_overwrite
+from .annotate import AnnotateOptions, annotate_rows, request_of
+from .fit import FitJob, finish, fit_settings
+from .operating_point import FitResult, operating_point
+
+
+def calibrate(
+    model: PathName,
+    labelled: Data | Sequence[Data],
+    output: PathName,
+    *,
+    method: str = "auto",
+    annotation_score: str | None = None,
+    threshold: float | None = None,
+    coverage: float | None = None,
+    max_risk: float | None = None,
+    delta: float | None = None,
+    for_labels: Sequence[str] | None = None,
+    config: PathName | None = None,
+    seed: int = 0,
+    features_csv: PathName | None = None,
+    train: Data | None = None,
+    **options: Unpack[AnnotateOptions],
+) -> FitResult:
+    """`annotate` and `fit` in one, for a hub name, a Hugging Face folder or a spaCy pipeline.
+
+    `train` is the model's training rows, for the probes. `spans` is `ents` or a span group.
+    """
+    renames = LabelMap.parse(options.get("label_map"))
+    point = operating_point(threshold, coverage, max_risk, delta, for_labels, renames)
+    settings = fit_settings(request_of(options), method, annotation_score, config, seed)
+    job, roles = FitJob(Path(output), settings, point, config, features_csv), settings.asked.roles
+    job.check_outputs(model, labelled, train, options.get("checkpoints"), options.get("sts_model"))
+    kept = Path(f"{job.output.absolute()}.annotations.jsonl")
+    refuse_to_overwrite(kept, labelled, train)
+    if options.get("features") and (not roles or settings.asked is settings.baseline):
+        raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
+    done = annotate_rows(
+        model, labelled, output, options, roles=roles, train=train, check=job.check_rows
+    )
+    try:
+        return finish(done.runner, done.table, done.rows, job, asdict(done.result))
+    except CertificationError as error:
+        write_annotations(kept, done.table, done.rows)
+        raise CertificationError(
+            f"{error} The annotations are kept in {kept}, for `fit`."
+        ) from None

@@ -1,0 +1,75 @@
+"""Where a table of predictions came from. A selector is valid for that origin alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+from .errors import require_choice
+from .stored import Stored
+
+
+class Role(Enum):
+    """Which calibrators read a signal's column."""
+
+    GENERAL = auto()
+    """Ours, but not those that reproduce a published one. A column has this role by default."""
+    PUBLISHED = auto()
+    """The published ones too: `forest`, `calib-c` and `logistic`."""
+    FOREST = auto()
+    """Only the forests. A regression on it would not carry over to a new domain."""
+
+
+@dataclass(frozen=True)
+class Request(Stored):
+    """What a user asks to have judged. It picks the task and the source."""
+
+    kind = "request"
+    inputs: str | None = None
+    """`pair` or `text`. None until the data have told."""
+    lang: str | None = None
+    spans: str | None = None
+    """`ents`, or the key of a span group."""
+    beam: bool = True
+
+    def __post_init__(self) -> None:
+        require_choice("inputs", self.inputs or "text", ("pair", "text"))
+
+
+@dataclass(frozen=True)
+class SourceStamp(Stored):
+    """What a source records of itself, so that it can tell later whether it is still the same."""
+
+    has_logits: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class SignalStamp(Stored):
+    """The stored side of a signal."""
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        """Of each column that it gives."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Header(Stored):
+    kind = "header"
+    request: Request
+    labels: tuple[str, ...]
+    fingerprint: str
+    """A hash of the weights that predicted."""
+    source: SourceStamp
+    signals: tuple[SignalStamp, ...] = ()
+
+    def __post_init__(self) -> None:
+        kinds = [(self.request, Request), (self.source, SourceStamp), (self.labels, tuple)]
+        kinds += [(signal, SignalStamp) for signal in self.signals]
+        kinds += [(label, str) for label in self.labels]
+        if not all(isinstance(value, kind) for value, kind in kinds):
+            raise ValueError("its header has a part of the wrong type")
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        return {name: role for signal in self.signals for name, role in signal.roles.items()}

@@ -1,0 +1,47 @@
+"""Typed records that can be saved: frozen dataclasses, to and from plain JSON values and arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+_KINDS: dict[str, type["Stored"]] = {}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A dataclass of numbers, strings, arrays, tuples, dicts and other such dataclasses.
+
+    A subclass registers itself under its `kind`. That and its fields' names are the saved form, so
+    a new kind, or a new field with a default, needs no new format version.
+    """
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in cls.__dict__:
+            _KINDS[cls.kind] = cls
+
+
+def not_stored() -> Any:
+    """A field for something that is loaded apart, such as a transformer."""
+    return field(default=None, compare=False, repr=False)
+
+
+def to_state(value: Any) -> Any:
+    if isinstance(value, Stored):
+        names = [own.name for own in fields(value) if own.compare]
+        return {"kind": value.kind, **{name: to_state(getattr(value, name)) for name in names}}
+    if isinstance(value, Mapping):  # As pairs, since a user's label can be any key of ours.
+        return {"kind": "dict", "items": to_state(tuple(value.items()))}
+    return [to_state(item) for item in value] if isinstance(value, tuple) else value
+
+
+def from_state(state: Any) -> Any:
+    if isinstance(state, Mapping):
+        values = {name: from_state(value) for name, value in state.items() if name != "kind"}
+        return dict(values["items"]) if state["kind"] == "dict" else _KINDS[state["kind"]](**values)
+    if isinstance(state, np.ndarray | float) and not np.isfinite(state).all():
+        raise ValueError("it holds NaN or infinity")
+    return tuple(from_state(item) for item in state) if isinstance(state, list) else state

@@ -1,0 +1,153 @@
+"""The four parts put together: a source predicts, signals add to it, a selector decides, and a
+task says what that means for a Doc or a record."""
+
+from collections.abc import Collection, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..calibration.policy import Cut, Policy
+from ..calibration.selector import Decider, Selector
+from ..core.bundle import read_bundle, write_bundle
+from ..core.errors import SelectiveError, other_weights, warn
+from ..core.header import Header
+from ..core.labels import LabelMap
+from ..core.stored import from_state, to_state
+from ..core.versions import current_component
+from ..signals import kinds  # noqa: F401  (A saved header names them.)
+from ..signals.base import Context, Signal, signals_of
+from ..signals.custom import require_registered
+from ..sources.base import Batch, Predictions, Source
+from ..tasks.kinds import task_for
+
+_STATE, _SELECTOR = "component.json", "selector.json"
+without_selectors: ContextVar[bool] = ContextVar("without_selectors", default=False)
+"""Set to open a pipeline whose selector is refused, in order to calibrate it again."""
+
+
+class Judge:
+    """What a selective component holds, and what the commands work on."""
+
+    def __init__(self, source: Source) -> None:
+        require_registered(source.settings.features)
+        self.source, self.task = source, task_for(source.request)(source)
+        self.selector: Selector | None = None
+
+    @property
+    def signals(self) -> Sequence[Signal]:
+        """Those that the selector reads."""
+        return signals_of(self.selector.header) if self.selector else ()
+
+    def context(self, **more: Any) -> Context:
+        return Context(self.source, self.task.subject, **{"earlier": self.signals, **more})
+
+    def observe(self, batch: Batch, header: Header | None, wanted: Collection[str]) -> Predictions:
+        """Run the source once a row, and add the wanted columns of the header's signals."""
+        signals = [
+            own for own in (signals_of(header) if header else ()) if own.roles.keys() & wanted
+        ]
+        states = next(filter(None, (signal.states(self.source) for signal in signals)), None)
+        found = self.source.predict(batch, header, states)
+        for signal in signals if len(found.table) else ():
+            columns = signal.columns(found, wanted, self.source)
+            found = replace(found, table=found.table.with_columns(columns))
+        return found
+
+    def results(self, batch: Batch) -> list[Any]:
+        """One for each row, in the task's form."""
+        self.drop_outdated_selector()
+        header, wanted = (
+            (self.selector.header, self.selector.widths) if self.selector else (None, {})
+        )
+        found = self.observe(batch, header, wanted)
+        decisions = self.decider(found.table.header).decide(found.table)
+        return self.task.results(batch, found, decisions)
+
+    def decider(self, header: Header) -> Decider:
+        """The selector with the thresholds in force. It warns if those are not the calibrated."""
+        if self.selector is None:
+            advice = self.task.without_calibrator
+            self.source.warn_once(f"{self.source.name} has no calibrator, so {advice}")
+            return Decider(header, policy=self.policy)
+        changes = self.departures()
+        self._warn_of(changes, self.selector.policy)
+        return replace(self.selector, policy=self._policy_after(changes))
+
+    @property
+    def policy(self) -> Policy:
+        """The thresholds in force."""
+        return self._policy_after(self.departures())
+
+    def departures(self) -> list[str]:
+        """How the source now differs from the one that was calibrated."""
+        if self.selector is None:
+            return []
+        retrained = [
+            f"{name} has other weights" for name in self.source.retrained(self.selector.header)
+        ]
+        return retrained + self.source.differences(self.selector.header)
+
+    def _policy_after(self, changes: Sequence[str]) -> Policy:
+        if self.source.settings.threshold is not None:
+            return Policy(Cut(self.source.settings.threshold, "config"))
+        policy = self.selector.policy if self.selector else Policy()
+        return policy.voided() if changes else policy
+
+    def _warn_of(self, changes: Sequence[str], saved: Policy) -> None:
+        name, certified = self.source.name, any(cut.certified for cut in saved.cuts)
+        void = " The certificate of its threshold is void." if certified else ""
+        if changes:
+            self.source.warn_once(
+                f"{name} no longer runs as it was calibrated: {'; '.join(changes)}. Its "
+                f"confidence may be off until you undo that or calibrate again.{void}"
+            )
+        elif certified and self.source.settings.threshold is not None:
+            self.source.warn_once(f"The config of {name} overrides the saved threshold.{void}")
+
+    def drop_selector(self) -> None:
+        if self.selector is not None:
+            self.selector, name = None, self.source.name
+            warn(f"Training changed the model, so {name} drops its selector. Calibrate again.")
+
+    def drop_outdated_selector(self) -> None:
+        """Before every batch: training may pass us by, as it does under `select_pipes`."""
+        if self.selector is not None and self.source.retrained(self.selector.header):
+            self.drop_selector()
+
+    def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
+        self.source.adopt_labels(gold, renames, title)
+        if self.selector is None:
+            return
+        if len(self.source.labels) != len(self.selector.header.labels):
+            raise SelectiveError(
+                "--label-map joins labels that this pipeline was calibrated to tell apart. "
+                "Run calibrate with that --label-map first."
+            )
+        self.selector = self.selector.relabelled(self.source.labels)
+
+    def save(self, folder: Path) -> None:
+        state = to_state(self.source.save(folder))
+        self.drop_outdated_selector()
+        write_bundle(folder / _STATE, {"source": state, "calibrated": self.selector is not None})
+        if self.selector is not None:
+            self.selector.save(folder / _SELECTOR)
+        for signal in self.signals:
+            signal.save(folder)
+
+    def load(self, folder: Path) -> None:
+        """Refuses a selector that does not belong to what is saved with it."""
+        state = read_bundle(folder / _STATE, current_component)
+        is_wanted = state["calibrated"] and not without_selectors.get()
+        selector, self.selector = Selector.load(folder / _SELECTOR) if is_wanted else None, None
+        header = self.source.load(
+            folder, from_state(state["source"]), selector.header if selector else None
+        )
+        if selector is None or header is None:
+            return
+        if names := self.source.retrained(header):
+            raise other_weights(self.source.name, names[0])
+        read = [signal for signal in signals_of(header) if signal.roles.keys() & selector.widths]
+        signals = tuple(signal.ready(self.context(folder=folder)) for signal in read)
+        self.selector = replace(selector, header=replace(header, signals=signals))
+        self._warn_of(self.departures(), selector.policy)

@@ -1,0 +1,147 @@
+"""Features of the words in a pair or a single text.
+
+They read strings, not tokens, so a Doc and a bare string get the same values and a change of
+tokenizer does not invalidate a selector. Stored selectors depend on each definition: give a
+changed feature a new name.
+"""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from collections.abc import Set as AbstractSet
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from ..core.errors import warn
+from ..core.header import Role
+from ..core.numeric import Array
+from ..sources.base import Predictions, Source
+from .base import Context, Signal
+from .negation import negation_words
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"n't\b|\bn'|[{_UNSPACED}]|[^\W{_UNSPACED}]+?(?=n't\b)|[^\W{_UNSPACED}]+")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_MOST_CHARS = 20_000
+
+
+class _Side:
+    """One text, analysed no further than the features ask."""
+
+    def __init__(self, text: str, negations: AbstractSet[str]) -> None:
+        self.text = text[:_MOST_CHARS].replace("\u2019", "'")
+        self.words = _WORD.findall(self.text.casefold())
+        self.types = set(self.words)
+        self.negated = not self.types.isdisjoint(negations)
+
+    @cached_property
+    def numbers(self) -> set[str]:
+        return set(_NUMBER.findall(self.text))
+
+    @cached_property
+    def bigrams(self) -> set[tuple[str, str]]:
+        return set(pairwise(self.words))
+
+    @cached_property
+    def joined(self) -> str:
+        return " ".join(self.words)
+
+    @cached_property
+    def four_grams(self) -> set[str]:
+        text = self.joined
+        return {text[at : at + 4] for at in range(len(text) - 3)}
+
+
+def _jaccard(a: AbstractSet[object], b: AbstractSet[object]) -> float:
+    return len(a & b) / (len(a | b) or 1)
+
+
+def _covered(a: AbstractSet[object], b: AbstractSet[object]) -> float:
+    return len(a & b) / (len(a) or 1)
+
+
+def _covered_both_ways(a: AbstractSet[object], b: AbstractSet[object]) -> float:
+    return len(a & b) / max(len(a), len(b), 1)
+
+
+def _longest_gap(a: _Side, b: _Side) -> float:
+    """The longest stretch of `a` that says what `b` does not. A shared word takes one off."""
+    longest = length = 0
+    for word in a.words:
+        length = max(length - 1, 0) if word in b.types else length + 1
+        longest = max(longest, length)
+    return math.log1p(longest)
+
+
+_FEATURES: dict[str, dict[str, Callable[..., float]]] = {
+    "pair": {
+        "length_a": lambda a, b: len(a.words),
+        "length_b": lambda a, b: len(b.words),
+        "shared_words": lambda a, b: len(a.types & b.types),
+        "negation_a": lambda a, b: a.negated,
+        "negation_b": lambda a, b: b.negated,
+        "number_a": lambda a, b: bool(a.numbers),
+        "number_b": lambda a, b: bool(b.numbers),
+        "jaccard": lambda a, b: _jaccard(a.types, b.types),
+        "overlap_a": lambda a, b: _covered(a.types, b.types),
+        "overlap_b": lambda a, b: _covered(b.types, a.types),
+        "numbers_differ": lambda a, b: a.numbers != b.numbers,
+        "negation_differs": lambda a, b: a.negated != b.negated,
+        "bigram_jaccard": lambda a, b: _jaccard(a.bigrams, b.bigrams),
+        "length_ratio": lambda a, b: abs(math.log((len(a.joined) + 1) / (len(b.joined) + 1))),
+        "char_overlap": lambda a, b: _covered_both_ways(a.four_grams, b.four_grams),
+        "gap_a": _longest_gap,
+        "gap_b": lambda a, b: _longest_gap(b, a),
+    },
+    "text": {
+        "length": lambda a: len(a.words),
+        "log_length": lambda a: math.log1p(len(a.words)),
+        "negation": lambda a: a.negated,
+        "number": lambda a: bool(a.numbers),
+    },
+}
+# The paper's features. Raw lengths and counts do not carry over to a new domain.
+_FOR_FORESTS = (
+    *("length_a", "length_b", "shared_words", "negation_a", "negation_b", "number_a", "number_b"),
+    *("length", "negation", "number"),
+)
+
+
+@dataclass(frozen=True)
+class Words(Signal):
+    kind = "words"
+    inputs: str
+    negations: tuple[str, ...]
+    """Kept here, so that an edited list cannot move a selector's features."""
+
+    @classmethod
+    def offer(cls, context: Context) -> Self | None:
+        request = context.source.request
+        if context.subject is not str or request.lang is None:
+            return None
+        negations = tuple(sorted(negation_words(request.lang)))
+        if not negations:
+            warn(
+                f"There are no negation words for the language {request.lang}, so those features "
+                f'are always 0. Register some as "spacy_selective.negation.{request.lang}".'
+            )
+        return cls(context.source.settings.inputs, negations)
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        names = _FEATURES[self.inputs]
+        return {name: Role.FOREST if name in _FOR_FORESTS else Role.GENERAL for name in names}
+
+    def columns(
+        self, found: Predictions, wanted: Collection[str], source: Source
+    ) -> dict[str, Array]:
+        features = {name: own for name, own in _FEATURES[self.inputs].items() if name in wanted}
+        values, negations = np.empty((len(found.subjects), len(features))), set(self.negations)
+        for index, texts in enumerate(found.subjects):
+            sides = [_Side(text, negations) for text in texts]
+            values[index] = [feature(*sides) for feature in features.values()]
+        return dict(zip(features, values.T, strict=True))

@@ -1,0 +1,1 @@
+"""Who predicts, and whether it is still what was calibrated. `kinds` lists the sources."""

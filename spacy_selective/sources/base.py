@@ -1,0 +1,206 @@
+"""What every source is: the rows that it takes, the predictions that it gives, and its methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from spacy.language import Language
+from spacy.tokens import Doc
+
+from ..calibration.policy import Cut
+from ..core.errors import SelectiveError, WarnOnce, listed, require_choice
+from ..core.header import Header, Request
+from ..core.labels import LabelMap
+from ..core.numeric import Array
+from ..core.stored import Stored
+from ..core.table import SignalTable
+from ..data.docs import texts_of, was_shortened
+from ..model.inference import Backend
+from ..model.location import trusts_saved_code
+from .history import History
+
+Texts = Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A component's config. A source adds the fields of its own, and docs/reference.md has all."""
+
+    threshold: float | None
+    features: Sequence[str]
+    inputs: str = "text"
+    sts_model: str | None = None
+    trust_remote_code: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("inputs", self.inputs, ("pair", "text"))
+        if self.threshold is not None:
+            Cut(self.threshold)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows on their way in: Docs, or for a source that needs none, bare texts."""
+
+    inputs: str
+    docs: Sequence[Doc] = ()
+    bare: Sequence[Texts] = ()
+
+    def __len__(self) -> int:
+        return len(self.docs or self.bare)
+
+    @cached_property
+    def texts(self) -> Sequence[Texts]:
+        """A row is empty where a pair was needed and its Doc holds none."""
+        return self.bare or [texts_of(doc, self.inputs) or () for doc in self.docs]
+
+    @property
+    def shortened(self) -> Array:
+        return np.array([*map(was_shortened, self.docs)] or [False] * len(self), dtype=bool)
+
+
+class Unscored(NamedTuple):
+    """A row or a span that gets no confidence."""
+
+    row: int
+    reason: str
+    label: str | None = None
+    subject: Any = None
+
+
+class States(NamedTuple):
+    """Which hidden states a signal wants from the model's own pass: one token's, after layers."""
+
+    layers: Sequence[int]
+    token: int
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a source makes of a batch. The sequences go row for row with the table."""
+
+    table: SignalTable
+    unscored: Sequence[Unscored]
+    subjects: Sequence[Sequence[Any]] = ()
+    """What a feature function is called with: the texts, or the Span."""
+    probabilities: Array | None = None
+    truncated: Array | None = None
+    states: Array = field(default_factory=lambda: np.empty(0))
+
+
+class Source(ABC):
+    """The one who predicts. Methods with a body have what suits a source that runs no model."""
+
+    factory: ClassVar[str]
+    """Of the spaCy component that holds it."""
+    needs_docs: ClassVar[bool] = True
+
+    def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
+        self.nlp, self.name, self.settings = nlp, name, settings
+        self.warn_once = WarnOnce()
+        self.history = History()
+        self.learnt: dict[str, Stored] = {}
+        """What signals have learnt from the model's training rows. It goes with the weights."""
+
+    @classmethod
+    @abstractmethod
+    def install(cls, nlp: Language | None, model: str, request: Request) -> "Source | None":
+        """Add its component for a user's MODEL, unless that is not its kind of model.
+
+        `nlp` is the pipeline that `model` names, or None if it names none.
+        """
+
+    @property
+    @abstractmethod
+    def request(self) -> Request:
+        """The one that it answers."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> tuple[str, ...]:
+        """Empty while they are not known."""
+
+    @abstractmethod
+    def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
+        """Settle the labels, given those of the gold data. `title` names it in messages."""
+
+    @abstractmethod
+    def header(self) -> Header:
+        """For predictions made now. It has no signals."""
+
+    @abstractmethod
+    def predict(self, batch: Batch, fitted: Header | None, states: States | None) -> Predictions:
+        """`fitted` is the header that is being calibrated or was. The table gets it."""
+
+    @abstractmethod
+    def retrained(self, fitted: Header) -> list[str]:
+        """The models that have other weights than then, which ends a selector."""
+
+    @abstractmethod
+    def differences(self, fitted: Header) -> list[str]:
+        """Any other change since then, in words. It ends a certificate."""
+
+    @abstractmethod
+    def restore(self, annotated: Header) -> bool:
+        """Set up as when these annotations were made. False if another model made them."""
+
+    def serves(self, request: Request) -> bool:
+        """Whether `calibrate` can use this component as it is, and need not install one."""
+        return False
+
+    def configure(self, **changes: Any) -> None:
+        """Change settings, in the config that is saved too."""
+        config = self.nlp.get_pipe_config(self.name)
+        if foreign := [name for name in changes if name not in config]:
+            flags = listed(f"--{name.replace('_', '-')}" for name in foreign)
+            raise SelectiveError(f"{flags} is for Hugging Face models, and {self.name} has none.")
+        self.settings = replace(self.settings, **changes)
+        config.update(changes)
+
+    def trimmed(self, fitted: Header, signals: Collection[str]) -> Header:
+        """Switch off work that serves none of these signals, and give the header for that."""
+        return fitted
+
+    @property
+    def backend(self) -> Backend:
+        """The run time for transformers, which the signals' models share."""
+        return Backend()
+
+    def require_backend(self) -> None:  # noqa: B027
+        """Serving may fall back to another run time. Calibrating for a missing one may not."""
+
+    def exact_logits(self, rows: Sequence[Texts]) -> Array:
+        """In float32, for a source whose `backend` has another precision."""
+        raise NotImplementedError
+
+    def probed_states(self) -> States | None:
+        """Where a probe should look, if it has hidden states."""
+        return None
+
+    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
+        raise SelectiveError(f"--checkpoints is for Hugging Face models, and {self.name} has none.")
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write any files of its own, and return the rest of its state."""
+        return {"history": self.history, "learnt": self.learnt}
+
+    def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
+        """Take on what `save` gave. Returns `fitted`, with whatever an older format lacked."""
+        self.history, self.learnt = state["history"], dict(state["learnt"])
+        if not trusts_saved_code():  # The config came with the files, so it cannot vouch for code.
+            self.settings = replace(self.settings, trust_remote_code=False)
+        if fitted and fitted.request.inputs != self.settings.inputs:
+            raise SelectiveError(
+                f'{self.name} was calibrated with inputs = "{fitted.request.inputs}".'
+            )
+        return fitted
+
+
+def add_component(nlp: Language, factory: str, name: str | None = None, **config: Any) -> Source:
+    component: Any = nlp.add_pipe(factory, name, config=config)
+    source: Source = component.judge.source
+    return source

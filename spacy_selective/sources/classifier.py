@@ -1,0 +1,194 @@
+"""A Hugging Face sequence classifier, which our component runs itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from spacy.language import Language
+
+from ..core.errors import SelectiveError, require_choice, warn
+from ..core.header import Header, Request
+from ..core.numeric import Array
+from ..core.progress import run_rows
+from ..data.docs import blank
+from ..model.classifier import Classifier, LoadOptions
+from ..model.container import holder
+from ..model.encoding import TRUNCATIONS
+from ..model.inference import Backend
+from ..model.location import trusts_saved_code
+from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
+from .history import History
+from .labelled import LabelSource, LabelStamp
+
+_SCORE_SETTINGS = ("max_length", "truncation", "on_truncation", "precision")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierSettings(Settings):
+    model_name: str | None
+    max_length: int | None
+    truncation: str
+    on_truncation: str
+    runtime: str
+    precision: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("truncation", self.truncation, TRUNCATIONS)
+        require_choice("on_truncation", self.on_truncation, ("score", "abstain"))
+        Backend.choose(self.runtime, self.precision)
+
+    @property
+    def load_options(self) -> LoadOptions:
+        return LoadOptions(self.max_length, self.truncation, self.trust_remote_code)
+
+    @property
+    def location(self) -> str:
+        if not self.model_name:
+            raise SelectiveError(
+                'selective_classifier has no model. Add it with config={"model_name": NAME}.'
+            )
+        return self.model_name
+
+
+@dataclass(frozen=True)
+class ClassifierStamp(LabelStamp):
+    kind = "classifier"
+    max_length: int
+    truncation: str
+    on_truncation: str
+    runtime: str
+    precision: str
+    exact: bool = True
+    """False in format 1, when marker tokens were split and some models were misled by padding."""
+
+
+class SequenceClassifier(LabelSource):
+    factory = "selective_classifier"
+    needs_docs = False
+    settings: ClassifierSettings
+
+    def __init__(self, nlp: Language, name: str, settings: ClassifierSettings) -> None:
+        super().__init__(nlp, name, settings)
+        self.thinc_model = holder()
+        self.loaded: Classifier | None = None
+        self._split_marker: str | None = None
+
+    @classmethod
+    def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
+        if nlp is not None or request.spans:
+            return None
+        nlp = blank(request.lang or "en")
+        return add_component(nlp, cls.factory, model_name=model, inputs=request.inputs)
+
+    @property
+    def classifier(self) -> Classifier:
+        """Loaded on first use."""
+        settings = self.settings
+        return self.loaded or self.adopt(Classifier.load(settings.location, settings.load_options))
+
+    def adopt(self, classifier: Classifier) -> Classifier:
+        self.loaded, self.thinc_model.layers[:] = classifier, [classifier.thinc_model]
+        return classifier
+
+    def configure(self, **changes: Any) -> None:
+        before = self.settings.load_options
+        super().configure(**changes)
+        if self.loaded and (options := self.settings.load_options) != before:
+            self.adopt(Classifier(self.loaded.tokenizer, self.loaded.module, options))
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return self.classifier.outputs
+
+    @property
+    def backend(self) -> Backend:
+        wanted = Backend.choose(self.settings.runtime, self.settings.precision)
+        if obstacle := wanted.obstacle(self.classifier.module):
+            self.warn_once(f"{self.name} runs on {Backend()}, not on {wanted}: {obstacle}.")
+        return Backend() if obstacle else wanted
+
+    def require_backend(self) -> None:
+        wanted = Backend.choose(self.settings.runtime, self.settings.precision)
+        if obstacle := wanted.obstacle(self.classifier.module):
+            raise SelectiveError(
+                f"Cannot run on {wanted}: {obstacle}. Use --runtime torch --precision float32."
+            )
+
+    def header(self) -> Header:
+        stamp = ClassifierStamp(
+            self.named_outputs,
+            self.classifier.encoder.max_length,
+            self.settings.truncation,
+            self.settings.on_truncation,
+            **vars(self.backend),
+        )
+        return Header(self.request, self.labels, self.classifier.fingerprint, stamp)
+
+    def score(
+        self, batch: Batch, rows: Array, header: Header, states: States | None
+    ) -> Predictions:
+        texts = [batch.texts[row] for row in rows]
+        result = self.classifier.infer(texts, self.backend, *(states or ()))
+        if not cast(ClassifierStamp, header.source).exact and self._split_marker is None:
+            joined, markers = " ".join(map(" ".join, texts)), self.classifier.encoder.markers
+            self._split_marker = next((marker for marker in markers if marker in joined), None)
+        truncated = result.truncated | batch.shortened[rows]
+        is_vetoed = truncated & (self.settings.on_truncation == "abstain")
+        vetoes = np.where(is_vetoed, "truncated", np.array(None))
+        table = self.table(header, result.logits, rows, vetoes=vetoes)
+        return Predictions(table, (), truncated=truncated, states=result.states)
+
+    def exact_logits(self, rows: Sequence[Texts]) -> Array:
+        return self.by_label(self.classifier.infer(rows, Backend()).logits)
+
+    def probed_states(self) -> States | None:
+        token = self.classifier.probe_token
+        if token is None:
+            warn(f"{self.settings.model_name} returns no hidden_states, so it gets no probes.")
+        return None if token is None else States(self.classifier.probe_layers, token)
+
+    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
+        model = Classifier.load(str(checkpoint), self.settings.load_options, like=self.classifier)
+        if model.fingerprint == self.classifier.fingerprint:
+            model = self.classifier
+        title = f"Scoring with {checkpoint.name}"
+        parts = run_rows(title, rows, lambda chunk: model.infer(chunk, self.backend).logits)
+        return np.concatenate(parts)
+
+    def retrained(self, fitted: Header) -> list[str]:
+        same = (fitted.fingerprint, fitted.labels) == (self.classifier.fingerprint, self.labels)
+        return [] if same else ["the classifier, or for other labels"]
+
+    def differences(self, fitted: Header) -> list[str]:
+        stamp = cast(ClassifierStamp, fitted.source)
+        then = vars(stamp) | {"max_length": self.classifier.encoder.usable(stamp.max_length)}
+        now = vars(self.header().source)
+        found = [f"{k} is {now[k]}, not {then[k]}" for k in _SCORE_SETTINGS if now[k] != then[k]]
+        if not stamp.exact and self._split_marker:
+            found.append(f"{self._split_marker} is one token, which an earlier release split")
+        if not stamp.exact and not self.classifier.ignores_padding:
+            found.append("its rows are not padded, which in an earlier release changed its scores")
+        return found
+
+    def restore(self, annotated: Header) -> bool:
+        stamp = annotated.source
+        if not isinstance(stamp, ClassifierStamp):
+            return False
+        self.configure(**{name: getattr(stamp, name) for name in (*_SCORE_SETTINGS, "runtime")})
+        return self.classifier.fingerprint == annotated.fingerprint and self.restore_labels(stamp)
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.classifier.save(folder / "model")
+        return super().save(folder) | {"fingerprint": self.classifier.fingerprint}
+
+    def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
+        options = replace(self.settings.load_options, trust_remote_code=trusts_saved_code())
+        classifier = Classifier.restore(folder / "model", options)
+        fitted = super().load(folder, state, fitted)
+        if self.adopt(classifier).fingerprint != state["fingerprint"]:
+            self.history, self.learnt = History(), {}  # They were about other weights.
+        _ = self.backend  # Says now, not at the first Doc, if the run time is not here.
+        return fitted

@@ -1,0 +1,109 @@
+"""Hashes of other components' weights and patterns, and quick ways to see that they have changed.
+
+Stored selectors hold these hashes, so none may be computed in another way.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from thinc.api import Model
+
+from ..model.container import edits_of, torch_modules
+
+_WATCHED_PARAMETERS = 3
+_CLASS_AXES = {"upper": {"W": 0, "b": 0}, "lower": {"W": 1, "b": 0, "pad": 2}}
+"""Where the parameters of an `ner`'s output layer have their classes."""
+
+
+def digest(parts: Iterable[bytes]) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part)
+    return state.hexdigest()[:32]
+
+
+def pattern_hash(ruler: Any) -> str:
+    return digest(sorted(json.dumps(own, sort_keys=True).encode() for own in ruler.patterns))
+
+
+def thinc_hash(model: Model[Any, Any]) -> str:
+    """Without the classes that an `ner` grows when it meets a ruler's label, and never predicts."""
+    layer, axes = _output_layer(model)
+    grown = [own for own in _blank_classes(model) if own in model.attrs["unseen_classes"]]
+
+    def values(node: Any, name: str) -> bytes:
+        array = node.ops.to_numpy(node.get_param(name))
+        return bytes((np.delete(array, grown, axes[name]) if node is layer else array).tobytes())
+
+    return digest(values(*parameter) for parameter in _parameters(model))
+
+
+def mask_grown_classes(model: Model[Any, Any], wanted_hash: str) -> None:
+    """spaCy saves an `ner`'s grown classes, but not that they are masked. Mask them again."""
+    blank = _blank_classes(model)
+    if not blank or thinc_hash(model) == wanted_hash:
+        return
+    before = model.attrs["unseen_classes"]
+    for first in range(len(blank)):
+        model.attrs["unseen_classes"] = before | set(blank[first:])
+        if thinc_hash(model) == wanted_hash:
+            return
+    model.attrs["unseen_classes"] = before
+
+
+def torch_hash(model: Model[Any, Any]) -> str:
+    return digest(map(_tensor_bytes, _tensors(model)))
+
+
+class WeightWatch:
+    """Hashing all weights is slow, so this reads a few biases, which any training moves."""
+
+    def __init__(self, model: Model[Any, Any]) -> None:
+        by_size = sorted(_parameters(model), key=lambda own: own[0].get_param(own[1]).size)
+        self._smallest = by_size[:_WATCHED_PARAMETERS]
+        self._shimmed = [node for node in model.walk() if node.shims]
+        self._tensors = _tensors(model)
+        self._biases = sorted(self._tensors, key=lambda own: own.numel())[:_WATCHED_PARAMETERS]
+
+    def glance(self) -> list[Any]:
+        return [
+            [node.ops.to_numpy(node.get_param(name)).tobytes() for node, name in self._smallest],
+            [id(module) for node in self._shimmed for module in torch_modules(node)],
+            [edits_of(tensor) for tensor in self._tensors],
+            [_tensor_bytes(tensor) for tensor in self._biases],
+        ]
+
+
+def _parameters(model: Model[Any, Any]) -> list[tuple[Any, str]]:
+    nodes = model.walk()
+    return [(node, name) for node in nodes for name in node.param_names if node.has_param(name)]
+
+
+def _output_layer(model: Model[Any, Any]) -> tuple[Any, dict[str, int]]:
+    """Of an `ner` or a parser. Other models have none that grows."""
+    if "unseen_classes" not in model.attrs:
+        return None, {}
+    name = "upper" if model.attrs["has_upper"] else "lower"
+    return model.get_ref(name), _CLASS_AXES[name]
+
+
+def _blank_classes(model: Model[Any, Any]) -> list[int]:
+    """The last classes of the output layer, as far as all their weights are zero."""
+    layer, axes = _output_layer(model)
+    if layer is None or not layer.has_param("W"):
+        return []
+    weights = np.moveaxis(layer.ops.to_numpy(layer.get_param("W")), axes["W"], 0)
+    used = np.flatnonzero(weights.reshape(len(weights), -1).any(axis=1))
+    return list(range(used.max(initial=-1) + 1, len(weights)))
+
+
+def _tensors(model: Model[Any, Any]) -> list[Any]:
+    named = (dict(module.named_parameters()) for module in torch_modules(model))
+    return [tensors[name] for tensors in named for name in sorted(tensors)]
+
+
+def _tensor_bytes(tensor: Any) -> bytes:
+    return bytes(tensor.detach().float().cpu().numpy().tobytes())

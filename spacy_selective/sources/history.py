@@ -1,0 +1,29 @@
+"""What is known of a model's training. It holds hashes of the rows, never their text."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..core.numeric import Array
+from ..core.stored import Stored
+
+
+def _no_keys() -> Array:
+    return np.empty(0, dtype=np.uint64)
+
+
+@dataclass(frozen=True)
+class History(Stored):
+    kind = "history"
+    base_model: str | None = None
+    trained: Array = field(default_factory=_no_keys)
+    """The content keys of the training rows."""
+    watched: Array = field(default_factory=_no_keys)
+    """The exact keys of the held-out rows that were scored after each epoch."""
+    probabilities: Array = field(default_factory=lambda: np.empty((0, 0, 0)))
+    """(watched, epochs, outputs). All outputs are kept, so a corrected gold label still works."""
+
+    def find(self, keys: Array) -> Array:
+        """Each key's position among the watched rows, or -1."""
+        places = {key: at for at, key in enumerate(self.watched.tolist())}
+        return np.array([places.get(key, -1) for key in keys.tolist()], dtype=np.int64)

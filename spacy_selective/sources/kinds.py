@@ -1,0 +1,8 @@
+"""Every kind of source. To judge a model, `calibrate` takes the first that accepts it."""
+
+from .base import Source
+from .cats import DocCats
+from .classifier import SequenceClassifier
+from .doc_spans import DocSpans
+
+SOURCES: tuple[type[Source], ...] = (DocSpans, DocCats, SequenceClassifier)

@@ -1,0 +1,135 @@
+"""What the sources that give each row one of several labels have in common."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from spacy.language import Language
+
+from ..core.errors import SelectiveError
+from ..core.header import Header, Request, SourceStamp
+from ..core.labels import LabelMap, label_key
+from ..core.numeric import Array, logsumexp
+from ..core.table import SignalTable
+from .base import Batch, Predictions, Settings, Source, States, Unscored
+
+_ADVICE = {
+    "no_pair": "got a Doc that is not a pair, and abstains on it. Build pairs with "
+    "make_pair(nlp, a, b), or join the two texts with one ' ||| '.",
+    "empty": "got an empty text, and abstains on it. Filter such rows out, or look for "
+    "doc._.abstain_reason == 'empty'.",
+    "no_cats": "got a Doc without its cats, and abstains on it. Put it after the component "
+    "that writes doc.cats.",
+}
+
+
+@dataclass(frozen=True)
+class LabelStamp(SourceStamp):
+    outputs: tuple[tuple[str, str], ...]
+    """The model's own name for each output, and the label that it counts for."""
+
+
+class LabelSource(Source):
+    """A model has outputs. Renamed by `--label-map`, and joined if equal, they are its labels."""
+
+    def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
+        super().__init__(nlp, name, settings)
+        self.language = nlp.lang or "xx"
+        self.renames: dict[str, str] = {}
+
+    @property
+    @abstractmethod
+    def outputs(self) -> Sequence[str]:
+        """The model's own name for each of its scores."""
+
+    @abstractmethod
+    def score(
+        self, batch: Batch, rows: Array, header: Header, states: States | None
+    ) -> Predictions:
+        """The predictions for these rows of the batch, none of which has a fault."""
+
+    def fault(self, batch: Batch, row: int) -> str | None:
+        """Why a row cannot be scored, if it cannot."""
+        if not batch.texts[row]:
+            return "no_pair"
+        return None if all(text.strip() for text in batch.texts[row]) else "empty"
+
+    def predict(self, batch: Batch, fitted: Header | None, states: States | None) -> Predictions:
+        faults = [self.fault(batch, row) for row in range(len(batch))]
+        unscored = [Unscored(row, fault) for row, fault in enumerate(faults) if fault]
+        header = fitted or self.header()
+        rows = np.flatnonzero([fault is None for fault in faults])
+        if not len(rows):
+            return Predictions(SignalTable(header, rows, {}, rows=rows), unscored)
+        scored = self.score(batch, rows, header, states)
+        subjects = [batch.texts[row] for row in rows.tolist()]
+        return replace(scored, unscored=unscored, subjects=subjects)
+
+    def table(self, header: Header, logits: Array, rows: Array, **arrays: Any) -> SignalTable:
+        logits = self.by_label(logits)
+        return SignalTable(header, logits.argmax(axis=1), {}, logits, rows=rows, **arrays)
+
+    def advise_on(self, fault: str) -> None:
+        self.warn_once(f"{self.name} {_ADVICE[fault]}")
+
+    @property
+    def request(self) -> Request:
+        return Request(self.settings.inputs, self.language)
+
+    def serves(self, request: Request) -> bool:
+        return request.spans is None
+
+    @property
+    def output_labels(self) -> list[str]:
+        return [self.renames.get(name, name) for name in self.outputs]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.output_labels))
+
+    @property
+    def named_outputs(self) -> tuple[tuple[str, str], ...]:
+        return tuple(zip(self.outputs, self.output_labels, strict=True))
+
+    def by_label(self, logits: Array) -> Array:
+        """Outputs that have one label add up their probabilities."""
+        labels, names = self.labels, np.array(self.output_labels)
+        if len(labels) == logits.shape[1]:
+            return logits
+        return np.column_stack([logsumexp(logits[:, names == label]) for label in labels])
+
+    def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
+        if not self.outputs:
+            raise SelectiveError(
+                f"{title} writes no doc.cats. For entities, add --spans ents. Otherwise give a "
+                "pipeline with a textcat, or a Hugging Face classifier."
+            )
+        from_scratch = [label_key(renames.for_model(name)) for name in self.outputs]
+        if self.renames and from_scratch == [*map(label_key, self.output_labels)]:
+            return  # The map that it was calibrated with. A swap must not be made twice.
+        names, spelling = [*map(renames.for_model, self.output_labels)], dict[str, str]()
+        if renames.model:
+            names = [spelling.setdefault(label_key(name), name) for name in names]
+        if len(set(names)) < 2:
+            raise SelectiveError(f"{self.name} would have one label only. It needs two or more.")
+        self._name_outputs(names)
+
+    def _name_outputs(self, names: Sequence[str]) -> None:
+        pairs = zip(self.outputs, names, strict=True)
+        self.renames = {output: name for output, name in pairs if output != name}
+
+    def restore_labels(self, stamp: LabelStamp) -> bool:
+        outputs, names = zip(*stamp.outputs, strict=True)
+        if same := [*map(label_key, self.outputs)] == [*map(label_key, outputs)]:
+            self._name_outputs(names)
+        return same
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        return super().save(folder) | {"language": self.language, "renames": self.renames}
+
+    def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
+        self.language, self.renames = state["language"], dict(state["renames"])
+        return super().load(folder, state, fitted)

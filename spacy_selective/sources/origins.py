@@ -1,0 +1,46 @@
+"""Which component proposed each span of a Doc, as `selective_trace` notes it there."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from spacy.tokens import Doc, Span
+
+Key = tuple[int, int, str]
+"""Character offsets, which retokenising leaves alone, and the label."""
+
+
+class Origin(NamedTuple):
+    annotator: str
+    pattern: str
+    score: float | None
+
+
+def spans_in(doc: Doc, key: str) -> list[Span]:
+    return list(doc.ents if key == "ents" else doc.spans.get(key, ()))
+
+
+def proposes_spans(config: Mapping[str, Any], key: str) -> bool | None:
+    """Whether a component with this config adds spans to `key`, or None if its kind is unknown."""
+    if config["factory"] in ("ner", "beam_ner", "entity_ruler", "future_entity_ruler"):
+        return key == "ents"
+    if config["factory"] in ("spancat", "spancat_singlelabel", "span_ruler"):
+        return bool(config.get("annotate_ents") if key == "ents" else config["spans_key"] == key)
+    return None
+
+
+def key_of(span: Span) -> Key:
+    return span.start_char, span.end_char, span.label_
+
+
+def origins(doc: Doc, key: str) -> dict[Key, Origin]:
+    notes = doc.user_data.get(f"selective_trace:{key}", ())
+    return {(note[0], note[1], note[2]): Origin(*note[3:]) for note in notes}
+
+
+def note_origins(doc: Doc, key: str, found: Mapping[Key, Origin]) -> None:
+    doc.user_data[f"selective_trace:{key}"] = [(*span, *origin) for span, origin in found.items()]
+
+
+def origin_of(span: Span, component: str, score: float | None = None) -> Origin:
+    """Each pattern id is an annotator of its own."""
+    return Origin(f"{component}:{span.id_}" if span.id_ else component, span.id_, score)

@@ -1,0 +1,215 @@
+"""Knowing whether the components before ours are still those that were calibrated."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import srsly
+from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
+from spacy.tokens import Doc
+from thinc.api import Model
+
+from ..core.errors import clipped
+from ..core.header import Header
+from ..core.stored import Stored
+from ..model.container import torch_modules
+from . import hashing
+from .base import Source
+
+_RULERS = (EntityRuler, SpanRuler, AttributeRuler)
+_BYSTANDERS = ("selective_cats", "selective_spans", "selective_trace")
+"""They change nothing that another of our components reads, except the traces of its own spans."""
+
+
+@dataclass(frozen=True)
+class Upstream(Stored):
+    """What runs before one of our components. Each mapping is by component name."""
+
+    kind = "upstream"
+    weights: Mapping[str, str]
+    rules: Mapping[str, str]
+    """Hashes of the patterns of the rulers that propose spans."""
+    torch: Mapping[str, str] = field(default_factory=dict)
+    components: Mapping[str, Mapping[str, Any]] | None = None
+    """The settings of each, in running order. Format 1 has none, nor `torch` and `vectors`."""
+    vectors: tuple[int, ...] | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        hashes = {"weights": self.weights, "rules": self.rules}
+        hashes |= {"torch": self.torch} if self.torch else {}
+        return hashing.digest([json.dumps(hashes, sort_keys=True).encode()])
+
+    def changes_to(self, now: "Upstream") -> Iterator[str]:
+        """In words. Other weights are not among them."""
+        after = now.components or {}
+        before = after if self.components is None else self.components
+        for old, new in ((self.weights, now.weights), (self.rules, now.rules), (before, after)):
+            yield from (f"{name} does not run" for name in old if name not in new)
+            yield from (f"{name} was added" for name in new if name not in old)
+        changed = [name for name, own in now.rules.items() if self.rules.get(name, own) != own]
+        yield from (f"{name} has other patterns" for name in changed)
+        for name, settings in after.items():
+            for key, value in settings.items():
+                if before.get(name, {}).get(key, value) != value:
+                    other = "other patterns" if key == "patterns" else f"{key} = {value}"
+                    yield f"{name} has {clipped(other, 80)}"
+        if before.keys() == after.keys() and list(before) != list(after):
+            yield "the components run in another order"
+        if self.vectors not in (None, now.vectors):
+            yield "the word vectors are others"
+
+
+class _Hashes:
+    """Of each model and each ruler, worked out again only when a quick look shows a change."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, Any] = {}
+        self._watches: list[hashing.WeightWatch] = []
+        self._glance: list[Any] = []
+        self._stores: list[tuple[Any, int]] = []
+        self._weights: dict[str, dict[str, str]] = {"weights": {}, "torch": {}}
+        self._patterns: dict[str, str] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process has other objects to watch."""
+        return _Hashes, ()
+
+    def weights(self, parts: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+        models = {k: v.model for k, v in parts.items() if isinstance(getattr(v, "model", 0), Model)}
+        if models != self._models or [own.glance() for own in self._watches] != self._glance:
+            watches = [hashing.WeightWatch(model) for model in models.values()]
+            glance = [watch.glance() for watch in watches]
+            self._weights = {
+                "weights": {k: hashing.thinc_hash(v) for k, v in models.items()},
+                "torch": {k: hashing.torch_hash(v) for k, v in models.items() if torch_modules(v)},
+            }
+            self._models, self._watches, self._glance = models, watches, glance
+        return self._weights
+
+    def patterns(self, parts: Mapping[str, Any]) -> dict[str, str]:
+        """To add patterns changes their number, and to remove any makes a ruler a new store."""
+        rulers = {name: part for name, part in parts.items() if isinstance(part, _RULERS)}
+        stores = [_pattern_store(ruler) for ruler in rulers.values()]
+        same = list(rulers) == list(self._patterns) and all(
+            now[0] is before[0] and now[1] == before[1]
+            for now, before in zip(stores, self._stores, strict=False)
+        )
+        if not same:
+            patterns = {name: hashing.pattern_hash(ruler) for name, ruler in rulers.items()}
+            self._patterns, self._stores = patterns, stores
+        return self._patterns
+
+
+def _pattern_store(ruler: Any) -> tuple[Any, int]:
+    if isinstance(ruler, AttributeRuler):
+        return ruler.attrs, len(ruler.attrs)
+    return (ruler.token_patterns if isinstance(ruler, EntityRuler) else ruler.patterns), len(ruler)
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted name, so that a setting which a later spaCy adds is no change."""
+    for key, value in values.items():
+        if isinstance(value, str | int | float | None):
+            yield f"{prefix}{key}", value
+        elif isinstance(value, dict):
+            yield f"{prefix}{key}", "a section"
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, list | tuple):
+            yield f"{prefix}{key}", json.dumps(value, default=lambda own: type(own).__name__)
+
+
+class DownstreamSource(Source):
+    """A source that judges what other components wrote. Its stamp has an `upstream`."""
+
+    _hashes: _Hashes | None = None
+    _gets_foreign_docs = False
+
+    def reads(self, name: str) -> bool:
+        """Whether this earlier component could change what the source sees."""
+        return self.nlp.get_pipe_meta(name).factory not in _BYSTANDERS
+
+    def notice_origin(self, docs: Sequence[Doc]) -> None:
+        """A component that was added with `source=` still has the pipeline that it came from."""
+        if docs:
+            self._gets_foreign_docs = docs[0].vocab is not self.nlp.vocab
+
+    def upstream(self) -> Upstream:
+        self._hashes = hashes = self._hashes or _Hashes()
+        parts = self._earlier()
+        patterns = hashes.patterns(parts)
+        return Upstream(
+            rules={k: v for k, v in patterns.items() if not isinstance(parts[k], AttributeRuler)},
+            components={
+                name: self._settings_of(name, part) | {"patterns": patterns.get(name)}
+                for name, part in parts.items()
+                if self.reads(name)
+            },
+            vectors=tuple(self.nlp.vocab.vectors.shape),
+            **hashes.weights(parts),
+        )
+
+    def retrained(self, fitted: Header) -> list[str]:
+        self._hashes = self._hashes or _Hashes()
+        return [
+            name
+            for kind, hashes in self._hashes.weights(self._earlier()).items()
+            for name, now in hashes.items()
+            if getattr(_upstream_of(fitted), kind).get(name, now) != now
+        ]
+
+    def differences(self, fitted: Header) -> list[str]:
+        found = list(dict.fromkeys(_upstream_of(fitted).changes_to(self.upstream())))
+        foreign = "it gets the Docs of another pipeline, which it cannot check"
+        return found + [foreign] * self._gets_foreign_docs
+
+    def is_unchanged(self, annotated: Header) -> bool:
+        return not self.retrained(annotated) and not self.differences(annotated)
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self._hashes = None  # The check after saving hashes every weight again.
+        return super().save(folder)
+
+    def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
+        self._hashes = None
+        if (fitted := super().load(folder, state, fitted)) is None:
+            return None
+        then = _upstream_of(fitted)
+        for name, part in self._earlier().items():
+            if name in then.weights and hasattr(part, "model"):
+                hashing.mask_grown_classes(part.model, then.weights[name])
+        if then.components is not None:
+            return fitted
+        # What format 1 did not record is watched from now on. Its meta.json says what ran.
+        now, meta = self.upstream(), folder.parent / "meta.json"
+        saved: Any = srsly.read_json(meta) if meta.is_file() else {"pipeline": self.nlp.pipe_names}
+        ran = takewhile(lambda name: name != self.name, saved["pipeline"])
+        known = [name for name in ran if name not in self.nlp.component_names or self.reads(name)]
+        components = {name: (now.components or {}).get(name, {}) for name in known}
+        then = replace(then, torch=now.torch, components=components, vectors=now.vectors)
+        return replace(fitted, source=replace(fitted.source, upstream=then))  # type: ignore[call-arg]
+
+    def _earlier(self) -> dict[str, Any]:
+        def is_another(named: tuple[str, Any]) -> bool:
+            return getattr(getattr(named[1], "judge", None), "source", None) is not self
+
+        disabled = self.nlp.disabled
+        return {k: v for k, v in takewhile(is_another, self.nlp.components) if k not in disabled}
+
+    def _settings_of(self, name: str, part: Any) -> dict[str, Any]:
+        """From its config, and as the component itself now has them."""
+        own = getattr(part, "cfg", None)
+        if isinstance(part, _RULERS):
+            own = {k: v for k, v in vars(part).items() if isinstance(v, str | int | None)}
+        if isinstance(own, dict) and isinstance(part, EntityRuler):  # `from_bytes` does this.
+            own["lost_string_patterns"] = bool(part.phrase_patterns) and not part.phrase_matcher
+        own = own if isinstance(own, dict) else {}
+        return dict(_flattened({**self.nlp.get_pipe_config(name), **own}))
+
+
+def _upstream_of(header: Header) -> Upstream:
+    upstream: Upstream = vars(header.source)["upstream"]
+    return upstream

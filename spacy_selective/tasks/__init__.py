@@ -1,0 +1,1 @@
+"""What a prediction is, when it is right and where it is written. `kinds` lists the tasks."""

@@ -1,0 +1,149 @@
+"""What every task is: it reads gold, grades predictions, and writes them to Docs and records."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from spacy.tokens import Doc
+
+from ..calibration.selector import Decisions
+from ..core.errors import SelectiveError
+from ..core.header import Request
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from ..data.examples import Dataset, TextRow
+from ..data.gold import Gold
+from ..data.rows import Reader, Rows
+from ..evaluation.summary import Case
+from ..sources.base import Batch, Predictions, Source, Texts
+
+Record = dict[str, Any]
+"""The fields that `apply` adds to a row."""
+Predict = Callable[[Sequence[Texts]], Predictions]
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A labelled file under a source."""
+
+    table: SignalTable
+    """The predictions that could be judged, with their gold."""
+    unanswered: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    """Rows that have no prediction in the table, and count as abstained."""
+    unjudged: Counter[str] = field(default_factory=Counter)
+    """By label, the predictions that count for nothing."""
+    gold_counts: Array | None = None
+    """(rows, labels): how much there was to find, for a task that has a recall."""
+
+
+class Task(ABC):
+    """A kind of prediction. Its class methods are needed before any model is loaded."""
+
+    methods: ClassVar[tuple[str, ...]]
+    """Names in `METHODS`: the baseline first, and the one that `auto` prefers last."""
+    subject: ClassVar[type]
+    """What a prediction is about, which says what signals it can have."""
+    words: ClassVar[Mapping[str, str]]
+    """For tables: the `unit` that is counted, and what the `share_right` is called."""
+    without_calibrator: ClassVar[str]
+    """What becomes of predictions until one is fitted, and how to get one."""
+    needs_calibrator: ClassVar[bool]
+    """To be evaluated."""
+    refused_options: ClassVar[Mapping[str, Mapping[str, str]]]
+    """By command, the keywords that mean nothing for this task, each with its message."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @classmethod
+    @abstractmethod
+    def wants(cls, request: Request) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def read_gold(
+        cls, reader: Reader, data: Any, request: Request, split_by: str | None
+    ) -> Dataset:
+        """One labelled file, with every row that `evaluate` should count."""
+
+    @classmethod
+    def to_calibrate(cls, data: Dataset) -> Dataset:
+        """The rows that a calibrator can learn from. Refuses data that would mislead it."""
+        return data
+
+    @classmethod
+    def refuse_options(cls, command: str, given: Iterable[str]) -> None:
+        for name in given:
+            if message := cls.refused_options.get(command, {}).get(name):
+                raise SelectiveError(message)
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """Its name in metrics.json."""
+
+    def check_gold(self, data: Dataset, predict: Predict) -> None:  # noqa: B027
+        """Refuse, before the long work, gold that does not fit the source's labels."""
+
+    @abstractmethod
+    def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
+        """`title` names the model in messages."""
+
+    @abstractmethod
+    def annotation_rows(
+        self, table: SignalTable, data: Dataset
+    ) -> tuple[SignalTable, list[Record]]:
+        """Each prediction as the annotation file shows it to people, and the table to store."""
+
+    @abstractmethod
+    def mistakes(
+        self, table: SignalTable, data: Dataset, rerun: Callable[[Texts], tuple[Doc, Any]]
+    ) -> list[Case]:
+        """These wrong predictions, for the report. `rerun` gives a row's Doc and its result."""
+
+    def facets(self, table: SignalTable) -> dict[str, Array]:
+        """Besides the label, what the metrics are broken down by."""
+        return {}
+
+    @abstractmethod
+    def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Any]:
+        """One for each row of the batch: what the component's `predict` returns."""
+
+    @abstractmethod
+    def set_annotations(self, docs: Sequence[Doc], results: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def records(self, batch: Batch, results: Sequence[Any]) -> list[Record]: ...
+
+    @property
+    @abstractmethod
+    def record_types(self) -> Mapping[str, Any]:
+        """Of a record's fields: a built-in type, a dict of such, or a list that holds one."""
+
+    def verdicts_in(self, record: Record) -> Sequence[Record]:
+        """The parts of a record that each have `calibrated_conf`, `abstain` and its reason."""
+        return [record]
+
+    def counts_for_coverage(self, verdict: Record) -> bool:
+        return True
+
+    def needs_review(self, record: Record) -> bool:
+        return any(verdict["abstain"] for verdict in self.verdicts_in(record))
+
+    def as_written(self, record: Record, row: TextRow | None = None) -> Record:
+        """As the user gets it, beside this row's own fields if there is one."""
+        return record
+
+    def gold_reader(self, rows: Rows, reader: Reader) -> Callable[[TextRow], Gold]:
+        """For `apply --label`."""
+        raise NotImplementedError
+
+
+def with_origin(table: SignalTable, data: Dataset, **graded: Any) -> SignalTable:
+    """With what is known of the row that each prediction is about."""
+    rows = table.rows
+    origin = {"keys": data.keys[rows], "groups": data.groups[rows], "sampled": data.sampled[rows]}
+    return replace(table, **{"omissions": data.omissions, **origin, **graded})

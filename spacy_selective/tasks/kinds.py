@@ -1,0 +1,12 @@
+"""Every kind of task. A request gets the first that wants it."""
+
+from ..core.header import Request
+from .base import Task
+from .label import LabelTask
+from .spans import SpanTask
+
+TASKS: tuple[type[Task], ...] = (SpanTask, LabelTask)
+
+
+def task_for(request: Request) -> type[Task]:
+    return next(task for task in TASKS if task.wants(request))

@@ -1,0 +1,68 @@
+"""Advice where the gold labels and the model's do not seem to belong together."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..core.errors import warn
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from ..data.examples import Dataset
+from .base import Predict
+
+_TRIAL_ROWS = 200
+
+
+def _best_matching(counts: Array) -> tuple[list[tuple[int, int]], float]:
+    """The one-to-one pairs of row and column with the most counts, and their share of all."""
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(counts, maximize=True)
+    pairs = list(zip(rows.tolist(), columns.tolist(), strict=True))
+    return pairs, float(counts[rows, columns].sum() / max(counts.sum(), 1))
+
+
+def proposal(
+    labels: Sequence[str], data: Dataset, positions: Mapping[str, int | None], predict: Predict
+) -> str:
+    """The `--label-map` that fits a few rows best, for the names that have no position."""
+    unknown = sorted(name for name, at in positions.items() if at is None)
+    free = [at for at in range(len(labels)) if at not in positions.values()]
+    rows = [ex for ex in data.examples if ex.label in unknown and ex.scorable]
+    if not rows or len(unknown) > len(free):
+        return f"Correct it, or rename it with --label-map {shlex.quote(unknown[0] + '=NAME')}."
+    rows = rows[:: -(-len(rows) // max(_TRIAL_ROWS, 5 * len(unknown)))]
+    table = predict([example.texts for example in rows]).table
+    gold = [unknown.index(rows[at].label) for at in table.rows]
+    counts = np.zeros((len(unknown), len(labels)))
+    np.add.at(counts, (np.array(gold, dtype=np.int64), table.predicted), 1)
+    pairs = [(row, free[column]) for row, column in _best_matching(counts[:, free])[0]]
+    agreement = sum(counts[pair] for pair in pairs) / max(len(gold), 1)
+    flags = []
+    for row, column in pairs:  # Whichever side has a real name keeps it.
+        own, model = unknown[row], labels[column]
+        flags.append(f"{own}={model}" if own.lstrip("-").isdigit() else f"{model}={own}")
+    return (
+        f"Labels are never matched by position. On {len(gold)} rows, this fits best, with "
+        f"{agreement:.0%} right: {' '.join(f'--label-map {shlex.quote(flag)}' for flag in flags)}"
+    )
+
+
+def warn_if_permuted(table: SignalTable, name: str) -> None:
+    labels, count = table.header.labels, len(table.header.labels)
+    counts = np.zeros((count, count))
+    np.add.at(counts, (table.predicted, table.gold), 1)
+    accuracy = table.correct.mean()
+    chance = counts.sum(axis=0) @ counts.sum(axis=1) / len(table) ** 2
+    noise = np.sqrt(max(chance * (1 - chance), 1e-9) / len(table))
+    pairs, best = _best_matching(counts)
+    # With three labels, swapping two leaves the accuracy near chance, not below it.
+    if accuracy < chance - 3 * noise or (best > accuracy + max(0.25, 4 * noise) and best > 0.6):
+        moves = [f"model:{labels[a]}={labels[b]}" for a, b in pairs if a != b]
+        if moves:
+            warn(
+                f"Accuracy on {name} is {accuracy:.0%}, where chance is {chance:.0%}. The labels "
+                f"are probably permuted: it would be {best:.0%} with "
+                + " ".join(f"--label-map {shlex.quote(move)}" for move in moves)
+            )

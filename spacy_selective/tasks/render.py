@@ -1,0 +1,54 @@
+"""A Doc's judged spans in displaCy."""
+
+from collections.abc import Sequence
+from html import escape
+from itertools import pairwise
+
+from spacy import displacy
+from spacy.displacy.render import DEFAULT_LABEL_COLORS
+from spacy.tokens import Doc, Span
+
+from ..sources.origins import spans_in
+from . import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
+
+_ACCEPTED, _ABSTAINED = "#7aecec", "#dddddd"
+
+Shown = tuple[Span, float | None, bool]
+"""A span, its confidence, and whether it was abstained on."""
+
+
+def render_spans(doc: Doc, spans: str = "ents", *, page: bool = False) -> str:
+    """HTML that shows each span with its confidence, and in grey those that were abstained on.
+
+    `spans` is `ents` or the key of a span group. `page` gives a whole document, not a fragment.
+    """
+    shown = [(span, span._.calibrated_conf, span._.abstain) for span in spans_in(doc, spans)]
+    return render_stretch(doc[:], shown, page=page)
+
+
+def render_stretch(stretch: Span, spans: Sequence[Shown], *, page: bool = False) -> str:
+    inside, colours = [], {}
+    for span, confidence, abstains in sorted(spans, key=lambda own: (own[0].start, own[0].end)):
+        if stretch.start <= span.start and span.end <= stretch.end:
+            value = "unjudged" if confidence is None else f"{confidence:.2f}"
+            caption = escape(f"{span.label_} {value}")
+            usual = DEFAULT_LABEL_COLORS.get(span.label_.upper(), _ACCEPTED)
+            colours[caption] = _ABSTAINED if abstains else usual
+            inside.append((span, caption))
+    # displaCy escapes the text. Labels it does not, so the captions come escaped.
+    if all(left.end <= right.start for (left, _), (right, _) in pairwise(inside)):
+        style, at = "ent", stretch.start_char
+        marks = [
+            {"start": s.start_char - at, "end": s.end_char - at, "label": caption}
+            for s, caption in inside
+        ]
+        content = {"text": stretch.text, "ents": marks}
+    else:
+        style, at = "span", stretch.start
+        marks = [
+            {"start_token": s.start - at, "end_token": s.end - at, "label": caption}
+            for s, caption in inside
+        ]
+        content = {"text": stretch.text, "spans": marks, "tokens": [t.text for t in stretch]}
+    options = {"colors": colours}
+    return str(displacy.render(content, style, page, jupyter=False, options=options, manual=True))

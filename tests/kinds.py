@@ -1,0 +1,119 @@
+"""A model and labelled rows for every kind of source, for the contract suite."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import spacy
+from spacy.training import Example
+
+from spacy_selective.sources.cats import DocCats
+from spacy_selective.sources.classifier import SequenceClassifier
+from spacy_selective.sources.doc_spans import DocSpans
+
+from . import tiny
+from .formats.make import ner_pipeline
+
+LABELS = ("different", "same")
+
+
+@dataclass(frozen=True)
+class Kind:
+    source: type
+    save_model: Callable
+    """Takes a folder and a seed. Another seed gives other weights."""
+    rows: Callable
+    """Takes the model's folder, a count and a seed."""
+    weights: str
+    """The file of the weights in a calibrated pipeline."""
+    own_weights: str
+    options: dict = field(default_factory=dict)
+
+
+def _jittered(nlp, name, folder, seed):
+    rng = np.random.RandomState(seed)
+    for node in nlp.get_pipe(name).model.walk():
+        for param in filter(node.has_param, node.param_names):
+            weights = node.get_param(param)
+            node.set_param(param, weights + rng.normal(0, 0.1, weights.shape).astype("float32"))
+    nlp.to_disk(folder)
+
+
+def _textcat(folder, seed):
+    nlp = spacy.blank("en")
+    model = {"@architectures": "spacy.TextCatBOW.v3", "exclusive_classes": True, "length": 256}
+    nlp.add_pipe("textcat", config={"model": model | {"ngram_size": 1, "no_output_layer": False}})
+    examples = [
+        Example.from_dict(
+            nlp.make_doc(row["text"]), {"cats": {x: x == row["label"] for x in LABELS}}
+        )
+        for row in tiny.texts(100, seed=50)
+    ]
+    optimizer = nlp.initialize(lambda: examples)
+    optimizer.learn_rate = 0.1
+    for _ in range(5):
+        nlp.update(examples, sgd=optimizer)
+    _jittered(nlp, "textcat", folder, seed)
+
+
+def _ner(folder, seed):
+    nlp = ner_pipeline()
+    nlp.add_pipe("entity_ruler", before="ner").add_patterns([{"label": "ORG", "pattern": "yes"}])
+    _jittered(nlp, "ner", folder, seed)
+
+
+def _span_group(folder, seed):
+    spacy.util.fix_random_seed(0)
+    nlp, suggester = spacy.blank("en"), {"@misc": "spacy.ngram_suggester.v1", "sizes": [1]}
+    nlp.add_pipe("spancat", config={"suggester": suggester}).add_label("ORG")
+    nlp.initialize()
+    ruler = nlp.add_pipe("span_ruler", config={"spans_key": "sc", "overwrite": False})
+    ruler.add_patterns([{"label": "CUE", "pattern": [{"LOWER": "yes"}, {}], "id": "cue"}])
+    _jittered(nlp, "spancat", folder, seed)
+
+
+def _early_spans(key):
+    """What the pipeline proposes early in a text is right."""
+
+    def rows(model, count, seed):
+        docs = spacy.load(model).pipe(row["text"] for row in tiny.texts(count, seed))
+        found = ((doc, doc.ents if key == "ents" else doc.spans[key]) for doc in docs)
+        return [
+            {
+                "text": doc.text,
+                "spans": [[s.start_char, s.end_char, s.label_] for s in own if s.end < 7],
+            }
+            for doc, own in found
+        ]
+
+    return rows
+
+
+def _classifier(folder, seed):
+    tiny.save_model(folder, labels=LABELS, seed=seed)
+
+
+def _texts(_, count, seed):
+    return tiny.texts(count, seed)
+
+
+def _pairs(_, count, seed):
+    return [{k: row[k] for k in ("text_a", "text_b", "label")} for row in tiny.pairs(count, seed)]
+
+
+_HF = ("selective_classifier/model/model.safetensors", "model.safetensors")
+KINDS = {
+    "classifier of pairs": Kind(SequenceClassifier, _classifier, _pairs, *_HF, {"sts_model": None}),
+    "classifier of texts": Kind(SequenceClassifier, _classifier, _texts, *_HF),
+    "textcat": Kind(DocCats, _textcat, _texts, *["textcat/model"] * 2),
+    "textcat of pairs": Kind(
+        DocCats, _textcat, _pairs, *["textcat/model"] * 2, {"sts_model": None}
+    ),
+    "ruler and ner": Kind(
+        DocSpans, _ner, _early_spans("ents"), *["ner/model"] * 2, {"spans": "ents"}
+    ),
+    "spancat and span_ruler": Kind(
+        DocSpans, _span_group, _early_spans("sc"), *["spancat/model"] * 2, {"spans": "sc"}
+    ),
+}
+"""An `sts_model` of None stands for the tests' tiny encoder."""

@@ -1,0 +1,141 @@
+"""What every source and task must do. A kind that is registered has to appear in `KINDS`."""
+
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import spacy
+from spacy.tokens import DocBin
+
+import spacy_selective as api
+from spacy_selective import SelectiveError
+from spacy_selective.commands.annotate import request_of
+from spacy_selective.sources.kinds import SOURCES
+from spacy_selective.tasks.kinds import TASKS, task_for
+
+from . import tiny
+from .kinds import KINDS
+
+SUBJECTS = [
+    name
+    for source in SOURCES
+    for name in [name for name, kind in KINDS.items() if kind.source is source] or [source.__name__]
+]
+
+
+@pytest.fixture(scope="module", params=SUBJECTS)
+def case(request, tmp_path_factory, encoder):
+    assert request.param in KINDS, "Give the new source an entry in tests/kinds.py."
+    kind, folder = KINDS[request.param], tmp_path_factory.mktemp("contract")
+    kind.save_model(folder / "model", 0)
+    options = {name: value or encoder for name, value in kind.options.items()}
+    held, test = (kind.rows(folder / "model", count, seed) for count, seed in ((160, 1), (60, 2)))
+    api.annotate(folder / "model", held, folder / "rows.jsonl", **options)
+    method = task_for(request_of(options)).methods[-1]
+    result = api.calibrate(
+        folder / "model", held, folder / "out", method=method, coverage=0.6, **options
+    )
+    texts = [" ||| ".join(row[k] for k in row if k.startswith("text")) for row in test]
+    return SimpleNamespace(**locals(), nlp=spacy.load(folder / "out"), out=folder / "out")
+
+
+def judge_of(nlp):
+    return nlp.pipeline[-1][1].judge
+
+
+def verdicts(docs):
+    """Confidence and decision of every judged thing on these Docs, in a fixed order."""
+    found = []
+    for doc in docs:
+        spans = [*doc.ents, *(span for group in doc.spans.values() for span in group)]
+        things = [doc] if doc._.abstain is not None else spans
+        found.append(sorted((own._.calibrated_conf or 0, own._.abstain) for own in things))
+    return [value for row in found for pair in row for value in pair]
+
+
+def recorded(case, records):
+    parts = (judge_of(case.nlp).task.verdicts_in(record) for record in records)
+    rows = (sorted((own["calibrated_conf"] or 0, own["abstain"]) for own in part) for part in parts)
+    return [value for row in rows for pair in row for value in pair]
+
+
+def test_every_task_has_a_source_in_the_suite():
+    assert {task_for(request_of(kind.options)) for kind in KINDS.values()} == set(TASKS)
+
+
+def test_every_way_to_run_it_gives_the_same_answers(case, tmp_path):
+    assert isinstance(judge_of(case.nlp).source, case.kind.source)
+    piped = verdicts(case.nlp.pipe(case.texts, batch_size=7))
+    assert {True, False} == set(piped[1::2])
+    assert len(set(piped[::2])) > 20
+    same = pytest.approx(piped, abs=1e-4)
+    assert verdicts(map(case.nlp, case.texts)) == same
+    assert recorded(case, api.score(case.nlp, case.texts)) == same
+    api.apply(case.out, [{"text": text} for text in case.texts], tmp_path / "out.jsonl")
+    assert recorded(case, tiny.read_jsonl(tmp_path / "out.jsonl")) == same
+
+
+def test_annotate_and_fit_equal_calibrate(case, tmp_path):
+    model, rows = case.folder / "model", case.folder / "rows.jsonl"
+    result = api.fit(model, rows, tmp_path / "out", method=case.method, coverage=0.6)
+    assert result.method == case.result.method == case.method
+    assert result.threshold == pytest.approx(case.result.threshold, abs=1e-4)
+    expected = pytest.approx(verdicts(case.nlp.pipe(case.texts)), abs=1e-4)
+    assert verdicts(spacy.load(tmp_path / "out").pipe(case.texts)) == expected
+
+
+def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
+    for method in ("auto", *judge_of(case.nlp).task.methods):
+        out = tmp_path / method
+        result = api.fit(
+            case.folder / "model", case.folder / "rows.jsonl", out, method=method, config=config
+        )
+        assert result.method == method or method == "auto"
+        confidence = np.array(verdicts(spacy.load(out).pipe(case.texts))[::2])
+        right = case.result.details["accuracy"]
+        assert confidence[confidence > 0].mean() == pytest.approx(right, abs=0.2)
+
+
+def test_it_survives_saving_and_its_docs_a_docbin(case, tmp_path):
+    docs = list(case.nlp.pipe(case.texts))
+    case.nlp.to_disk(tmp_path)
+    assert verdicts(spacy.load(tmp_path).pipe(case.texts)) == verdicts(docs)
+    stored = DocBin(store_user_data=True).from_bytes(
+        DocBin(docs=docs, store_user_data=True).to_bytes()
+    )
+    assert verdicts(stored.get_docs(spacy.blank("en").vocab)) == verdicts(docs)
+
+
+def test_threshold_moves_the_decisions_and_evaluate_counts_them(case, tmp_path):
+    result = api.threshold(case.out, case.test, output=tmp_path / "out", coverage=0.3)
+    pooled = api.evaluate(tmp_path / "out", case.test, tmp_path / "report")["pooled"]
+    before, after = (verdicts(spacy.load(f).pipe(case.texts)) for f in (case.out, tmp_path / "out"))
+    assert after[::2] == before[::2]
+    assert after[1::2] == [confidence <= result.threshold for confidence in after[::2]]
+    answered = after[1::2].count(False) / np.count_nonzero(after[::2])
+    assert pooled["coverage"] == result.coverage == answered == pytest.approx(0.3, abs=0.03)
+    assert pooled["risk"] == result.risk
+
+
+def test_the_selector_keeps_what_later_checks_need(case):
+    selector, rows = judge_of(case.nlp).selector, tiny.read_jsonl(case.folder / "rows.jsonl")[1:]
+    labels, sample = (*selector.header.labels, None), selector.sample
+    assert [labels[at] for at in sample.gold] == [row["label"] for row in rows]
+    assert sample.logits.ravel() == pytest.approx(
+        [x for row in rows for x in row.get("logits", ())]
+    )
+    name, percentiles = next(iter(selector.references.items()))
+    assert percentiles[50] == pytest.approx(np.median([row["features"][name] for row in rows]))
+
+
+def test_other_weights_are_noticed(case, tmp_path):
+    case.kind.save_model(tmp_path / "other", 1)
+    with pytest.raises(SelectiveError, match="made by another model"):
+        api.fit(tmp_path / "other", case.folder / "rows.jsonl", tmp_path / "refit")
+    out = shutil.copytree(case.out, tmp_path / "out")
+    shutil.copy(tmp_path / "other" / case.kind.own_weights, out / case.kind.weights)
+    with pytest.raises(SelectiveError, match="fitted for other weights"):
+        spacy.load(out)
+    api.calibrate(out, case.held, out, **case.options)
+    assert any(verdicts(spacy.load(out).pipe(case.texts))[::2])
