@@ -70,7 +70,7 @@ class Judge:
             advice = self.task.without_calibrator
             self.source.warn_once(f"{self.source.name} has no calibrator, so {advice}")
             return Decider(header, policy=self.policy)
-        changes = self.departures()
+        changes = self.source.differences(self.selector.header)
         self._warn_of(changes, self.selector.policy)
         return replace(self.selector, policy=self._policy_after(changes))
 

@@ -13,7 +13,7 @@ from thinc.api import Model
 
 from ..model.container import edits_of, torch_modules
 
-_WATCHED_PARAMETERS = 3
+_WATCHED_PARAMETERS, _MOST_WATCHED_VALUES = 3, 10_000
 _CLASS_AXES = {"upper": {"W": 0, "b": 0}, "lower": {"W": 1, "b": 0, "pad": 2}}
 """Where the parameters of an `ner`'s output layer have their classes."""
 
@@ -63,7 +63,8 @@ class WeightWatch:
 
     def __init__(self, model: Model[Any, Any]) -> None:
         by_size = sorted(_parameters(model), key=lambda own: own[0].get_param(own[1]).size)
-        self._smallest = by_size[:_WATCHED_PARAMETERS]
+        small = [own for own in by_size if own[0].get_param(own[1]).size <= _MOST_WATCHED_VALUES]
+        self._smallest = (small or by_size[:1])[:_WATCHED_PARAMETERS]
         self._shimmed = [node for node in model.walk() if node.shims]
         self._tensors = _tensors(model)
         self._biases = sorted(self._tensors, key=lambda own: own.numel())[:_WATCHED_PARAMETERS]

@@ -53,7 +53,7 @@ class Upstream(Stored):
         changed = [name for name, own in now.rules.items() if self.rules.get(name, own) != own]
         yield from (f"{name} has other patterns" for name in changed)
         for name, settings in after.items():
-            for key, value in settings.items():
+            for key, value in settings.items() if settings != before.get(name) else ():
                 if before.get(name, {}).get(key, value) != value:
                     other = "other patterns" if key == "patterns" else f"{key} = {value}"
                     yield f"{name} has {clipped(other, 80)}"
@@ -73,6 +73,7 @@ class _Hashes:
         self._stores: list[tuple[Any, int]] = []
         self._weights: dict[str, dict[str, str]] = {"weights": {}, "torch": {}}
         self._patterns: dict[str, str] = {}
+        self._settings: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process has other objects to watch."""
@@ -89,6 +90,15 @@ class _Hashes:
             }
             self._models, self._watches, self._glance = models, watches, glance
         return self._weights
+
+    def flattened(self, name: str, settings: dict[str, Any]) -> dict[str, Any]:
+        try:
+            is_known = name in self._settings and self._settings[name][0] == settings
+        except ValueError:  # A component of the user's may keep arrays among its settings.
+            is_known = False
+        if not is_known:
+            self._settings[name] = _plain_copy(settings), dict(_flattened(settings))
+        return self._settings[name][1]
 
     def patterns(self, parts: Mapping[str, Any]) -> dict[str, str]:
         """To add patterns changes their number, and to remove any makes a ruler a new store."""
@@ -108,6 +118,12 @@ def _pattern_store(ruler: Any) -> tuple[Any, int]:
     if isinstance(ruler, AttributeRuler):
         return ruler.attrs, len(ruler.attrs)
     return (ruler.token_patterns if isinstance(ruler, EntityRuler) else ruler.patterns), len(ruler)
+
+
+def _plain_copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain_copy(inner) for key, inner in value.items()}
+    return [*map(_plain_copy, value)] if isinstance(value, list) else value
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -144,7 +160,7 @@ class DownstreamSource(Source):
         return Upstream(
             rules={k: v for k, v in patterns.items() if not isinstance(parts[k], AttributeRuler)},
             components={
-                name: self._settings_of(name, part) | {"patterns": patterns.get(name)}
+                name: hashes.flattened(name, self._settings_of(name, part, patterns.get(name)))
                 for name, part in parts.items()
                 if self.reads(name)
             },
@@ -199,15 +215,15 @@ class DownstreamSource(Source):
         disabled = self.nlp.disabled
         return {k: v for k, v in takewhile(is_another, self.nlp.components) if k not in disabled}
 
-    def _settings_of(self, name: str, part: Any) -> dict[str, Any]:
+    def _settings_of(self, name: str, part: Any, patterns: str | None) -> dict[str, Any]:
         """From its config, and as the component itself now has them."""
         own = getattr(part, "cfg", None)
         if isinstance(part, _RULERS):
-            own = {k: v for k, v in vars(part).items() if isinstance(v, str | int | None)}
+            own = {k: v for k, v in vars(part).items() if v is None or isinstance(v, (str, int))}
         if isinstance(own, dict) and isinstance(part, EntityRuler):  # `from_bytes` does this.
             own["lost_string_patterns"] = bool(part.phrase_patterns) and not part.phrase_matcher
         own = own if isinstance(own, dict) else {}
-        return dict(_flattened({**self.nlp.get_pipe_config(name), **own}))
+        return {**self.nlp.get_pipe_config(name), **own, "patterns": patterns}
 
 
 def _upstream_of(header: Header) -> Upstream:
