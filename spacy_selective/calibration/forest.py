@@ -14,6 +14,8 @@ from .estimator import Estimator, out_of_fold
 from .linear import Sigmoid
 from .targets import annotation_score
 
+_FIRST = ("length_a", "length_b", "sts")
+"""The paper's order of features. With another, the same seed would grow another forest."""
 _ROWS_AT_ONCE = 512
 _MOST_SAMPLES = 10_000
 """A tree's cost grows faster than its rows, so past this many each tree draws its own sample."""
@@ -117,7 +119,8 @@ class Forest(Estimator):
         cls, table: SignalTable, score: str | None, settings: ForestSettings, seed: int
     ) -> "Forest":
         """Regress an annotation score, or with None, classify right against wrong."""
-        features = table.names(Role.PUBLISHED, Role.FOREST)
+        names = table.names(Role.PUBLISHED, Role.FOREST)
+        features = tuple(sorted(names, key=lambda name: name not in _FIRST))
         light = settings.for_folds(len(table), max(settings.trees // 6, 8))
 
         def held_out(fitting: SignalTable, others: SignalTable) -> Array:

@@ -23,7 +23,7 @@ _MOST_LABELS = 10
 
 def views_among(table: SignalTable, names: Iterable[str]) -> tuple[str, ...]:
     """The columns that have a score for each label, as a probe's has."""
-    return tuple(name for name in names if table.columns[name].ndim == 2)
+    return tuple(name for name in names if table.columns[name].shape == table.logits.shape)
 
 
 def fit_stacked(table: SignalTable, *, views: bool = True) -> Estimator:

@@ -69,6 +69,8 @@ class Header(Stored):
         kinds += [(label, str) for label in self.labels]
         if not all(isinstance(value, kind) for value, kind in kinds):
             raise ValueError("its header has a part of the wrong type")
+        if len(self.roles) < sum(len(signal.roles) for signal in self.signals):
+            raise ValueError("two of its signals give a column of the same name")
 
     @property
     def roles(self) -> dict[str, Role]:

@@ -20,8 +20,8 @@ class Stored:
     kind: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        if "kind" in cls.__dict__:
-            _KINDS[cls.kind] = cls
+        if "kind" in cls.__dict__ and _KINDS.setdefault(cls.kind, cls) is not cls:
+            raise TypeError(f"two classes are stored as the kind {cls.kind}")
 
 
 def not_stored() -> Any:
@@ -31,6 +31,8 @@ def not_stored() -> Any:
 
 def to_state(value: Any) -> Any:
     if isinstance(value, Stored):
+        if _KINDS[value.kind] is not type(value):
+            raise TypeError(f"{type(value).__name__} needs a kind of its own")
         names = [own.name for own in fields(value) if own.compare]
         return {"kind": value.kind, **{name: to_state(getattr(value, name)) for name in names}}
     if isinstance(value, Mapping):  # As pairs, since a user's label can be any key of ours.
@@ -38,8 +40,15 @@ def to_state(value: Any) -> Any:
     return [to_state(item) for item in value] if isinstance(value, tuple) else value
 
 
+def array_state(array: Any) -> dict[str, Any]:
+    """For JSON that has no file of arrays beside it."""
+    return {"kind": "array", "dtype": str(array.dtype), "values": array.tolist()}
+
+
 def from_state(state: Any) -> Any:
     if isinstance(state, Mapping):
+        if state["kind"] == "array":
+            return from_state(np.array(state["values"], dtype=state["dtype"]))
         values = {name: from_state(value) for name, value in state.items() if name != "kind"}
         return dict(values["items"]) if state["kind"] == "dict" else _KINDS[state["kind"]](**values)
     if isinstance(state, np.ndarray | float) and not np.isfinite(state).all():

@@ -14,7 +14,7 @@ import numpy as np
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, first_line
 from ..core.header import Header
-from ..core.stored import from_state, to_state
+from ..core.stored import array_state, from_state, to_state
 from ..core.table import SAMPLES, Omissions, SignalTable
 from ..core.versions import FORMAT_VERSION, check_format, current_annotation_header
 from .files import open_file
@@ -30,7 +30,8 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
     arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs")}
     with atomic_file(path) as draft, draft.open("wb") as stream:
         first = {"format": _FORMAT, "format_version": FORMAT_VERSION, "rows": len(table)}
-        first |= {"header": to_state(table.header), "omissions": asdict(table.omissions)}
+        header = json.loads(json.dumps(to_state(table.header), default=array_state))
+        first |= {"header": header, "omissions": asdict(table.omissions)}
         stream.write(json_line(first))
         for at, row in enumerate(rows):
             stored = {

@@ -23,7 +23,8 @@ from .options import PathName, ReadOptions
 
 _BLOCK = 2**20
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_IF_DAMAGED = "If it is UTF-8 with a few bad bytes, pass --encoding utf-8 --skip-bad-rows."
 _START_BYTES = 8 * 2**20
 _DEFLATE_RATIO = 1032
 """The most that gzip can pack anything."""
@@ -94,16 +95,21 @@ class File:
         while len(start) == _START_BYTES and not start[end - 2 : end].isascii():
             end -= 4  # A start that ends inside a character would fit no encoding.
         matches = charset_normalizer.from_bytes(start[:end], threshold=0.5, cp_isolation=_ENCODINGS)
-        # Its first choice is at times Windows-1252 for good UTF-8 that has a ™ or an emoji.
-        match = min(matches, key=lambda own: own.encoding != "utf_8", default=None)
+        # Of those that fit, its own favourite is at times Windows-1252 for UTF-8 with an emoji.
+        match = min(
+            matches,
+            key=lambda own: (own.encoding != "utf_8", own.encoding != "cp1252"),
+            default=None,
+        )
         if match is None:
             raise SelectiveError(
                 f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with "
-                "--encoding, or save it as UTF-8."
+                f"--encoding, or save it as UTF-8. {_IF_DAMAGED}"
             )
         if match.encoding == "cp1252":
             warn(
-                f"{self.name} is not UTF-8, so it is read as Windows-1252. If not, pass --encoding."
+                f"{self.name} is not UTF-8, so it is read as Windows-1252. If not, pass "
+                f"--encoding. {_IF_DAMAGED}"
             )
         return match.encoding
 

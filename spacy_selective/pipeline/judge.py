@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..calibration.policy import Cut, Policy
 from ..calibration.selector import Decider, Selector
 from ..core.bundle import read_bundle, write_bundle
@@ -47,10 +49,14 @@ class Judge:
         signals = [
             own for own in (signals_of(header) if header else ()) if own.roles.keys() & wanted
         ]
-        states = next(filter(None, (signal.states(self.source) for signal in signals)), None)
-        found = self.source.predict(batch, header, states)
+        states = {own for signal in signals if (own := signal.states(self.source))}
+        if len(states) > 1:
+            raise NotImplementedError("one pass gives only one set of hidden states")
+        found = self.source.predict(batch, header, next(iter(states), None))
         for signal in signals if len(found.table) else ():
             columns = signal.columns(found, wanted, self.source)
+            if not all(np.isfinite(column).all() for column in columns.values()):
+                raise SelectiveError(f"The signal {signal.kind} gave NaN or infinity.")
             found = replace(found, table=found.table.with_columns(columns))
         return found
 

@@ -1,3 +1,6 @@
+import json
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +10,7 @@ from spacy_selective import SelectiveError
 from spacy_selective.core import atomic, identity
 from spacy_selective.core.labels import LabelMap, label_key, match_labels
 from spacy_selective.core.numeric import label_log_odds, softmax
+from spacy_selective.core.stored import Stored, array_state, from_state, to_state
 
 GROUPS = st.lists(st.integers(0, 15), min_size=2, max_size=60).filter(lambda g: len(set(g)) > 1)
 
@@ -89,3 +93,21 @@ def test_a_fault_leaves_the_earlier_folder_and_success_keeps_users_files(
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     with pytest.raises(SelectiveError, match="holds something else"):
         atomic.check_output_folder(target, "pipeline")
+
+
+@dataclass(frozen=True)
+class Example(Stored):
+    kind = "tests_example"
+    weights: np.ndarray
+    by_label: dict
+
+
+def test_a_record_survives_plain_json_and_needs_its_own_kind():
+    record = Example(np.float32([[1, 2]]), {"kind": ("a", 1)})
+    back = from_state(json.loads(json.dumps(to_state(record), default=array_state)))
+    assert (back.weights.tolist(), back.weights.dtype) == ([[1, 2]], np.float32)
+    assert back.by_label == record.by_label
+    with pytest.raises(TypeError, match="needs a kind of its own"):
+        to_state(type("Child", (Example,), {})(*vars(record).values()))
+    with pytest.raises(TypeError, match="two classes"):
+        type("Twin", (Stored,), {"kind": "tests_example"})

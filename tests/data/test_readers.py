@@ -312,3 +312,13 @@ def test_a_csv_file_is_read_once(tmp_path, monkeypatch):
     )
     assert read(file, encoding="utf-8", delimiter=",") == rows
     assert len(seen) < 20_100
+
+
+def test_a_short_windows_file_and_damaged_utf8(tmp_path):
+    (file := tmp_path / "a.csv").write_bytes("text,label\n£5 €6,ok\n".encode("cp1252"))
+    assert read(file) == [["£5 €6", "ok"]]
+    file.write_bytes(("text,label\n" + "the café was fine,x\n" * 50).encode() + b"caf\xe9,x\n")
+    with pytest.warns(SelectiveWarning, match="--encoding utf-8 --skip-bad-rows"):
+        read(file)
+    rows = read(file, output=tmp_path / "out", encoding="utf-8", skip_bad_rows=True)
+    assert rows == [["the café was fine", "x"]] * 50
