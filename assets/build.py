@@ -5,13 +5,16 @@ import random
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import combinations, permutations, product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-Block = list[list[str]]
-"""Meanings that are easily confused, each said in several ways."""
+Group = list[list[str]]
+"""A few meanings, each said in one or more ways. No other group has its texts or meanings."""
+TEST_GROUPS = 130
+ENTITY_SKIP = 4086
+"""Random words that the entity files skip. Another number gives them other names."""
 
 # The people and firms are invented.
 NAMES = {
@@ -33,37 +36,31 @@ def lines_of(name: str) -> list[str]:
     return [line for line in (HERE / name).read_text("utf-8").splitlines() if line[:1] != "#"]
 
 
-def read_blocks() -> dict[str, list[Block]]:
-    splits: dict[str, list[Block]] = {}
-    for paragraph in "\n".join(lines_of("questions.txt")).strip().split("\n\n"):
-        if paragraph.startswith("= "):
-            blocks = splits[paragraph[2:]] = []
-        else:
-            blocks.append([line.split(" | ") for line in paragraph.splitlines()])
-    return splits
+def read_groups() -> dict[str, list[Group]]:
+    domains: dict[str, list[Group]] = {}
+    seen: dict[str, Group] = {}
+    for line in filter(None, lines_of("questions.txt")):
+        if line.startswith("= "):
+            groups = domains[line[2:]] = []
+            continue
+        groups.append([meaning.split(" | ") for meaning in line.split(" ~ ")])
+        for text in re.split(r" [|~] ", line):
+            words = " ".join(re.findall(r"\w+", text.casefold()))
+            if seen.setdefault(words, groups[-1]) is not groups[-1]:
+                raise ValueError(f"questions.txt has this text in two groups: {text!r}")
+    return domains
 
 
-def pairs_of(blocks: list[Block], rng: random.Random, orders: Any) -> Iterator[dict[str, str]]:
-    """Unrelated questions come from the neighbouring block, and the two blocks are one group."""
-    for start in range(0, len(blocks), 2):
-        group, pairs = blocks[start : start + 2], []
-        for block in group:
-            same = [pair for meaning in block for pair in orders(meaning, 2)]
-            close = [pair for a, b in permutations(block, 2) for pair in product(a, b)]
-            pairs += [(*pair, "duplicate") for pair in same]
-            pairs += [(*pair, "not_duplicate") for pair in rng.sample(close, len(same) * 2 // 3)]
-        if len(group) == 2:
-            far = list(
-                product(*([text for meaning in block for text in meaning] for block in group))
-            )
-            pairs += [(*pair, "not_duplicate") for pair in rng.sample(far, len(pairs) // 4)]
-        for a, b, label in rng.sample(pairs, len(pairs)):
-            yield {
-                "text_a": a,
-                "text_b": b,
-                "label": label,
-                "selective_group": f"topic-{start // 2}",
-            }
+def pairs_of(name: str, groups: list[Group], rng: random.Random) -> Iterator[dict[str, str]]:
+    """A group gives up to two duplicates and two or three other pairs, all in random order."""
+    for number, group in enumerate(groups):
+        same = [pair for meaning in group for pair in combinations(meaning, 2)]
+        other = [pair for a, b in combinations(group, 2) for pair in product(a, b)]
+        pairs = [(pair, "duplicate") for pair in rng.sample(same, min(len(same), 2))]
+        pairs += [(pair, "not_duplicate") for pair in rng.sample(other, rng.choice((2, 2, 2, 3)))]
+        for pair, label in rng.sample(pairs, len(pairs)):
+            a, b = rng.sample(pair, 2)
+            yield {"text_a": a, "text_b": b, "label": label, "selective_group": f"{name}-{number}"}
 
 
 def filled(template: str, rng: random.Random) -> dict[str, Any]:
@@ -84,12 +81,16 @@ def write(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 def main(folder: Path) -> None:
     rng = random.Random(0)
-    for split, blocks in read_blocks().items():
-        orders = permutations if split == "train" else combinations
-        rows = list(pairs_of(blocks, rng, orders))
-        if split != "train":
-            rows = [{k: v for k, v in row.items() if k != "selective_group"} for row in rows]
-        write(folder / f"{split}.jsonl", rows)
+    domains = read_groups()
+    support = rng.sample(domains["support"], len(domains["support"]))
+    for name, groups in (
+        ("train", support[TEST_GROUPS:]),
+        ("test", support[:TEST_GROUPS]),
+        ("travel", domains["travel"]),
+    ):
+        write(folder / f"{name}.jsonl", pairs_of(name, groups, rng))
+    rng = random.Random(0)
+    rng.getrandbits(32 * ENTITY_SKIP)
     templates = lines_of("sentences.txt")
     for name, own in (("dev", templates[:26]), ("test", templates[26:])):
         write(folder / f"entities_{name}.jsonl", (filled(t, rng) for t in own for _ in range(8)))
