@@ -15,7 +15,8 @@ vars:
   # A test file from another domain. Without one, name the first again.
   test_other: assets/travel.jsonl
   base_model: sentence-transformers/all-MiniLM-L6-v2
-  sts_model: sentence-transformers/all-MiniLM-L6-v2
+  # The sentence encoder. auto takes one for the language, and none does without.
+  sts_model: auto
   config: configs/quick.cfg
   # Column names, where they are not found. split_by keeps related rows on one side of a split.
   text_a: ""
@@ -95,7 +96,7 @@ commands:
       - >-
         python -m spacy_selective apply "${vars.output}/pipeline" "${vars.test}"
         --output "${vars.output}/answered.jsonl" --abstained "${vars.output}/abstained.jsonl"
-        --text-a "${vars.text_a}" --text-b "${vars.text_b}"
+        --explain --text-a "${vars.text_a}" --text-b "${vars.text_b}"
     deps: ["${vars.output}/pipeline", "${vars.test}"]
     outputs: ["${vars.output}/answered.jsonl", "${vars.output}/abstained.jsonl"]
 

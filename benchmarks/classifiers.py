@@ -25,18 +25,26 @@ from spacy_selective.tasks.label import LabelTask
 
 
 def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -> None:
-    """The model runs once on each set, and every method is fitted on the stored signals."""
+    """The model runs once on each set, and every method is fitted on the stored signals.
+
+    Neighbours and second opinions are left to outside.py.
+    """
     paths = [work / f"{name}-{part}.jsonl" for part in ("heldout", "test")]
     for rows, path in zip((heldout, test), paths, strict=True):
         if not path.exists():
-            api.annotate(model, rows, path)
+            api.annotate(model, rows, path, sts_model="auto" if name == "nli" else "none")
     held, tested = (read_annotations(path)[0] for path in paths)
     table = []
     for method in ("maxprob", "forest", "calib-c", "stacked", "auto"):
         fitted = fit_method(held, FitSettings(LabelTask.methods, method))
         confidence = fitted.estimator.confidence(tested)
         outcomes = Outcomes(
-            confidence, tested.maxprob, tested.correct, confidence > 0.8, tested.groups
+            confidence,
+            tested.maxprob,
+            tested.correct,
+            confidence > 0.8,
+            tested.groups,
+            confidence < 0,
         )
         own = summarise(outcomes, "maxprob")
         quality = (decimal(own["calibrator"][key]) for key in ("ece", "brier"))
@@ -53,13 +61,21 @@ def nli(data: Path, work: Path) -> None:
     compare(CROSS_ENCODER, heldout[:1500], test[:2500], work, "nli")
 
 
-def textcat(data: Path, work: Path) -> None:
-    read = read_labelled(Reader(ReadOptions(), work), data / "train.csv")
-    rows = [read.plain_row(example) for example in read.examples]
+def banking_rows(data: Path) -> list[list[dict[str, str]]]:
+    """Held-out, training and test rows."""
+    files = (
+        read_labelled(Reader(ReadOptions(), data), data / f"{n}.csv") for n in ("train", "test")
+    )
+    rows, test = ([read.plain_row(example) for example in read.examples] for read in files)
     random.Random(0).shuffle(rows)
+    return [rows[:1500], rows[1500:], test]
+
+
+def textcat(data: Path, work: Path) -> None:
+    heldout, train, test = banking_rows(data)
     if not (work / "textcat").exists():
-        train_textcat(rows[1500:]).to_disk(work / "textcat")
-    compare(work / "textcat", rows[:1500], data / "test.csv", work, "textcat")
+        train_textcat(train).to_disk(work / "textcat")
+    compare(work / "textcat", heldout, test, work, "textcat")
 
 
 def train_textcat(rows: list[dict[str, str]]) -> spacy.Language:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from spacy_selective import SelectiveWarning
+from spacy_selective.commands import opening  # noqa: F401  (It registers every stored kind.)
 from spacy_selective.data.examples import read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader

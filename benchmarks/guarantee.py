@@ -41,7 +41,7 @@ def ours(sample: Sample, labels: tuple[str, ...]) -> float:
 def on_simulated(confidence: Array, correct: Array) -> float:
     count = len(correct)
     rows = (np.zeros(count, int), np.arange(count, dtype=np.uint64), np.ones(count, bool))
-    scores = Scores(confidence, correct, *rows)
+    scores = Scores(confidence, correct, *rows, np.ones(count, bool))
     return ours(Sample(scores, scores.repeats(), scores.groups), ("any",))
 
 

@@ -116,7 +116,8 @@ def main(data: Path, work: Path, rows: int, rounds: int) -> None:
     pairs = [(r["text_a"], r["text_b"]) for r in public_rows("MNLI mismatched", data)[:rows]]
     for method in ("stacked", "maxprob"):
         if not (work / method).exists():
-            api.fit(CROSS_ENCODER, work / "nli-heldout.jsonl", work / method, method=method)
+            options = {"method": method, "unfamiliar": 0 if method == "maxprob" else None}
+            api.fit(CROSS_ENCODER, work / "nli-heldout.jsonl", work / method, **options)
     bfloat16 = has_native_bfloat16(torch.device("cpu"))
     backends = [
         ("torch", "float32"),

@@ -125,12 +125,13 @@ def _trial(case: Case, model: Path, seed: int, point: dict[str, float]) -> tuple
     rows = case.as_saved(traffic.draw(rng))
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "pipeline"
+        options = {"method": case.method, "sts_model": "none"}
         try:
             if case.fresh_file:
-                api.calibrate(model, traffic.draw(rng, 300), output, method=case.method)
+                api.calibrate(model, traffic.draw(rng, 300), output, **options)
                 api.threshold(output, rows, output=output, **point)
             else:
-                api.calibrate(model, rows, output, method=case.method, **point)
+                api.calibrate(model, rows, output, **options, **point)
         except api.CertificationError:
             return 0.0, 0.0
         docs = spacy.load(output).pipe(f"{level} n0" for level in range(LEVELS))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .commands.calibrate import calibrate as calibrate
     from .commands.convert import convert as convert
     from .commands.evaluate import evaluate as evaluate
+    from .commands.explain import explain as explain
     from .commands.fit import fit as fit
     from .commands.ray_engine import score_dataset as score_dataset
     from .commands.score import score as score
@@ -38,6 +39,7 @@ _HOMES = {
     "calibrate": "commands.calibrate",
     "convert": "commands.convert",
     "evaluate": "commands.evaluate",
+    "explain": "commands.explain",
     "fit": "commands.fit",
     "make_pair": "data.docs",
     "render_spans": "tasks.render",

@@ -1,6 +1,8 @@
 import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+# No test may find a model that this machine has cached.
+os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-cache")
 os.environ.setdefault("OMP_NUM_THREADS", "2")
 
 import pytest

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.header import Role
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from .estimator import Estimator
@@ -27,8 +28,8 @@ class Blend(Estimator):
 
 
 def fit_blend(table: SignalTable) -> Blend:
-    """MaxProb, and at twice its weight each, `stacked` without probes and with them."""
+    """MaxProb, and at twice its weight each, `stacked` without per-label signals and with them."""
     parts = [Mapped.fit(table), fit_stacked(table, views=False)]
-    if views_among(table, table.columns):
+    if views_among(table, table.names(Role.GENERAL, Role.PUBLISHED)):
         parts.append(fit_stacked(table))
     return Blend(tuple(parts), (1.0, 2.0, 2.0)[: len(parts)])

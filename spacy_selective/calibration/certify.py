@@ -130,5 +130,8 @@ def _obstacle(evidence: Evidence, risk: float, delta: float) -> str:
     counts = [known.counts(step) for step in _grid(evidence.steps, first=_GRID // 10)]
     too_wrong = all(bdtrc(errors - 1, answered, risk).min() < 0.05 for errors, answered in counts)
     if too_wrong and len(evidence) >= _LEAST_TO_DESPAIR:
-        return "More rows are unlikely to help: even the most confident are wrong too often."
+        return (
+            "More rows are unlikely to help with this confidence: even the most confident are "
+            "wrong too often."
+        )
     return "These rows are too few to tell whether more would do. Label more to find out."

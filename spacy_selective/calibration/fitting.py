@@ -8,18 +8,20 @@ from ..core.errors import listed, warn
 from ..core.identity import take_groups
 from ..core.numeric import Array
 from ..core.table import SignalTable
+from .contributions import typical_values
+from .familiar import distance_limits, within
 from .methods import FitSettings, fit_method
 from .policy import Cut, Policy
 from .sample import Sample, Scores
 from .selector import Selector
 
-_LEAST_TO_SPLIT = 1000
+LEAST_TO_SPLIT = 1000
 _QUANTILES = np.linspace(0, 1, 101)
 
 
 def for_certifying(settings: FitSettings, rows: int) -> FitSettings:
     """With few rows, all are worth more to a certificate than a third of them to a calibrator."""
-    few = settings.method == "auto" and rows < _LEAST_TO_SPLIT
+    few = settings.method == "auto" and rows < LEAST_TO_SPLIT
     keeps_all = few and settings.baseline.ranks_without_fit
     return replace(settings, method=settings.methods[0]) if keeps_all else settings
 
@@ -31,36 +33,44 @@ def set_aside(groups: Array, settings: FitSettings) -> Array:
     return ~take_groups(groups, len(groups) // 3, settings.seed)
 
 
-def fit_selector(table: SignalTable, settings: FitSettings) -> Selector:
-    """Fit on the rows that are not set aside. The selector comes with the default threshold."""
-    fitting = np.ones(len(table), dtype=bool)
-    if len(table.unused) and not table.unused.all() and not settings.fits_no_ranking:
-        fitting = ~table.unused
+def fit_selector(
+    table: SignalTable, settings: FitSettings, as_served: SignalTable | None = None
+) -> Selector:
+    """Fit on the rows that are not set aside. The selector comes with the default threshold.
+
+    `as_served` is the table as its rows would look from now on, if signals were fitted on them.
+    """
+    fitting = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
     table = replace(table, unused=~fitting | settings.fits_no_ranking)
-    own = table.take(fitting)
+    as_served, own = replace(as_served or table, unused=table.unused), table.take(fitting)
     _warn_of_missing_labels(own)
     fitted = fit_method(own, settings)
-    served = fitted.estimator.confidence(table)
+    served = fitted.estimator.confidence(as_served)
     confidence = served.copy()
     if fitted.method != settings.methods[0]:
         confidence[fitting] = fitted.confidence
     elif not settings.baseline.ranks_without_fit:  # If it does, its two numbers cannot overfit.
         confidence[fitting] = _in_order_of(fitted.confidence, served[fitting], own.predicted)
-    sample = Sample.of(table, confidence, Scores.of(table, served).repeats())
-    read = {name: table.columns[name] for name in fitted.estimator.signals}
+    limits = distance_limits(own, settings.unfamiliar) if settings.unfamiliar else {}
+    familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
+    # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
+    familiar |= table.unused & ~table.correct & familiar_now
+    scores = Scores.of(table, confidence, familiar)
+    read = {name: table.columns[name] for name in (*fitted.estimator.signals, *limits)}
     numbers = {k: v for k, v in read.items() if v.ndim == 1 and v.dtype != object}
-    signals = tuple(signal for signal in table.header.signals if read.keys() & signal.roles)
     return Selector(
-        replace(table.header, signals=signals),
+        table.header.giving(read),
         method=fitted.method,
         estimator=fitted.estimator,
         widths={name: column.shape[1] if column.ndim > 1 else 0 for name, column in read.items()},
-        policy=Policy(Cut().measured(sample.scores)),
-        sample=sample,
+        policy=Policy(Cut().measured(scores), {}, limits),
+        sample=Sample.of(table, scores, Scores.of(as_served, served, familiar_now).repeats()),
         fitted_keys=np.unique(table.keys[~table.unused]),
         comparison=fitted.comparison,
+        trials=fitted.trials,
         baseline=settings.baseline.reference(own),
         references={name: np.quantile(column, _QUANTILES) for name, column in numbers.items()},
+        typical=typical_values(own, fitted.estimator.signals),
     )
 
 

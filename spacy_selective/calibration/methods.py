@@ -1,6 +1,6 @@
 """The table of methods, and `auto`, which chooses among them by cross-validation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from .stacked import fit_stacked
 from .targets import ANNOTATION_SCORES
 
 _FOLDS = 5
+_BETTER_BRIER = 0.95
 _TRIAL_TREES, _TRIAL_SAMPLES = 30, 1500
 _LEAST = (50, 5)
 """Rows, and of them both right and wrong ones, under which only the baseline can be fitted."""
@@ -34,7 +35,7 @@ class Method:
     """A way to fit a calibrator."""
 
     fit: Callable[[SignalTable, "FitSettings"], Estimator]
-    roles: tuple[Role, ...] = tuple(Role)
+    roles: tuple[Role, ...] = (Role.GENERAL, Role.PUBLISHED, Role.FOREST)
     """Of the signals that are worth computing for it."""
     signal: str | None = None
     """A kind of signal that is trained for this method alone. `auto` passes such a method over."""
@@ -89,8 +90,14 @@ class FitSettings:
     annotation_score: str | None = None
     forest: ForestSettings = field(default_factory=ForestSettings)
     seed: int = 0
+    unfamiliar: float = 0.0
+    """The share of ordinary rows that may be turned away."""
 
     def __post_init__(self) -> None:
+        if not 0 <= self.unfamiliar <= 0.5:
+            raise SelectiveError(
+                f"--unfamiliar is {self.unfamiliar}. Give a share up to 0.5, like 0.02."
+            )
         require_choice("--method", self.method, ("auto", *self.methods))
         if self.seed < 0:
             raise SelectiveError("--seed cannot be negative.")
@@ -103,6 +110,11 @@ class FitSettings:
     def asked(self) -> Method:
         """For `auto`, the method that it prefers, which reads every signal."""
         return METHODS[self.methods[-1] if self.method == "auto" else self.method]
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        """Of the columns that will be read."""
+        return (*self.asked.roles, *[Role.DISTANCE] * bool(self.unfamiliar))
 
     @property
     def baseline(self) -> Baseline:
@@ -124,6 +136,8 @@ class Fitted:
     """Of the fitting rows, out of fold."""
     comparison: list[dict[str, Any]]
     """One entry a method, where `auto` compared them."""
+    trials: list[dict[str, Any]]
+    """One entry for each optional signal that `auto` tried."""
 
 
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
@@ -133,13 +147,36 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         return lambda rows: METHODS[name].fit(rows, replace(settings, forest=forest))
 
     method, comparison = _feasible(table, settings), list[dict[str, Any]]()
+    tried = []
     if method == "auto":
+        for signal in table.header.signals:
+            if signal.is_optional and signal.roles:
+                entry = _try_signal(
+                    table, signal.roles, trial(settings.methods[-1], None), settings
+                )
+                table = table if entry["kept"] else table.without(signal.roles)
+                tried.append({"signal": signal.kind, **entry})
         names = [name for name in settings.methods if METHODS[name].signal is None]
         trials = {name: trial(name, _TRIAL_SAMPLES) for name in names}
         scores = _cross_validate(table, trials, settings.seed)
-        method, comparison = _choose(table, scores, settings.baseline)
+        method, comparison = _choose(
+            table, scores, settings.baseline, by_brier=any(own["kept"] for own in tried)
+        )
     confidence = _held_out(table, trial(method, None), settings.seed)
-    return Fitted(method, METHODS[method].fit(table, settings), confidence, comparison)
+    return Fitted(method, METHODS[method].fit(table, settings), confidence, comparison, tried)
+
+
+def _try_signal(
+    table: SignalTable, columns: Collection[str], fit: Fitter, settings: FitSettings
+) -> dict[str, Any]:
+    """It is kept if the gain that it adds is more than that gain's standard error."""
+    scores = [_held_out(own, fit, settings.seed) for own in (table, table.without(columns))]
+    plain = settings.baseline.held_out(table)
+    draws = -np.diff(bootstrap_gains(scores, plain, table.correct, table.groups, 200))[:, 0]
+    if (spread := interval(draws)) is None:
+        return {"kept": False, "gain": None, "gain_interval": None}
+    added = float(np.nanmean(draws))
+    return {"kept": bool(added > np.nanstd(draws)), "gain": added, "gain_interval": spread}
 
 
 def _feasible(table: SignalTable, settings: FitSettings) -> str:
@@ -177,7 +214,7 @@ def _cross_validate(
 
 
 def _choose(
-    table: SignalTable, scores: Mapping[str, list[Array]], plain: Baseline
+    table: SignalTable, scores: Mapping[str, list[Array]], plain: Baseline, *, by_brier: bool
 ) -> tuple[str, list[dict[str, Any]]]:
     """Keep the preferred method unless another is clearly better, or the baseline is no worse."""
     names, correct = list(scores), table.correct
@@ -201,6 +238,15 @@ def _choose(
     areas = {name: mean(metrics.aurc, ranked[name]) for name in names}
     leads = {name: interval(draws[:, at] - draws[:, -1]) for at, name in enumerate(names)}
     clearly_better = [name for name, lead in leads.items() if lead and lead[0] > 0]
+    # A mean with weaker parts ranks well, but understates what one strong part knows.
+    briers = {name: mean(metrics.brier, scores[name]) for name in names}
+    clearly_better += [
+        name
+        for name in names
+        if by_brier
+        and areas[name] <= areas[preferred]
+        and briers[name] < _BETTER_BRIER * briers[preferred]
+    ]
     chosen = min(clearly_better, key=areas.__getitem__, default=preferred)
     if areas[chosen] >= areas[baseline]:
         chosen = baseline
@@ -210,7 +256,7 @@ def _choose(
             "aurc": areas[name],
             "gain": metrics.gain(areas[name], areas[baseline], metrics.least_aurc(correct)),
             "gain_interval": interval(draws[:, at]),
-            "brier": mean(metrics.brier, scores[name]),
+            "brier": briers[name],
         }
         for at, name in enumerate(names)
     ]

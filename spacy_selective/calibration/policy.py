@@ -1,7 +1,7 @@
 """Operating points: what a user asks for, and the thresholds that follow from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Cut:
             raise SelectiveError(f"threshold is {self.threshold}. Set a probability, like 0.8.")
 
     def measured(self, scores: Scores) -> "Cut":
-        answered = scores.confidence > self.threshold
+        answered = (scores.confidence > self.threshold) & scores.familiar
         risk = share(~scores.correct[answered])
         return replace(self, rows=len(answered), coverage=share(answered), risk=risk)
 
@@ -87,6 +87,8 @@ class Cut:
 class Policy:
     overall: Cut = field(default_factory=Cut)
     by_label: Mapping[str, Cut] = field(default_factory=dict)
+    limits: dict[str, float] = field(default_factory=dict)
+    """For each distance, the largest that a familiar row has."""
 
     def thresholds(self, labels: Sequence[str]) -> Array:
         return np.array([self.by_label.get(label, self.overall).threshold for label in labels])
@@ -97,12 +99,15 @@ class Policy:
 
     def voided(self) -> "Policy":
         by_label = {label: replace(cut, certified=False) for label, cut in self.by_label.items()}
-        return Policy(replace(self.overall, certified=False), by_label)
+        return replace(self, overall=replace(self.overall, certified=False), by_label=by_label)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: own for name, own in asdict(self).items() if own or name != "limits"}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Policy":
         by_label = {label: Cut(**cut) for label, cut in values["by_label"].items()}
-        return cls(Cut(**values["overall"]), by_label)
+        return cls(Cut(**values["overall"]), by_label, dict(values.get("limits", {})))
 
 
 def choose_policy(
@@ -127,7 +132,7 @@ def choose_policy(
         return replace(cut, delta=stated, certified=stated < 1)
 
     if not positions:
-        return Policy(choose(sample, ""))
+        return Policy(choose(sample, ""), {}, earlier.limits)
     by_label = dict(earlier.by_label)
     for at in positions:
         where = f" among rows predicted {labels[at]}"
@@ -135,7 +140,9 @@ def choose_policy(
     # A pooled certificate was about all labels under one threshold, which no longer holds.
     has_own = np.isin(sample.scores.predicted, [labels.index(name) for name in by_label])
     others = sample.scores.take(~has_own)
-    return Policy(replace(earlier.overall, certified=False).measured(others), by_label)
+    return Policy(
+        replace(earlier.overall, certified=False).measured(others), by_label, earlier.limits
+    )
 
 
 def require_random_sample(omissions: Omissions) -> None:
@@ -145,9 +152,11 @@ def require_random_sample(omissions: Omissions) -> None:
 
 def _estimated_cut(point: OperatingPoint, scores: Scores, where: str) -> Cut:
     if point.coverage is not None:
-        if not len(scores.correct):
-            raise SelectiveError(f"There are no rows to set --coverage on{where}. Label more.")
-        steps = Steps.of(scores.confidence, scores.correct)
+        if not scores.familiar.any():
+            raise SelectiveError(
+                f"There are no familiar rows to set --coverage on{where}. Label more."
+            )
+        steps = Steps.of(*scores.candidates)
         threshold = steps.threshold(steps.reaching(point.coverage * len(scores.correct)))
         return Cut(threshold, "coverage", point.coverage).measured(scores)
     if point.threshold is not None:
@@ -166,12 +175,14 @@ def _certified_cut(sample: Sample, risk: float, delta: float, seed: int, where: 
         f"A risk of {risk:g} cannot be certified at delta {delta:g} on "
         f"{len(independent.correct)} independent rows{where}."
     )
-    if not len(independent.correct):
+    if not independent.familiar.any():
         raise CertificationError(f"{failure} It needs at least {rows_needed(risk, delta)}.")
-    traffic = np.r_[unused.confidence, repeats.confidence], np.r_[unused.correct, repeats.correct]
+    confidence, correct = map(
+        np.concatenate, zip(unused.candidates, repeats.candidates, strict=True)
+    )
     evidence = Evidence.of(
-        (independent.confidence, independent.correct),
-        [(unused.confidence, unused.correct), traffic],
+        independent.candidates,
+        [unused.candidates, (confidence, correct)],
         copies=common_copies(unused.groups),
     )
     evidence = replace(evidence, unsure=sample.omissions.unsure)

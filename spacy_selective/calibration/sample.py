@@ -10,7 +10,7 @@ from ..core.identity import one_per_group
 from ..core.numeric import Array
 from ..core.table import Omissions, SignalTable
 
-_TYPES = (np.floating, np.bool_, np.signedinteger, np.unsignedinteger, np.bool_)
+_TYPES = (np.floating, np.bool_, np.signedinteger, np.unsignedinteger, np.bool_, np.bool_)
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Scores:
     groups: Array
     unused: Array
     """True where nothing was trained, fitted or chosen on the row, so that it can certify."""
+    familiar: Array
+    """False where the row is turned away whatever its confidence."""
 
     def __post_init__(self) -> None:
         for part, kind in zip(fields(self), _TYPES, strict=True):
@@ -31,8 +33,17 @@ class Scores:
                 raise ValueError(f"the stored `{part.name}` has the wrong length or type")
 
     @classmethod
-    def of(cls, table: SignalTable, confidence: Array) -> "Scores":
-        return cls(confidence, table.correct, table.predicted, table.groups, table.unused)
+    def of(cls, table: SignalTable, confidence: Array, familiar: Array) -> "Scores":
+        return cls(confidence, table.correct, table.predicted, table.groups, table.unused, familiar)
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Scores":
+        return cls(**{"familiar": np.ones(len(state["correct"]), dtype=bool), **state})
+
+    @property
+    def candidates(self) -> tuple[Array, Array]:
+        """The confidence and outcome of the rows that some threshold would answer."""
+        return self.confidence[self.familiar], self.correct[self.familiar]
 
     def take(self, rows: Array) -> "Scores":
         return Scores(*(getattr(self, part.name)[rows] for part in fields(self)))
@@ -62,9 +73,8 @@ class Sample:
     """These three are the table's, row for row with `scores`. Format 1 did not keep them."""
 
     @classmethod
-    def of(cls, table: SignalTable, confidence: Array, repeats: Scores) -> "Sample":
-        scores, keys = Scores.of(table, confidence), np.unique(table.keys)
-        logits = table.logits.astype(np.float32)
+    def of(cls, table: SignalTable, scores: Scores, repeats: Scores) -> "Sample":
+        keys, logits = np.unique(table.keys), table.logits.astype(np.float32)
         return cls(scores, repeats, keys, table.omissions, logits, table.gold, table.sampled)
 
     def predicted_as(self, label: int) -> "Sample":
@@ -73,8 +83,8 @@ class Sample:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Sample":
-        scores = Scores(**state["scores"])
+        scores = Scores.from_state(state["scores"])
         # Format 1 has the repeats only with their out-of-fold confidence.
-        repeats = Scores(**state["repeats"]) if "repeats" in state else scores.repeats()
+        repeats = Scores.from_state(state["repeats"]) if "repeats" in state else scores.repeats()
         keys, omissions = state["keys"].astype(np.uint64), Omissions(**state.get("omissions", {}))
         return cls(scores, repeats, keys, omissions, *map(state.get, ("logits", "gold", "sampled")))

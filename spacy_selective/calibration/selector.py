@@ -13,13 +13,14 @@ from ..core.numeric import Array
 from ..core.stored import from_state, to_state
 from ..core.table import SignalTable
 from ..core.versions import current_selector
-from . import blend, forest, spans, stacked  # noqa: F401  (Each registers its kinds.)
+from . import blend, forest, geometry, spans, stacked  # noqa: F401  (Each registers its kinds.)
 from .estimator import Estimator
+from .familiar import within
 from .mapped import RawMaxProb
 from .policy import Policy
 from .sample import Sample, Scores
 
-_STORED = ("header", "estimator", "baseline", "references")
+_STORED = ("header", "estimator", "baseline", "references", "typical")
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,18 @@ class Decider:
     baseline: Estimator = field(default_factory=RawMaxProb)
     """The confidence that `evaluate` compares it with."""
 
-    def decide(self, table: SignalTable, confidence: Array | None = None) -> Decisions:
-        """The one place where a confidence meets a threshold. It is worked out if not given."""
-        if confidence is None:
-            confidence = self.estimator.confidence(table)
+    def decide(self, table: SignalTable, stored: Scores | None = None) -> Decisions:
+        """The one place where a confidence meets a threshold. `stored` rows bring their own."""
+        confidence = stored.confidence if stored else self.estimator.confidence(table)
         passes = confidence > self.policy.thresholds(self.header.labels)[table.predicted]
         reasons = np.where(passes, np.array(None), "low_confidence")
+        reasons[~(stored.familiar if stored else self.familiar(table))] = "unfamiliar"
         if len(table.vetoes):
             reasons = np.where(table.vetoes.astype(bool), table.vetoes, reasons)
         return Decisions(confidence, reasons, self.method is not None)
+
+    def familiar(self, table: SignalTable) -> Array:
+        return within(table, self.policy.limits if len(table) else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +74,12 @@ class Selector(Decider):
     """Hashes of the rows that it was fitted on."""
     references: Mapping[str, Array]
     """The percentiles that each of its numeric signals had on those rows."""
+    typical: Mapping[str, Array] | None
+    """Their usual values, against which a row is explained. Format 1 has none."""
     attempts: Sequence[Mapping[str, Any]] = ()
     comparison: Sequence[Mapping[str, Any]] = ()
+    trials: Sequence[Mapping[str, Any]] = ()
+    """What `auto` found of each optional signal. It is reported, and not saved."""
 
     @property
     def scores(self) -> Scores:
@@ -80,7 +88,7 @@ class Selector(Decider):
     def answered(self, scores: Scores) -> Array:
         """Which of these stored rows it would answer."""
         table = SignalTable(self.header, scores.predicted, {})
-        return self.decide(table, scores.confidence).answered
+        return self.decide(table, scores).answered
 
     def relabelled(self, labels: Sequence[str]) -> "Selector":
         """With new names for the same labels, in the same order."""
@@ -92,7 +100,7 @@ class Selector(Decider):
     def save(self, path: Path) -> None:
         state = {
             "method": self.method,
-            "policy": asdict(self.policy),
+            "policy": self.policy.to_dict(),
             "signals": list(self.widths.items()),
             "comparison": self.comparison,
             "attempts": self.attempts,
@@ -134,6 +142,7 @@ class Selector(Decider):
             for name, width in self.widths.items()
         }
         table = SignalTable(self.header, np.arange(count), columns, np.eye(count))
+        self.familiar(table)
         for estimator in (self.estimator, self.baseline):
             with np.errstate(all="ignore"):
                 confidence = estimator.confidence(table)

@@ -9,7 +9,19 @@ from typer import Argument, Option
 import spacy_selective as api
 
 from . import tables
-from .options import COMPONENT, DATA, METHOD, POINT, RUNTIME, SETUP, SIGNALS, SPLIT, TRUST, command
+from .options import (
+    COMPONENT,
+    DATA,
+    METHOD,
+    POINT,
+    RUNTIME,
+    SETUP,
+    SIGNALS,
+    SPLIT,
+    TRUST,
+    UNKNOWN,
+    command,
+)
 
 app = typer.Typer(
     help="Calibrated confidence and abstention for spaCy pipelines.",
@@ -48,7 +60,7 @@ def train(
     )
 
 
-@command(app, DATA, SPLIT, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
+@command(app, DATA, SPLIT, UNKNOWN, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
 def annotate(
     model: Model,
     heldout: Annotated[str, Argument(help="Labelled rows that the model was not trained on.")],
@@ -70,21 +82,19 @@ def fit(
     tables.fitted(api.fit(model, annotations, output, **options))
 
 
-@command(app, METHOD, POINT, DATA, SPLIT, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
+@command(app, METHOD, POINT, DATA, SPLIT, UNKNOWN, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
 def calibrate(
     model: Model,
     labelled: Annotated[list[str], Argument(help="Labelled rows like those you will serve.")],
     output: Folder,
-    train: Annotated[
-        str | None, Option(metavar="FILE", help="Its training rows, for probes.")
-    ] = None,
+    train: Annotated[str | None, Option(metavar="FILE", help="Its training rows.")] = None,
     **options: Any,
 ) -> None:
     """Give any classifier, or any pipeline's entities, a confidence: annotate and fit in one."""
     tables.fitted(api.calibrate(model, labelled, output, train=train, **options))
 
 
-@command(app, POINT, DATA, SPLIT, RUNTIME, COMPONENT, SETUP)
+@command(app, POINT, DATA, SPLIT, UNKNOWN, RUNTIME, COMPONENT, SETUP)
 def threshold(
     pipeline: Pipeline,
     output: Folder,
@@ -95,7 +105,7 @@ def threshold(
     tables.fitted(api.threshold(pipeline, labelled, output=output, **options))
 
 
-@command(app, DATA, SPLIT, RUNTIME, COMPONENT, SETUP)
+@command(app, DATA, SPLIT, UNKNOWN, RUNTIME, COMPONENT, SETUP)
 def evaluate(
     pipeline: Pipeline,
     data: Annotated[list[str], Argument(help="Labelled test files, in domain and out.")],
@@ -118,13 +128,14 @@ def apply(
     ],
     abstained: Annotated[str | None, Option(metavar="FILE", help="Those rows go here.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
+    explain: Annotated[bool, Option("--explain", help="Add the reasons, in words.")] = False,
     engine: Annotated[str, Option(metavar="NAME", help="local or ray.")] = "local",
     workers: Annotated[int | None, Option(metavar="N", min=1, help="On Ray.")] = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="Of a Ray cluster.")] = None,
     **options: Any,
 ) -> None:
     """Score a file: every row, in order, with its confidence and whether to abstain."""
-    options |= {"engine": engine, "workers": workers, "address": address}
+    options |= {"engine": engine, "workers": workers, "address": address, "explain": explain}
     result = api.apply(pipeline, input, output, abstained=abstained, resume=resume, **options)
     tables.applied(result, stderr="-" in (output, abstained) or output.startswith("/dev/"))
 

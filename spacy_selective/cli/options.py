@@ -56,6 +56,10 @@ SPLIT = _group(
     "Reading data",
     ("split_by", _Text, None, "--split-by COLUMN", "Rows with the same value here are related."),
 )
+UNKNOWN = _group(
+    "Reading data",
+    ("unknown_labels", str, "refuse", "--unknown-labels HOW", "refuse, or wrong: out of scope."),
+)
 POINT = _group(
     "Operating point",
     ("threshold", _Number, None, "--threshold T", "Answer above this confidence. 0.8 at first."),
@@ -88,6 +92,7 @@ METHOD = _group(
         "--annotation-score S",
         "The forest's target: as1, as2 or as3.",
     ),
+    ("unfamiliar", _Number, None, "--unfamiliar SHARE", "Of ordinary rows, to turn away. 0.02."),
     ("config", _Text, None, "--config CFG", "Settings of the forest, and of calib-t's training."),
     (
         "features_csv",
@@ -117,7 +122,8 @@ SIGNALS = _group(
     ("precision", _Text, None, "--precision P", "float32, bfloat16, float16 (GPU) or int8 (onnx)."),
     ("force", bool, False, "--force", "Accept a precision that changes over 1% of labels."),
     ("max_length", int | None, None, "--max-length N", "The most tokens that the model reads."),
-    ("sts_model", _Text, None, "--sts-model NAME", "The sentence-transformers model for STS."),
+    ("sts_model", _Text, None, "--sts-model NAME", "The sentence encoder, or `none`."),
+    ("second_opinions", _Texts, None, "--second-opinion MODEL", "Its scores help. Repeatable."),
     (
         "lang",
         _Text,

@@ -59,7 +59,31 @@ def annotated(result: "AnnotateResult", output: Path) -> None:
             "precision_check": result.precision_check and vars(result.precision_check),
         }
     )
+    for name, times in result.slowdowns.items():
+        _say(f"If it is kept, {name} makes the pipeline {1 + times:.1f} times as slow.")
     _say(f"Wrote {output}.")
+
+
+def _signals(result: "FitResult") -> None:
+    details = result.details
+    for trial in details.get("trials", ()):
+        verdict = "help, and are kept" if trial["kept"] else "do not help here, and are left out"
+        _say(f"{trial['signal'].capitalize()} {verdict}: they add a gain of {gain_text(trial)}.")
+    for name in details.get("costs", ()):
+        times = details.get("slowdowns", {}).get(name)
+        cost = (
+            "takes the time that annotate showed"
+            if times is None
+            else f"makes it {1 + times:.1f} times as slow"
+        )
+        flag = "--sts-model none" if times else "`annotate --sts-model none`"
+        switch = "" if "opinion" in name else f" {flag} turns it off."
+        _say(f"The pipeline runs {name}, which {cost}.{switch}")
+    if result.unfamiliar is not None:
+        _say(
+            "Rows that are unlike the labelled ones abstain as unfamiliar. So do "
+            f"{percent(result.unfamiliar)} of those. --unfamiliar 0 turns that off."
+        )
 
 
 def _details(details: Mapping[str, Any]) -> None:
@@ -122,6 +146,7 @@ def fitted(result: "FitResult") -> None:
     ]
     header = ["Predicted as", "Threshold", "Rows", "Coverage", "Risk", "Status"]
     _table(f"Operating point of {result.method}", header, rows_)
+    _signals(result)
     if any(cut["certified"] for cut in cuts.values()):
         _say(
             "The certificate holds for new rows from the same source as the labelled ones, and "
@@ -150,6 +175,7 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
         keys = [
             "accuracy",
             "coverage",
+            *(["unfamiliar"] if "limits" in metrics["operating_point"] else []),
             "risk",
             *(["recall"] if "recall" in metrics["pooled"] else []),
         ]
@@ -176,6 +202,14 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
     for check in metrics["certificates"]:
         _say(check["message"])
     _say(f"Wrote {output / 'report.html'} and metrics.json.")
+    for name, own in metrics["files"].items():
+        if own["risk"] is not None and metrics["method"]:
+            _say(
+                f"Of {name}, it answers {own['coverage']:.0%}, and {percent(own['risk'])} of those "
+                f"answers are wrong. Answering as many by {words['baseline']} would give "
+                f"{percent(own['baseline_risk'])}, and answering all "
+                f"{percent(1 - own['accuracy'])}."
+            )
 
 
 def applied(result: "ApplyResult", stderr: bool) -> None:
@@ -184,11 +218,15 @@ def applied(result: "ApplyResult", stderr: bool) -> None:
             own["text"],
             own.get("predicted") or own["label"],
             decimal(own["calibrated_conf"] or own.get("maxprob")),
-            "abstained" if own["abstain"] else "answered",
+            (own["abstain_reason"] or "answered").replace("low_confidence", "abstained"),
         )
         for own in result.examples
     ]
-    if rows:
+    if any("explanation" in own for own in result.examples):
+        for own in result.examples:
+            _say(f"{clipped(own['text'], 300)}", stderr)
+            _say(f"  {own['explanation']}", stderr)
+    elif rows:
         _table("Examples", ["Text", "Label", "Confidence", "Decision"], rows, stderr)
     reasons = listed(f"{reason} {count:,}" for reason, count in result.abstained.items())
     expected = result.expected_coverage

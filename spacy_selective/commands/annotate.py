@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
 from ..core.atomic import check_output_file
-from ..core.errors import SelectiveError, listed
+from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request, Role
 from ..core.table import Omissions, SignalTable
 from ..data.annotations import write_annotations
 from ..data.examples import Dataset, join_datasets
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
 from ..data.rows import Reader
-from ..signals.base import Signal
+from ..signals.base import Context, Signal
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
 from .checkpoints import find_checkpoints, watch_checkpoints
-from .opening import ModelOptions, open_to_calibrate
+from .opening import ModelOptions, open_opinion, open_to_calibrate
 from .precision_check import PrecisionCheck, check_precision
 from .runner import Runner
 from .setup import imported_code
+from .timing import slowdowns
 
 
 class AnnotateOptions(DataOptions, ModelOptions, total=False):
@@ -35,6 +37,8 @@ class AnnotateOptions(DataOptions, ModelOptions, total=False):
     lang: str | None
     component: str | None
     force: bool
+    second_opinions: Sequence[PathName] | None
+    unknown_labels: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class AnnotateResult:
     epochs: int | None = None
     unjudged: dict[str, int] = field(default_factory=dict)
     precision_check: PrecisionCheck | None = None
+    slowdowns: dict[str, float] = field(default_factory=dict, compare=False)
+    """The time that each signal with a model of its own takes, as a multiple of the pipeline's."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,19 @@ def annotate(
 ) -> AnnotateResult:
     """Write each held-out row's prediction, difficulty, annotation scores and features."""
     check_output_file(Path(output))
-    folders = options.get("checkpoints"), options.get("sts_model")
-    refuse_to_overwrite(output, model, heldout, *folders, *imported_code)
+    refuse_to_overwrite(output, model, heldout, *folders_in(options), *imported_code)
     annotated = annotate_rows(model, heldout, output, options)
     write_annotations(Path(output), annotated.table, annotated.rows)
     return annotated.result
+
+
+def folders_in(options: AnnotateOptions) -> list[Any]:
+    return [options.get("checkpoints"), options.get("sts_model"), *_opinions_in(options)]
+
+
+def _opinions_in(options: AnnotateOptions) -> list[str]:
+    given = options.get("second_opinions") or ()
+    return [*map(str, [given] if isinstance(given, str | PathLike) else given)]
 
 
 def request_of(options: AnnotateOptions) -> Request:
@@ -100,6 +114,7 @@ def annotate_rows(
     task.refuse_options("calibrate", [name for name, value in given.items() if value])
     parts = [task.read_gold(reader, file, request, split_by) for file in several(files)]
     data = task.to_calibrate(join_datasets(parts, split_by).as_sample())
+    data = task.with_unknown_labels(data, options.get("unknown_labels", "refuse"))
     request = replace(request, inputs=data.inputs)
     training = None if train is None else task.read_gold(reader, train, request, None).scorable()
     checkpoints = find_checkpoints(folder) if (folder := options.get("checkpoints")) else []
@@ -116,23 +131,34 @@ def annotate_rows(
     runner.judge.selector = None
     runner.adopt_labels(data, reader.options.renames)
     source.require_backend()
+    opinions = {name: open_opinion(runner, name, data) for name in _opinions_in(options)}
     trained = np.concatenate([source.history.trained, *([training.keys] if training else [])])
     lost = _repeated_training_mistakes(runner, data.take(np.isin(data.keys, trained)))
     data = replace(data.without(trained, "trained"), omissions=data.omissions + lost)
     check(data, source.labels)
-    # A wrong name of a signal's model should fail before the long work.
-    signals = _offered(runner, data, earlier) if roles else ()
     if training:
+        training = replace(
+            training.among(source.labels).known(), unknown_is_wrong=data.unknown_is_wrong
+        )
         runner.task.check_gold(training, runner.predict)
-        runner.learn_from_training_rows(training.among(source.labels).known(), seed=0)
-        signals = _offered(runner, data, signals) if roles else ()
+    context = runner.judge.context(
+        earlier=earlier, roles=roles, opinions=opinions, training=training
+    )
+    with runner.trial(data) as trial:
+        signals = _offered(replace(context, trial=trial))
+    if training:  # Only now, since a wrong name of a signal's model should fail before long work.
+        runner.learn_from_training_rows(training, seed=0)
+        signals = _offered(context, keeping=signals)
+    for name in {own.cost for own in earlier if own.is_asked_for} - {own.cost for own in signals}:
+        warn(f"{model} was calibrated with {name}. To keep that, name it again.")
     if checkpoints:
         watch_checkpoints(source, data, checkpoints)
 
     header = replace(source.header(), signals=signals)
-    graded = runner.grade(
-        data, header, [name for name, own in header.roles.items() if own in roles]
-    )
+    wanted = [
+        name for name, role in header.roles.items() if role in roles and role is not Role.INPUT
+    ]
+    graded = runner.grade(data, header, [*wanted, *(name for own in signals for name in own.needs)])
     table, rows = runner.task.annotation_rows(graded.table, data)
     result = AnnotateResult(
         len(table),
@@ -140,6 +166,7 @@ def annotate_rows(
         table.gold_probs.shape[1] if len(table.gold_probs) else None,
         dict(graded.unjudged.most_common()),
         check_precision(source, table, data, options.get("force", False)),
+        slowdowns(runner, data, header),
     )
     return Annotated(runner, replace(table, rows=np.arange(len(table))), rows, result)
 
@@ -148,9 +175,15 @@ def _among(options: AnnotateOptions, kind: type) -> Any:
     return {name: value for name, value in options.items() if name in kind.__annotations__}
 
 
-def _offered(runner: Runner, data: Dataset, earlier: Sequence[Signal]) -> tuple[Signal, ...]:
-    context = runner.judge.context(earlier=earlier, trial=runner.trial(data))
-    return tuple(signal for kind in SIGNALS if (signal := kind.offer(context)) is not None)
+def _offered(context: Context, keeping: Sequence[Signal] = ()) -> tuple[Signal, ...]:
+    """Kinds that learn from training rows are asked again. Others are taken from `keeping`."""
+    signals: list[Signal] = []
+    for kind in SIGNALS:
+        if keeping and not kind.learns_from_training:
+            signals += [signal for signal in keeping if type(signal) is kind]
+        else:
+            signals += kind.offer(replace(context, offered=tuple(signals)))
+    return tuple(signals)
 
 
 def repeated_mistakes(keys: Any, correct: Any) -> Omissions:

@@ -54,6 +54,7 @@ def apply(
     *,
     abstained: PathName | None = None,
     resume: bool = False,
+    explain: bool = False,
     runtime: str | None = None,
     engine: str = "local",
     workers: int | None = None,
@@ -64,7 +65,8 @@ def apply(
     """Write every input row, in order, with its prediction, confidence and whether to abstain.
 
     `output` is JSON Lines, unless its name ends in .csv, .tsv or .parquet; `-` is standard
-    output. Rows that abstain go to `abstained` instead, if that is given.
+    output. Rows that abstain go to `abstained` instead, if that is given. `explain` adds to
+    each decision its reasons, in words.
     """
     require_choice("--engine", engine, ("local", "ray"))
     if engine == "local" and (workers or address):
@@ -82,7 +84,7 @@ def apply(
         if in_place:
             _check_in_place(data, Path(output), runner, reader.options)
         rows = stack.enter_context(_read(reader, data, runner))
-        identity = _identity(runner, reader)
+        identity = _identity(runner, reader, explain)
         stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
         examples = _examples(rows, runner.inputs)
         gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
@@ -98,7 +100,7 @@ def apply(
             routes = [int(abstained is not None and task.needs_review(own)) for _, own in chunk]
             journal.write([example for example, _ in chunk], lines, routes, tally)
 
-        scored = _score(runner, examples, engine, workers, address)
+        scored = _score(runner, examples, explain, engine, workers, address)
         run_rows(f"Scoring {rows.name}", scored, write, lambda own: own[0].texts, journal.rows)
     return _result(runner, journal.rows, tally, shown)
 
@@ -129,7 +131,7 @@ def _examples(rows: Rows, inputs: str) -> Iterator[TextRow]:
     return examples_of(rows, inputs, text_columns(rows, inputs, labelled=False)[1])
 
 
-def _identity(runner: Runner, reader: Reader) -> str:
+def _identity(runner: Runner, reader: Reader, explain: bool) -> str:
     """What has to be the same for a run to be resumed, besides the rows themselves."""
     source, selector, folder = runner.source, runner.judge.selector, Path(runner.nlp.path or "")
     # Any component before ours, down to one pattern, can change the result.
@@ -137,13 +139,14 @@ def _identity(runner: Runner, reader: Reader) -> str:
     files = sorted(file for name in names for file in (folder / name).rglob("*") if file.is_file())
     model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], source.header()
     fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
-    parts = (model, fitted, source.settings, runner.judge.policy, reader.options)
+    parts = (model, fitted, source.settings, runner.judge.policy, reader.options, explain)
     return f"{digest(map(repr, parts)):016x}"
 
 
 def _score(
     runner: Runner,
     examples: Iterable[TextRow],
+    explain: bool,
     engine: str,
     workers: int | None,
     address: str | None,
@@ -153,9 +156,11 @@ def _score(
     if engine == "ray":
         from .ray_engine import score_on_ray
 
-        scored = score_on_ray(runner, chunks, workers, address)
+        scored = score_on_ray(runner, chunks, explain, workers, address)
     else:
-        scored = ((chunk, runner.records([row.texts for row in chunk])) for chunk in chunks)
+        scored = (
+            (chunk, runner.records([row.texts for row in chunk], explain)) for chunk in chunks
+        )
     for chunk, records in scored:
         yield from zip(chunk, records, strict=True)
 
@@ -188,7 +193,11 @@ def _count(
             is_right = gold.confirms(verdict["predicted"])
             tally["unknown" if is_right is None else "labelled"] += 1
             tally["wrong"] += is_right is False
-        if outcome in ("answered", "abstained:low_confidence") and tally[outcome] <= _SHOWN:
+        most = 1 if "explanation" in verdict else _SHOWN
+        if (
+            verdict["abstain_reason"] in (None, "low_confidence", "unfamiliar")
+            and tally[outcome] <= most
+        ):
             shown.append({"text": " ||| ".join(example.texts), **verdict})
 
 
@@ -207,7 +216,7 @@ def _result(runner: Runner, rows: int, tally: Counter[str], shown: list[Record])
         tally["covered"] / counted if counted else None,
         expected,
         tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
-        sorted(shown, key=lambda row: row["abstain"]),
+        sorted(shown, key=lambda row: row["abstain_reason"] or ""),
     )
 
 
@@ -220,5 +229,6 @@ def _warn_of_shift(passed: int, scored: int, expected: float, calibrated: int) -
         warn(
             f"Coverage is {passed / scored:.0%} here, and was {expected:.0%} at calibration. The "
             "input has probably shifted, so confidences and any certificate may not hold. Label a "
-            "random sample of it, and calibrate on that."
+            "random sample of it, and calibrate on that, with --unknown-labels wrong if some rows "
+            "fit no label."
         )

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Unpack
 
 from ..core.errors import CertificationError, SelectiveError
+from ..core.header import Role
 from ..core.labels import LabelMap
 from ..data.annotations import write_annotations
 from ..data.options import Data, PathName, refuse_to_overwrite
-from .annotate import AnnotateOptions, annotate_rows, request_of
+from .annotate import AnnotateOptions, annotate_rows, folders_in, request_of
 from .fit import FitJob, finish, fit_settings
 from .operating_point import FitResult, operating_point
 
@@ -26,6 +27,7 @@ def calibrate(
     max_risk: float | None = None,
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
+    unfamiliar: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
     features_csv: PathName | None = None,
@@ -38,15 +40,18 @@ def calibrate(
     """
     renames = LabelMap.parse(options.get("label_map"))
     point = operating_point(threshold, coverage, max_risk, delta, for_labels, renames)
-    settings = fit_settings(request_of(options), method, annotation_score, config, seed)
-    job, roles = FitJob(Path(output), settings, point, config, features_csv), settings.asked.roles
-    job.check_outputs(model, labelled, train, options.get("checkpoints"), options.get("sts_model"))
+    settings = fit_settings(request_of(options), method, annotation_score, config, seed, unfamiliar)
+    roles, has_opinions = settings.asked.roles, bool(options.get("second_opinions"))
+    job = FitJob(Path(output), settings, point, config, features_csv, has_opinions)
+    job.check_outputs(model, labelled, train, *folders_in(options))
     kept = Path(f"{job.output.absolute()}.annotations.jsonl")
     refuse_to_overwrite(kept, labelled, train)
+    if has_opinions and Role.GENERAL not in roles:
+        raise SelectiveError(f"--method {method} reads no second opinion. Use --method auto.")
     if options.get("features") and (not roles or settings.asked is settings.baseline):
         raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
     done = annotate_rows(
-        model, labelled, output, options, roles=roles, train=train, check=job.check_rows
+        model, labelled, output, options, roles=settings.roles, train=train, check=job.check_rows
     )
     try:
         return finish(done.runner, done.table, done.rows, job, asdict(done.result))

@@ -4,7 +4,6 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -45,6 +44,7 @@ def evaluate(
     report_by: str | None = None,
     annotations: PathName | None = None,
     split_by: str | None = None,
+    unknown_labels: str = "refuse",
     runtime: str | None = None,
     component: str | None = None,
     **options: Unpack[DataOptions],
@@ -56,7 +56,7 @@ def evaluate(
     held = read_annotations(annotations) if annotations is not None else None
     runner = open_pipeline(pipeline, component, runtime)
     runner.task.refuse_options("evaluate", ["annotations"] if held else [])
-    datasets = _read(runner, several(data), reader, split_by)
+    datasets = _read(runner, several(data), reader, split_by, unknown_labels)
     values = _column(list(datasets.values()), report_by, reader) if report_by else None
     if held is not None and held[0].header.fingerprint != runner.selector.header.fingerprint:
         raise SelectiveError(
@@ -88,7 +88,7 @@ def evaluate(
 
 
 def _read(
-    runner: Runner, files: Sequence[Data], reader: Reader, split_by: str | None
+    runner: Runner, files: Sequence[Data], reader: Reader, split_by: str | None, unknown_labels: str
 ) -> dict[str, Dataset]:
     """Every file is read and checked before any is scored."""
     names = [Path(s).name if isinstance(s, str | PathLike) else "data" for s in files]
@@ -96,7 +96,7 @@ def _read(
     if runner.task.needs_calibrator:
         _ = runner.selector
     for at, (name, file) in enumerate(zip(names, files, strict=True)):
-        data = runner.read_gold(reader, file, split_by, is_first=not datasets)
+        data = runner.read_gold(reader, file, split_by, unknown_labels, is_first=not datasets)
         seen = runner.seen_keys
         if overlap := int(np.isin(data.keys, seen).sum()):
             warn(
@@ -122,7 +122,7 @@ def _chosen_on(runner: Runner, data: Dataset) -> Array:
 
 def _certificates(runner: Runner, judged: Mapping[str, Judged]) -> list[dict[str, Any]]:
     """Each certificate against each file, and against all of them together."""
-    point, checks = asdict(runner.judge.policy), []
+    point, checks = runner.judge.policy.to_dict(), []
     cuts = {None: point["overall"], **point["by_label"]}
     sets = {name: [one] for name, one in judged.items()}
     sets |= {"all files together": list(judged.values())} if len(judged) > 1 else {}
@@ -199,7 +199,7 @@ def _metrics(
         "words": dict(runner.task.words),
         "method": selector.method if selector else None,
         "baseline": baseline,
-        "operating_point": asdict(runner.judge.policy),
+        "operating_point": runner.judge.policy.to_dict(),
         "certificates": _certificates(runner, judged),
         "pooled": entry(pooled, gold) if len(files) > 1 else next(iter(files.values())),
         "files": files,

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..calibration.fitting import fit_selector, for_certifying, set_aside
+from ..calibration.fitting import LEAST_TO_SPLIT, fit_selector, for_certifying, set_aside
 from ..calibration.forest import ForestSettings
 from ..calibration.methods import FitSettings
 from ..calibration.policy import OperatingPoint
 from ..calibration.selector import Selector
 from ..core.atomic import atomic_file, check_output_file, check_output_folder
 from ..core.errors import SelectiveError, warn
-from ..core.header import Request
+from ..core.header import Request, Role
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
 from ..data.config import read_config
@@ -25,7 +26,7 @@ from ..signals.base import Lesson, Signal, signals_of
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
 from .annotate import repeated_mistakes
-from .opening import open_to_calibrate
+from .opening import open_opinion, open_to_calibrate
 from .operating_point import (
     FitResult,
     operating_point,
@@ -46,6 +47,7 @@ class FitJob:
     point: OperatingPoint
     config: PathName | None
     features_csv: PathName | None
+    has_opinions: bool
 
     def check_outputs(self, model: PathName, *inputs: Any) -> None:
         is_pipeline = (Path(model) / "config.cfg").is_file()
@@ -60,7 +62,9 @@ class FitJob:
             refuse_to_overwrite(target, model, self.config, *inputs, *imported_code)
 
     def settings_for(self, rows: int) -> FitSettings:
-        return self.settings if self.point.max_risk is None else for_certifying(self.settings, rows)
+        if self.point.max_risk is None or self.has_opinions:
+            return self.settings
+        return for_certifying(self.settings, rows)
 
     def check_rows(self, rows: Dataset | SignalTable, labels: Sequence[str]) -> None:
         aside = set_aside(rows.groups, self.settings_for(len(rows)))
@@ -79,6 +83,7 @@ def fit(
     max_risk: float | None = None,
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
+    unfamiliar: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
     features_csv: PathName | None = None,
@@ -89,8 +94,15 @@ def fit(
     point = operating_point(threshold, coverage, max_risk, delta, for_labels)
     table, rows = read_annotations(annotations)
     header = table.header
-    settings = fit_settings(header.request, method, annotation_score, config, seed)
-    job = FitJob(Path(output), settings, point, config, features_csv)
+    settings = fit_settings(header.request, method, annotation_score, config, seed, unfamiliar)
+    if all(signal.role is not Role.DISTANCE for signal in signals_of(header)):
+        if unfamiliar:
+            raise SelectiveError(
+                f"{annotations} has no signals for --unfamiliar. Run annotate again."
+            )
+        settings = replace(settings, unfamiliar=0.0)
+    has_opinions = any(signal.is_asked_for for signal in signals_of(header))
+    job = FitJob(Path(output), settings, point, config, features_csv, has_opinions)
     job.check_outputs(model, annotations)
     job.check_rows(table, header.labels)
     runner = open_to_calibrate(
@@ -106,24 +118,31 @@ def fit(
 
 
 def fit_settings(
-    request: Request, method: str, score: str | None, config: PathName | None, seed: int
+    request: Request,
+    method: str,
+    score: str | None,
+    config: PathName | None,
+    seed: int,
+    unfamiliar: float | None,
 ) -> FitSettings:
-    forest = ForestSettings(**read_config(config, "forest"))
-    return FitSettings(task_for(request).methods, method, score, forest, seed)
+    task, forest = task_for(request), ForestSettings(**read_config(config, "forest"))
+    task.refuse_options("any", ["unfamiliar"] if unfamiliar else [])
+    share = task.unfamiliar if unfamiliar is None else unfamiliar
+    return FitSettings(task.methods, method, score, forest, seed, share)
 
 
 def _usable(runner: Runner, table: SignalTable, name: str) -> SignalTable:
     """Without the signals that this model cannot give. The others go into its config."""
-    columns, signals = dict(table.columns), []
+    signals = []
     runner.source.configure(features=[])
     for signal in signals_of(table.header):
         if missing := signal.lacks(runner.source):
             warn(f"{runner.title} lacks {missing}, so that signal of {name} is left out.")
-            columns = {own: column for own, column in columns.items() if own not in signal.roles}
+            table = table.without(signal.roles)
         else:
             runner.source.configure(**signal.settings())
             signals.append(signal)
-    return replace(table, header=replace(table.header, signals=tuple(signals)), columns=columns)
+    return replace(table, header=replace(table.header, signals=tuple(signals)))
 
 
 def finish(
@@ -137,17 +156,31 @@ def finish(
     """From annotations to a saved pipeline. `earlier` signals lend the models that they loaded."""
     settings = job.settings_for(len(table))
     job.point.positions(table.header.labels)
-    if job.point.max_risk is not None:
+    if settings.method != job.settings.method:
+        warn(
+            f"All {len(table)} rows go to the certificate, so the confidence is the model's own "
+            f"score, with no other signal. With {LEAST_TO_SPLIT:,} rows, or with --method "
+            f"{settings.methods[-1]}, a third of them fits a calibrator."
+        )
+    if job.point.max_risk is not None and not settings.fits_no_ranking:
         table = replace(table, unused=set_aside(table.groups, settings))
     lesson = Lesson(runner.source, table, texts_of_rows(rows), job.config, settings.seed)
-    fitted = _with_fitted_signals(lesson, settings.asked.signal)
+    fitted = _with_fitted_signals(lesson, settings)
     taught = ~np.isin(table.rows, fitted.rows)
     lost = repeated_mistakes(table.keys[taught], table.correct[taught])
-    selector = fit_selector(replace(fitted, omissions=fitted.omissions + lost), settings)
+    fitted = as_served = replace(fitted, omissions=fitted.omissions + lost)
+    for signal in signals_of(fitted.header):
+        as_served = signal.as_served(as_served)
+    selector = fit_selector(fitted, settings, as_served)
     selector = replace(selector, fitted_keys=np.union1d(selector.fitted_keys, table.keys[taught]))
     selector = with_operating_point(selector, job.point, job.output, settings.seed)
     selector = _ready_to_serve(runner, selector, earlier)
+    costs = [own.cost for own in signals_of(selector.header) if own.cost]
+    for signal in signals_of(table.header):
+        if signal.is_asked_for and signal.cost not in costs:
+            warn(f"The method {selector.method} does not read {signal.cost}, so it is left out.")
     details = details | selector.baseline.details() | selector.estimator.details()
+    details |= {"trials": selector.trials, "costs": costs}
     result = save_with(runner, selector, job.point, job.output, details)
     if job.features_csv is not None:
         with atomic_file(Path(job.features_csv)) as draft:
@@ -155,17 +188,19 @@ def finish(
     return result
 
 
-def _with_fitted_signals(lesson: Lesson, extra: str | None) -> SignalTable:
-    """`extra` is a kind that the method needs, and that annotations never have."""
+def _with_fitted_signals(lesson: Lesson, settings: FitSettings) -> SignalTable:
+    """A method's own signal, which annotations never have, is fitted first: it uses up rows."""
     table, fitted = lesson.table, []
-    for signal in (*signals_of(table.header), *(kind() for kind in SIGNALS if kind.kind == extra)):
-        own, table = signal.fit(replace(lesson, table=table))
-        fitted.append(own)
+    own = [kind() for kind in SIGNALS if kind.kind == settings.asked.signal]
+    for signal in (*own, *signals_of(table.header)):
+        if signal.role is None or signal.role in settings.roles:
+            signal, table = signal.fit(replace(lesson, table=table))
+        fitted.append(signal)
     return replace(table, header=replace(table.header, signals=tuple(fitted)))
 
 
 def _ready_to_serve(runner: Runner, selector: Selector, earlier: Sequence[Signal]) -> Selector:
-    context = runner.judge.context(earlier=earlier)
+    context = runner.judge.context(earlier=earlier, open_opinion=partial(open_opinion, runner))
     signals = tuple(signal.ready(context) for signal in signals_of(selector.header))
     header = runner.source.trimmed(selector.header, selector.widths)
     return replace(selector, header=replace(header, signals=signals))

@@ -1,19 +1,24 @@
 """Whatever a user names as MODEL or PIPELINE, as a pipeline with one of our components."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, TypedDict
 
+import numpy as np
 import spacy
 from spacy.language import Language
 
 from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.header import Request
+from ..core.labels import LabelMap
+from ..data.examples import Dataset
 from ..data.options import PathName
 from ..pipeline.component import Selective
 from ..pipeline.judge import without_selectors
 from ..signals.custom import require_registered
+from ..sources.base import Source
 from ..sources.kinds import SOURCES
 from .runner import Runner
 
@@ -89,6 +94,26 @@ def open_to_calibrate(
         given["features"] = list(features)
     runner.source.configure(**given)
     return runner
+
+
+def open_opinion(runner: Runner, model: str, data: Dataset | None = None) -> Source:
+    """Another classifier for the same rows. `data` shows its labels, if only a Doc can."""
+    source = runner.source
+    trust = source.settings.trust_remote_code
+    other = open_to_calibrate(model, Request(runner.inputs), None, {"trust_remote_code": trust})
+    if other.inputs != runner.inputs:
+        raise SelectiveError(
+            f"The second opinion {model} takes {other.inputs}s, and {runner.title} takes "
+            f"{runner.inputs}s. Give one that reads the same rows."
+        )
+    other.judge.selector, other.source.learnt = None, {}
+    if data is not None:
+        other.find_labels(data)
+        other.judge.adopt_labels((), LabelMap.parse(None), f"The second opinion {model}")
+    # Rows that either model was trained on flatter the confidence.
+    trained = np.union1d(source.history.trained, other.source.history.trained)
+    source.history = replace(source.history, trained=trained)
+    return other.source
 
 
 def _chosen(names: Sequence[str], component: str | None, title: str) -> str | None:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ class FitResult:
     alternatives: list[dict[str, float]]
     comparison: Sequence[Mapping[str, Any]] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    unfamiliar: float | None = None
+    """The share of the held-out rows in scope that is turned away, if any can be."""
 
 
 def operating_point(
@@ -140,19 +142,29 @@ def save_with(
     policy, scores = selector.policy, selector.scores
     labels = selector.header.labels
     asked = [policy.by_label[labels[at]] for at in point.positions(labels)] or [policy.overall]
+    gold = selector.sample.gold
+    in_scope = scores.familiar if gold is None else scores.familiar[gold >= 0]
+    for cut in asked:
+        if point.coverage and cut.coverage is not None and cut.coverage < point.coverage - 0.005:
+            warn(
+                f"--coverage {point.coverage:g} is out of reach: {1 - cut.coverage:.1%} of the "
+                "rows are unfamiliar. Calibrate with a lower --unfamiliar to answer more."
+            )
     if any(cut.certified for cut in policy.cuts) and scores.unused.any():
         scores = scores.take(scores.unused)
     answered = selector.answered(scores)
     if not answered.any():
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
-    steps, count = Steps.of(scores.confidence, scores.correct), len(answered)
+    steps, count = Steps.of(*scores.candidates), len(answered)
     alternatives = [
         {
             "threshold": steps.threshold(step),
             "coverage": float(steps.answered[step] / count),
             "risk": float(steps.errors[step] / steps.answered[step]),
         }
-        for step in sorted({steps.reaching(coverage * count) for coverage in _OTHER_COVERAGES})
+        for step in sorted(
+            {steps.reaching(own * count) for own in _OTHER_COVERAGES if len(steps.answered)}
+        )
     ]
     return FitResult(
         output,
@@ -161,8 +173,9 @@ def save_with(
         share(answered),
         share(~scores.correct[answered]),
         all(cut.certified for cut in asked),
-        asdict(runner.judge.policy),
+        runner.judge.policy.to_dict(),
         alternatives,
         selector.comparison,
         details,
+        share(~in_scope) if policy.limits else None,
     )

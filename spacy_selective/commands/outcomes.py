@@ -41,6 +41,7 @@ def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
         padded(table.correct, False),
         padded(decisions.answered, False),
         data.groups[rows],
+        padded(decisions.reasons == "unfamiliar", False),
     )
     labels = np.array(table.header.labels, dtype=object)[table.predicted]
     facets = {"labels": labels, **runner.task.facets(table)}

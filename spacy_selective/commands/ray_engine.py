@@ -47,6 +47,7 @@ def score_dataset(
 def score_on_ray(
     runner: Runner,
     chunks: Iterable[Sequence[TextRow]],
+    explain: bool,
     workers: int | None,
     address: str | None,
 ) -> Iterator[tuple[Sequence[TextRow], Sequence[dict[str, Any]]]]:
@@ -66,7 +67,13 @@ def score_on_ray(
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
         gpu = {"num_gpus": 1} if get_current_ops().device_type == "gpu" else {}
-        scored = _map(dataset, runner, None, workers, {"batch_size": 1, **gpu})
+        scored = _map(
+            dataset,
+            runner,
+            None,
+            workers,
+            {"batch_size": 1, "fn_kwargs": {"explain": explain}, **gpu},
+        )
         try:
             for line, row in zip(spool, scored.iter_rows(), strict=True):
                 chunk = [TextRow(at, own, tuple(texts)) for at, own, texts in json.loads(line)]
@@ -173,7 +180,7 @@ class _Worker:
         self._runner = open_pipeline(saved, shipment.component)
         self._columns = columns
 
-    def __call__(self, batch: Any) -> Any:
+    def __call__(self, batch: Any, explain: bool = False) -> Any:
         import pyarrow as pa
 
         runner = self._runner
@@ -181,11 +188,14 @@ class _Worker:
             spacy.require_gpu()
         if self._columns is None:
             chunks = map(json.loads, batch["chunk"].to_pylist())
-            return pa.table({"chunk": [json.dumps(runner.records(chunk)) for chunk in chunks]})
+            return pa.table(
+                {"chunk": [json.dumps(runner.records(chunk, explain)) for chunk in chunks]}
+            )
         cells = zip(*(batch[name].to_pylist() for name in self._columns), strict=True)
         records = runner.records([texts_from(row, runner.inputs) for row in cells])
         # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
-        schema = pa.schema(_arrow_type(runner.task.record_types))
+        verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
+        schema = pa.schema(_arrow_type(runner.task.record_types(verdict)))
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
         added = pa.Table.from_pylist([*map(runner.task.as_written, records)], schema)

@@ -9,7 +9,6 @@ from typing import Any, cast
 
 import numpy as np
 from spacy.language import Language
-from spacy.pipeline import EntityRecognizer
 from spacy.tokens import Doc
 
 from ..calibration.selector import Selector
@@ -20,7 +19,7 @@ from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..core.table import SignalTable
-from ..data.docs import make_doc, make_pair
+from ..data.docs import forgetting_words
 from ..data.examples import Dataset
 from ..data.options import Data
 from ..data.rows import Reader
@@ -73,19 +72,19 @@ class Runner:
         return np.union1d(trained, selector.fitted_keys) if selector else trained
 
     def batch(self, rows: Sequence[Texts]) -> Batch:
-        """As Docs that the components before ours have seen, if the source needs those."""
-        if not self.source.needs_docs:
-            return Batch(self.inputs, bare=rows)
-        nlp, names = self.nlp, self.nlp.pipe_names
-        docs = (
-            make_pair(nlp, *row) if len(row) == 2 else make_doc(nlp, "".join(row)) for row in rows
-        )
-        return Batch(self.inputs, list(nlp.pipe(docs, disable=names[names.index(self.name) :])))
+        return self.source.batch(self.nlp, rows)
 
-    def trial(self, data: Dataset) -> Batch:
+    @contextlib.contextmanager
+    def trial(self, data: Dataset) -> Iterator[Batch]:
         """A few rows, to see what the pipeline makes of them."""
         rows = [example.texts for example in data.examples if example.scorable]
-        return self.batch(rows[:_TRIAL_ROWS] or data.texts[:1])
+        with forgetting_words(self.nlp):
+            yield self.batch(rows[:_TRIAL_ROWS] or data.texts[:1])
+
+    def find_labels(self, data: Dataset) -> None:
+        """Some components show their labels only on a Doc."""
+        with self.trial(data) as batch:
+            self.source.predict(batch, None, None)
 
     def predict(
         self,
@@ -94,12 +93,13 @@ class Runner:
         wanted: Collection[str] = (),
         title: str = "Scoring",
     ) -> Predictions:
-        """The table of all rows, and which have no prediction. No Doc is kept."""
+        """The table of all rows, and which have no prediction. No Doc is kept, nor any word."""
         done, unscored = 0, list[Unscored]()
 
         def observe(chunk: list[Texts]) -> SignalTable:
             nonlocal done
-            found = self.judge.observe(self.batch(chunk), header, wanted)
+            with forgetting_words(self.nlp):
+                found = self.judge.observe(self.batch(chunk), header, wanted)
             unscored.extend(
                 own._replace(row=own.row + done, subject=None) for own in found.unscored
             )
@@ -117,23 +117,36 @@ class Runner:
         found = self.predict(data.texts, header, wanted, f"Scoring {data.name}")
         return self.task.grade(found, data, self.title)
 
-    def records(self, rows: Sequence[Texts]) -> list[Record]:
+    def records(self, rows: Sequence[Texts], explain: bool = False) -> list[Record]:
         """For one chunk. Nothing is kept from it, so a resumed run gives the very same digits."""
-        for signal in self.judge.signals:
-            signal.forget()
-        with _forgetting_words(self.nlp) if self.source.needs_docs else contextlib.nullcontext():
+        with forgetting_words(self.nlp):
+            for signal in self.judge.signals:
+                signal.forget()
             batch = self.batch(rows)
-            return self.task.records(batch, self.judge.results(batch))
+            if not explain:
+                return self.task.records(batch, self.judge.results(batch))
+            records, explanations = self.judge.explained(batch)
+        for record, found in zip(records, explanations, strict=True):
+            for verdict, explanation in zip(self.task.verdicts_in(record), found, strict=True):
+                verdict["explanation"] = str(explanation)
+        return records
 
     def rerun(self, texts: Texts) -> tuple[Doc, Any]:
         batch = self.batch([texts])
         return batch.docs[0], self.judge.results(batch)[0]
 
     def read_gold(
-        self, reader: Reader, file: Data, split_by: str | None, *, is_first: bool = True
+        self,
+        reader: Reader,
+        file: Data,
+        split_by: str | None,
+        unknown_labels: str,
+        *,
+        is_first: bool = True,
     ) -> Dataset:
         """`--label-map` is applied to the model along with the first file."""
         data = self.task.read_gold(reader, file, self.source.request, split_by)
+        data = self.task.with_unknown_labels(data, unknown_labels)
         if is_first:
             self.adopt_labels(data, reader.options.renames)
         else:
@@ -141,8 +154,8 @@ class Runner:
         return data
 
     def adopt_labels(self, data: Dataset, renames: LabelMap) -> None:
-        if not self.source.labels:  # Some components show their labels only on a Doc.
-            self.source.predict(self.trial(data), None, None)
+        if not self.source.labels:
+            self.find_labels(data)
         self.judge.adopt_labels(data.label_names, renames, self.title)
         self.task.check_gold(data, self.predict)
 
@@ -150,8 +163,9 @@ class Runner:
         """Note the rows, so that none is ever taken for held-out, and let signals learn."""
         source, history = self.source, self.source.history
         source.history = replace(history, trained=np.union1d(history.trained, data.keys))
+        known = data.take(data.positions(source.labels) >= 0)
         for kind in SIGNALS:
-            kind.learn(source, data.texts, data.positions(source.labels), seed)
+            kind.learn(source, known.texts, known.positions(source.labels), seed)
 
     def write(self, folder: Path) -> None:
         # Left to itself, `spacy package` would rule out the later releases that can open this.
@@ -162,19 +176,3 @@ class Runner:
     def save(self, output: Path) -> None:
         with atomic_folder(output, PIPELINE) as folder:
             self.write(folder)
-
-
-@contextlib.contextmanager
-def _forgetting_words(nlp: Language) -> Iterator[None]:
-    """A memory zone that spares the labels which an `ner` takes on from earlier components."""
-    labels: list[str] = []
-    try:
-        with nlp.memory_zone():
-            try:
-                yield
-            finally:
-                parts = [part for _, part in nlp.pipeline if isinstance(part, EntityRecognizer)]
-                labels = [label for part in parts for label in part.labels]
-    finally:
-        for label in labels:
-            nlp.vocab.strings.add(label)

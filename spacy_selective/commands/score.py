@@ -1,6 +1,5 @@
 """`score`: the fields that `apply` adds, for a server."""
 
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,9 +13,6 @@ from ..data.examples import texts_from
 from ..sources.base import Texts
 from .opening import runner_of, selective_components
 from .runner import Runner
-
-_locks: dict[int, threading.RLock] = {}
-"""One for each vocabulary. The end of a memory zone frees its new words for every thread."""
 
 Text = str | Span | Doc
 
@@ -36,11 +32,10 @@ def score(
         raise SelectiveError("score takes a list of rows. For one, pass [text] or [(a, b)].")
     names: Sequence[str | None] = [] if component else selective_components(nlp)
     runners = [runner_of(nlp, name, "This pipeline") for name in names or [component]]
-    lock, records = _locks.setdefault(id(nlp.vocab), threading.RLock()), list[dict[str, Any]]()
+    records = []
     takes_pairs = any(runner.inputs == "pair" for runner in runners)
     for chunk in chunks_of(_sides(row, takes_pairs) for row in rows):
-        with lock:
-            found = {runner.name: _records(runner, chunk) for runner in runners}
+        found = {runner.name: _records(runner, chunk) for runner in runners}
         for parts in zip(*found.values(), strict=True):
             merged = {name: value for part in parts for name, value in part.items()}
             by_name = {"selective": dict(zip(found, parts, strict=True))} if len(parts) > 1 else {}

@@ -12,6 +12,7 @@ from ..calibration.sample import Sample, Scores
 from ..calibration.selector import Selector
 from ..core.atomic import check_output_folder
 from ..core.errors import CertificationError, SelectiveError, listed
+from ..data.examples import Dataset
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from .opening import open_pipeline
@@ -36,6 +37,7 @@ def threshold(
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
     split_by: str | None = None,
+    unknown_labels: str = "refuse",
     seed: int = 0,
     runtime: str | None = None,
     component: str | None = None,
@@ -49,6 +51,7 @@ def threshold(
     if threshold is None and coverage is None and max_risk is None:
         raise SelectiveError("Say where to put it: give --threshold, --coverage or --max-risk.")
     about_data = [name for name, value in {**options, "split_by": split_by}.items() if value]
+    about_data += ["unknown_labels"] if unknown_labels != "refuse" else []
     if labelled is None and about_data:
         flags = listed(f"--{name.replace('_', '-')}" for name in about_data)
         raise SelectiveError(f"{flags} is about a labelled file, and none was given.")
@@ -61,7 +64,9 @@ def threshold(
             f"{pipeline} does not run as it was calibrated: {listed(changes)}. Calibrate again."
         )
     if labelled is not None:
-        selector = _with_fresh_scores(opened, labelled, reader, point, split_by)
+        selector = _with_fresh_scores(
+            opened, opened.read_gold(reader, labelled, split_by, unknown_labels).as_sample(), point
+        )
     elif max_risk is not None and not selector.scores.unused.any():
         raise CertificationError(
             f"Every held-out row of {pipeline} was fitted on, so none can certify. Give a fresh "
@@ -71,10 +76,7 @@ def threshold(
     return save_with(opened, selector, point, target, {})
 
 
-def _with_fresh_scores(
-    runner: Runner, labelled: Data, reader: Reader, point: OperatingPoint, split_by: str | None
-) -> Selector:
-    data = runner.read_gold(reader, labelled, split_by).as_sample()
+def _with_fresh_scores(runner: Runner, data: Dataset, point: OperatingPoint) -> Selector:
     selector, seen = runner.selector, runner.seen_keys
     fresh = data.without(seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, len(np.unique(fresh.groups)), data.omissions)
@@ -83,8 +85,9 @@ def _with_fresh_scores(
     table = replace(table, unused=~np.isin(table.keys, seen))
     if not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
-    confidence = selector.estimator.confidence(table)
-    repeats = Scores.of(table, confidence).take(~table.unused)
-    sample = Sample.of(table.take(table.unused), confidence[table.unused], repeats)
+    scores = Scores.of(table, selector.estimator.confidence(table), selector.familiar(table))
+    sample = Sample.of(
+        table.take(table.unused), scores.take(table.unused), scores.take(~table.unused)
+    )
     keys = np.union1d(selector.sample.keys, sample.keys)
     return replace(selector, sample=replace(sample, keys=keys))

@@ -1,7 +1,7 @@
 """Where a table of predictions came from. A selector is valid for that origin alone."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -18,6 +18,10 @@ class Role(Enum):
     """The published ones too: `forest`, `calib-c` and `logistic`."""
     FOREST = auto()
     """Only the forests. A regression on it would not carry over to a new domain."""
+    DISTANCE = auto()
+    """None. The policy turns a row away as unfamiliar if it is too large."""
+    INPUT = auto()
+    """None. Another signal needs it."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,11 @@ class SourceStamp(Stored):
 class SignalStamp(Stored):
     """The stored side of a signal."""
 
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The columns of earlier signals that it reads."""
+    is_optional: ClassVar[bool] = False
+    """If so, `auto` keeps its columns only where they are shown to help."""
+
     @property
     def roles(self) -> Mapping[str, Role]:
         """Of each column that it gives."""
@@ -75,3 +84,17 @@ class Header(Stored):
     @property
     def roles(self) -> dict[str, Role]:
         return {name: role for signal in self.signals for name, role in signal.roles.items()}
+
+    def needed_for(self, columns: Collection[str]) -> set[str]:
+        """These columns, and those that they are worked out from."""
+        needed = set(columns)
+        for signal in reversed(self.signals):
+            needed.update(signal.needs if needed & signal.roles.keys() else ())
+        return needed
+
+    def giving(self, columns: Collection[str]) -> "Header":
+        """With only the signals that these columns take."""
+        needed = self.needed_for(columns)
+        return replace(
+            self, signals=tuple(own for own in self.signals if needed & own.roles.keys())
+        )

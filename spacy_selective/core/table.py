@@ -1,6 +1,6 @@
 """The one table that passes between model, selector, metrics and annotation files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -90,6 +90,9 @@ class SignalTable:
         }
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, **arrays)
+
+    def without(self, names: Collection[str]) -> "SignalTable":
+        return replace(self, columns={k: v for k, v in self.columns.items() if k not in names})
 
     def with_columns(self, columns: Mapping[str, Array]) -> "SignalTable":
         return replace(self, columns={**self.columns, **columns})

@@ -43,6 +43,7 @@ def current_selector(state: State) -> State:
         # A row that is alone in its group has its key as the group's id.
         "sample": {"scores": state["scores"], "keys": state["scores"]["groups"]},
         "references": _dict({}),
+        "typical": None,
     }
 
 

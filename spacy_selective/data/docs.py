@@ -1,10 +1,14 @@
 """How a Doc holds two texts, and how any string at all becomes a Doc."""
 
+import contextlib
+import os
 import re
+import threading
 from collections.abc import Iterator
 
 import spacy
 from spacy.language import Language
+from spacy.pipeline import EntityRecognizer
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc, Span
 
@@ -17,6 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # spaCy's tokenizer takes quadratic time on an unbroken run of punctuation or emoji.
 _LONG_RUN = re.compile(r"(?<!\S)\S{1000,}")
 _PIECE = 50
+_locks: dict[tuple[int, int], threading.RLock] = {}
 
 
 def blank(lang: str) -> Language:
@@ -111,3 +116,23 @@ def texts_of(doc: Doc, inputs: str) -> tuple[str, ...] | None:
 
 def was_shortened(doc: Doc) -> bool:
     return _SHORTENED in doc.user_data
+
+
+@contextlib.contextmanager
+def forgetting_words(nlp: Language) -> Iterator[None]:
+    """A memory zone that spares the labels which an `ner` takes on from earlier components.
+
+    Threads take turns, since the end of a zone frees its new words for all of them.
+    """
+    labels: list[str] = []
+    with _locks.setdefault((os.getpid(), id(nlp.vocab)), threading.RLock()):
+        try:
+            with nlp.memory_zone():
+                try:
+                    yield
+                finally:
+                    parts = [part for _, part in nlp.pipeline if isinstance(part, EntityRecognizer)]
+                    labels = [label for part in parts for label in part.labels]
+        finally:
+            for label in labels:
+                nlp.vocab.strings.add(label)

@@ -63,6 +63,8 @@ class Dataset:
     groups: Array
     used_columns: tuple[str, ...]
     omissions: Omissions = field(default_factory=Omissions)
+    unknown_is_wrong: bool = False
+    """Whether a row whose label the model lacks is a mistake if answered, or is refused."""
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -84,10 +86,12 @@ class Dataset:
         return self.examples[row].texts
 
     def positions(self, labels: Sequence[str]) -> Array:
-        """Of each row's label among these, or -1 where only a wrong one is known."""
+        """Of each row's label among these, or -1 where it is none of them or unknown."""
         names = self.among(labels).labels
         found = match_labels(filter(None, names), labels)
-        return np.array([found.get(name, -1) for name in names], dtype=np.int64)
+        return np.array(
+            [-1 if found.get(name) is None else found[name] for name in names], dtype=np.int64
+        )
 
     @property
     def sampled(self) -> Array:

@@ -79,7 +79,7 @@ def slider_stops(outcomes: Outcomes, current: float) -> list[list[float | None]]
     thresholds = {round(steps.threshold(steps.reaching(count)), 6) for count in counts} | {current}
     stops: list[list[float | None]] = []
     for threshold in sorted(thresholds):
-        wrong = ~own.correct[own.confidence > threshold]
+        wrong = ~own.correct[(own.confidence > threshold) & ~own.unfamiliar]
         stops.append([threshold, len(wrong) / len(outcomes), wrong.mean() if len(wrong) else None])
     return stops
 

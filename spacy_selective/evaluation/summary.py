@@ -37,6 +37,8 @@ class Outcomes:
     correct: Array
     answered: Array
     groups: Array
+    unfamiliar: Array
+    """True where it was turned away, whatever its confidence."""
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -67,7 +69,9 @@ def summarise(outcomes: Outcomes, baseline_name: str, draws: int | None = None) 
         "unscored": len(outcomes) - len(rows),
         "accuracy": metrics.share(rows.correct),
         "coverage": metrics.share(outcomes.answered),
+        "unfamiliar": metrics.share(outcomes.unfamiliar),
         "risk": metrics.share(wrong),
+        "baseline_risk": _risk_of_the_surest(rows, len(wrong)),
         "risk_interval": binomial_interval(int(wrong.sum()), len(wrong)),
         "least_aurc": least,
         "gain": gain,
@@ -75,6 +79,11 @@ def summarise(outcomes: Outcomes, baseline_name: str, draws: int | None = None) 
         "calibrator": own,
         baseline_name: base,
     }
+
+
+def _risk_of_the_surest(rows: Outcomes, count: int) -> float | None:
+    """What answering as many rows by the baseline's confidence would give."""
+    return float(metrics.risk_curve(rows.baseline, rows.correct)[count - 1]) if count else None
 
 
 def _quality(confidence: Array, correct: Array) -> dict[str, Any]:

@@ -103,9 +103,14 @@ class Similarity:
         self._cache = OrderedDict()
 
     def __call__(self, pairs: Sequence[Texts], backend: Backend) -> Array:
+        sides = self.embed([text for pair in pairs for text in pair], backend)
+        return np.asarray((sides[0::2] * sides[1::2]).sum(axis=1))
+
+    def embed(self, texts: Sequence[str], backend: Backend) -> Array:
+        """Unit vectors, in float64."""
         if self._engine is not None and self._engine.backend != backend:
             self.forget()
-        texts = [text.strip() for pair in pairs for text in pair]
+        texts = [text.strip() for text in texts]
         keys, cache = [digest([text]) for text in texts], self._cache
         # Every step on the cache is one call, so threads need no lock around it.
         found = {key: vector for key in keys if (vector := cache.pop(key, None)) is not None}
@@ -116,8 +121,7 @@ class Similarity:
         cache.update(found)
         while len(cache) > _CACHED_TEXTS:
             cache.popitem(last=False)
-        sides = np.array([found[key] for key in keys], dtype=np.float64)
-        return np.asarray((sides[0::2] * sides[1::2]).sum(axis=1))
+        return np.array([found[key] for key in keys], dtype=np.float64)
 
     def _embed(self, texts: Sequence[str], backend: Backend) -> Array:
         engine, settings = self._engine, self._settings

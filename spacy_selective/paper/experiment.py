@@ -20,7 +20,7 @@ from ..commands.runner import Runner
 from ..commands.train import train
 from ..core.atomic import atomic_file, beside, locked
 from ..core.errors import require_choice
-from ..core.header import Header
+from ..core.header import Header, Role
 from ..core.identity import digest
 from ..core.numeric import Array
 from ..core.table import SignalTable
@@ -161,7 +161,11 @@ def _score(pipeline: Callable[[], Runner], header: Header, rows: Rows, path: Pat
         warnings.filterwarnings("ignore", "Accuracy on")
         data = read_labelled(Reader(ReadOptions(), path), rows, "pair")
         data = replace(data, name=path.stem)
-        table = pipeline().grade(data, header, header.roles).table
+        table = (
+            pipeline()
+            .grade(data, header, [k for k, role in header.roles.items() if role is not Role.INPUT])
+            .table
+        )
     table = replace(table, gold_probs=np.zeros((len(table), 1)))
     write_annotations(path, table, ({"label": table.header.labels[at]} for at in table.gold))
 

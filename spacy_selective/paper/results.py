@@ -80,7 +80,9 @@ def _outcomes_of_auto(run: Run) -> dict[str, Outcomes]:
     for name, table in run.tests.items():
         own = run.confidences[name]["auto"]
         answered = own > DEFAULT_THRESHOLD
-        outcomes[name] = Outcomes(own, table.maxprob, table.correct, answered, table.groups)
+        outcomes[name] = Outcomes(
+            own, table.maxprob, table.correct, answered, table.groups, np.zeros(len(table), bool)
+        )
     return outcomes
 
 

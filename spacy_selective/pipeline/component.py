@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
@@ -55,7 +54,7 @@ class Selective:
     @property
     def operating_point(self) -> dict[str, Any]:
         """The thresholds in force, how each was chosen, and whether it is certified."""
-        return asdict(self.judge.policy)
+        return self.judge.policy.to_dict()
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         with atomic_folder(Path(path)) as folder:

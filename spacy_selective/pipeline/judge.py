@@ -16,12 +16,15 @@ from ..core.errors import SelectiveError, other_weights, warn
 from ..core.header import Header
 from ..core.labels import LabelMap
 from ..core.stored import from_state, to_state
+from ..core.table import SignalTable
 from ..core.versions import current_component
 from ..signals import kinds  # noqa: F401  (A saved header names them.)
 from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
 from ..sources.base import Batch, Predictions, Source
+from ..tasks.base import Record
 from ..tasks.kinds import task_for
+from .explanation import Explanation, explanations
 
 _STATE, _SELECTOR = "component.json", "selector.json"
 without_selectors: ContextVar[bool] = ContextVar("without_selectors", default=False)
@@ -46,12 +49,11 @@ class Judge:
 
     def observe(self, batch: Batch, header: Header | None, wanted: Collection[str]) -> Predictions:
         """Run the source once a row, and add the wanted columns of the header's signals."""
-        signals = [
-            own for own in (signals_of(header) if header else ()) if own.roles.keys() & wanted
-        ]
+        wanted = header.needed_for(wanted) if header else set()
+        signals = signals_of(header.giving(wanted)) if header else ()
         states = {own for signal in signals if (own := signal.states(self.source))}
         if len(states) > 1:
-            raise NotImplementedError("one pass gives only one set of hidden states")
+            raise RuntimeError("one pass gives only one set of hidden states")
         found = self.source.predict(batch, header, next(iter(states), None))
         for signal in signals if len(found.table) else ():
             columns = signal.columns(found, wanted, self.source)
@@ -62,13 +64,22 @@ class Judge:
 
     def results(self, batch: Batch) -> list[Any]:
         """One for each row, in the task's form."""
+        return self._judged(batch)[0]
+
+    def explained(self, batch: Batch) -> tuple[list[Record], list[list[Explanation]]]:
+        """Each row's record, and an explanation for each verdict in it."""
+        results, decider, table = self._judged(batch)
+        records = self.task.records(batch, results)
+        return records, explanations(decider, table, [*map(self.task.verdicts_in, records)])
+
+    def _judged(self, batch: Batch) -> tuple[list[Any], Decider, SignalTable]:
         self.drop_outdated_selector()
         header, wanted = (
             (self.selector.header, self.selector.widths) if self.selector else (None, {})
         )
         found = self.observe(batch, header, wanted)
-        decisions = self.decider(found.table.header).decide(found.table)
-        return self.task.results(batch, found, decisions)
+        decider = self.decider(found.table.header)
+        return self.task.results(batch, found, decider.decide(found.table)), decider, found.table
 
     def decider(self, header: Header) -> Decider:
         """The selector with the thresholds in force. It warns if those are not the calibrated."""
@@ -95,9 +106,9 @@ class Judge:
         return retrained + self.source.differences(self.selector.header)
 
     def _policy_after(self, changes: Sequence[str]) -> Policy:
-        if self.source.settings.threshold is not None:
-            return Policy(Cut(self.source.settings.threshold, "config"))
         policy = self.selector.policy if self.selector else Policy()
+        if self.source.settings.threshold is not None:
+            return Policy(Cut(self.source.settings.threshold, "config"), {}, policy.limits)
         return policy.voided() if changes else policy
 
     def _warn_of(self, changes: Sequence[str], saved: Policy) -> None:
@@ -153,7 +164,7 @@ class Judge:
             return
         if names := self.source.retrained(header):
             raise other_weights(self.source.name, names[0])
-        read = [signal for signal in signals_of(header) if signal.roles.keys() & selector.widths]
+        read = signals_of(header.giving(selector.widths))
         signals = tuple(signal.ready(self.context(folder=folder)) for signal in read)
         self.selector = replace(selector, header=replace(header, signals=signals))
         self._warn_of(self.departures(), selector.policy)

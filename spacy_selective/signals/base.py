@@ -1,17 +1,25 @@
 """What every signal is. It is offered, gives columns, may be fitted, and is saved in the header."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
-from ..core.header import Header, SignalStamp
+import numpy as np
+
+from ..core.header import Header, Role, SignalStamp
+from ..core.identity import group_folds
 from ..core.numeric import Array
+from ..core.stored import not_stored
 from ..core.table import SignalTable
+from ..data.examples import Dataset
 from ..data.options import PathName
 from ..sources.base import Batch, Predictions, Source, States, Texts
 
 Kind = TypeVar("Kind", bound="Signal")
+EMBEDDING = "embedding"
+"""The column of the sentence encoder's vectors. A pair has its two side by side."""
+_FOLDS, _MANY_ROWS = 10, 5000
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,15 @@ class Context:
     source: Source
     subject: type
     """What a prediction is about: `str` for whole texts, or `Span`."""
+    roles: Collection[Role] = ()
+    """Of the columns that will be of use, while signals are offered."""
+    offered: Sequence["Signal"] = ()
+    """Those that came before this one."""
+    training: Dataset | None = None
+    """The model's training rows, if they were given."""
+    opinions: Mapping[str, Source] = field(default_factory=dict)
+    """Other models, by the names that the user gave."""
+    open_opinion: Callable[[str], Source] = not_stored()  # noqa: RUF009
     earlier: Sequence["Signal"] = ()
     """Those that are loaded already, whose models need not be fetched again."""
     trial: Batch = field(default_factory=lambda: Batch("text"))
@@ -28,8 +45,29 @@ class Context:
     folder: Path | None = None
     """The component's, while it is loaded."""
 
-    def earlier_of(self, kind: type[Kind]) -> list[Kind]:
-        return [signal for signal in self.earlier if isinstance(signal, kind)]
+    def offered_of(self, kind: type[Kind]) -> list[Kind]:
+        return [signal for signal in self.offered if isinstance(signal, kind)]
+
+
+@dataclass(frozen=True)
+class Known:
+    """Embedded rows with their gold label."""
+
+    embeddings: Array
+    gold: Array
+    keys: Array
+
+    @classmethod
+    def of(cls, table: SignalTable, more: "Known | None") -> "Known":
+        """Each text once, so that a mean of three rows is never one text thrice."""
+        parts = [
+            (table.columns[EMBEDDING], table.gold, table.keys),
+            *([astuple(more)] if more else []),
+        ]
+        embeddings, gold, keys = map(np.concatenate, zip(*parts, strict=True))
+        rows = np.flatnonzero(gold >= 0)
+        rows = np.sort(rows[np.unique(keys[rows], return_index=True)[1]])
+        return cls(embeddings[rows], gold[rows], keys[rows])
 
 
 @dataclass(frozen=True)
@@ -43,6 +81,15 @@ class Lesson:
     config: PathName | None
     seed: int
 
+    @property
+    def is_free(self) -> Array:
+        """Which rows may be fitted on."""
+        return ~self.table.unused if len(self.table.unused) else np.ones(len(self.table), bool)
+
+    @property
+    def fitting(self) -> SignalTable:
+        return self.table.take(self.is_free)
+
 
 @dataclass(frozen=True)
 class Signal(SignalStamp):
@@ -51,10 +98,23 @@ class Signal(SignalStamp):
     Stored selectors depend on what each column means: give a changed one a new name.
     """
 
+    cost: ClassVar[str | None] = None
+    """What to call it, if it runs a model of its own and so takes time."""
+    is_asked_for: ClassVar[bool] = False
+    """If so, the user named its model, and is told where that goes unused."""
+    role: ClassVar[Role | None] = None
+    """That of the columns which `fit` adds. It is not called if none of that role is read."""
+    learns_from_training: ClassVar[bool] = False
+    """If so, it has a `learn`, and is offered again after that."""
+
     @classmethod
-    def offer(cls, context: Context) -> Self | None:
-        """A ready signal for the source that is being calibrated, or None if it has none."""
-        return None
+    def offer(cls, context: Context) -> list[Self]:
+        """Ready signals for the source that is being calibrated: as a rule one, or none."""
+        return []
+
+    def topic(self, column: str) -> str:
+        """What a column is about, in words that fit an explanation. Several may share theirs."""
+        return column.replace("_", " ")
 
     @classmethod
     def learn(cls, source: Source, rows: Sequence[Texts], gold: Array, seed: int) -> None:
@@ -78,6 +138,10 @@ class Signal(SignalStamp):
         """Returns itself fitted, and the table with its columns, less any rows that it used up."""
         return self, lesson.table
 
+    def as_served(self, table: SignalTable) -> SignalTable:
+        """The table that `fit` gave, with the values that its rows would get from now on."""
+        return table
+
     def ready(self, context: Context) -> Self:
         """With whatever it does not store loaded, and checked against what it does."""
         return self
@@ -91,6 +155,42 @@ class Signal(SignalStamp):
 
     def forget(self) -> None:
         """Empty any cache, after which no result depends, by a last bit, on earlier rows."""
+
+
+@dataclass(frozen=True)
+class Derived(Signal):
+    """Learnt from the held-out rows, out of the columns that it `needs`. Until then it has none."""
+
+    def learn_from(self, table: SignalTable) -> Self | None:
+        """Itself, fitted on these rows, or None if they are too few."""
+        raise NotImplementedError
+
+    def derive(self, table: SignalTable) -> dict[str, Array]:
+        raise NotImplementedError
+
+    def columns(
+        self, found: Predictions, wanted: Collection[str], source: Source
+    ) -> dict[str, Array]:
+        return self.derive(found.table)
+
+    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
+        """A fitting row gets its values from other groups, or the calibrator would learn a leak."""
+        table, free = lesson.table, np.flatnonzero(lesson.is_free)
+        count = _FOLDS if len(free) <= _MANY_ROWS else _FOLDS // 2
+        masks = group_folds(table.groups[free], count, lesson.seed)
+        fitted = self.learn_from(lesson.fitting) if len(masks) > 1 else None
+        if fitted is None:
+            return self, table
+        columns = fitted.derive(table)
+        for mask in masks:
+            if (partial := self.learn_from(table.take(free[~mask]))) is None:
+                return self, table
+            for name, values in partial.derive(table.take(free[mask])).items():
+                columns[name][free[mask]] = values
+        return fitted, table.with_columns(columns)
+
+    def as_served(self, table: SignalTable) -> SignalTable:
+        return table.with_columns(self.derive(table)) if self.roles else table
 
 
 def signals_of(header: Header) -> tuple[Signal, ...]:

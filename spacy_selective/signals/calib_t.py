@@ -77,6 +77,9 @@ class CalibT(Signal):
     ) -> dict[str, Array]:
         return {self.kind: self.log_odds(found.subjects, source.backend)}
 
+    def topic(self, column: str) -> str:
+        return "the second model"
+
     def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
         source, config = lesson.source, lesson.config
         base = None if config else source.history.base_model

@@ -33,13 +33,16 @@ class CustomFeatures(Signal):
     features: tuple[str, ...]
 
     @classmethod
-    def offer(cls, context: Context) -> Self | None:
+    def offer(cls, context: Context) -> list[Self]:
         features = tuple(context.source.settings.features)
-        return cls(features).ready(context) if features else None
+        return [cls(features).ready(context)] if features else []
 
     @property
     def roles(self) -> Mapping[str, Role]:
         return {_PREFIX + name: Role.PUBLISHED for name in self.features}
+
+    def topic(self, column: str) -> str:
+        return f"the feature {column.removeprefix(_PREFIX)}"
 
     def ready(self, context: Context) -> Self:
         require_registered(self.features)

@@ -41,6 +41,7 @@ class Probes(Stored):
 @dataclass(frozen=True)
 class ProbeLogits(Signal):
     kind = "probe_logits"
+    learns_from_training = True
     layers: tuple[int, ...]
     weights: str
 
@@ -59,15 +60,18 @@ class ProbeLogits(Signal):
         source.learnt[Probes.kind] = probes
 
     @classmethod
-    def offer(cls, context: Context) -> Self | None:
+    def offer(cls, context: Context) -> list[Self]:
         if Probes.kind not in context.source.learnt:
-            return None
+            return []
         probes = _probes(context.source)
-        return cls(probes.layers, probes.fingerprint)
+        return [cls(probes.layers, probes.fingerprint)]
 
     @property
     def roles(self) -> Mapping[str, Role]:
         return {f"probe_{layer}": Role.GENERAL for layer in self.layers}
+
+    def topic(self, column: str) -> str:
+        return "what the model's middle layers say"
 
     def states(self, source: Source) -> States:
         return States(self.layers, _probes(source).token)

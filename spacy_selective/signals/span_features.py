@@ -76,6 +76,15 @@ _FEATURES: dict[str, Callable[[_Place], float]] = {
 }
 
 
+_TOPICS = {
+    "its place in the text": ("position", "sentence_start"),
+    "its length": ("tokens", "characters"),
+    "its spelling": ("title_case", "upper_case", "lower_case", "digits", "non_words"),
+    "its words": ("starts_with_stop_word", "ends_in_non_word", "proper_nouns"),
+    "other mentions of it": ("agreement",),
+}
+
+
 @dataclass(frozen=True)
 class SpanFeatures(Signal):
     kind = "span_features"
@@ -83,13 +92,16 @@ class SpanFeatures(Signal):
     """Of the token vectors that the pipeline computes, or 0."""
 
     @classmethod
-    def offer(cls, context: Context) -> Self | None:
-        return cls(_vector_width(context.trial.docs[0])) if context.subject is Span else None
+    def offer(cls, context: Context) -> list[Self]:
+        return [cls(_vector_width(context.trial.docs[0]))] if context.subject is Span else []
 
     @property
     def roles(self) -> Mapping[str, Role]:
         names = [*_FEATURES, *[_VECTOR] * bool(self.vector_width)]
         return dict.fromkeys(names, Role.GENERAL) | {"position": Role.PUBLISHED}
+
+    def topic(self, column: str) -> str:
+        return next((topic for topic, names in _TOPICS.items() if column in names), "its context")
 
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source

@@ -1,50 +1,95 @@
-"""STS: how alike the two texts of a pair are to a sentence encoder."""
+"""The sentence encoder: each text's embedding, and for a pair, STS, the cosine between the two."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from ..core.errors import SelectiveError, other_weights, warn
 from ..core.header import Role
 from ..core.numeric import Array
+from ..core.progress import run_rows
 from ..core.stored import not_stored
 from ..model.location import trusts_saved_code
 from ..model.similarity import DEFAULT_STS_MODEL, Similarity
-from ..sources.base import Predictions, Source
-from .base import Context, Signal
+from ..sources.base import Predictions, Source, Texts
+from .base import EMBEDDING, Context, Known, Signal
+
+MULTILINGUAL_STS_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MOST_TRAINING_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Sts(Signal):
     kind = "sts"
+    cost = "the sentence encoder"
     model: str
     weights: str
+    pairs: bool = True
     similarity: Similarity = not_stored()  # noqa: RUF009
+    training: Known | None = not_stored()  # noqa: RUF009
 
     @classmethod
-    def offer(cls, context: Context) -> Self | None:
+    def offer(cls, context: Context) -> list[Self]:
         name, request = context.source.settings.sts_model, context.source.request
-        if name is None or request.inputs != "pair":
-            if name not in (None, DEFAULT_STS_MODEL):
-                warn(f"STS compares the two texts of a pair, so {name} is not used on single ones.")
-            return None
-        if name == DEFAULT_STS_MODEL and request.lang != "en":
+        pairs = request.inputs == "pair"
+        uses = {Role.GENERAL, Role.DISTANCE, *[Role.PUBLISHED] * pairs}
+        if name is None or name.casefold() == "none" or not uses & set(context.roles):
+            return []
+        if name == "auto":
+            name = DEFAULT_STS_MODEL if request.lang == "en" else MULTILINGUAL_STS_MODEL
+        elif name == DEFAULT_STS_MODEL and request.lang != "en":
             warn(
                 f"The STS model is English, and the pipeline's language is {request.lang}. Pass "
-                "--sts-model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+                f"--sts-model {MULTILINGUAL_STS_MODEL}."
             )
-        similarity = _fetch(name, context)
-        return cls(name, similarity.fingerprint, similarity)
+        try:
+            similarity = _fetch(name, context)
+        except SelectiveError as error:
+            if context.source.settings.sts_model not in ("auto", DEFAULT_STS_MODEL):
+                raise
+            warn(
+                f"{error} Going on without {'STS, ' * pairs}neighbours, and the check for "
+                "unfamiliar subjects. --sts-model names another encoder, or `none`."
+            )
+            return []
+        signal = cls(name, similarity.fingerprint, pairs, similarity)
+        return [replace(signal, training=signal._embedded(context))]
+
+    def _embedded(self, context: Context) -> Known | None:
+        data, source = context.training, context.source
+        if data is None or not {Role.GENERAL, Role.DISTANCE} & set(context.roles):
+            return None
+        gold = data.positions(source.labels)
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(gold >= 0))[:_MOST_TRAINING_ROWS]
+        texts = [data.texts_at(row) for row in rows]
+        parts = run_rows(f"Embedding {data.name}", texts, lambda own: self._embed(own, source))
+        return Known(np.concatenate(parts), gold[rows], data.keys[rows]) if parts else None
+
+    def _embed(self, rows: Sequence[Texts], source: Source) -> Array:
+        texts = [text for row in rows for text in row]
+        return self.similarity.embed(texts, source.backend).reshape(len(rows), -1)
 
     @property
     def roles(self) -> Mapping[str, Role]:
-        return {self.kind: Role.PUBLISHED}
+        return (
+            {self.kind: Role.PUBLISHED, EMBEDDING: Role.INPUT}
+            if self.pairs
+            else {EMBEDDING: Role.INPUT}
+        )
+
+    def topic(self, column: str) -> str:
+        return "how alike the texts are in meaning"
 
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
-        return {self.kind: self.similarity(found.subjects, source.backend)}
+        columns = {EMBEDDING: self._embed(found.subjects, source)}
+        if self.pairs:
+            columns[self.kind] = np.multiply(*np.split(columns[EMBEDDING], 2, axis=1)).sum(axis=1)
+        return {name: column for name, column in columns.items() if name in wanted}
 
     def ready(self, context: Context) -> Self:
         source = context.source
@@ -58,7 +103,7 @@ class Sts(Signal):
         similarity = Similarity.load(context.folder / self.kind, trusts_saved_code())
         if similarity.fingerprint != self.weights:
             raise other_weights(source.name, "its sts model")
-        if source.settings.sts_model != self.model:
+        if source.settings.sts_model not in ("auto", self.model):
             source.warn_once(f"{source.name} keeps the STS model that it was calibrated with.")
         return replace(self, similarity=similarity)
 
@@ -73,6 +118,8 @@ class Sts(Signal):
 
 
 def _fetch(name: str, context: Context) -> Similarity:
-    loaded = [own.similarity for own in context.earlier_of(Sts) if own.model == name]
+    loaded = [
+        own.similarity for own in context.earlier if isinstance(own, Sts) and own.model == name
+    ]
     trust = context.source.settings.trust_remote_code
     return loaded[0] if loaded else Similarity.from_name(name, trust)

@@ -7,6 +7,7 @@ changed feature a new name.
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
@@ -37,6 +38,11 @@ class _Side:
         self.words = _WORD.findall(self.text.casefold())
         self.types = set(self.words)
         self.negated = not self.types.isdisjoint(negations)
+
+    @property
+    def repetition(self) -> float:
+        """The share of its words that are further copies of the commonest."""
+        return (max(Counter(self.words).values(), default=1) - 1) / (len(self.words) or 1)
 
     @cached_property
     def numbers(self) -> set[str]:
@@ -96,12 +102,16 @@ _FEATURES: dict[str, dict[str, Callable[..., float]]] = {
         "char_overlap": lambda a, b: _covered_both_ways(a.four_grams, b.four_grams),
         "gap_a": _longest_gap,
         "gap_b": lambda a, b: _longest_gap(b, a),
+        "log_words": lambda a, b: math.log1p(len(a.words) + len(b.words)),
+        "repetition": lambda a, b: max(a.repetition, b.repetition),
+        "differing_words": lambda a, b: math.log1p(len(a.types ^ b.types)),
     },
     "text": {
         "length": lambda a: len(a.words),
         "log_length": lambda a: math.log1p(len(a.words)),
         "negation": lambda a: a.negated,
         "number": lambda a: bool(a.numbers),
+        "repetition": lambda a: a.repetition,
     },
 }
 # The paper's features. Raw lengths and counts do not carry over to a new domain.
@@ -109,6 +119,12 @@ _FOR_FORESTS = (
     *("length_a", "length_b", "shared_words", "negation_a", "negation_b", "number_a", "number_b"),
     *("length", "negation", "number"),
 )
+_INPUTS = ("log_words", "repetition", "differing_words")
+WORDING = {
+    "pair": (*_INPUTS, "jaccard", "bigram_jaccard", "char_overlap", "length_ratio"),
+    "text": ("log_length", "repetition"),
+}
+"""The features in which a row can be unlike the labelled ones."""
 
 
 @dataclass(frozen=True)
@@ -119,22 +135,27 @@ class Words(Signal):
     """Kept here, so that an edited list cannot move a selector's features."""
 
     @classmethod
-    def offer(cls, context: Context) -> Self | None:
+    def offer(cls, context: Context) -> list[Self]:
         request = context.source.request
         if context.subject is not str or request.lang is None:
-            return None
+            return []
         negations = tuple(sorted(negation_words(request.lang)))
-        if not negations:
+        if not negations and {Role.GENERAL, Role.FOREST} & set(context.roles):
             warn(
                 f"There are no negation words for the language {request.lang}, so those features "
                 f'are always 0. Register some as "spacy_selective.negation.{request.lang}".'
             )
-        return cls(context.source.settings.inputs, negations)
+        return [cls(context.source.settings.inputs, negations)]
 
     @property
     def roles(self) -> Mapping[str, Role]:
         names = _FEATURES[self.inputs]
-        return {name: Role.FOREST if name in _FOR_FORESTS else Role.GENERAL for name in names}
+        special = dict.fromkeys(_FOR_FORESTS, Role.FOREST) | dict.fromkeys(_INPUTS, Role.INPUT)
+        return {name: special.get(name, Role.GENERAL) for name in names}
+
+    def topic(self, column: str) -> str:
+        stems = {"length": "its length", "negation": "negation", "number": "numbers"}
+        return next((own for stem, own in stems.items() if stem in column), "the words in common")
 
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source

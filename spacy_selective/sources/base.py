@@ -18,7 +18,7 @@ from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.stored import Stored
 from ..core.table import SignalTable
-from ..data.docs import texts_of, was_shortened
+from ..data.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from .history import History
@@ -147,6 +147,17 @@ class Source(ABC):
     @abstractmethod
     def restore(self, annotated: Header) -> bool:
         """Set up as when these annotations were made. False if another model made them."""
+
+    def batch(self, nlp: Language, rows: Sequence[Texts]) -> Batch:
+        """As Docs that the components of `nlp` before ours have seen, if it needs those."""
+        if not self.needs_docs:
+            return Batch(self.settings.inputs, bare=rows)
+        names = nlp.pipe_names
+        docs = (
+            make_pair(nlp, *row) if len(row) == 2 else make_doc(nlp, "".join(row)) for row in rows
+        )
+        later = names[names.index(self.name) :]
+        return Batch(self.settings.inputs, list(nlp.pipe(docs, disable=later)))
 
     def serves(self, request: Request) -> bool:
         """Whether `calibrate` can use this component as it is, and need not install one."""

@@ -10,7 +10,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..calibration.selector import Decisions
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, require_choice
 from ..core.header import Request
 from ..core.numeric import Array
 from ..core.table import SignalTable
@@ -47,9 +47,11 @@ class Task(ABC):
     subject: ClassVar[type]
     """What a prediction is about, which says what signals it can have."""
     words: ClassVar[Mapping[str, str]]
-    """For tables: the `unit` that is counted, and what the `share_right` is called."""
+    """For people: the `unit` that is counted, the name of the `share_right`, and the `baseline`."""
     without_calibrator: ClassVar[str]
     """What becomes of predictions until one is fitted, and how to get one."""
+    unfamiliar: ClassVar[float]
+    """The default share of ordinary rows that may be turned away. 0 if it has no such check."""
     needs_calibrator: ClassVar[bool]
     """To be evaluated."""
     refused_options: ClassVar[Mapping[str, Mapping[str, str]]]
@@ -73,6 +75,12 @@ class Task(ABC):
     def to_calibrate(cls, data: Dataset) -> Dataset:
         """The rows that a calibrator can learn from. Refuses data that would mislead it."""
         return data
+
+    @classmethod
+    def with_unknown_labels(cls, data: Dataset, choice: str) -> Dataset:
+        require_choice("--unknown-labels", choice, ("refuse", "wrong"))
+        cls.refuse_options("any", ["unknown_labels"] if choice == "wrong" else [])
+        return replace(data, unknown_is_wrong=choice == "wrong")
 
     @classmethod
     def refuse_options(cls, command: str, given: Iterable[str]) -> None:
@@ -118,9 +126,8 @@ class Task(ABC):
     @abstractmethod
     def records(self, batch: Batch, results: Sequence[Any]) -> list[Record]: ...
 
-    @property
     @abstractmethod
-    def record_types(self) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
         """Of a record's fields: a built-in type, a dict of such, or a list that holds one."""
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from spacy.tokens import Doc
 
+from ..calibration.familiar import DEFAULT_UNFAMILIAR
 from ..calibration.selector import Decisions
 from ..calibration.targets import ANNOTATION_SCORES, annotation_score, difficulty
 from ..core.errors import SelectiveError, listed, warn
@@ -54,11 +55,16 @@ class Judgement(Mapping[str, Any]):
 class LabelTask(Task):
     methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
     subject = str
-    words: ClassVar = {"unit": "rows", "share_right": "Accuracy"}
+    words: ClassVar = {
+        "unit": "rows",
+        "share_right": "Accuracy",
+        "baseline": "the model's own score",
+    }
     without_calibrator = (
         "calibrated_conf is None and the threshold applies to maxprob. Fit one with "
         "`spacy-selective calibrate`."
     )
+    unfamiliar = DEFAULT_UNFAMILIAR
     needs_calibrator = False
     refused_options: ClassVar = {"calibrate": {"no_beam": "--no-beam belongs to --spans."}}
     source: LabelSource
@@ -95,10 +101,17 @@ class LabelTask(Task):
         named = [example.label or example.rejected for example in data.examples]
         positions = match_labels(filter(None, named), labels)
         if unknown := sorted(name for name, at in positions.items() if at is None):
-            line = data.examples[next(at for at, name in enumerate(named) if name in unknown)].line
+            rows = [row for row, name in zip(data.examples, named, strict=True) if name in unknown]
+            if data.unknown_is_wrong:
+                warn(
+                    f"{data.name}: {len(rows)} of {len(data)} rows have a label that the model "
+                    f"lacks ({listed(unknown, 5)}). Each is a mistake if it is answered."
+                )
+                return
             raise SelectiveError(
-                f"{data.name}, {data.unit} {line}: the model has the labels {listed(labels)}, and "
-                f"not {listed(unknown)}. {proposal(labels, data, positions, predict)}"
+                f"{data.name}, {data.unit} {rows[0].line}: the model has the labels "
+                f"{listed(labels)}, and not {listed(unknown)}. If such rows are out of scope, pass "
+                f"--unknown-labels wrong. Otherwise: {proposal(labels, data, positions, predict)}"
             )
 
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
@@ -172,11 +185,10 @@ class LabelTask(Task):
         self, table: SignalTable, data: Dataset, rerun: Callable[[Texts], tuple[Doc, Any]]
     ) -> list[Case]:
         labels = table.header.labels
+        rows = [row.gold.among(labels) for row in map(data.examples.__getitem__, table.rows)]
         return [
-            Case(
-                data.texts_at(row), labels[own], labels[gold] if gold >= 0 else f"not {labels[own]}"
-            )
-            for row, own, gold in zip(table.rows, table.predicted, table.gold, strict=True)
+            Case(data.texts_at(row), labels[own], gold.label or f"not {labels[own]}")
+            for row, own, gold in zip(table.rows, table.predicted, rows, strict=True)
         ]
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
@@ -206,10 +218,8 @@ class LabelTask(Task):
     def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
         return [dict(judgement) for judgement in results]
 
-    @property
-    def record_types(self) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
         scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
-        verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
         return {"predicted": str, **scores, **verdict, "truncated": bool}
 
     def gold_reader(self, rows: Rows, reader: Reader) -> Callable[[TextRow], Gold]:
@@ -222,7 +232,8 @@ class LabelTask(Task):
                 return gold
             warn(
                 f"{rows.name} has labels other than {listed(labels)}. Those rows are left out of "
-                "the risk, which is too low if they are mistakes. If not, use --label-map."
+                "the risk. `evaluate --unknown-labels wrong` counts them as mistakes, and "
+                "--label-map renames them."
             )
             return Gold()
 

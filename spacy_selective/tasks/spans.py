@@ -49,16 +49,25 @@ class Verdict:
 class SpanTask(Task):
     methods = ("precision", "logistic", "context")
     subject = Span
-    words: ClassVar = {"unit": "spans", "share_right": "Precision"}
+    words: ClassVar = {
+        "unit": "spans",
+        "share_right": "Precision",
+        "baseline": "their annotators' precision",
+    }
     without_calibrator = (
         "every span is unjudged. Fit one with "
         "`spacy-selective calibrate PIPELINE GOLD --spans ents`."
     )
+    unfamiliar = 0.0
     needs_calibrator = True
     refused_options: ClassVar = {
         "calibrate": {
-            name: f"--{name} is for classifiers, not for --spans."
-            for name in ("checkpoints", "lang", "component", "force", "train")
+            name: f"--{name.replace('_', '-')} is for classifiers, not for --spans."
+            for name in ("checkpoints", "lang", "component", "force", "train", "second_opinions")
+        },
+        "any": {
+            "unknown_labels": "--unknown-labels is for classifiers. A wrong span counts anyway.",
+            "unfamiliar": "--unfamiliar is for classifiers, not for spans.",
         },
         "evaluate": {
             "annotations": "--annotations adds training dynamics, which spans do not have."
@@ -167,11 +176,9 @@ class SpanTask(Task):
             for verdicts, shortened in zip(results, batch.shortened, strict=True)
         ]
 
-    @property
-    def record_types(self) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
         span = {"start": int, "end": int, "label": str, "text": str, "annotator": str}
-        verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
-        return {"spans": [span | verdict], "truncated": bool}
+        return {"spans": [{**span, **verdict}], "truncated": bool}
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:
         return list(record["spans"])

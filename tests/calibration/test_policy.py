@@ -18,7 +18,8 @@ def scores(confidence, correct, predicted=None, groups=None):
     count = len(correct)
     predicted = np.zeros(count, int) if predicted is None else predicted
     groups = np.arange(count) if groups is None else groups
-    return Scores(confidence, correct, predicted, groups.astype(np.uint64), np.ones(count, bool))
+    yes = np.ones(count, bool)
+    return Scores(confidence, correct, predicted, groups.astype(np.uint64), yes, yes)
 
 
 def choose(rows, earlier=None, **point):

@@ -63,7 +63,9 @@ def test_the_whole_workflow_on_single_texts(cli, config, tmp_path):
     assert "900 Docs" in cli("convert", data, "-o", tmp_path / "rows.spacy").stdout
     evaluated = cli("evaluate", out, tmp_path / "rows.spacy", "-o", tmp_path / "report").stdout
     pooled = json.loads((tmp_path / "report/metrics.json").read_text())["pooled"]
-    figures = " +".join(f"{pooled[name]:.1%}" for name in ("accuracy", "coverage", "risk"))
+    figures = " +".join(
+        f"{pooled[name]:.1%}" for name in ("accuracy", "coverage", "unfamiliar", "risk")
+    )
     assert re.search(f"rows.spacy +900 +{figures}", evaluated)
     (tmp_path / "lines.txt").write_text("yes w1, w2\nno, w3, message\n")
     cli("apply", out, tmp_path / "lines.txt", "-o", tmp_path / "scored.jsonl", "--runtime", "onnx")

@@ -152,7 +152,7 @@ def test_a_fault_keeps_the_earlier_output_and_resumes(
 
     records = Runner.records
 
-    def faulty(runner, texts):
+    def faulty(runner, texts, _explain):
         if len(scored) == 128 and faults:
             raise faults.pop()
         scored.extend(texts)

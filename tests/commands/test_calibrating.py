@@ -10,7 +10,7 @@ import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.commands import precision_check
 from spacy_selective.model.classifier import Classifier
-from spacy_selective.model.similarity import Similarity
+from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
 
 from .. import tiny
 
@@ -55,7 +55,8 @@ def test_fit_runs_no_model_and_serves_what_it_fitted(
     result = api.fit(trained, annotations, tmp_path / "out", method=method, coverage=0.5)
     assert not model_rows
     assert result.coverage == pytest.approx(0.5, abs=0.03)
-    assert (tmp_path / "out" / NAME / "sts").exists() == (method != "maxprob")
+    api.fit(trained, annotations, tmp_path / "bare", method=method, unfamiliar=0)
+    assert (tmp_path / "bare" / NAME / "sts").exists() == (method != "maxprob")
     pooled = api.evaluate(tmp_path / "out", FRESH, tmp_path / "report")["pooled"]
     assert len(model_rows) == len(FRESH)
     assert pooled["coverage"] == pytest.approx(0.5, abs=0.15)
@@ -120,7 +121,8 @@ def test_a_users_feature_is_used_and_saved_by_name(hf, encoder, tmp_path):
 
 def test_maxprob_loads_no_sts(hf, tmp_path, monkeypatch):
     monkeypatch.delattr(Similarity, "from_name")
-    assert api.calibrate(hf, FRESH, tmp_path / "out", method="maxprob").method == "maxprob"
+    result = api.calibrate(hf, FRESH, tmp_path / "out", method="maxprob", unfamiliar=0)
+    assert (result.method, result.unfamiliar) == ("maxprob", None)
 
 
 def test_labels_are_matched_by_name(hf, tmp_path):
@@ -188,10 +190,9 @@ def test_a_new_sts_model_in_the_config_is_taken_at_the_next_calibration(calibrat
     other = tiny.save_model(tmp_path / "sts", labels=None, seed=3)
     spacy.load(calibrated, config={f"components.{NAME}.sts_model": other}).to_disk(tmp_path / "p")
     api.annotate(tmp_path / "p", FRESH, tmp_path / "a.jsonl")
-    assert (
-        tiny.read_jsonl(tmp_path / "a.jsonl")[0]["header"]["signals"][-1]["weights"]
-        == Similarity.from_name(other).fingerprint
-    )
+    signals = tiny.read_jsonl(tmp_path / "a.jsonl")[0]["header"]["signals"]
+    weights = [signal["weights"] for signal in signals if signal["kind"] == "sts"]
+    assert weights == [Similarity.from_name(other).fingerprint]
 
 
 def test_joined_labels_add_their_probabilities(nli, encoder, tmp_path):
@@ -240,7 +241,10 @@ def test_only_unused_rows_certify(calibrated, trained, tmp_path):
 def test_a_threshold_for_one_label(calibrated, tmp_path):
     api.threshold(calibrated, output=tmp_path / "out", threshold=0.0, for_labels=["same"])
     for record in spacy.load(tmp_path / "out").get_pipe(NAME).score_pairs(tiny.sides(FRESH)):
-        assert record.abstain == (record.predicted != "same" and record.calibrated_conf <= 0.8)
+        is_low = record.abstain_reason == "low_confidence"
+        assert record.abstain_reason == "unfamiliar" or is_low == (
+            record.predicted != "same" and record.calibrated_conf <= 0.8
+        )
 
 
 def test_a_risk_that_cannot_be_certified(cli, nli, tmp_path, model_rows):
@@ -286,7 +290,7 @@ def test_other_languages_get_their_warnings(hf, encoder, tmp_path, monkeypatch):
     sts = Similarity.from_name(encoder)
     monkeypatch.setattr(Similarity, "from_name", lambda name, trust: sts)
     with pytest.warns(SelectiveWarning) as caught:
-        api.annotate(hf, FRESH, tmp_path / "a.jsonl", lang="fi")
+        api.annotate(hf, FRESH, tmp_path / "a.jsonl", lang="fi", sts_model=DEFAULT_STS_MODEL)
     messages = " ".join(str(warning.message) for warning in caught)
     assert "no negation words for the language fi" in messages
     assert "The STS model is English" in messages

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import spacy
+from huggingface_hub import constants as hub
 from spacy.language import Language
 
 import spacy_selective as api
@@ -74,13 +75,13 @@ def with_weights(version, folder):
     copy = shutil.copytree(version, folder / "copy")
     for name, labels in MODELS.items():
         tiny.save_model(folder / name, labels=labels)
-    for config in copy.glob("*/selective_classifier/*/config.json"):
+    for config in copy.glob("*/selective_*/*/config.json"):
         shutil.copy(
             folder / config.parent.name.replace("calib_t", "model") / "model.safetensors",
             config.parent,
         )
     ner_pipeline().get_pipe("ner").model.to_disk(copy / "ner/ner/model")
-    for config in copy.glob("*/config.cfg"):
+    for config in copy.rglob("config.cfg"):
         spacy.blank("en").tokenizer.to_disk(config.parent / "tokenizer")
     return copy
 
@@ -135,6 +136,8 @@ def _cats(target):
     api.threshold(per_label, output=per_label, threshold=0.999, for_labels=["different"])
     options = {"method": "stacked", "coverage": 0.5}
     api.calibrate("tests_word_cats", word_rows(150), target / "shared", **options)
+    options |= {"sts_model": "sts", "second_opinions": ["tests_word_cats"], "unfamiliar": 0.2}
+    api.calibrate(cats, tiny.pairs(120), target / "outside", **options)
 
 
 def _spans(target):
@@ -155,6 +158,8 @@ def _spans(target):
 
 
 def main():
+    hub.HF_HUB_OFFLINE = True  # With an empty cache too, so that no default encoder is found.
+    hub.HF_HUB_CACHE = "no-cache"
     target = Path(__file__).parent.resolve() / f"v{FORMAT_VERSION}"
     target.mkdir()
     with tempfile.TemporaryDirectory() as temporary, contextlib.chdir(temporary):
@@ -164,10 +169,10 @@ def main():
         found |= {name: refitted(target, name, "refitted") for name in REFITS}
     lines = [f"{json.dumps(name)}: {json.dumps(own)}" for name, own in found.items()]
     (target / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    for pattern in ("**/model.safetensors", "ner/ner/model", "*/tokenizer", ".*.json"):
+    for pattern in ("**/model.safetensors", "ner/ner/model", "**/tokenizer", ".*.json"):
         for file in list(target.glob(pattern)):
             file.unlink()
-    for folder in target.glob("*/vocab"):
+    for folder in list(target.rglob("vocab")):
         shutil.rmtree(folder)
 
 

@@ -1,0 +1,250 @@
+"""Evidence from outside the model: neighbours, second opinions and the check for unfamiliar rows.
+
+    python benchmarks/outside.py DATA WORK [PART...]
+
+The parts are textcat, unseen, encoder and pairs. DATA holds banking77/ and the paper's sets. Each
+model and each annotation file is kept in WORK, so a second run only fits and measures.
+"""
+
+import json
+import random
+import re
+import string
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from classifiers import banking_rows, train_textcat
+from common import CROSS_ENCODER, public_rows, show
+
+import spacy_selective as api
+from spacy_selective.calibration.selector import Selector
+from spacy_selective.core.formatting import gain_text, percent
+from spacy_selective.core.table import SignalTable
+from spacy_selective.data.annotations import read_annotations, write_annotations
+from spacy_selective.evaluation import metrics
+from spacy_selective.evaluation.intervals import binomial_interval, interval
+from spacy_selective.evaluation.summary import Outcomes, summarise
+
+Rows = list[dict[str, str]]
+DUPLICATES = {"1": "duplicate", "0": "not_duplicate"}
+QQP_TEST = slice(2000, 4000)
+"""The released features were chosen on the rows before these."""
+
+
+class Experiment:
+    """One model. It runs once on each set, and every variant is fitted on the stored signals."""
+
+    def __init__(self, model: Path, name: str, heldout: Any, **options: Any) -> None:
+        self.model, self.name, self.options = model, name, options
+        self.heldout = self._annotated("heldout", heldout)
+
+    def _annotated(self, part: str, rows: Any) -> Path:
+        path = self.model.parent / f"outside-{self.name}-{part}.jsonl"
+        if not path.exists():
+            result = api.annotate(self.model, rows, path, unknown_labels="wrong", **self.options)
+            path.with_suffix(".time").write_text(json.dumps(result.slowdowns))
+        return path
+
+    def table(self, part: str, rows: Any) -> SignalTable:
+        return read_annotations(self._annotated(part, rows))[0]
+
+    def fit(self, *, without: tuple[str, ...] = (), **options: Any) -> Selector:
+        table, rows = read_annotations(self.heldout)
+        gone = [own for own in table.header.signals if own.kind in without]
+        kept = tuple(own for own in table.header.signals if own not in gone)
+        table = table.without([name for own in gone for name in own.roles])
+        table = replace(table, header=replace(table.header, signals=kept))
+        folder, file = (self.model.parent / f"outside-fitted{end}" for end in ("", ".jsonl"))
+        write_annotations(file, table, ({"label": row["label"]} for row in rows))
+        api.fit(self.model, file, folder, **options)
+        return Selector.load(next(folder.glob("*/selector.json")))
+
+    def costs(self) -> None:
+        for name, times in json.loads(self.heldout.with_suffix(".time").read_text()).items():
+            print(f"{self.name}: {name} takes {times:.1f} times the model's time")
+        print()
+
+
+NEW = ("neighbours", "second_opinion", "mapped_opinion")
+
+
+def outcomes(selector: Selector, table: SignalTable) -> Outcomes:
+    for signal in selector.header.signals:
+        table = signal.as_served(table)
+    decided = selector.decide(table)
+    unfamiliar = decided.reasons == "unfamiliar"
+    parts = (table.maxprob, table.correct, decided.answered, table.groups, unfamiliar)
+    return Outcomes(decided.confidence, *parts)
+
+
+def share(mask: np.ndarray) -> str:
+    low, high = binomial_interval(int(mask.sum()), len(mask))
+    return f"{mask.mean():.1%} [{low * 100:.1f}, {high * 100:.1f}]"
+
+
+def coverage(own: Outcomes, confidence: np.ndarray) -> str:
+    """At 3% risk, where unfamiliar rows are never answered."""
+    rng = np.random.default_rng(0)
+
+    def at(rows: np.ndarray) -> float:
+        open_ = rows[~own.unfamiliar[rows]]
+        found = metrics.coverage_at_risk(confidence[open_], own.correct[open_], 0.03)
+        return (found or 0) * len(open_) / len(rows)
+
+    low, high = interval(np.array([at(rng.integers(len(own), size=len(own))) for _ in range(300)]))
+    return f"{at(np.arange(len(own))):.2f} [{low:.2f}, {high:.2f}]"
+
+
+def in_domain(selectors: Mapping[str, Selector], test: SignalTable) -> None:
+    rows = []
+    for name, selector in selectors.items():
+        own = outcomes(selector, test)
+        if not rows:
+            rows.append(["MaxProb", "0", coverage(own, own.baseline), ""])
+        gain, turned = gain_text(summarise(own, "maxprob")), share(own.unfamiliar)
+        rows.append([f"{name} ({selector.method})", gain, coverage(own, own.confidence), turned])
+    print(f"Accuracy {percent(test.correct.mean())} on {len(test)} rows")
+    show(["Confidence", "Gain [95%]", "Coverage at 3% risk", "Turned away"], rows)
+
+
+def elsewhere(selectors: Mapping[str, Selector], sets: Mapping[str, SignalTable]) -> None:
+    """At the default threshold. Every answer to a text out of scope is wrong."""
+    rows = []
+    for title, table in sets.items():
+        found = [outcomes(selector, table) for selector in selectors.values()]
+        by_maxprob = (table.maxprob > 0.8) & ~table.correct
+        wrong = [share(own.answered & ~own.correct) for own in found]
+        rows.append(
+            [f"{title} ({len(table)})", share(by_maxprob), *wrong, share(found[-1].unfamiliar)]
+        )
+    show(["Wrong answers a row", "MaxProb", *selectors, "Turned away"], rows)
+
+
+def variants(experiment: Experiment) -> dict[str, Selector]:
+    return {"released": experiment.fit(without=NEW, unfamiliar=0), "default": experiment.fit()}
+
+
+def out_of_scope(texts: list[str]) -> Rows:
+    return [{"text": text, "label": f"none {at % 2}"} for at, text in enumerate(texts)]
+
+
+def strange_texts(data: Path, test: Rows) -> dict[str, Rows]:
+    rng, words = random.Random(0), sorted({word for row in test for word in row["text"].split()})
+
+    def nonsense() -> str:
+        sizes = [rng.randint(2, 9) for _ in range(rng.randint(3, 15))]
+        return " ".join("".join(rng.choices(string.ascii_lowercase, k=size)) for size in sizes)
+
+    texts = {
+        "MNLI premises": [row["text_a"] for row in public_rows("MNLI mismatched", data)[:3000:3]],
+        "QQP questions": [row["text_a"] for row in public_rows("QQP", data)[QQP_TEST][:1000]],
+        "gibberish": [nonsense() for _ in range(500)],
+        "one word repeated": [f"{word} " * rng.randint(5, 60) for word in rng.sample(words, 500)],
+    }
+    return {name: out_of_scope(own) for name, own in texts.items()}
+
+
+def textcat(data: Path, work: Path) -> None:
+    heldout, train, test = banking_rows(data / "banking77")
+    if not (work / "textcat").exists():
+        train_textcat(train).to_disk(work / "textcat")
+    experiment = Experiment(work / "textcat", "textcat", heldout)
+    selectors = variants(experiment)
+    if not (work / "outside-trained").exists():
+        api.calibrate(work / "textcat", heldout, work / "outside-trained", train=train)
+    trained = Selector.load(next((work / "outside-trained").glob("*/selector.json")))
+    in_domain(selectors | {"with --train": trained}, experiment.table("test", test))
+    sets = strange_texts(data, test).items()
+    elsewhere(selectors, {name: experiment.table(name.split()[0], rows) for name, rows in sets})
+    experiment.costs()
+
+
+def unseen(data: Path, work: Path) -> None:
+    heldout, train, test = banking_rows(data / "banking77")
+    hidden = set(random.Random(0).sample(sorted({row["label"] for row in train}), 10))
+
+    def known(rows: Rows) -> Rows:
+        return [row for row in rows if row["label"] not in hidden]
+
+    if not (work / "textcat-67").exists():
+        train_textcat(known(train)).to_disk(work / "textcat-67")
+    experiment = Experiment(work / "textcat-67", "67", known(heldout))
+    selectors = variants(experiment)
+    in_domain(selectors, experiment.table("test", known(test)))
+    others = [row for row in test if row["label"] in hidden]
+    told = {"--unknown-labels wrong": Experiment(work / "textcat-67", "67-all", heldout).fit()}
+    elsewhere(told | selectors, {"10 unseen intents": experiment.table("unseen", others)})
+
+
+def encoder(data: Path, work: Path) -> None:
+    heldout, train, test = banking_rows(data / "banking77")
+    if not (work / "banking").exists():
+        api.train(train, work / "banking", heldout=heldout)
+    experiment = Experiment(work / "banking", "banking", work / "banking/heldout.jsonl")
+    in_domain(variants(experiment), experiment.table("test", test))
+    experiment.costs()
+
+
+def look_alikes(duplicates: list[tuple[str, str]]) -> Rows:
+    """Duplicates in whose second text two names, or two numbers, have been exchanged.
+
+    The rule labels them all as no duplicates. It passes over things that stand in one list.
+    """
+    rows = []
+    for first, text in duplicates:
+        for pattern in (
+            r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)*",
+            r"(?<![\w.,])\d+(?:[.,]\d+)*\b",
+        ):
+            found = list(re.finditer(pattern, text))
+            if len(found) < 2 or found[0][0] == found[-1][0]:
+                continue
+            a, b = found[0], found[-1]
+            between = text[a.end() : b.start()]
+            if not re.search(r"\b(and|or)\b", between) and len(between.split()) > 1:
+                swapped = text[: a.start()] + b[0] + between + a[0] + text[b.end() :]
+                rows.append({"text_a": first, "text_b": swapped, "label": "not_duplicate"})
+    return rows
+
+
+def pairs(data: Path, work: Path) -> None:
+    def rows_of(name: str) -> Rows:
+        return [
+            row | {"label": DUPLICATES.get(row["label"], row["label"])}
+            for row in public_rows(name, data)
+        ]
+
+    if not (work / "mrpc").exists():
+        api.train(rows_of("MRPC train"), work / "mrpc", heldout_size=800)
+    heldout, test = work / "mrpc/heldout.jsonl", rows_of("MRPC")
+    experiment = Experiment(work / "mrpc", "mrpc", heldout, second_opinions=[CROSS_ENCODER])
+    selectors = {
+        "released": experiment.fit(without=NEW, unfamiliar=0),
+        "default": experiment.fit(without=NEW[1:]),
+        "second opinion": experiment.fit(),
+    }
+    sets = {"QQP": experiment.table("qqp", rows_of("QQP")[QQP_TEST])}
+    paraphrases = [(row["text_a"], row["text_b"]) for row in test if row["label"] == "duplicate"]
+    for part, title, duplicates in (
+        ("alike", "look-alikes", [(row["text_a"], row["text_a"]) for row in test]),
+        ("reworded", "reworded look-alikes", paraphrases),
+    ):
+        # `annotate` wants both labels, so one ordinary row goes along and is then left out.
+        table = experiment.table(part, [*look_alikes(duplicates)[:300], test[0]])
+        sets[title] = table.take(np.arange(len(table) - 1))
+    for table in (experiment.table("test", test), sets["QQP"]):
+        in_domain(selectors, table)
+    elsewhere(selectors, sets)
+    experiment.costs()
+
+
+if __name__ == "__main__":
+    parts = {"textcat": textcat, "unseen": unseen, "encoder": encoder, "pairs": pairs}
+    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
+    for part in sys.argv[3:] or parts:
+        print(f"## {part}\n")
+        parts[part](Path(sys.argv[1]), Path(sys.argv[2]))

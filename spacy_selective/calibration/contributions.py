@@ -1,0 +1,70 @@
+"""How far each signal moved a confidence from that of a typical row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from .estimator import Estimator
+
+LOGITS = "logits"
+"""Stands for the model's own scores, among the names of columns."""
+
+
+def typical_values(table: SignalTable, names: Sequence[str]) -> dict[str, Array]:
+    """The median of each numeric signal. Scores for each label are taken by rank, not by label."""
+    found = {}
+    for name, column in _numbers(table, names).items():
+        order = _ranks(table, column)
+        ranked = column if order is None else np.take_along_axis(column, order, axis=1)
+        found[name] = np.atleast_1d(np.median(ranked, axis=0))
+    return found
+
+
+def contributions(
+    estimator: Estimator,
+    table: SignalTable,
+    typical: Mapping[str, Array],
+    topics: Mapping[str, Sequence[str]],
+) -> tuple[Array, dict[str, Array]]:
+    """The confidence with every signal typical, and the change that each topic's columns make.
+
+    The topics get their real values one after another, in one order and in its reverse. The two
+    changes are averaged, so together with the first value they add up to the real confidence.
+    """
+    real, usual = _numbers(table, list(typical)), {}
+    for name, column in real.items():
+        usual[name] = np.broadcast_to(typical[name], (len(table), len(typical[name]))).copy()
+        if (order := _ranks(table, column)) is not None:
+            np.put_along_axis(usual[name], order, typical[name], axis=1)
+        usual[name] = usual[name].reshape(column.shape)
+
+    def confidence(values: Mapping[str, Array]) -> Array:
+        changed = replace(table.with_columns(values), logits=values.get(LOGITS, table.logits))
+        return estimator.confidence(changed)
+
+    start, changes = confidence(usual), {topic: np.zeros(len(table)) for topic in topics}
+    for sequence in (list(topics), list(topics)[::-1]):
+        values, before = dict(usual), start
+        for topic in sequence:
+            values |= {name: real[name] for name in topics[topic]}
+            after = confidence(values)
+            changes[topic], before = changes[topic] + (after - before) / 2, after
+    return start, changes
+
+
+def _numbers(table: SignalTable, names: Sequence[str]) -> dict[str, Array]:
+    columns = {name: table.columns[name] for name in names if name != LOGITS}
+    if len(table.logits):
+        columns[LOGITS] = table.logits - table.logits.mean(axis=1, keepdims=True)
+    return {name: column for name, column in columns.items() if column.dtype != object}
+
+
+def _ranks(table: SignalTable, column: Array) -> Array | None:
+    """For a score for each label: the predicted label, then the others from the highest down."""
+    if column.ndim == 1 or column.shape != table.logits.shape:
+        return None
+    is_predicted = table.predicted[:, None] == np.arange(column.shape[1])
+    return np.argsort(-np.where(is_predicted, np.inf, column), axis=1, kind="stable")

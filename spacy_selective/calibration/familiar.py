@@ -1,0 +1,54 @@
+"""Where each distance is cut, so that only a small share of ordinary rows is turned away."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from ..core.errors import warn
+from ..core.header import Role
+from ..core.numeric import Array
+from ..core.table import SignalTable
+
+DEFAULT_UNFAMILIAR = 0.02
+_MARGIN = 1e-4
+"""So that rounding cannot turn away rows that are tied at a limit."""
+
+
+def distance_limits(table: SignalTable, share: float) -> dict[str, float]:
+    """From out-of-fold distances, all cut at the same rank. Rows out of scope take no part.
+
+    A new row lies beyond the m-th farthest of n with probability m / (n + 1). Each text counts
+    once, or a single odd one that repeats would set the limits.
+    """
+    table = table.take(table.gold >= 0)
+    table = table.take(np.unique(table.keys, return_index=True)[1])
+    allowed = share * (len(table) + 1)
+    # With few rows, even the farthest makes a limit that turns away more than was asked for.
+    names = table.names(Role.DISTANCE)[: max(int(allowed - 0.5), 0)]
+    if share and not names:
+        warn(
+            f"{len(table)} held-out rows are too few to tell what is unfamiliar at --unfamiliar "
+            f"{share:g}, so no row is turned away as such. Label more, or raise that share."
+        )
+    ordered = {name: np.sort(table.columns[name])[::-1] for name in names}
+
+    def limits_at(rank: int) -> dict[str, float]:
+        return {name: float(distances[rank]) + _MARGIN for name, distances in ordered.items()}
+
+    def turned_away(rank: int) -> int:
+        return int((~within(table, limits_at(rank))).sum()) + len(names)
+
+    # Distances overlap, and some have ties, so the rank that they share is searched for.
+    ranks = range(min(int(allowed) + 1, len(table)))
+    return (
+        limits_at(max(bisect_right(ranks, allowed + 0.5, key=turned_away) - 1, 0)) if names else {}
+    )
+
+
+def beyond(table: SignalTable, limits: dict[str, float]) -> Array:
+    """(n, limits): whether each row is farther than each limit."""
+    return np.asarray(table.matrix(list(limits)) > np.array(list(limits.values())))
+
+
+def within(table: SignalTable, limits: dict[str, float]) -> Array:
+    return np.asarray(~beyond(table, limits).any(axis=1))

@@ -1,0 +1,109 @@
+"""How far a row is from the labelled ones. No calibrator reads this: the policy cuts it off.
+
+A calibrator that was fitted on rows in scope has never learnt to doubt any others.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..calibration.geometry import Cloud, Clusters, cluster_means
+from ..core.header import Role
+from ..core.numeric import Array
+from ..core.stored import not_stored
+from ..core.table import SignalTable
+from .base import EMBEDDING, Context, Derived, Known
+from .sts import Sts
+from .words import WORDING, Words
+
+_LEAST_ROWS = 30
+_ROWS_PER_CLUSTER, _MOST_CLUSTERS = 10, 1000
+_LEAST_SPREAD = 0.02
+"""Of a feature that hardly varies, so that a slight change in it turns no row away."""
+
+
+@dataclass(frozen=True)
+class SubjectDistance(Derived):
+    """In the sentence encoder's embeddings."""
+
+    kind = "subject_distance"
+    role = Role.DISTANCE
+    needs = (EMBEDDING,)
+    sides: int
+    distance: Cloud | Clusters | None = None
+    training: Known | None = not_stored()  # noqa: RUF009
+
+    @classmethod
+    def offer(cls, context: Context) -> list[Self]:
+        encoders = context.offered_of(Sts) if Role.DISTANCE in context.roles else []
+        return [cls(1 + own.pairs, training=own.training) for own in encoders]
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        return {} if self.distance is None else {self.kind: Role.DISTANCE}
+
+    def topic(self, column: str) -> str:
+        return "its subject"
+
+    def learn_from(self, table: SignalTable) -> Self | None:
+        vectors = self._vectors(Known.of(table, self.training).embeddings)
+        if len(vectors) < _LEAST_ROWS:
+            return None
+        if self.sides == 2:  # Pairs form no clusters by label, as single texts do.
+            return replace(self, distance=Cloud.fit(vectors, shrinkage=0.5))
+        count = min(len(vectors) // _ROWS_PER_CLUSTER, _MOST_CLUSTERS)
+        means = cluster_means(vectors, count)
+        return replace(self, distance=Clusters(means)) if len(means) else None
+
+    def derive(self, table: SignalTable) -> dict[str, Array]:
+        assert self.distance is not None
+        return {self.kind: self.distance(self._vectors(table.columns[EMBEDDING]))}
+
+    def _vectors(self, embeddings: Array) -> Array:
+        return np.asarray(np.mean(np.split(embeddings, self.sides, axis=1), axis=0))
+
+
+@dataclass(frozen=True)
+class WordingDistance(Derived):
+    """In length, repetition and, for a pair, how the words of its texts overlap."""
+
+    kind = "wording_distance"
+    role = Role.DISTANCE
+    inputs: str
+    distance: Cloud | None = None
+    floor: Array | None = None
+    """Lower values count as these. A terse text makes no model sure, as a long one does."""
+
+    @classmethod
+    def offer(cls, context: Context) -> list[Self]:
+        words = context.offered_of(Words) if Role.DISTANCE in context.roles else []
+        return [cls(own.inputs) for own in words]
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return WORDING[self.inputs]
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        return {} if self.distance is None else {self.kind: Role.DISTANCE}
+
+    def topic(self, column: str) -> str:
+        return "its wording"
+
+    def learn_from(self, table: SignalTable) -> Self | None:
+        features = table.take(table.gold >= 0).matrix(self.needs)
+        if len(features) < _LEAST_ROWS:
+            return None
+        floor = np.median(features, axis=0) if self.inputs == "text" else None
+        features = features.clip(floor) if floor is not None else features
+        scales = np.maximum(features.std(axis=0), _LEAST_SPREAD)
+        return replace(self, distance=Cloud.fit(features, 0.05, scales), floor=floor)
+
+    def derive(self, table: SignalTable) -> dict[str, Array]:
+        assert self.distance is not None
+        features = table.matrix(self.needs)
+        return {
+            self.kind: self.distance(features if self.floor is None else features.clip(self.floor))
+        }

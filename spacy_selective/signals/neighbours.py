@@ -1,0 +1,109 @@
+"""Neighbours: which labels the labelled rows that mean much the same as this one have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..calibration.geometry import LEAST_ROWS, cluster_means, shrunk_covariance, unit
+from ..core.header import Role
+from ..core.numeric import Array
+from ..core.stored import not_stored
+from ..core.table import SignalTable
+from .base import EMBEDDING, Context, Derived, Known
+from .sts import Sts
+
+_ROWS_PER_CLUSTER, _MOST_CLUSTERS = 5, 2000
+_SHARPNESS = 25
+"""Turns cosines into logits."""
+_SHRINKAGE, _PROBE_SHARPNESS = 0.3, 0.25
+_NAMES = ("neighbours", "neighbours_and_model", "embedding_probe", "embedding_probe_and_model")
+_SIMILARITIES = ("label_similarity", "nearest_similarity")
+
+
+@dataclass(frozen=True)
+class Neighbours(Derived):
+    """It keeps a few cluster means for each label, and a linear discriminant between the labels."""
+
+    kind = "neighbours"
+    needs = (EMBEDDING,)
+    role = Role.GENERAL
+    is_optional = True
+    sides: int
+    means: Array | None = None
+    owners: Array | None = None
+    """The label of each mean, in rising order."""
+    weights: Array | None = None
+    intercepts: Array | None = None
+    training: Known | None = not_stored()  # noqa: RUF009
+
+    @classmethod
+    def offer(cls, context: Context) -> list[Self]:
+        encoders = context.offered_of(Sts)
+        if not encoders or Role.GENERAL not in context.roles:
+            return []
+        return [cls(1 + encoders[0].pairs, training=encoders[0].training)]
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        return dict.fromkeys(
+            (*_NAMES, *_SIMILARITIES) if self.means is not None else (), Role.GENERAL
+        )
+
+    def topic(self, column: str) -> str:
+        return "the labels of similar rows"
+
+    def learn_from(self, table: SignalTable) -> Self | None:
+        known = Known.of(table, self.training)
+        counts = np.bincount(known.gold, minlength=len(table.header.labels))
+        vectors = self._vectors(known.embeddings)
+        most = max(_MOST_CLUSTERS // len(counts), 1)
+        labels, members, means = [], [], []
+        for label in np.flatnonzero(counts >= LEAST_ROWS):
+            own = vectors[known.gold == label]
+            if len(found := cluster_means(own, min(len(own) // _ROWS_PER_CLUSTER, most))):
+                labels.append(label)
+                members.append(own)
+                means.append(found)
+        if len(labels) < 2:
+            return None
+        centres = np.array([own.mean(axis=0) for own in members])
+        deviations = np.vstack([own - own.mean(axis=0) for own in members])
+        weights = np.linalg.solve(shrunk_covariance(deviations, _SHRINKAGE), centres.T)
+        return replace(
+            self,
+            means=np.vstack(means),
+            owners=np.repeat(labels, [len(own) for own in means]),
+            weights=weights,
+            intercepts=-(centres.T * weights).sum(axis=0) / 2,
+        )
+
+    def derive(self, table: SignalTable) -> dict[str, Array]:
+        assert self.means is not None and self.owners is not None and self.weights is not None
+        vectors = self._vectors(table.columns[EMBEDDING])
+        labels, starts = np.unique(self.owners, return_index=True)
+
+        def for_all_labels(scores: Array) -> Array:
+            """A label with too few rows gets a middling score: nothing is known of it."""
+            full = np.repeat(np.median(scores, axis=1, keepdims=True), len(table.header.labels), 1)
+            full[:, labels] = scores
+            return full
+
+        cosines = for_all_labels(np.maximum.reduceat(vectors @ self.means.T, starts, axis=1))
+        probe = _PROBE_SHARPNESS * for_all_labels(vectors @ self.weights + self.intercepts)
+        views = [
+            own + share * table.logits
+            for own in (_SHARPNESS * cosines, probe)
+            for share in (0, 0.5)
+        ]
+        centred = [view - view.mean(axis=1, keepdims=True) for view in views]
+        similarities = [cosines[np.arange(len(table)), table.predicted], cosines.max(axis=1)]
+        return dict(zip((*_NAMES, *_SIMILARITIES), centred + similarities, strict=True))
+
+    def _vectors(self, embeddings: Array) -> Array:
+        """A pair is what its texts have in common, and where they differ."""
+        if self.sides == 1:
+            return embeddings
+        first, second = np.split(embeddings, 2, axis=1)
+        return unit(np.hstack([(first + second) / 2, np.abs(first - second)]))

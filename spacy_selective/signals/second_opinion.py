@@ -1,0 +1,202 @@
+"""A second opinion: the scores of another model, whatever its labels, saved with the pipeline."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, cast
+
+import numpy as np
+import spacy
+
+from ..calibration.estimator import out_of_fold
+from ..calibration.linear import Linear
+from ..core.errors import SelectiveError, first_line, listed, other_weights, warn
+from ..core.header import Header, Role
+from ..core.labels import match_labels
+from ..core.numeric import Array
+from ..core.stored import not_stored
+from ..core.table import SignalTable
+from ..data.docs import forgetting_words
+from ..sources.base import Predictions, Source, Texts
+from .base import Context, Derived, Lesson, Signal
+
+_MOST_PLAIN_SCORES = 16
+"""More foreign scores than this are first mapped to our labels."""
+
+
+@dataclass(frozen=True)
+class SecondOpinion(Signal):
+    kind = "second_opinion"
+    is_asked_for = True
+    number: int
+    model: str
+    """As the user named it."""
+    component: str
+    header: Header
+    """The other model's."""
+    order: tuple[int, ...] | None
+    """If it has our labels, the position of each of ours among them."""
+    pairs: bool
+    source: Source = not_stored()  # noqa: RUF009
+
+    @classmethod
+    def offer(cls, context: Context) -> list[Self]:
+        ours, offers = context.source.labels, []
+        pairs = context.source.settings.inputs == "pair"
+        for number, (model, source) in enumerate(context.opinions.items(), start=1):
+            found = [match_labels(ours, source.labels)[label] for label in ours]
+            same = set(found) == set(range(len(source.labels))) and len(found) == len(source.labels)
+            order = cast(tuple[int, ...], tuple(found)) if same else None
+            offers.append(cls(number, model, source.name, source.header(), order, pairs, source))
+        return offers
+
+    @property
+    def name(self) -> str:
+        return f"opinion_{self.number}"
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        """With our labels it gives a score for each. Other scores are features, if they are few."""
+        if self.order is not None:
+            return {self.name: Role.GENERAL}
+        ends = (":least", ":most") if self.pairs else ("",)
+        plain = [f"{self.name}:{label}{end}" for end in ends for label in self.header.labels]
+        features = plain if len(plain) <= _MOST_PLAIN_SCORES else []
+        return {self.name: Role.INPUT} | dict.fromkeys(features, Role.GENERAL)
+
+    @property
+    def cost(self) -> str:  # type: ignore[override]
+        return f"the second opinion {self.model}"
+
+    def topic(self, column: str) -> str:
+        return self.cost
+
+    def columns(
+        self, found: Predictions, wanted: Collection[str], source: Source
+    ) -> dict[str, Array]:
+        scores = self._scores(list(found.subjects))
+        if self.order is not None:
+            return {self.name: scores[:, self.order]}
+        if self.pairs:  # Its labels may be about one direction, as entailment is.
+            both = np.stack([scores, self._scores([texts[::-1] for texts in found.subjects])])
+            scores = np.hstack([both.min(axis=0), both.max(axis=0)])
+        columns = dict(zip(self.roles, [scores, *scores.T], strict=False))
+        return {name: column for name, column in columns.items() if name in wanted}
+
+    def _scores(self, rows: list[Texts]) -> Array:
+        with forgetting_words(self.source.nlp):
+            found = self.source.predict(self.source.batch(self.source.nlp, rows), None, None)
+        if found.unscored:
+            raise SelectiveError(
+                f"The second opinion {self.model} gave a row no scores. It must label them all."
+            )
+        return np.asarray(found.table.logits - found.table.logits.mean(axis=1, keepdims=True))
+
+    def ready(self, context: Context) -> Self:
+        source = self._saved(context.folder) if context.folder else self.source
+        source = source or self._opened_again(context)
+        if source.retrained(self.header) or source.labels != self.header.labels:
+            raise other_weights(context.source.name, self.cost)
+        if changes := source.differences(self.header):
+            raise SelectiveError(
+                f"The second opinion {self.model} no longer runs as it did: {'; '.join(changes)}. "
+                "Undo that, or calibrate again."
+            )
+        return replace(self, source=source)
+
+    def _saved(self, folder: Path) -> Source:
+        try:
+            component: Any = spacy.load(folder / self.name).get_pipe(self.component)
+        except OSError as error:
+            raise SelectiveError(
+                f"{folder / self.name}, {self.cost}, is missing or damaged: {first_line(error)}. "
+                "Copy the whole pipeline again, or calibrate again."
+            ) from error
+        return cast(Source, component.judge.source)
+
+    def _opened_again(self, context: Context) -> Source:
+        try:
+            source = context.open_opinion(self.model)
+        except SelectiveError as error:
+            raise SelectiveError(
+                f"The annotations need {self.cost}. If that is a path, run fit in the folder in "
+                f"which annotate ran. {error}"
+            ) from error
+        source.predict(source.batch(source.nlp, [["A text."] * (1 + self.pairs)]), None, None)
+        return source
+
+    def save(self, folder: Path) -> None:
+        self.source.nlp.to_disk(folder / self.name)
+
+
+@dataclass(frozen=True)
+class MappedOpinion(Derived):
+    """Compares a second opinion with the model, and maps many foreign scores to our labels."""
+
+    kind = "mapped_opinion"
+    role = Role.GENERAL
+    column: str
+    model: str
+    has_our_labels: bool
+    is_needed: bool
+    mapping: Linear | None = None
+
+    @classmethod
+    def offer(cls, context: Context) -> list[Self]:
+        return [
+            cls(own.name, own.model, own.order is not None, set(own.roles.values()) == {Role.INPUT})
+            for own in context.offered_of(SecondOpinion)
+        ]
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self.column,)
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        return {} if self.mapping is None else {f"{self.column}_mapped": Role.GENERAL}
+
+    def topic(self, column: str) -> str:
+        return f"the second opinion {self.model}"
+
+    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
+        self._compare(lesson.fitting.take(lesson.fitting.gold >= 0), lesson.seed)
+        return super().fit(lesson) if self.is_needed else (self, lesson.table)
+
+    def learn_from(self, table: SignalTable) -> Self | None:
+        known = table.take(table.gold >= 0)
+        if len(np.unique(known.gold)) < 2:
+            return None
+        return replace(self, mapping=Linear.fit(known.columns[self.column], known.gold, c=0.1))
+
+    def derive(self, table: SignalTable) -> dict[str, Array]:
+        assert self.mapping is not None
+        logits, view = self.mapping(table.columns[self.column]), np.zeros(table.logits.shape)
+        view[:, self.mapping.classes] = logits - logits.mean(axis=1, keepdims=True)
+        return dict.fromkeys(self.roles, view)
+
+    def _compare(self, table: SignalTable, seed: int) -> None:
+        def mapped(fitting: SignalTable, others: SignalTable) -> Array:
+            own = self.learn_from(fitting)
+            return (
+                others.predicted
+                if own is None
+                else next(iter(own.derive(others).values())).argmax(1)
+            )
+
+        if not len(table):
+            return
+        scores = table.columns[self.column]
+        right = table.gold == (
+            scores.argmax(1) if self.has_our_labels else out_of_fold(table, mapped, 5, seed)
+        )
+        wins, losses = (right & ~table.correct).sum(), (~right & table.correct).sum()
+        if wins - losses > 2 * np.sqrt(wins + losses):  # McNemar's test.
+            how, advice = "", "Consider calibrating and serving that one."
+            if not self.has_our_labels:
+                how = f" with its scores mapped to {listed(table.header.labels, 3)}"
+                advice = "Consider fine-tuning that one, with `train --base-model`."
+            warn(
+                f"{self.model} alone is the better model: {right.mean():.1%} right on the held-out "
+                f"rows{how}, against {table.correct.mean():.1%}. {advice}"
+            )
