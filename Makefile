@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+LABEL_STUDIO ?= $(VENV)/label-studio
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint test-ray test-wheel test-installs test-lowest fuzz
+.PHONY: run test lint test-ray test-wheel test-installs test-lowest test-label-studio fuzz
 
 run: $(VENV)/.base
 	$(BIN)/python -m spacy project run all
@@ -29,6 +30,14 @@ test-installs: $(VENV)/.dev
 
 test-lowest: $(VENV)/.dev
 	$(BIN)/python scripts/check_lowest.py
+
+# Label Studio pins other versions than ours, so it gets an environment of its own too.
+test-label-studio: $(VENV)/.base $(LABEL_STUDIO)/bin/label-studio
+	scripts/loopback-only $(BIN)/python scripts/check_label_studio.py $(LABEL_STUDIO)/bin/label-studio
+
+$(LABEL_STUDIO)/bin/label-studio:
+	$(PYTHON) -m venv $(LABEL_STUDIO)
+	$(LABEL_STUDIO)/bin/python -m pip install --quiet --disable-pip-version-check label-studio
 
 fuzz: $(VENV)/.dev
 	$(INSTALL) atheris

@@ -29,6 +29,13 @@ vars:
   # Or "coverage 0.7", or "max-risk 0.05".
   operating_point: threshold 0.8
   output: output
+  # The review workflow: new rows, and the file that the reviewers' tool exports.
+  traffic: ${vars.test}
+  tasks: tasks.csv
+  reviewed: ${vars.output}/review/${vars.tasks}
+  audit: 100
+  uncertain: 50
+  max_risk: 0.15
   # The paper's experiments. 0 rows means all.
   paper_data: downloads
   paper_config: configs/bert-base.cfg
@@ -41,6 +48,8 @@ vars:
 workflows:
   all: [train, annotate, fit, evaluate, apply]
   entities: [entities-assemble, entities-calibrate, entities-evaluate, entities-apply]
+  review: [review-tasks, monitor]
+  reviewed: [monitor-reviewed, certify]
   paper-dd: [reproduce-dd]
   paper-nli: [reproduce-nli]
 
@@ -99,6 +108,44 @@ commands:
         --explain --text-a "${vars.text_a}" --text-b "${vars.text_b}"
     deps: ["${vars.output}/pipeline", "${vars.test}"]
     outputs: ["${vars.output}/answered.jsonl", "${vars.output}/abstained.jsonl"]
+
+  - name: review-tasks
+    help: Write an audit and the uncertain rows as tasks. The file's name picks the tool.
+    script:
+      - >-
+        python -m spacy_selective review "${vars.output}/pipeline" "${vars.traffic}"
+        --output "${vars.output}/review/${vars.tasks}" --audit ${vars.audit} --uncertain ${vars.uncertain}
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}"
+    deps: ["${vars.output}/pipeline", "${vars.traffic}"]
+    outputs: ["${vars.output}/review/${vars.tasks}"]
+
+  - name: monitor
+    help: Compare the traffic with the calibration. An alarm stops the workflow.
+    script:
+      - >-
+        python -m spacy_selective monitor "${vars.output}/pipeline" "${vars.traffic}"
+        --output "${vars.output}/monitor" --text-a "${vars.text_a}" --text-b "${vars.text_b}"
+    deps: ["${vars.output}/pipeline", "${vars.traffic}"]
+    no_skip: true
+
+  - name: monitor-reviewed
+    help: The same, with the error rate of the audit.
+    script:
+      - >-
+        python -m spacy_selective monitor "${vars.output}/pipeline" "${vars.traffic}"
+        --reviewed "${vars.reviewed}" --output "${vars.output}/monitor"
+        --text-a "${vars.text_a}" --text-b "${vars.text_b}"
+    deps: ["${vars.output}/pipeline", "${vars.traffic}/", "${vars.reviewed}"]
+    no_skip: true
+
+  - name: certify
+    help: Certify a risk on the audit.
+    script:
+      - >-
+        python -m spacy_selective threshold "${vars.output}/pipeline" "${vars.reviewed}"
+        --max-risk ${vars.max_risk} --output "${vars.output}/certified"
+    deps: ["${vars.output}/pipeline", "${vars.reviewed}"]
+    outputs: ["${vars.output}/certified"]
 
   - name: convert
     help: Write the training and test files as .spacy, for spaCy's own commands.

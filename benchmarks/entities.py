@@ -18,9 +18,9 @@ import spacy_selective as api
 from spacy_selective.calibration.spans import SCORE
 from spacy_selective.core.formatting import decimal, gain_text
 from spacy_selective.data.annotations import read_annotations
-from spacy_selective.data.examples import read_gold_spans
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
+from spacy_selective.data.span_examples import read_gold_spans
 from spacy_selective.evaluation import metrics
 
 MODEL = "en_core_web_sm"

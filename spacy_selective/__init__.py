@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from .commands.evaluate import evaluate as evaluate
     from .commands.explain import explain as explain
     from .commands.fit import fit as fit
+    from .commands.monitor import monitor as monitor
     from .commands.ray_engine import score_dataset as score_dataset
+    from .commands.review import review as review
     from .commands.score import score as score
     from .commands.threshold import threshold as threshold
     from .commands.train import train as train
@@ -42,7 +44,9 @@ _HOMES = {
     "explain": "commands.explain",
     "fit": "commands.fit",
     "make_pair": "data.docs",
+    "monitor": "commands.monitor",
     "render_spans": "tasks.render",
+    "review": "commands.review",
     "score": "commands.score",
     "score_dataset": "commands.ray_engine",
     "threshold": "commands.threshold",

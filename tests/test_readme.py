@@ -56,10 +56,11 @@ def test_the_workflows_the_examples_and_a_second_run(
 
     monkeypatch.setattr(project, "run_command", run_here)
     own = {"vars.base_model": encoder, "vars.sts_model": encoder, "vars.config": str(config)}
-    for workflow in ("all", "entities", "convert", "all"):
+    for workflow in ("all", "entities", "convert", "all", "review"):
         project.project_run(tmp_path, workflow, overrides=own)
     assert ran[:5] == ["train", "annotate", "fit", "evaluate", "apply"]
-    assert ran[5:] == ["assemble", "calibrate", "evaluate", "apply", "convert", "convert"]
+    assert ran[11:] == ["review", "monitor"]
+    assert ran[5:11] == ["assemble", "calibrate", "evaluate", "apply", "convert", "convert"]
 
     capsys.readouterr()
     examples, names = (

@@ -30,6 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_ALARM = 4
 Model = Annotated[str, Argument(help="A hub name, a Hugging Face folder or a spaCy pipeline.")]
 Pipeline = Annotated[str, Argument(help="A calibrated pipeline: a folder or an installed package.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
@@ -40,7 +41,7 @@ Lang = Annotated[str, Option(metavar="CODE", help="The language of the texts.")]
 
 @command(app, DATA, SPLIT, TRUST, SETUP)
 def train(
-    train: Annotated[str, Argument(help="Labelled pairs or single texts.")],
+    train: Annotated[list[str], Argument(help="Labelled pairs or single texts.")],
     output: Folder,
     heldout: Annotated[str | None, Option(metavar="FILE", help="Split off if not given.")] = None,
     heldout_size: Annotated[int | None, Option(metavar="N", help="Rows to split off.")] = None,
@@ -138,6 +139,44 @@ def apply(
     options |= {"engine": engine, "workers": workers, "address": address, "explain": explain}
     result = api.apply(pipeline, input, output, abstained=abstained, resume=resume, **options)
     tables.applied(result, stderr="-" in (output, abstained) or output.startswith("/dev/"))
+
+
+@command(app, DATA, RUNTIME, COMPONENT, SETUP)
+def review(
+    pipeline: Pipeline,
+    input: Annotated[str, Argument(help="All rows of a period, not only those that abstained.")],
+    output: File,
+    to: Annotated[
+        str | None,
+        Option(
+            metavar="TOOL", help="label-studio (.json), prodigy (.jsonl) or table (.csv, .xlsx)."
+        ),
+    ] = None,
+    uncertain: Annotated[int, Option(metavar="N", help="Hard rows, to learn from.")] = 100,
+    audit: Annotated[int, Option(metavar="N", help="Random rows, to measure and certify.")] = 100,
+    seed: Annotated[int, Option(metavar="N", help="For the draw.")] = 0,
+    **options: Any,
+) -> None:
+    """Write tasks for people: a random audit, shuffled with the uncertain rows that teach most."""
+    options |= {"to": to, "uncertain": uncertain, "audit": audit, "seed": seed}
+    tables.reviewed(api.review(pipeline, input, output, **options))
+
+
+@command(app, DATA, UNKNOWN, RUNTIME, COMPONENT, SETUP)
+def monitor(
+    pipeline: Pipeline,
+    input: Annotated[list[str], Argument(help="New traffic: raw, or as apply wrote it.")],
+    output: Folder,
+    reviewed: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Answers to review's tasks. Repeatable.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Check that the promise still stands: monitor.html, monitor.json, and status 4 on an alarm."""
+    found = api.monitor(pipeline, input, output, reviewed=reviewed, **options)
+    tables.monitored(found, output)
+    if found["alarm"]:
+        raise typer.Exit(_ALARM)
 
 
 @command(app, DATA)

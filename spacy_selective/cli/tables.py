@@ -17,9 +17,25 @@ if TYPE_CHECKING:
     from ..commands.apply import ApplyResult
     from ..commands.convert import ConvertResult
     from ..commands.operating_point import FitResult
+    from ..commands.review import ReviewResult
     from ..commands.train import TrainResult
 
 _MOST_ROWS = 60
+_USES = {
+    "fit": "fit the calibrator",
+    "certify": "certify the risk",
+    "threshold": "set the threshold",
+    "measure": "are measured",
+    "neighbours": "serve as neighbours",
+    "left_out": "are left out",
+    "train": "are trained on",
+    "heldout": "are held out",
+}
+_HOW_TO_REVIEW = {
+    "label-studio": "Paste the XML into a new project's labelling interface, and import the tasks.",
+    "prodigy": "Load it into a choice recipe, or for spans into ner.manual or spans.manual.",
+    "table": "Fill in `label` from the top down. Where `predicted` is right, copy it there.",
+}
 
 
 def _say(text: str, stderr: bool = False) -> None:
@@ -47,7 +63,16 @@ def trained(result: "TrainResult") -> None:
         ["Epoch", "Training loss", "Held-out accuracy"],
         [(epoch, decimal(loss), percent(accuracy)) for epoch, (loss, accuracy) in epochs],
     )
+    _review(result.review)
     _say(f"Saved {result.output}. Next, calibrate it on {result.output / 'heldout.jsonl'}.")
+
+
+def _review(counts: Mapping[str, Mapping[str, int]] | None) -> None:
+    for kind, uses in (counts or {}).items():
+        parts = [f"{count:,} {_USES[use]}" for use, count in uses.items() if count]
+        _say(
+            f"Of the {kind} rows, {' and '.join(parts)}." if parts else f"There are no {kind} rows."
+        )
 
 
 def annotated(result: "AnnotateResult", output: Path) -> None:
@@ -59,6 +84,8 @@ def annotated(result: "AnnotateResult", output: Path) -> None:
             "precision_check": result.precision_check and vars(result.precision_check),
         }
     )
+    if result.uncertain:
+        _say(f"{result.uncertain:,} uncertain rows are kept too, to serve as neighbours.")
     for name, times in result.slowdowns.items():
         _say(f"If it is kept, {name} makes the pipeline {1 + times:.1f} times as slow.")
     _say(f"Wrote {output}.")
@@ -147,10 +174,11 @@ def fitted(result: "FitResult") -> None:
     header = ["Predicted as", "Threshold", "Rows", "Coverage", "Risk", "Status"]
     _table(f"Operating point of {result.method}", header, rows_)
     _signals(result)
+    _review(result.details.get("review"))
     if any(cut["certified"] for cut in cuts.values()):
         _say(
             "The certificate holds for new rows from the same source as the labelled ones, and "
-            "for no others. Rows that came back from review are no sample of that source."
+            "for no others. `monitor` checks that it still does."
         )
     _say(f"Saved {result.output}.")
 
@@ -199,6 +227,7 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
     title = f"Calibrator / {BASELINE_TITLES[baseline]}"
     _table(title, ["File", "AURC", "AUROC", "ECE", "Gain [95%]"], rows)
     _details({"unjudged": metrics.get("unjudged")})
+    _review(metrics.get("review"))
     for check in metrics["certificates"]:
         _say(check["message"])
     _say(f"Wrote {output / 'report.html'} and metrics.json.")
@@ -241,6 +270,28 @@ def applied(result: "ApplyResult", stderr: bool) -> None:
         + ("." if expected is None else f", against {percent(expected)} at calibration."),
         stderr,
     )
+
+
+def reviewed(result: "ReviewResult") -> None:
+    _say(
+        f"Of {result.rows:,} rows, picked {result.audit:,} at random for the audit, and "
+        f"{result.uncertain:,} uncertain ones. Wrote {' and '.join(map(str, result.files))}."
+    )
+    _say(_HOW_TO_REVIEW[result.to])
+    _say("Have the tasks done in order. threshold, calibrate, train and monitor take the export.")
+
+
+def monitored(found: Mapping[str, Any], output: Path) -> None:
+    _say(f"Alarm: {' and '.join(found['reasons'])}." if found["alarm"] else "No alarm.")
+    for sentence in found["findings"]:
+        _say(sentence)
+    if uncertain := found["risk"]["uncertain"]:
+        _review(
+            {"audit": {"measure": found["risk"]["audit"]}, "uncertain": {"left_out": uncertain}}
+        )
+    for step in found["next_steps"]:
+        _say(f"Next: {step}")
+    _say(f"Wrote {output / 'monitor.html'} and monitor.json.")
 
 
 def converted(result: "ConvertResult", output: Path) -> None:

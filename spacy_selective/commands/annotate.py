@@ -13,7 +13,8 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request, Role
 from ..core.table import Omissions, SignalTable
 from ..data.annotations import write_annotations
-from ..data.examples import Dataset, join_datasets
+from ..data.audits import as_sample, without_uncertain
+from ..data.dataset import Dataset, join_datasets
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
 from ..data.rows import Reader
 from ..signals.base import Context, Signal
@@ -51,6 +52,8 @@ class AnnotateResult:
     precision_check: PrecisionCheck | None = None
     slowdowns: dict[str, float] = field(default_factory=dict, compare=False)
     """The time that each signal with a model of its own takes, as a multiple of the pipeline's."""
+    uncertain: int = 0
+    """Further rows, which `review` picked for being hard."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,7 @@ def annotate_rows(
     *,
     roles: Sequence[Role] = tuple(Role),
     train: Data | None = None,
+    certifying: bool = False,
     check: Callable[[Dataset, Sequence[str]], None] = lambda _data, _labels: None,
 ) -> Annotated:
     """Only signals with these `roles` are computed.
@@ -113,7 +117,7 @@ def annotate_rows(
     given = {**options, "no_beam": not request.beam, "train": train is not None}
     task.refuse_options("calibrate", [name for name, value in given.items() if value])
     parts = [task.read_gold(reader, file, request, split_by) for file in several(files)]
-    data = task.to_calibrate(join_datasets(parts, split_by).as_sample())
+    data = task.to_calibrate(as_sample(join_datasets(parts, split_by), certifying=certifying))
     data = task.with_unknown_labels(data, options.get("unknown_labels", "refuse"))
     request = replace(request, inputs=data.inputs)
     training = None if train is None else task.read_gold(reader, train, request, None).scorable()
@@ -129,18 +133,22 @@ def annotate_rows(
             "columns with --text-a, and for pairs --text-b."
         )
     runner.judge.selector = None
-    runner.adopt_labels(data, reader.options.renames)
+    data = runner.adopt_labels(data, reader.options.renames)
     source.require_backend()
     opinions = {name: open_opinion(runner, name, data) for name in _opinions_in(options)}
     trained = np.concatenate([source.history.trained, *([training.keys] if training else [])])
-    lost = _repeated_training_mistakes(runner, data.take(np.isin(data.keys, trained)))
-    data = replace(data.without(trained, "trained"), omissions=data.omissions + lost)
-    check(data, source.labels)
+    sample = without_uncertain(data, certifying=certifying)
+    lost = _repeated_training_mistakes(runner, sample.take(np.isin(sample.keys, trained)))
+    sample = replace(sample.without(trained, "trained"), omissions=data.omissions + lost)
+    check(sample, source.labels)
+    # An uncertain row with the text of a sampled one would be that row's neighbour.
+    is_kept = np.isin(data.keys, sample.keys) != data.is_uncertain
+    data = replace(data.take(is_kept), omissions=sample.omissions)
     if training:
         training = replace(
             training.among(source.labels).known(), unknown_is_wrong=data.unknown_is_wrong
         )
-        runner.task.check_gold(training, runner.predict)
+        training = runner.task.check_gold(training, runner.predict)
     context = runner.judge.context(
         earlier=earlier, roles=roles, opinions=opinions, training=training
     )
@@ -160,13 +168,17 @@ def annotate_rows(
     ]
     graded = runner.grade(data, header, [*wanted, *(name for own in signals for name in own.needs)])
     table, rows = runner.task.annotation_rows(graded.table, data)
+    sampled = table.take(~table.is_uncertain)
+    if not len(sampled):
+        raise SelectiveError(f"The audit rows of {data.name} gave no prediction. Audit more rows.")
     result = AnnotateResult(
-        len(table),
-        float(table.correct.mean()),
+        len(sampled),
+        float(sampled.correct.mean()),
         table.gold_probs.shape[1] if len(table.gold_probs) else None,
         dict(graded.unjudged.most_common()),
-        check_precision(source, table, data, options.get("force", False)),
+        check_precision(source, sampled, data, options.get("force", False)),
         slowdowns(runner, data, header),
+        int(table.is_uncertain.sum()),
     )
     return Annotated(runner, replace(table, rows=np.arange(len(table))), rows, result)
 

@@ -15,16 +15,16 @@ from ..core.errors import SelectiveError, require_choice, warn
 from ..core.identity import digest
 from ..core.progress import chunks_of, run_rows
 from ..data.columns import free_names
-from ..data.examples import TextRow, examples_of, text_columns
+from ..data.dataset import TextRow
 from ..data.gold import Gold
 from ..data.in_place import StrictReader, can_rewrite, require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions
-from ..data.rows import Reader, Rows
+from ..data.rows import Reader
 from ..tasks.base import Record, Task
 from .journal import Journal
-from .opening import open_pipeline
 from .runner import Runner
 from .setup import imported_code
+from .traffic import open_for_traffic, read_traffic, texts_in
 
 _SHIFT = 0.1
 _SHOWN = 3
@@ -78,15 +78,16 @@ def apply(
     in_place = abstained is None and can_rewrite(data, output)
     with contextlib.ExitStack() as stack:
         stack.enter_context(journal.lock())
-        runner, shown = _open(pipeline, component, runtime, reader), list[Record]()
+        runner, shown = open_for_traffic(pipeline, component, runtime, reader), list[Record]()
         task = runner.task
+        task.refuse_options("apply", [name for name, own in options.items() if own])
         journal.spare(None if in_place else data, runner.nlp.path, *imported_code)
         if in_place:
             _check_in_place(data, Path(output), runner, reader.options)
-        rows = stack.enter_context(_read(reader, data, runner))
+        rows = stack.enter_context(read_traffic(reader, data, runner))
         identity = _identity(runner, reader, explain)
         stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
-        examples = _examples(rows, runner.inputs)
+        examples = texts_in(rows, runner.inputs)
         gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
         journal.skip(examples)
         tally = Counter(journal.tally)
@@ -105,30 +106,11 @@ def apply(
     return _result(runner, journal.rows, tally, shown)
 
 
-def _open(pipeline: PathName, component: str | None, runtime: str | None, reader: Reader) -> Runner:
-    runner, options = open_pipeline(pipeline, component, runtime), reader.options
-    runner.task.refuse_options("apply", [name for name, value in vars(options).items() if value])
-    if options.label_map:
-        runner.judge.adopt_labels((), options.renames, runner.title)
-    return runner
-
-
-def _read(reader: Reader, data: Data, runner: Runner) -> contextlib.AbstractContextManager[Rows]:
-    return reader.open(data, spans=runner.source.request.spans and "ents", plain_text=True)
-
-
 def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptions) -> None:
     """Read the file once before the long work, to see that all of it would be written back."""
-    with _read(StrictReader(options, target), data, runner) as rows:
-        examples = _examples(rows, runner.inputs) if rows.head else ()
-        require_all_kept(target, (example.fields for example in examples), options)
-
-
-def _examples(rows: Rows, inputs: str) -> Iterator[TextRow]:
-    if not rows.head:
-        warn(f"{rows.name} has no rows. If its one row is data, pass --no-header.")
-        return iter(())
-    return examples_of(rows, inputs, text_columns(rows, inputs, labelled=False)[1])
+    with read_traffic(StrictReader(options, target), data, runner) as rows:
+        examples = texts_in(rows, runner.inputs) if rows.head else ()
+        require_all_kept(target, (example.as_given for example in examples), options)
 
 
 def _identity(runner: Runner, reader: Reader, explain: bool) -> str:
@@ -168,9 +150,9 @@ def _score(
 def _merged(example: TextRow, record: Record) -> Record:
     """The row's own fields, then ours. One of the user's that has a name of ours is renamed."""
     names = free_names(
-        example.fields, {**record, "truncated": None}
+        example.as_given, {**record, "truncated": None}
     )  # Spans have it only at times.
-    return {**{names.get(name, name): value for name, value in example.fields.items()}, **record}
+    return {**{names.get(name, name): value for name, value in example.as_given.items()}, **record}
 
 
 def _count(
@@ -228,7 +210,6 @@ def _warn_of_shift(passed: int, scored: int, expected: float, calibrated: int) -
     if abs(passed / scored - expected) > max(_SHIFT, 3 * noise):
         warn(
             f"Coverage is {passed / scored:.0%} here, and was {expected:.0%} at calibration. The "
-            "input has probably shifted, so confidences and any certificate may not hold. Label a "
-            "random sample of it, and calibrate on that, with --unknown-labels wrong if some rows "
-            "fit no label."
+            "input has probably shifted, so confidences and any certificate may not hold. "
+            "`monitor` shows what has changed, and `review` draws a sample to calibrate on."
         )

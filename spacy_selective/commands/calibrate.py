@@ -51,7 +51,14 @@ def calibrate(
     if options.get("features") and (not roles or settings.asked is settings.baseline):
         raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
     done = annotate_rows(
-        model, labelled, output, options, roles=settings.roles, train=train, check=job.check_rows
+        model,
+        labelled,
+        output,
+        options,
+        roles=settings.roles,
+        train=train,
+        certifying=max_risk is not None,
+        check=job.check_rows,
     )
     try:
         return finish(done.runner, done.table, done.rows, job, asdict(done.result))

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.identity import exact_keys
 from ..core.numeric import softmax
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from ..data.options import PathName
 from ..sources.base import Source
 

@@ -9,9 +9,11 @@ from spacy.tokens import Doc, DocBin
 
 from ..core.atomic import atomic_file, check_output_file
 from ..core.errors import SelectiveError
+from ..data.dataset import Dataset, TextRow
 from ..data.docbin import FIELDS_KEY
 from ..data.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
-from ..data.examples import UNLABELLED, Dataset, TextRow, read_labelled
+from ..data.examples import read_labelled
+from ..data.marks import UNLABELLED
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from ..data.writing import json_line
@@ -42,7 +44,8 @@ def convert(
         # To spaCy a label that is left out of the cats is unknown, as all but a rejected one are.
         verdicts = {label: example.gold.confirms(label) for label in labels}
         doc.cats = {label: float(own) for label, own in verdicts.items() if own is not None}
-        shown = {} if example.label else {"label": example.rejected}
+        is_shown = not example.label or example.fits_no_label
+        shown = {"label": example.label or example.rejected} if is_shown else {}
         fields = rows.other_fields(example) | shown
         fields.pop(UNLABELLED, None)
         if rows.omissions.unsure and not len(docs):  # A certificate on these Docs must count them.

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -18,8 +18,9 @@ from ..core.identity import common_copies
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
-from ..data.columns import Columns, cell
-from ..data.examples import Dataset, join_datasets
+from ..data.audits import as_sample, review_counts, without_uncertain
+from ..data.columns import Columns, value_in
+from ..data.dataset import Dataset, join_datasets
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
 from ..data.rows import Reader
 from ..evaluation.certificates import CONTRADICTED, check_certificate
@@ -57,17 +58,22 @@ def evaluate(
     runner = open_pipeline(pipeline, component, runtime)
     runner.task.refuse_options("evaluate", ["annotations"] if held else [])
     datasets = _read(runner, several(data), reader, split_by, unknown_labels)
+    whole = as_sample(join_datasets(list(datasets.values())))
+    datasets = {name: without_uncertain(rows) for name, rows in datasets.items()}
+    _warn_of_seen_rows(runner, datasets.values())
     values = _column(list(datasets.values()), report_by, reader) if report_by else None
     if held is not None and held[0].header.fingerprint != runner.selector.header.fingerprint:
         raise SelectiveError(
             f"{annotations}, line 1: these annotations were made by another model than that of "
             f"{pipeline}. Give the file that it was fitted on."
         )
-    if bias := join_datasets(list(datasets.values())).as_sample().omissions.bias:
+    if bias := whole.omissions.bias:
         warn(f"These figures may not hold for new rows: {bias}")
 
     judged = {name: judge_file(runner, rows, name) for name, rows in datasets.items()}
     metrics = _metrics(runner, judged, {report_by: values} if report_by and values else {})
+    if counts := review_counts(whole, "measure"):
+        metrics["review"] = counts
     selector, tables = runner.judge.selector, [one.graded.table for one in judged.values()]
     mistakes = sorted((c for one in judged.values() for c in one.mistakes), key=lambda c: -c.score)
     folder = str(pipeline) if Path(pipeline).exists() else "new-pipeline"
@@ -97,7 +103,13 @@ def _read(
         _ = runner.selector
     for at, (name, file) in enumerate(zip(names, files, strict=True)):
         data = runner.read_gold(reader, file, split_by, unknown_labels, is_first=not datasets)
-        seen = runner.seen_keys
+        datasets[name if names.count(name) == 1 else f"{at + 1}: {data.name}"] = data
+    return datasets
+
+
+def _warn_of_seen_rows(runner: Runner, datasets: Iterable[Dataset]) -> None:
+    seen = runner.seen_keys
+    for data in datasets:
         if overlap := int(np.isin(data.keys, seen).sum()):
             warn(
                 f"The pipeline was trained or fitted on {overlap} of the {len(data)} rows of "
@@ -108,8 +120,6 @@ def _read(
                 f"The threshold was chosen on {chosen} of the {len(data)} rows of {data.name}, "
                 "which flatters the risk at it. Evaluate on other rows."
             )
-        datasets[name if names.count(name) == 1 else f"{at + 1}: {data.name}"] = data
-    return datasets
 
 
 def _chosen_on(runner: Runner, data: Dataset) -> Array:
@@ -148,9 +158,9 @@ def _certificates(runner: Runner, judged: Mapping[str, Judged]) -> list[dict[str
 
 def _column(datasets: Sequence[Dataset], column: str, reader: Reader) -> list[Array]:
     """Each row's value. A file without the column is fine if another has it."""
-    names = dict.fromkeys(name for data in datasets for ex in data.examples for name in ex.fields)
-    found = Columns(datasets[0].name, list(names), reader.options).find(column, "--report-by")
-    cells = [[cell(example.fields, found) for example in data.examples] for data in datasets]
+    rows = [example for data in datasets for example in data.examples]
+    found = Columns.of(datasets[0].name, rows, reader.options).find(column, "--report-by")
+    cells = [[value_in(example, found) for example in data.examples] for data in datasets]
     values = [["(none)" if x in (None, "") else str(x).strip() for x in own] for own in cells]
     if (count := len({value for own in values for value in own})) > _MOST_VALUES:
         raise SelectiveError(

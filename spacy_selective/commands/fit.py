@@ -19,7 +19,7 @@ from ..core.header import Request, Role
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
 from ..data.config import read_config
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from ..data.options import PathName, refuse_to_overwrite
 from ..data.writing import write_csv
 from ..signals.base import Lesson, Signal, signals_of
@@ -104,7 +104,7 @@ def fit(
     has_opinions = any(signal.is_asked_for for signal in signals_of(header))
     job = FitJob(Path(output), settings, point, config, features_csv, has_opinions)
     job.check_outputs(model, annotations)
-    job.check_rows(table, header.labels)
+    job.check_rows(table.take(~table.is_uncertain), header.labels)
     runner = open_to_calibrate(
         model, header.request, component, {"trust_remote_code": trust_remote_code}
     )
@@ -154,6 +154,7 @@ def finish(
     earlier: Sequence[Signal] = (),
 ) -> FitResult:
     """From annotations to a saved pipeline. `earlier` signals lend the models that they loaded."""
+    uncertain, table = table.take(table.is_uncertain), table.take(~table.is_uncertain)
     settings = job.settings_for(len(table))
     job.point.positions(table.header.labels)
     if settings.method != job.settings.method:
@@ -164,7 +165,7 @@ def finish(
         )
     if job.point.max_risk is not None and not settings.fits_no_ranking:
         table = replace(table, unused=set_aside(table.groups, settings))
-    lesson = Lesson(runner.source, table, texts_of_rows(rows), job.config, settings.seed)
+    lesson = Lesson(runner.source, table, texts_of_rows(rows), job.config, settings.seed, uncertain)
     fitted = _with_fitted_signals(lesson, settings)
     taught = ~np.isin(table.rows, fitted.rows)
     lost = repeated_mistakes(table.keys[taught], table.correct[taught])
@@ -172,7 +173,10 @@ def finish(
     for signal in signals_of(fitted.header):
         as_served = signal.as_served(as_served)
     selector = fit_selector(fitted, settings, as_served)
-    selector = replace(selector, fitted_keys=np.union1d(selector.fitted_keys, table.keys[taught]))
+    has_neighbours = any(own.takes_any_row for own in signals_of(selector.header))
+    neighbours = uncertain.keys[uncertain.gold >= 0] if has_neighbours else table.keys[:0]
+    used = np.concatenate([selector.fitted_keys, table.keys[taught], neighbours])
+    selector = replace(selector, fitted_keys=np.unique(used))
     selector = with_operating_point(selector, job.point, job.output, settings.seed)
     selector = _ready_to_serve(runner, selector, earlier)
     costs = [own.cost for own in signals_of(selector.header) if own.cost]
@@ -181,6 +185,19 @@ def finish(
             warn(f"The method {selector.method} does not read {signal.cost}, so it is left out.")
     details = details | selector.baseline.details() | selector.estimator.details()
     details |= {"trials": selector.trials, "costs": costs}
+    if len(uncertain) or table.sampled.any():
+        certifies = selector.scores.unused & (job.point.max_risk is not None)
+        is_audit = fitted.sampled > 0
+        details["review"] = {
+            "audit": {
+                "fit": int((is_audit & ~certifies).sum()),
+                "certify": int((is_audit & certifies).sum()),
+            },
+            "uncertain": {
+                "neighbours": len(neighbours),
+                "left_out": len(uncertain) - len(neighbours),
+            },
+        }
     result = save_with(runner, selector, job.point, job.output, details)
     if job.features_csv is not None:
         with atomic_file(Path(job.features_csv)) as draft:

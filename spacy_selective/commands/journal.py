@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from ..core.atomic import atomic_file, beside, check_output_file, file_identity, locked
 from ..core.errors import SelectiveError
-from ..data.examples import TextRow
+from ..data.dataset import TextRow
 from ..data.options import PathName, refuse_to_overwrite
 from ..data.writing import check_format, json_line, publish_rows
 

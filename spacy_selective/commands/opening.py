@@ -13,7 +13,7 @@ from spacy.language import Language
 from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.header import Request
 from ..core.labels import LabelMap
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from ..data.options import PathName
 from ..pipeline.component import Selective
 from ..pipeline.judge import without_selectors

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.numeric import Array
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from ..evaluation.summary import Case, Outcomes
 from ..tasks.base import Graded
 from .runner import Runner

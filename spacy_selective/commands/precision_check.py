@@ -8,7 +8,7 @@ from ..core.errors import SelectiveError, warn
 from ..core.numeric import softmax
 from ..core.progress import run_rows
 from ..core.table import SignalTable
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from ..evaluation.metrics import aurc
 from ..sources.base import Source
 

@@ -14,7 +14,8 @@ from thinc.api import get_current_ops
 
 from ..core.errors import SelectiveError, first_line
 from ..data.columns import Columns, free_names
-from ..data.examples import TextRow, texts_from
+from ..data.dataset import TextRow
+from ..data.examples import texts_from
 from ..data.options import PathName, ReadOptions
 from .opening import open_pipeline
 from .runner import Runner
@@ -58,7 +59,8 @@ def score_on_ray(
     with _cluster(ray, address), tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
         blocks = []
         for chunk in chunks:  # Only the texts go to the workers. The rows wait on this disk.
-            spool.write(json.dumps([(ex.line, ex.fields, ex.texts) for ex in chunk]) + "\n")
+            waiting = [(ex.line, ex.fields, ex.texts, ex.original, ex.answers) for ex in chunk]
+            spool.write(json.dumps(waiting) + "\n")
             blocks.append(ray.put(pa.table({"chunk": [json.dumps([ex.texts for ex in chunk])]})))
         if not blocks:
             return
@@ -76,7 +78,10 @@ def score_on_ray(
         )
         try:
             for line, row in zip(spool, scored.iter_rows(), strict=True):
-                chunk = [TextRow(at, own, tuple(texts)) for at, own, texts in json.loads(line)]
+                chunk = [
+                    TextRow(at, own, tuple(texts), original=original, answers=answers)
+                    for at, own, texts, original, answers in json.loads(line)
+                ]
                 yield chunk, json.loads(row["chunk"])
         except ray.exceptions.RayError as error:
             cause = first_line(getattr(error, "cause", None) or error)

@@ -19,8 +19,8 @@ from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..core.table import SignalTable
+from ..data.dataset import Dataset
 from ..data.docs import forgetting_words
-from ..data.examples import Dataset
 from ..data.options import Data
 from ..data.rows import Reader
 from ..pipeline.component import Selective
@@ -148,16 +148,14 @@ class Runner:
         data = self.task.read_gold(reader, file, self.source.request, split_by)
         data = self.task.with_unknown_labels(data, unknown_labels)
         if is_first:
-            self.adopt_labels(data, reader.options.renames)
-        else:
-            self.task.check_gold(data, self.predict)
-        return data
+            return self.adopt_labels(data, reader.options.renames)
+        return self.task.check_gold(data, self.predict)
 
-    def adopt_labels(self, data: Dataset, renames: LabelMap) -> None:
+    def adopt_labels(self, data: Dataset, renames: LabelMap) -> Dataset:
         if not self.source.labels:
             self.find_labels(data)
         self.judge.adopt_labels(data.label_names, renames, self.title)
-        self.task.check_gold(data, self.predict)
+        return self.task.check_gold(data, self.predict)
 
     def learn_from_training_rows(self, data: Dataset, seed: int) -> None:
         """Note the rows, so that none is ever taken for held-out, and let signals learn."""

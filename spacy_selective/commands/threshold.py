@@ -12,7 +12,8 @@ from ..calibration.sample import Sample, Scores
 from ..calibration.selector import Selector
 from ..core.atomic import check_output_folder
 from ..core.errors import CertificationError, SelectiveError, listed
-from ..data.examples import Dataset
+from ..data.audits import as_sample, review_counts, without_uncertain
+from ..data.dataset import Dataset
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from .opening import open_pipeline
@@ -58,22 +59,24 @@ def threshold(
     check_output_folder(target, PIPELINE, Path(pipeline))
     refuse_to_overwrite(target, pipeline, labelled)
     opened = open_pipeline(pipeline, component, runtime)
-    selector = opened.selector
+    selector, details = opened.selector, {}
     if changes := opened.judge.departures():
         raise SelectiveError(
             f"{pipeline} does not run as it was calibrated: {listed(changes)}. Calibrate again."
         )
     if labelled is not None:
-        selector = _with_fresh_scores(
-            opened, opened.read_gold(reader, labelled, split_by, unknown_labels).as_sample(), point
-        )
+        data = opened.read_gold(reader, labelled, split_by, unknown_labels)
+        data = as_sample(data, certifying=max_risk is not None)
+        selector = _with_fresh_scores(opened, without_uncertain(data), point)
+        if counts := review_counts(data, "certify" if max_risk else "threshold"):
+            details["review"] = counts
     elif max_risk is not None and not selector.scores.unused.any():
         raise CertificationError(
             f"Every held-out row of {pipeline} was fitted on, so none can certify. Give a fresh "
             "labelled file, or calibrate again with --max-risk, which sets rows aside."
         )
     selector = with_operating_point(selector, point, target, seed)
-    return save_with(opened, selector, point, target, {})
+    return save_with(opened, selector, point, target, details)
 
 
 def _with_fresh_scores(runner: Runner, data: Dataset, point: OperatingPoint) -> Selector:

@@ -3,8 +3,8 @@
 import time
 
 from ..core.header import Header
+from ..data.dataset import Dataset
 from ..data.docs import forgetting_words
-from ..data.examples import Dataset
 from ..signals.base import signals_of
 from .runner import Runner
 

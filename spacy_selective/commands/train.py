@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -13,11 +14,22 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import digest, exact_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array, softmax
+from ..data.audits import audit_gaps, without_repeated_tasks, without_uncertain
 from ..data.config import read_config
+from ..data.dataset import Dataset, join_datasets
 from ..data.docs import blank
-from ..data.examples import GROUP, Dataset, read_labelled
+from ..data.examples import read_labelled
 from ..data.in_place import require_all_kept
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, same_file
+from ..data.marks import AUDIT, GROUP, TASK, UNCERTAIN, UNLABELLED
+from ..data.options import (
+    Data,
+    DataOptions,
+    PathName,
+    ReadOptions,
+    refuse_to_overwrite,
+    same_file,
+    several,
+)
 from ..data.rows import Reader
 from ..data.writing import write_jsonl
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
@@ -39,10 +51,12 @@ class TrainResult:
     losses: list[float]
     heldout_accuracies: list[float]
     """After each epoch."""
+    review: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Where the audit rows and the uncertain ones went, if there were any."""
 
 
 def train(
-    data: Data,
+    data: Data | Sequence[Data],
     output: PathName,
     *,
     heldout: Data | None = None,
@@ -64,7 +78,9 @@ def train(
     """
     target = Path(output)
     check_output_folder(target, PIPELINE)
-    if same_file(data, heldout):  # As project.yml has it, unless it is given a held-out file.
+    files = several(data)
+    # As project.yml has it, unless it is given a held-out file.
+    if any(same_file(file, heldout) for file in files):
         if heldout_size is None:
             warn(f"{heldout} is the training file, so the held-out rows are split off from it.")
         heldout = None
@@ -77,17 +93,30 @@ def train(
     refuse_to_overwrite(target / _HELDOUT, data, config)
     refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
     nlp, reader = blank(lang), Reader(ReadOptions(**options), target)
-    rows = read_labelled(reader, data, split_by=split_by).scorable()
+    parts = [read_labelled(reader, file, split_by=split_by) for file in files]
+    rows = without_repeated_tasks(join_datasets(parts, split_by)).scorable()
     named = rows.own_labels(reader.options.renames)
     rows = rows.among(named)
     if heldout is None:
+        gaps = audit_gaps(rows)
         rows, held = split_off(rows, heldout_size or None, recipe.seed)
     else:
         held = read_labelled(reader, heldout, rows.inputs, split_by).scorable().among(named)
+        held = without_repeated_tasks(held)
+        if held.is_uncertain.any():
+            rows = join_datasets([rows, held.take(held.is_uncertain)], split_by)
+        gaps, held = audit_gaps(held), without_uncertain(held)
         rows = keep_apart(rows, held)
     # Rejected rows stay in the held-out file: without them it would be no sample to certify on.
-    held_rows = _heldout_rows(held)
+    held_rows, audited = _heldout_rows(held, gaps), int(np.count_nonzero(held.sampled))
     rows, held = rows.known(), held.known()
+    review = {
+        AUDIT: {
+            "heldout": audited,
+            "train": int(np.count_nonzero(rows.sampled[~rows.is_uncertain])),
+        },
+        UNCERTAIN: {"train": int(rows.is_uncertain.sum())},
+    }
     labels = _labels(rows, held)
     if same_file(heldout, target / _HELDOUT):  # As when a model is trained again on more rows.
         require_all_kept(target / _HELDOUT, held_rows, reader.options)
@@ -117,7 +146,15 @@ def train(
         checkpoint.path.unlink()
     losses = [epoch.loss for epoch in history]
     accuracies = (probabilities.argmax(axis=2) == held_gold[:, None]).mean(axis=0).tolist()
-    return TrainResult(target, source.labels, len(rows), len(held), losses, accuracies)
+    return TrainResult(
+        target,
+        source.labels,
+        len(rows),
+        len(held),
+        losses,
+        accuracies,
+        review if audited or rows.sampled.any() else {},
+    )
 
 
 def _labels(rows: Dataset, held: Dataset) -> list[str]:
@@ -142,8 +179,12 @@ def _labels(rows: Dataset, held: Dataset) -> list[str]:
     return labels
 
 
-def _heldout_rows(held: Dataset) -> list[dict[str, Any]]:
+def _heldout_rows(held: Dataset, gaps: int) -> list[dict[str, Any]]:
     rows = [held.plain_row(example) | held.other_fields(example) for example in held.examples]
+    for row in rows:  # The tasks that went into training would look like gaps.
+        row.pop(TASK, None)
+    if gaps:
+        rows[0][UNLABELLED] = gaps + rows[0].get(UNLABELLED, 0)
     sizes = Counter(held.groups.tolist())
     for row, group in zip(rows, held.groups.tolist(), strict=True):
         if sizes[group] > 1:  # So that later steps keep them together without --split-by.

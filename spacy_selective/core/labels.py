@@ -11,6 +11,20 @@ _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:\.0+|,00?)?")
 _PLACEHOLDER = re.compile(r"label (\d+)")
 _WORD_GAP = re.compile(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])")
 _SIDES = ("model", "data")
+NO_LABEL_FITS = "none of these"
+"""The choice that `review` adds for a row out of scope. Any answer to such a row is wrong."""
+
+
+class ClassName(str):
+    """The name that a data set gives a numbered class. A model may know only the number."""
+
+    number: int
+
+    @classmethod
+    def of(cls, name: str, number: int) -> "ClassName":
+        own = cls(name)
+        own.number = number
+        return own
 
 
 def label_text(value: object) -> str:
@@ -32,8 +46,8 @@ def label_key(value: object) -> str:
 
 
 def is_missing(label: str) -> bool:
-    """True for the marks that data sets use where no label was agreed."""
-    return label in ("", "-", "-1")
+    """True for the marks that data sets use where no label was agreed. -1 can be a label too."""
+    return label in ("", "-")
 
 
 def match_labels(names: Iterable[str], labels: Sequence[str]) -> dict[str, int | None]:
@@ -69,6 +83,8 @@ class LabelMap:
         return self.model.get(label_key(label), label)
 
     def for_data(self, value: object) -> str:
+        if isinstance(value, ClassName) and label_key(value) not in self.data:
+            return self.data.get(str(value.number), label_text(value))
         return self.data.get(label_key(value), label_text(value))
 
     def joins(self, value: object) -> bool:

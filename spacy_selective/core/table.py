@@ -73,6 +73,11 @@ class SignalTable:
     def maxprob(self) -> Array:
         return np.asarray(softmax(self.logits).max(axis=1))
 
+    @property
+    def is_uncertain(self) -> Array:
+        """True where the row was picked for being hard, and so is no part of a sample."""
+        return np.asarray(self.sampled == SAMPLES.index("uncertain"))
+
     def names(self, *roles: Role) -> tuple[str, ...]:
         """Of the columns that have one of these roles."""
         known = self.header.roles

@@ -1,11 +1,14 @@
 """Which columns hold the texts and the label."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.errors import SelectiveError, listed, warn
+from .files import Row
 from .options import ReadOptions
 
 _PAIRS = (
@@ -19,7 +22,21 @@ _PAIRS = (
     ("query", "passage"),
 )
 _TEXTS = ("text", "sentence", "question", "utterance", "query", "content", "review", "message")
-_LABELS = ("label", "goldlabel", "isduplicate", "category", "quality", "class", "intent", "labels")
+LABEL_KEYS = (
+    "label",
+    "goldlabel",
+    "isduplicate",
+    "category",
+    "quality",
+    "class",
+    "intent",
+    "labels",
+)
+WRITTEN = (
+    *("predicted", "cats", "maxprob", "calibrated_conf", "abstain", "abstain_reason"),
+    *("truncated", "explanation"),
+)
+"""By `apply`."""
 
 
 def column_key(name: object) -> str:
@@ -29,7 +46,7 @@ def column_key(name: object) -> str:
 
 def known_keys(options: ReadOptions) -> set[str]:
     named = [column_key(name) for name in (options.text_a, options.text_b, options.label) if name]
-    return {*(key for pair in _PAIRS for key in pair), *_TEXTS, *_LABELS, *named}
+    return {*(key for pair in _PAIRS for key in pair), *_TEXTS, *LABEL_KEYS, *named}
 
 
 def cell(fields: Mapping[str, Any], name: str) -> Any:
@@ -40,6 +57,19 @@ def cell(fields: Mapping[str, Any], name: str) -> Any:
     return next((value for own, value in fields.items() if column_key(own) == key), None)
 
 
+def value_in(row: Row, name: str) -> Any:
+    """The name can also be a path into the row as it was given, like `data.text` or `turns.0`."""
+    if (value := cell(row.fields, name)) is not None or name in row.fields:
+        return value
+    value = row.as_given
+    for step in name.split("."):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            value = cell(value, step) if isinstance(value, dict) else None
+    return value
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns of one source."""
@@ -47,21 +77,36 @@ class Columns:
     source: str
     names: Sequence[str]
     options: ReadOptions
+    rows: Sequence[Row] = ()
+    """Some or all of those that have them."""
+
+    @classmethod
+    def of(cls, source: str, rows: Sequence[Row], options: ReadOptions) -> "Columns":
+        return cls(
+            source, list(dict.fromkeys(k for row in rows for k in row.fields)), options, rows
+        )
+
+    def has(self, name: str | None) -> bool:
+        return bool(name) and (
+            column_key(name) in map(column_key, self.names)
+            or any(value_in(row, str(name)) is not None for row in self.rows)
+        )
 
     def find(self, name: str, flag: str) -> str:
-        found = name if name in self.names else self._by_key(column_key(name))
-        if found is None:
+        if not self.has(name):
             raise SelectiveError(
                 f"{self.source} has no column {name} (found: {listed(self.names)}). Check {flag}."
             )
-        return found
+        return name if name in self.names else self._by_key(column_key(name)) or name
 
     def texts(self, inputs: str | None, *, labelled: bool) -> tuple[str, ...]:
         """One column or two. A pair can also come in one, around the separator."""
         options = self.options
         if options.text_b and (inputs not in (None, "pair") or not options.text_a):
             raise SelectiveError("--text-b needs --text-a, and a model that takes pairs.")
-        if options.text_a:
+        # The flags may be about another file of the same command, and `review` names its texts.
+        is_review = "selective_sample" in self.names and not self.has(options.text_a)
+        if options.text_a and not is_review:
             named = (("--text-a", options.text_a), ("--text-b", options.text_b))
             return tuple(self.find(name, flag) for flag, name in named if name)
         if options.no_header:
@@ -77,25 +122,48 @@ class Columns:
                 f"{self.source} holds pairs ({listed(pair)}), and the model takes single texts. "
                 f"Name one side with --text-a {pair[0]}, or use a model for pairs."
             )
-        flags = "Name it with --text-a NAME" + ("" if inputs == "text" else " (and --text-b NAME)")
+        return (self._only_prose(inputs),)
+
+    def _only_prose(self, inputs: str | None) -> str:
+        """An annotation tool's export names its text as the project did. Others need a flag."""
+        sizes = Counter[str]()
+        for row in self.rows:
+            sizes.update({k: len(v) for k, v in _strings(row.fields) if not _is_ours_or_id(k)})
+        (longest, size), (_, second) = [*sizes.most_common(2), ("NAME", 0), ("", 0)][:2]
+        is_export = any(row.answers is not None for row in self.rows)
+        if is_export and size > 2 * second:
+            if second:
+                warn(f"{self.source}: {longest} is taken for the text. If not, pass --text-a.")
+            return longest
+        flags = f"--text-a {shlex.quote(longest)}" + " (and for pairs --text-b)" * (
+            inputs != "text"
+        )
+        is_table = all(isinstance(v, str) for row in self.rows for v in row.as_given.values())
+        has_sentence = is_table and any(" " in name or not name.islower() for name in self.names)
         raise SelectiveError(
-            f"{self.source} has no text column (found: {listed(self.names)}). {flags}. "
-            "If its first row is data, pass --no-header."
+            f"{self.source} has no text column (found: {listed(self.names)}). Name it, as with "
+            f"{flags}." + " If its first row is data, pass --no-header." * has_sentence
         )
 
     def label(self, texts: Sequence[str]) -> str:
-        if self.options.label:
-            return self.find(self.options.label, "--label")
         others = [name for name in self.names if name not in texts]
-        found = self._one_of(_LABELS, "--label")
+        found = self._one_of(LABEL_KEYS, "--label")
         if self.options.no_header and len(others) == 1:
             return others[0]
+        if found is None and "cats" in self.names and "abstain" not in self.names:
+            return "cats"  # Beside `abstain` they are what `apply` predicted.
         if found is None:
+            usable = [name for name in others if self._could_be_labels(name)]
+            fix = f"Name it with --label {shlex.quote(usable[-1])}" if usable else "Add one"
             raise SelectiveError(
-                f"{self.source} has no label column (found: {listed(self.names)}). "
-                f"Name it with --label {others[-1] if others else 'NAME'}."
+                f"{self.source} has no label column (found: {listed(self.names)}). {fix}."
             )
         return found
+
+    def _could_be_labels(self, name: str) -> bool:
+        values = [row.fields.get(name) for row in self.rows]
+        is_flat = not any(isinstance(value, dict | list | float) for value in values)
+        return is_flat and not _is_ours_or_id(name) and any(v not in (None, "") for v in values)
 
     def _by_key(self, key: str) -> str | None:
         return next((name for name in self.names if column_key(name) == key), None)
@@ -119,6 +187,20 @@ class Columns:
             f"{self.source} has {len(self.names)} columns and no header. Name them by number, "
             "like --text-a 1 --text-b 2 --label 3."
         )
+
+
+def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """With the path of each."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _strings(value, f"{prefix}{name}.")
+        elif isinstance(value, str):
+            yield prefix + name, value
+
+
+def _is_ours_or_id(name: str) -> bool:
+    is_id = name.casefold() == "id" or name.endswith("_id") or name.startswith("_")
+    return is_id or name in WRITTEN or name.startswith("selective_")
 
 
 def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..core import limits
 from .columns import column_key
 from .files import BadRow, File, Row, undecoded
-from .grid import HEAD_ROWS, column_names, filled, find_header, fits, named_rows
+from .grid import HEAD_ROWS, column_names, filled, find_header, fits, named_rows, note_header
 
 Lines = Iterator[tuple[int, str]]
 Records = Iterator[tuple[int, Sequence[str], str] | BadRow]
@@ -29,6 +29,9 @@ class _Layout(NamedTuple):
     """The first line after the header."""
     is_certain: bool
     """False where it could be plain text, in which a line such as "Hi, message" proves nothing."""
+    head: Sequence[list[str]] = ()
+    position: int = 0
+    """Of the header in `head`."""
 
 
 def read_delimited(file: File) -> Iterator[Row | BadRow]:
@@ -37,12 +40,15 @@ def read_delimited(file: File) -> Iterator[Row | BadRow]:
         return
     delimiter, names = layout.delimiter, column_names(layout.header, file)
 
-    def body() -> Lines:
-        return dropwhile(lambda line: line[0] < layout.body, file.lines())
+    if not file.options.no_header:
+        note_header(layout.head, layout.position, layout.body - 1, file)
+
+    def body(own_ends: bool = False) -> Lines:
+        return dropwhile(lambda line: line[0] < layout.body, file.lines(own_ends=own_ends))
 
     # With commas or semicolons, quotes are always syntax. A broken one is a bad row.
     if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, len(names)):
-        records = _quoted(body(), delimiter, len(names))
+        records = _quoted(body(own_ends=True), delimiter, len(names))
     else:
         records = _unquoted(body(), delimiter)
     yield from named_rows(records, names, _FIX)
@@ -90,7 +96,11 @@ def _try_delimiter(
         )
     is_even = rows == len(grid) > 1 and width > 1
     opens = position == 0 and hits > 0 and (is_even or "text" in map(column_key, header))
-    return rank, _Layout(delimiter, header, lasts[position] + 1, hits > 1 or opens)
+    fitting = sum(fits(cells, len(header)) for cells in grid[position + 1 :])
+    # Under a line of plain text that happens to list known words, few others have as many parts.
+    is_table = hits > 1 and (len(grid) == 1 or fitting > len(grid) - 1 - fitting)
+    is_table |= hits > 1 and delimiter != "," and fitting > 0
+    return rank, _Layout(delimiter, header, lasts[position] + 1, is_table or opens, grid, position)
 
 
 def _head_records(

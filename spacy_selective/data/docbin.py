@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from spacy.tokens import Doc, DocBin
@@ -12,6 +13,7 @@ from ..core import limits
 from ..core.errors import SelectiveError, first_line
 from .docs import texts_of
 from .files import BadRow, File, Row, too_large
+from .marks import UNANNOTATED
 
 FIELDS_KEY = "selective_fields"
 """Where `convert` keeps a row's other columns in `Doc.user_data`, as JSON."""
@@ -42,13 +44,15 @@ def read_docbins(file: File, spans: str | None) -> Iterator[Row | BadRow]:
 
 
 def _gold_spans(doc: Doc, key: str) -> dict[str, Any]:
-    if key != "ents" and key in doc.spans:
-        spans = list(doc.spans[key])
-    elif doc.has_annotation("ENT_IOB"):
-        spans = list(doc.ents)
-    else:
-        return {}
-    return {"spans": [{"start": s.start_char, "end": s.end_char, "label": s.label_} for s in spans]}
+    is_group = key != "ents" and key in doc.spans
+    spans = doc.spans[key] if is_group else doc.ents
+    fields = {
+        "spans": [{"start": s.start_char, "end": s.end_char, "label": s.label_} for s in spans]
+    }
+    runs = [] if is_group else groupby(doc, key=lambda token: token.ent_iob == 0)
+    missing = [list(tokens) for is_missing, tokens in runs if is_missing]
+    stretches = [[own[0].idx, own[-1].idx + len(own[-1])] for own in missing]
+    return fields | ({UNANNOTATED: stretches} if stretches else {})
 
 
 def _docs(file: File) -> Iterator[Doc]:

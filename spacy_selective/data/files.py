@@ -9,8 +9,8 @@ import sys
 import tempfile
 import zlib
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, cast
@@ -34,6 +34,20 @@ _DEFLATE_RATIO = 1032
 class Row:
     line: int
     fields: dict[str, Any]
+    _: KW_ONLY
+    original: dict[str, Any] | None = None
+    """As the file has it, where `fields` are a plainer form of that."""
+    answers: tuple[Mapping[str, Any], ...] | None = None
+    """If a tool keeps them apart from the data: each finished annotation, by question."""
+    task: tuple[str, str] | None = None
+    """If each annotation is a row of its own: its task, and who made it."""
+
+    @property
+    def as_given(self) -> dict[str, Any]:
+        return self.fields if self.original is None else self.original
+
+    def reshaped(self, fields: Mapping[str, Any], **more: Any) -> "Row":
+        return Row(self.line, dict(fields), original=self.as_given, **more)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,11 +127,20 @@ class File:
             )
         return match.encoding
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line with its number and a plain line end. See `undecoded` for bad bytes."""
+    @cached_property
+    def opening(self) -> str:
+        """Its first characters after any white space. A JSON array can be one endless line."""
+        with self.open() as stream:
+            text = io.TextIOWrapper(stream, self.encoding, "replace")
+            return text.read(_BLOCK).lstrip("\ufeff").lstrip()[:4096]
+
+    def lines(self, *, own_ends: bool = False) -> Iterator[tuple[int, str]]:
+        """Each line with its number, and as a rule a plain end. See `undecoded` for bad bytes."""
         number, encoding = 0, self.encoding
         with self.open() as stream:
-            text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline=None)
+            text = io.TextIOWrapper(
+                stream, encoding, "surrogateescape", newline="" if own_ends else None
+            )
             try:
                 while line := text.readline(limits.LINE_CHARS + 1):
                     number += 1

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, clipped, listed, warn
 from .columns import column_key, known_keys
+from .escaping import OUR_COLUMNS, unescaped
 from .files import BadRow, File, Row
 
 HEAD_ROWS = 50
@@ -24,13 +25,42 @@ def find_header(head: Sequence[Sequence[Any]], file: File) -> tuple[int, int]:
         # Known words may be a data row's values, unless only titles, which are shorter, stand
         # above it, or it has nothing else.
         is_plain_header = not best[1] and hits == filled(cells) > 1
-        if hits > best[1] and (widest < filled(cells) or is_plain_header):
+        width = _width(cells)
+        if hits > best[1] and (widest < width or is_plain_header):
             best = (position, hits)
-        widest = max(widest, filled(cells))
+        widest = max(widest, width)
     if best[1] or not widest:
         return best
-    usual = Counter(filled(cells) for cells in head if filled(cells)).most_common(1)[0][0]
-    return next(place for place, cells in enumerate(head) if filled(cells) >= usual), 0
+    usual = Counter(_width(cells) for cells in head if filled(cells)).most_common(1)[0][0]
+    return next(place for place, cells in enumerate(head) if _width(cells) >= usual), 0
+
+
+def _width(cells: Sequence[Any]) -> int:
+    """pandas leaves the heading of its index empty, and that is a column all the same."""
+    return filled(cells) + (not filled(cells[:1]) and filled(cells[1:3]) == 2)
+
+
+def note_header(head: Sequence[Sequence[Any]], position: int, line: int, file: File) -> None:
+    """Say what is not read as data, unless that is plainly a header."""
+    header, known = [str(cell).strip() for cell in head[position]], known_keys(file.options)
+    if titles := [cells for cells in head[:position] if filled(cells)]:
+        first = clipped(" ".join(str(cell) for cell in titles[0]).strip(), 50)
+        warn(
+            f"{file.name}: line {line} is taken for the header, and the {len(titles)} above it "
+            f"for titles ({first}). If they are data, move the header to the top."
+        )
+    names = [name for name in header if column_key(name) in known]
+    is_value = any(
+        str(cell).strip() == name and name in names
+        for cells in head[position + 1 :]
+        for cell, name in zip(cells, header, strict=False)
+    )
+    has_sentence = any(len(name.split()) > 3 or name.endswith(tuple(".?!")) for name in header)
+    if len(names) == 1 and column_key(names[0]) != "text" and (is_value or has_sentence):
+        warn(
+            f"{file.name}: line {line} ({listed(header, 4)}) is taken for the header. If it is "
+            "data, put a header above it."
+        )
 
 
 def column_names(header: Sequence[Any], file: File) -> list[str]:
@@ -58,6 +88,7 @@ def named_rows(
     records: Iterable[tuple[int, Sequence[Any], str] | BadRow], names: Sequence[str], fix: str
 ) -> Iterator[Row | BadRow]:
     """Records are (line, cells, the text that they came from). Empty ones are passed over."""
+    is_ours = not OUR_COLUMNS.isdisjoint(names)
     for record in records:
         if isinstance(record, BadRow):
             yield record
@@ -66,6 +97,7 @@ def named_rows(
         if not filled(cells):
             continue
         if fits(cells, len(names)):
-            yield Row(line, dict(zip(names, cells, strict=False)))
+            fields = dict(zip(names, cells, strict=False))
+            yield Row(line, unescaped(fields) if is_ours else fields)
         else:
             yield BadRow(line, raw, f"It has {len(cells)} fields, not {len(names)}. {fix}")

@@ -18,12 +18,13 @@ from typing import Any
 from ..core.atomic import ROW_FILES
 from ..core.errors import SelectiveError
 from .delimited import delimiter_of
+from .escaping import csv_cell
 from .files import BadRow, File
 from .grid import filled
 from .options import PathName, ReadOptions, same_file
 from .rows import Reader
 from .tables import import_parquet
-from .writing import csv_cell, json_line
+from .writing import json_line
 
 _LITERAL = json.JSONDecoder(
     parse_float=Decimal, parse_constant=str, object_pairs_hook=tuple, strict=False
@@ -33,7 +34,7 @@ _LITERAL = json.JSONDecoder(
 class StrictReader(Reader):
     """For a file that is its own output, from which a row that is set aside would be gone."""
 
-    def reject(self, name: str, unit: str, bad: BadRow) -> None:
+    def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
         raise SelectiveError(
             f"{name}, {unit} {bad.line}: {bad.problem} It would be lost in place. Mend it, or "
             "give another output and --skip-bad-rows."

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from ..core import limits
 from .files import BadRow, File, Row, undecoded
+from .wrapped import as_record
 
 _GAP = re.compile(r"\s*")
+_PAIR_START = re.compile(r'\[\s*"')
 _TOO_DEEP = f"It nests deeper than {limits.JSON_DEPTH} levels, which is the limit."
 
 
@@ -33,8 +34,9 @@ _DECODER = json.JSONDecoder(parse_float=_number, parse_constant=lambda _: None, 
 
 
 def read_json(file: File) -> Iterator[Row | BadRow]:
-    first = "".join(text.strip()[:2] for _, text in islice(_filled_lines(file), 1))
-    if first.startswith("[") or first == "{":
+    first = file.opening.partition("\n")[0].strip()
+    is_array = first.startswith("[") and not _PAIR_START.match(first)
+    if is_array or (first.startswith("{") and _runs_on(first, file)):
         yield from _read_whole(file)
         return
     for number, text in _filled_lines(file):
@@ -44,13 +46,20 @@ def read_json(file: File) -> Iterator[Row | BadRow]:
             yield BadRow(number, text, _problem(error))
 
 
+def _runs_on(first: str, file: File) -> bool:
+    """Whether an object goes on after its first line, or may be a whole file in one."""
+    return first.endswith(("{", "[")) or (
+        len(first) == len(file.opening) and file.suffix == ".json"
+    )
+
+
 def _filled_lines(file: File) -> Iterator[tuple[int, str]]:
     return (line for line in file.lines() if line[1].strip())
 
 
 def _read_whole(file: File) -> Iterator[Row | BadRow]:
     """An array, or objects that each run over several lines."""
-    text = file.whole().decode(file.encoding, "replace").removeprefix("\ufeff")
+    text = file.whole().decode(file.encoding, "surrogateescape").removeprefix("\ufeff")
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
 
     def skip(position: int, marks: str) -> int:
@@ -67,12 +76,12 @@ def _read_whole(file: File) -> Iterator[Row | BadRow]:
             # Nothing marks where the next item starts, so the rest is one bad row.
             yield BadRow(getattr(error, "lineno", line), text[at:], _problem(error))
             return
-        yield _row(line, value, text[at:end])
+        yield undecoded(line, text[at:end]) or _row(line, value, text[at:end])
         at = skip(end, ",")
 
 
 def _row(line: int, value: Any, raw: str) -> Row | BadRow:
-    if not isinstance(value, dict):
+    if (value := as_record(value)) is None:
         return BadRow(line, raw, 'It is not a JSON object. Write each row like {"text": "..."}.')
     if raw.count("{") + raw.count("[") > limits.JSON_DEPTH and _too_deep(value):
         return BadRow(line, raw, _TOO_DEEP)

@@ -2,24 +2,30 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
 from ..core.errors import SelectiveError, warn
 from .columns import Columns
 from .conll import looks_like_conll, read_conll
 from .delimited import has_known_header, read_delimited
 from .docbin import read_docbins
+from .fasttext import looks_like_fasttext, read_fasttext
 from .files import BadRow, File, Row, open_file, undecoded
 from .json_rows import read_json
 from .options import Data, PathName, ReadOptions
-from .tables import read_objects, read_parquet, read_xlsx
+from .shapes.kinds import recognised
+from .tables import arrow_files, read_objects, read_parquet, read_saved_dataset, read_xlsx
+from .wrapped import rows_inside
 
 _LOOKAHEAD = 100
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r'(\[\s*)?\{\s*"|\[\s*\[\s*"')
 
 
 @dataclass
@@ -48,11 +54,14 @@ class Reader:
                 name, (unit, records) = file.name, _read(file, spans, plain_text)
             else:
                 name, unit, records = "The data", "row", read_objects(data)
-            yield Rows(self, name, unit, records)
+            yield Rows(self, name, unit, _in_plain_form(records, name, self.options))
         if self.bad_rows > before:
             warn(f"{name}: {self.bad_rows - before} bad rows are kept in {self.side_file}.")
 
-    def reject(self, name: str, unit: str, bad: BadRow) -> None:
+    def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
+        """`is_rule` says that the fault is no exception, so that to skip rows cannot help."""
+        if is_rule:
+            raise SelectiveError(f"{name}, {unit} {bad.line}: {bad.problem}")
         if not self.options.skip_bad_rows:
             raise SelectiveError(
                 f"{name}, {unit} {bad.line}: {bad.problem} To set such rows aside, pass "
@@ -75,11 +84,12 @@ class Rows:
         first = list(islice(records, _LOOKAHEAD))
         self.head = [record for record in first if isinstance(record, Row)]
         self._records = chain(first, records)
-        if not self.head:  # Let the first fault speak, if there is one.
+        if first and not self.head:
+            if not reader.options.skip_bad_rows:
+                reader.reject(name, unit, cast(BadRow, first[0]), is_rule=True)
             self.head = list(islice(self, _LOOKAHEAD))
             self._records = chain(self.head, self._records)
-        names = dict.fromkeys(name for row in self.head for name in row.fields)
-        self.columns = Columns(name, list(names), reader.options)
+        self.columns = Columns.of(name, self.head, reader.options)
 
     def __iter__(self) -> Iterator[Row]:
         for record in self._records:
@@ -88,19 +98,32 @@ class Rows:
             else:
                 self._reader.reject(self.name, self.unit, record)
 
-    def reject(self, row: Row, problem: str) -> None:
-        self._reader.reject(self.name, self.unit, BadRow(row.line, json.dumps(row.fields), problem))
+    def reject(self, row: Row, problem: str, *, is_rule: bool = False) -> None:
+        bad = BadRow(row.line, json.dumps(row.as_given), problem)
+        self._reader.reject(self.name, self.unit, bad, is_rule=is_rule)
 
     def require_some(self) -> None:
         if not self.head:
             raise SelectiveError(
-                f"{self.name} has no rows. Check that it is the right file, and that it has a "
-                "header if it is a table; if not, pass --no-header."
+                f"{self.name} has no rows. Check that it is the right file, and that a table has "
+                "a header above its rows."
             )
+
+
+def _in_plain_form(
+    records: Iterator[Row | BadRow], name: str, options: ReadOptions
+) -> Iterator[Row | BadRow]:
+    first = list(islice(records, 2))
+    if len(first) == 1 and isinstance(first[0], Row) and not recognised(first[0]):
+        first = rows_inside(first[0], name, options) or first
+    for record in chain(first, records):
+        yield (recognised(record) or record) if isinstance(record, Row) else record
 
 
 def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterator[Row | BadRow]]:
     """What the source's rows are called in messages, and the rows. Content outranks the name."""
+    if file.path.is_dir() and arrow_files(file):
+        return "row", read_saved_dataset(file)
     if file.path.is_dir() or file.suffix == ".spacy":
         return "Doc", read_docbins(file, spans)
     start, options = file.start(), file.options
@@ -115,10 +138,10 @@ def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterato
             f"{file.name} is in a format that cannot be read. Save it as CSV, JSON Lines or "
             ".xlsx; of the compressors, only gzip is read."
         )
-    opening = "".join(islice((text.strip() for _, text in file.lines() if text.strip()), 2))
-    squeezed = "".join(opening[:200].split())
-    if file.suffix in _JSON_SUFFIXES or squeezed.startswith(('{"', '[{"')) or squeezed == "[{":
+    if file.suffix in _JSON_SUFFIXES or _JSON_START.match(file.opening):
         return "line", read_json(file)
+    if file.suffix not in (".csv", ".tsv") and looks_like_fasttext(file):
+        return "line", read_fasttext(file)
     if spans is not None and looks_like_conll(file):
         return "line", read_conll(file)
     is_table = file.suffix in (".csv", ".tsv") or options.delimiter or options.no_header

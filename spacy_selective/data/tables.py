@@ -2,17 +2,21 @@
 
 import datetime
 import io
+import json
 import math
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from ..core import limits
 from ..core.errors import SelectiveError, first_line, listed
+from ..core.labels import ClassName
 from .files import BadRow, File, Row, too_large
-from .grid import HEAD_ROWS, column_names, filled, find_header, named_rows
+from .grid import HEAD_ROWS, column_names, filled, find_header, named_rows, note_header
+from .wrapped import as_record
 
 
 def read_xlsx(file: File) -> Iterator[Row | BadRow]:
@@ -36,9 +40,12 @@ def read_xlsx(file: File) -> Iterator[Row | BadRow]:
 
 
 def _cells(sheet: Any) -> Iterator[list[Any]]:
+    from openpyxl.utils.escape import unescape
+
     sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
     for cells in sheet.iter_rows(values_only=True):
-        yield ["" if value is None else plain(value) for value in cells]
+        values = (unescape(own) if isinstance(own, str) else plain(own) for own in cells)
+        yield ["" if value is None else value for value in values]
 
 
 def _choose_sheet(book: Any, file: File) -> Any:
@@ -63,6 +70,7 @@ def _read_sheet(sheet: Any, file: File) -> Iterator[Row | BadRow]:
         header = max((cells for _, cells in head), key=filled)
     else:
         position = find_header([cells for _, cells in head], file)[0]
+        note_header([cells for _, cells in head], position, head[position][0], file)
         header, head = head[position][1], head[position + 1 :]
     names = column_names(header, file)
     records = (
@@ -86,12 +94,36 @@ def read_parquet(file: File) -> Iterator[Row | BadRow]:
     parquet = import_parquet()
     try:
         with file.open() as stream:
-            batches = parquet.ParquetFile(stream).iter_batches(batch_size=1024)
-            yield from read_objects(row for batch in batches for row in batch.to_pylist())
+            table = parquet.ParquetFile(stream)
+            yield from _read_batches(table.iter_batches(batch_size=1024), table.schema_arrow)
     except (OSError, ValueError, NotImplementedError) as error:
         raise SelectiveError(
             f"{file.name} is not a readable Parquet file: {first_line(error)}. Export it again."
         ) from error
+
+
+def read_saved_dataset(file: File) -> Iterator[Row | BadRow]:
+    """The folder that a Hugging Face data set's `save_to_disk` writes."""
+    import_parquet()
+    import pyarrow as pa
+
+    try:
+        parts = [pa.ipc.open_stream(pa.memory_map(str(own))) for own in arrow_files(file)]
+        yield from _read_batches(chain.from_iterable(parts), parts[0].schema)
+    except (OSError, ValueError) as error:
+        raise SelectiveError(
+            f"{file.name} is not a readable data set: {first_line(error)}. Save it again."
+        ) from error
+
+
+def arrow_files(file: File) -> list[Path]:
+    return sorted(file.path.glob("data-*.arrow"))
+
+
+def _read_batches(batches: Iterable[Any], schema: Any) -> Iterator[Row | BadRow]:
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return _named(_rows(rows), described.get("info", {}).get("features", {}))
 
 
 def read_objects(data: Any) -> Iterator[Row | BadRow]:
@@ -101,25 +133,53 @@ def read_objects(data: Any) -> Iterator[Row | BadRow]:
             f"The data is a mapping ({listed(data)}), not rows. Pass one split, or a list of dicts."
         )
     features = getattr(data, "features", None)
-    classes = {
-        name: feature.names
-        for name, feature in (features.items() if isinstance(features, Mapping) else ())
-        if hasattr(feature, "int2str")
-    }
     if hasattr(data, "itertuples"):
         names, complete = list(data.columns), data.astype(object).where(data.notna(), None)
         data = (dict(zip(names, row, strict=True)) for row in complete.itertuples(index=False))
     elif hasattr(data, "iter_rows"):
         data = data.iter_rows(named=True)
+    is_described = isinstance(features, Mapping) and hasattr(features, "to_dict")
+    yield from _named(_rows(data), cast(Any, features).to_dict() if is_described else {})
+
+
+def _rows(data: Iterable[Any]) -> Iterator[Row | BadRow]:
     for number, row in enumerate(data, start=1):
-        if not isinstance(row, Mapping):
+        if (fields := as_record(row)) is None:
             yield BadRow(number, repr(row), f"It is a {type(row).__name__}, not a dict.")
-            continue
-        fields = {str(name): plain(value) for name, value in row.items()}
-        for name, labels in classes.items():  # A ClassLabel stores positions, and -1 for none.
-            if isinstance(fields.get(name), int) and 0 <= fields[name] < len(labels):
-                fields[name] = labels[fields[name]]
-        yield Row(number, fields)
+        else:
+            yield Row(number, plain(fields))
+
+
+def _named(rows: Iterator[Row | BadRow], features: Mapping[str, Any]) -> Iterator[Row | BadRow]:
+    """A ClassLabel stores positions among its names, and -1 for none."""
+    classes = {name: names for name, own in features.items() if (names := _class_names(own))}
+
+    def named(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):
+            return [named(own, names) for own in value]
+        if not isinstance(value, int) or value >= len(names):
+            return value
+        return None if value < 0 else ClassName.of(names[value], value)
+
+    for row in rows:
+        if classes and isinstance(row, Row):
+            row = row.reshaped(
+                row.fields | {k: named(row.fields.get(k), classes[k]) for k in classes}
+            )
+        yield row
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """Also of a list of ClassLabels."""
+    if isinstance(feature, list):
+        return _class_names(feature[0]) if feature else None
+    if not isinstance(feature, Mapping):
+        return None
+    return (
+        feature["names"]
+        if feature.get("_type") == "ClassLabel"
+        else _class_names(feature.get("feature"))
+    )
 
 
 def plain(value: Any) -> Any:

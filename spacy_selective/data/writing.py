@@ -11,12 +11,11 @@ from typing import Any
 
 from ..core.atomic import atomic_file, publish_file
 from ..core.errors import SelectiveError
+from .escaping import csv_cell, escaped
 from .tables import import_parquet
 
 Rows = Callable[[], Iterable[Mapping[str, Any]]]
 """Gives the rows afresh on every call: a table needs all column names before its first row."""
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def json_line(row: Mapping[str, Any]) -> bytes:
@@ -78,17 +77,7 @@ def write_csv(path: Path, rows: Rows, delimiter: str = ",") -> None:
             stream.write("\ufeff")  # Without it, Excel takes the file for Windows-1252.
         writer = csv.writer(stream, delimiter=delimiter)
         writer.writerows([map(csv_cell, names)] if names else [])
-        writer.writerows([csv_cell(row.get(name)) for name in names] for row in rows())
-
-
-def csv_cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running a text as a formula."""
-    if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS):
-        is_number = value[1:].replace(".", "", 1).isdigit() and value[0] == "-"
-        return value if is_number else "'" + value
-    return value
+        writer.writerows([own.get(name) for name in names] for own in map(escaped, rows()))
 
 
 def _write_parquet(path: Path, rows: Rows, original: Path | None) -> None:

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from ..core.errors import clipped
-from ..core.formatting import BASELINE_TITLES, decimal, gain_text, percent
+from ..core.formatting import BASELINE_TITLES
 from ..core.numeric import Array
 from . import plots
 from .metrics import Steps
+from .pages import template
 from .summary import Case, Outcomes
 
 _SLIDER_STOPS = 200
@@ -60,7 +59,7 @@ def write_report(report: Report, folder: Path) -> None:
             "accuracy": _image(figures["accuracy"]),
             "heldout": [_image(plots.accuracy_against({k: v})) for k, v in report.heldout.items()],
         }
-    page = _template().render(
+    page = template("report.html.jinja").render(
         report=report,
         metrics=report.metrics,
         baseline=baseline,
@@ -86,14 +85,3 @@ def slider_stops(outcomes: Outcomes, current: float) -> list[list[float | None]]
 
 def _image(figure: Any) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(plots.as_svg(figure)).decode()
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(percent=percent, decimal=decimal, gain=gain_text, clipped=clipped)
-    return environment.get_template("report.html.jinja")

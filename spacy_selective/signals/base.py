@@ -1,7 +1,7 @@
 """What every signal is. It is offered, gives columns, may be fitted, and is saved in the header."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -12,7 +12,7 @@ from ..core.identity import group_folds
 from ..core.numeric import Array
 from ..core.stored import not_stored
 from ..core.table import SignalTable
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from ..data.options import PathName
 from ..sources.base import Batch, Predictions, Source, States, Texts
 
@@ -80,6 +80,8 @@ class Lesson:
     """Indexed by `table.rows`."""
     config: PathName | None
     seed: int
+    uncertain: SignalTable | None = None
+    """Rows that were picked for being hard. They are examples of their labels, and no sample."""
 
     @property
     def is_free(self) -> Array:
@@ -104,6 +106,8 @@ class Signal(SignalStamp):
     """If so, the user named its model, and is told where that goes unused."""
     role: ClassVar[Role | None] = None
     """That of the columns which `fit` adds. It is not called if none of that role is read."""
+    takes_any_row: ClassVar[bool] = False
+    """Whether `fit` also learns from rows that are no random sample."""
     learns_from_training: ClassVar[bool] = False
     """If so, it has a `learn`, and is offered again after that."""
 
@@ -125,6 +129,10 @@ class Signal(SignalStamp):
     ) -> dict[str, Array]:
         """Those of its columns that are wanted, of which there is at least one."""
         raise NotImplementedError
+
+    def embed(self, rows: Sequence[Texts], source: Source) -> Array | None:
+        """Vectors that are close for rows on one subject, if it has a model for that."""
+        return None
 
     def states(self, source: Source) -> States | None:
         """The hidden states that `columns` needs from the model."""
@@ -178,12 +186,18 @@ class Derived(Signal):
         table, free = lesson.table, np.flatnonzero(lesson.is_free)
         count = _FOLDS if len(free) <= _MANY_ROWS else _FOLDS // 2
         masks = group_folds(table.groups[free], count, lesson.seed)
-        fitted = self.learn_from(lesson.fitting) if len(masks) > 1 else None
+        more = [lesson.uncertain] if self.takes_any_row and lesson.uncertain else []
+
+        def learnt(rows: SignalTable) -> Self | None:
+            own = replace(rows, columns={name: rows.columns[name] for name in self.needs})
+            return self.learn_from(SignalTable.join([replace(own, unused=np.empty(0)), *more]))
+
+        fitted = learnt(lesson.fitting) if len(masks) > 1 else None
         if fitted is None:
             return self, table
         columns = fitted.derive(table)
         for mask in masks:
-            if (partial := self.learn_from(table.take(free[~mask]))) is None:
+            if (partial := learnt(table.take(free[~mask]))) is None:
                 return self, table
             for name, values in partial.derive(table.take(free[mask])).items():
                 columns[name][free[mask]] = values

@@ -31,6 +31,7 @@ class SubjectDistance(Derived):
     kind = "subject_distance"
     role = Role.DISTANCE
     needs = (EMBEDDING,)
+    takes_any_row = True
     sides: int
     distance: Cloud | Clusters | None = None
     training: Known | None = not_stored()  # noqa: RUF009

@@ -30,6 +30,7 @@ class Neighbours(Derived):
     needs = (EMBEDDING,)
     role = Role.GENERAL
     is_optional = True
+    takes_any_row = True
     sides: int
     means: Array | None = None
     owners: Array | None = None

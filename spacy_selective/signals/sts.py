@@ -65,10 +65,10 @@ class Sts(Signal):
         gold = data.positions(source.labels)
         rows = np.random.default_rng(0).permutation(np.flatnonzero(gold >= 0))[:_MOST_TRAINING_ROWS]
         texts = [data.texts_at(row) for row in rows]
-        parts = run_rows(f"Embedding {data.name}", texts, lambda own: self._embed(own, source))
+        parts = run_rows(f"Embedding {data.name}", texts, lambda own: self.embed(own, source))
         return Known(np.concatenate(parts), gold[rows], data.keys[rows]) if parts else None
 
-    def _embed(self, rows: Sequence[Texts], source: Source) -> Array:
+    def embed(self, rows: Sequence[Texts], source: Source) -> Array:
         texts = [text for row in rows for text in row]
         return self.similarity.embed(texts, source.backend).reshape(len(rows), -1)
 
@@ -86,7 +86,7 @@ class Sts(Signal):
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
-        columns = {EMBEDDING: self._embed(found.subjects, source)}
+        columns = {EMBEDDING: self.embed(found.subjects, source)}
         if self.pairs:
             columns[self.kind] = np.multiply(*np.split(columns[EMBEDDING], 2, axis=1)).sum(axis=1)
         return {name: column for name, column in columns.items() if name in wanted}

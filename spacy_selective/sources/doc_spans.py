@@ -98,6 +98,10 @@ class DocSpans(DownstreamSource):
             spellings = {label_key(name): name for name in sorted(gold, reverse=True)}
             self._labels, self._renames = tuple(spellings.values())[::-1], dict(renames.model)
 
+    def position_of(self, name: str) -> int | None:
+        """Of the gold label that one of the pipeline's stands for."""
+        return _positions([name], self._renames, self._labels).get(name)
+
     def header(self) -> Header:
         upstream = self.upstream()
         stamp = SpansStamp(self._renames, upstream)
@@ -172,9 +176,14 @@ class DocSpans(DownstreamSource):
 
 def label_positions(names: Collection[str], header: Header) -> dict[str, int]:
     """The gold label that each of the pipeline's labels stands for. Unjudged ones are left out."""
-    renames = cast(SpansStamp, header.source).renames
+    return _positions(names, cast(SpansStamp, header.source).renames, header.labels)
+
+
+def _positions(
+    names: Collection[str], renames: Mapping[str, str], labels: Sequence[str]
+) -> dict[str, int]:
     targets = {name: renames.get(label_key(name), name) for name in names}
-    found = match_labels(targets.values(), header.labels)
+    found = match_labels(targets.values(), labels)
     return {name: at for name, target in targets.items() if (at := found[target]) is not None}
 
 

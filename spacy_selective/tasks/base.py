@@ -12,10 +12,12 @@ from spacy.tokens import Doc
 from ..calibration.selector import Decisions
 from ..core.errors import SelectiveError, require_choice
 from ..core.header import Request
+from ..core.labels import label_key
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..data.examples import Dataset, TextRow
+from ..data.dataset import Dataset, TextRow
 from ..data.gold import Gold
+from ..data.review_files import Question
 from ..data.rows import Reader, Rows
 from ..evaluation.summary import Case
 from ..sources.base import Batch, Predictions, Source, Texts
@@ -93,8 +95,9 @@ class Task(ABC):
     def title(self) -> str:
         """Its name in metrics.json."""
 
-    def check_gold(self, data: Dataset, predict: Predict) -> None:  # noqa: B027
-        """Refuse, before the long work, gold that does not fit the source's labels."""
+    def check_gold(self, data: Dataset, predict: Predict) -> Dataset:
+        """As the source's labels have it read. Refuses gold that does not fit them."""
+        return data
 
     @abstractmethod
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
@@ -144,9 +147,39 @@ class Task(ABC):
         """As the user gets it, beside this row's own fields if there is one."""
         return record
 
+    @abstractmethod
+    def recorded(self, fields: Mapping[str, Any]) -> Record | None:
+        """Enough of the record for `verdicts_in`, from a row that `apply` wrote in any format."""
+
+    @abstractmethod
+    def position_of(self, verdict: Record) -> int | None:
+        """Of its label among the source's."""
+
+    @property
+    def options(self) -> Sequence[str]:
+        """What a reviewer can choose from."""
+        return self.source.labels
+
+    @abstractmethod
+    def question(self, record: Record) -> Question:
+        """For a reviewer. `read_gold` has to read the answer."""
+
     def gold_reader(self, rows: Rows, reader: Reader) -> Callable[[TextRow], Gold]:
         """For `apply --label`."""
         raise NotImplementedError
+
+
+def recorded_verdict(fields: Mapping[str, Any]) -> Record | None:
+    """A table has them all as text."""
+    try:
+        reason, confidence = fields["abstain_reason"] or None, fields["calibrated_conf"]
+        confidence = float(confidence) if confidence not in (None, "") else None
+        abstains = label_key(fields["abstain"]) == "1"
+    except (KeyError, TypeError, ValueError):
+        return None
+    if abstains != bool(reason) or not 0 <= (confidence or 0) <= 1:
+        return None
+    return {"calibrated_conf": confidence, "abstain": abstains, "abstain_reason": reason}
 
 
 def with_origin(table: SignalTable, data: Dataset, **graded: Any) -> SignalTable:

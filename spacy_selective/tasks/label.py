@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,16 +14,20 @@ from ..calibration.targets import ANNOTATION_SCORES, annotation_score, difficult
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request
 from ..core.identity import exact_keys
-from ..core.labels import label_key, match_labels
+from ..core.labels import NO_LABEL_FITS, label_key, label_text, match_labels
 from ..core.numeric import Array, softmax
 from ..core.table import Omissions, SignalTable
-from ..data.examples import Dataset, TextRow, read_labelled, rejected_rows
-from ..data.gold import Gold, read_gold
+from ..data.audits import without_uncertain
+from ..data.dataset import MINUS_ONE, Dataset, TextRow
+from ..data.examples import read_labelled, rejected_rows, text_columns
+from ..data.gold import Gold, label_column, read_gold
+from ..data.marks import UNCERTAIN, sample_of
+from ..data.review_files import Question
 from ..data.rows import Reader, Rows
 from ..evaluation.summary import Case
 from ..sources.base import Batch, Predictions, Texts
 from ..sources.labelled import LabelSource
-from .base import Graded, Predict, Record, Task, with_origin
+from .base import Graded, Predict, Record, Task, recorded_verdict, with_origin
 from .extensions import DOC_ATTRIBUTES, require_ours, set_judgement
 from .label_advice import proposal, warn_if_permuted
 
@@ -77,12 +82,12 @@ class LabelTask(Task):
     def read_gold(
         cls, reader: Reader, data: Any, request: Request, split_by: str | None
     ) -> Dataset:
-        return read_labelled(reader, data, request.inputs, split_by)
+        return read_labelled(reader, data, request.inputs, split_by, for_model=True)
 
     @classmethod
     def to_calibrate(cls, data: Dataset) -> Dataset:
         data = data.scorable()
-        if len(golds := {example.gold for example in data.examples}) < 2:
+        if len(golds := {example.gold for example in without_uncertain(data).examples}) < 2:
             (gold,) = golds
             label = gold.label or f"{gold.rejected} rejected"
             raise SelectiveError(
@@ -95,8 +100,10 @@ class LabelTask(Task):
     def title(self) -> str:
         return self.source.settings.inputs
 
-    def check_gold(self, data: Dataset, predict: Predict) -> None:
+    def check_gold(self, data: Dataset, predict: Predict) -> Dataset:
         labels = self.source.labels
+        whole = data.for_labels(labels)
+        data = whole.take(~whole.is_uncertain & [not ex.fits_no_label for ex in whole.examples])
         data = data.among(labels)
         named = [example.label or example.rejected for example in data.examples]
         positions = match_labels(filter(None, named), labels)
@@ -107,12 +114,13 @@ class LabelTask(Task):
                     f"{data.name}: {len(rows)} of {len(data)} rows have a label that the model "
                     f"lacks ({listed(unknown, 5)}). Each is a mistake if it is answered."
                 )
-                return
+                return whole
             raise SelectiveError(
                 f"{data.name}, {data.unit} {rows[0].line}: the model has the labels "
                 f"{listed(labels)}, and not {listed(unknown)}. If such rows are out of scope, pass "
                 f"--unknown-labels wrong. Otherwise: {proposal(labels, data, positions, predict)}"
             )
+        return whole
 
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
         """Rows that are vetoed count as abstained. Those with no known gold do not count."""
@@ -129,7 +137,7 @@ class LabelTask(Task):
         for at in np.flatnonzero(~judged):
             verdict = data.examples[table.rows[at]].gold.confirms(labels[table.predicted[at]])
             judged[at] = verdict is not None
-        if bias := rejected_rows(data.name, int((~judged).sum())):
+        if bias := rejected_rows(data.name, int((~judged & ~data.is_uncertain[table.rows]).sum())):
             if not judged.any():
                 raise SelectiveError(f"No row can be judged: {bias}")
             warn(f"{data.name}: {(~judged).sum()} rejects with no known gold label are skipped.")
@@ -138,8 +146,8 @@ class LabelTask(Task):
         table = with_origin(table, data, gold=gold, correct=correct, omissions=omissions).take(
             judged
         )
-        if (table.gold >= 0).all():
-            warn_if_permuted(table, data.name)
+        if (table.gold >= 0).all() and not table.is_uncertain.all():
+            warn_if_permuted(table.take(~table.is_uncertain), data.name)
         return Graded(table, unanswered)
 
     def annotation_rows(
@@ -222,19 +230,58 @@ class LabelTask(Task):
         scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
         return {"predicted": str, **scores, **verdict, "truncated": bool}
 
+    def recorded(self, fields: Mapping[str, Any]) -> Record | None:
+        verdict, label = recorded_verdict(fields), fields.get("predicted")
+        is_uncalibrated = verdict and verdict["calibrated_conf"] is None and label not in (None, "")
+        return (
+            None if not verdict or is_uncalibrated else verdict | {"predicted": label_text(label)}
+        )
+
+    def position_of(self, verdict: Record) -> int | None:
+        return _positions(self.source.labels).get(verdict["predicted"])
+
+    @property
+    def options(self) -> Sequence[str]:
+        """Two labels are as a rule yes and no, of which one always fits."""
+        labels = self.source.labels
+        has_room = len(labels) > 2 and NO_LABEL_FITS not in map(label_key, labels)
+        return (*labels, *[NO_LABEL_FITS] * has_room)
+
+    def question(self, record: Record) -> Question:
+        options = sorted(self.options, key=lambda label: -record["cats"].get(label, -1))
+        return Question(options, [record["predicted"]] if record["predicted"] else [])
+
     def gold_reader(self, rows: Rows, reader: Reader) -> Callable[[TextRow], Gold]:
-        options, labels = reader.options, self.source.labels
-        column, known = rows.columns.find(options.label or "", "--label"), {*map(label_key, labels)}
+        texts = text_columns(rows, self.source.settings.inputs, labelled=False)[1]
+        column, labels = label_column(rows.columns, texts), self.source.labels
+        known = {*map(label_key, labels)}
 
         def gold_of(row: TextRow) -> Gold:
-            gold = read_gold(row.fields, column, options.renames).among(labels)
-            if not any(gold) or label_key(gold.label or gold.rejected) in known:
+            if sample_of(row.fields) == UNCERTAIN:
+                warn(f"The uncertain rows of {rows.name} are no sample, and not in the risk.")
+                return Gold()
+            try:
+                gold = (read_gold([row], column, reader.options.renames) or Gold()).among(labels)
+            except SelectiveError as error:
+                warn(f"{rows.name} has rows that are left out of the risk. {error}")
+                return Gold()
+            name = label_key(gold.label or gold.rejected)
+            if not any(gold) or name in known or (name == NO_LABEL_FITS and sample_of(row.fields)):
                 return gold
-            warn(
-                f"{rows.name} has labels other than {listed(labels)}. Those rows are left out of "
-                "the risk. `evaluate --unknown-labels wrong` counts them as mistakes, and "
-                "--label-map renames them."
-            )
+            number = label_key(row.as_given.get(column.name))  # Of a class that was given its name.
+            if number in known and gold.label:
+                return Gold(number)
+            if name != MINUS_ONE:
+                warn(
+                    f"{rows.name} has labels other than {listed(labels)}. Those rows are left out "
+                    "of the risk. `evaluate --unknown-labels wrong` counts them as mistakes, and "
+                    "--label-map renames them."
+                )
             return Gold()
 
         return gold_of
+
+
+@lru_cache(maxsize=4)
+def _positions(labels: tuple[str, ...]) -> dict[str, int]:
+    return {name: at for at, own in enumerate(labels) for name in (label_text(own), own)}

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import warn
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..data.examples import Dataset
+from ..data.dataset import Dataset
 from .base import Predict
 
 _TRIAL_ROWS = 200

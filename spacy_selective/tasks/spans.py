@@ -1,8 +1,8 @@
 """Labelled stretches of a text. One is right if a gold span has the same characters and label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -14,14 +14,18 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
 from ..core.labels import match_labels
 from ..core.numeric import Array
-from ..core.table import SignalTable
-from ..data.examples import Dataset, TextRow, read_gold_spans
+from ..core.table import Omissions, SignalTable
+from ..data.answers import structured
+from ..data.dataset import Dataset, TextRow
+from ..data.gold_spans import GoldSpan
+from ..data.review_files import Question
 from ..data.rows import Reader
+from ..data.span_examples import read_gold_spans
 from ..evaluation.summary import Case
 from ..sources.base import Batch, Predictions, Texts
-from ..sources.doc_spans import SpanSettings, label_positions
+from ..sources.doc_spans import DocSpans, SpanSettings, label_positions
 from ..sources.origins import key_of, origins, spans_in
-from .base import Graded, Record, Task, with_origin
+from .base import Graded, Record, Task, recorded_verdict, with_origin
 from .extensions import SPAN_ATTRIBUTES, require_ours, set_verdict
 from .render import render_stretch
 
@@ -110,7 +114,7 @@ class SpanTask(Task):
             ]
         )
         table = with_origin(table, data, gold=labels, correct=table.predicted == labels)
-        return Graded(table, unjudged=unjudged, gold_counts=counts)
+        return Graded(_annotated(table, data), unjudged=unjudged, gold_counts=counts)
 
     def annotation_rows(
         self, table: SignalTable, data: Dataset
@@ -191,19 +195,75 @@ class SpanTask(Task):
         return bool(record.get("truncated")) or super().needs_review(record)
 
     def as_written(self, record: Record, row: TextRow | None = None) -> Record:
-        if row is not None and "text" not in row.fields:  # The offsets are about this text.
+        if row is not None and "text" not in row.as_given:  # The offsets are about this text.
             record = {"text": row.texts[0], **record}
         if self._settings.remove_abstained:
             return record | {"spans": [span for span in record["spans"] if not span["abstain"]]}
         return record
 
+    def recorded(self, fields: Mapping[str, Any]) -> Record | None:
+        spans = structured(fields.get("spans"))
+        if self._settings.remove_abstained or not isinstance(spans, list):
+            return None
+        verdicts = []
+        for span in spans:
+            verdict = recorded_verdict(span) if isinstance(span, dict) else None
+            if verdict is None or not isinstance(span.get("label"), str):
+                return None
+            verdicts.append(verdict | {"label": span["label"]})
+        return {"spans": verdicts}
+
+    def position_of(self, verdict: Record) -> int | None:
+        return cast(DocSpans, self.source).position_of(verdict["label"])
+
+    def question(self, record: Record) -> Question:
+        labels, spans = self.source.labels, []
+        for span in record["spans"]:
+            if (at := self.position_of(span)) is not None:
+                spans.append(GoldSpan(span["start"], span["end"], labels[at]))
+        return Question(labels, spans=list(dict.fromkeys(spans)))
+
+
+def _annotated(table: SignalTable, data: Dataset) -> SignalTable:
+    """Less the spans where the gold says nothing. Those are not wrong, and may not be right."""
+    if not any(example.unannotated for example in data.examples):
+        return table
+    is_known, header = table.gold >= 0, table.header
+    names = _positions(data.label_names, header)
+    spans = [
+        *zip(table.keys.tolist(), *table.offsets.T.tolist(), table.predicted.tolist(), strict=True)
+    ]
+    for at, (row, (_, start, end, label)) in enumerate(zip(table.rows, spans, strict=True)):
+        example = data.examples[row]
+        is_known[at] |= not any(a < end and start < b for a, b in example.unannotated) or any(
+            (own.start, own.end, names.get(own.label)) == (start, end, label)
+            for own in example.refuted
+        )
+    if not is_known.any():
+        raise SelectiveError(f"{data.name} says nothing of any span that the pipeline proposes.")
+    # Yes/no rows bring a text once for each of its spans.
+    judged = {span for span, known in zip(spans, is_known, strict=True) if known}
+    lost = {span for span, hard in zip(spans, table.is_uncertain, strict=True) if not hard} - judged
+    bias = None
+    if lost:
+        warn(f"{data.name}: {len(lost)} spans are not judged, as their text is not annotated.")
+        bias = (
+            f"{data.name} is annotated only in part, so its judged spans are no random sample. "
+            "Annotate whole texts."
+        )
+    return replace(table.take(is_known), omissions=table.omissions + Omissions(bias=bias))
+
+
+def _positions(names: Collection[str], header: Header) -> dict[str, int]:
+    """Gold that --label-map has renamed is matched as it is, and other gold as at calibration."""
+    direct = {name: at for name, at in match_labels(names, header.labels).items() if at is not None}
+    return label_positions(names, header) | direct
+
 
 def _gold(data: Dataset, header: Header) -> tuple[Mapping[tuple[int, ...], set[int]], Array]:
     """The gold labels by row, start and end, and how many each row has of each."""
     names = data.label_names
-    # Gold that --label-map has already renamed is matched as it is; other gold as at calibration.
-    direct = {name: at for name, at in match_labels(names, header.labels).items() if at is not None}
-    positions = label_positions(names, header) | direct
+    positions = _positions(names, header)
     if unknown := sorted(names - set(positions)):
         warn(
             f"{data.name} has spans labelled {listed(unknown)}, which the pipeline was not "

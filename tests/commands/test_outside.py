@@ -4,14 +4,12 @@ import json
 import random
 import re
 import shutil
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import spacy
-from spacy.language import Language
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
@@ -23,67 +21,10 @@ from spacy_selective.signals.sts import MULTILINGUAL_STS_MODEL
 
 from .. import tiny
 from ..formats.make import with_weights
+from ..topics import ELSEWHERE, rows, saved, texts
 
 NAME = "selective_cats"
 FORMATS = Path(__file__).parents[1] / "formats"
-TOPICS = {label: tiny.WORDS[5 * at : 5 * at + 5] for at, label in enumerate("abcd")}
-ELSEWHERE = tiny.WORDS[20:]
-
-
-def rows(count, seed=0, topics=TOPICS):
-    """Each label has its own words."""
-    rng = random.Random(seed)
-    labels = rng.choices(list(topics), k=count)
-    words = [rng.sample(topics[label] * 2, rng.randint(5, 8)) for label in labels]
-    return [{"text": " ".join(own), "label": x} for own, x in zip(words, labels, strict=True)]
-
-
-def texts(some):
-    return [row["text"] for row in some]
-
-
-@Language.factory("tests_topic_cats", default_config={"noise": 0.3, "names": "abcd"})
-def topic_cats(nlp, name, noise, names):
-    """Wrong on a share of the texts, with scores that do not show it."""
-
-    def component(doc):
-        rng = random.Random(zlib.crc32(f"{noise}{doc.text}".encode()))
-        top = tiny.WORDS.index(doc[0].text) // 5 % 4 if doc[0].text in tiny.WORDS else 0
-        top = (top + rng.randint(1, 3)) % 4 if rng.random() < noise else top
-        share = rng.uniform(0.7, 0.99)
-        doc.cats = {own: share if at == top else (1 - share) / 3 for at, own in enumerate(names)}
-        return doc
-
-    return component
-
-
-def saved(folder, **config):
-    nlp = spacy.blank(config.pop("lang", "en"))
-    nlp.add_pipe("tests_topic_cats", config=config)
-    nlp.to_disk(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return saved(tmp_path_factory.mktemp("topics"))
-
-
-@pytest.fixture(scope="module")
-def words(tmp_path_factory):
-    """An encoder in which a text is its bag of words."""
-    folder = tmp_path_factory.mktemp("words")
-    tiny.save_model(folder, labels=None, spread=0.01)
-    weights = safetensors.numpy.load_file(folder / "model.safetensors")
-    weights["embeddings.word_embeddings.weight"] *= 100
-    safetensors.numpy.save_file(weights, folder / "model.safetensors", {"format": "pt"})
-    return str(folder)
-
-
-@pytest.fixture(scope="module")
-def routed(model, words, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("routed") / "out"
-    return api.calibrate(model, rows(600), folder, sts_model=words)
 
 
 def gain(pipeline, tmp_path):

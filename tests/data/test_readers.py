@@ -16,7 +16,8 @@ import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import limits
 from spacy_selective.data import files
-from spacy_selective.data.examples import join_datasets, read_labelled
+from spacy_selective.data.dataset import join_datasets
+from spacy_selective.data.examples import read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
 
@@ -97,7 +98,11 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_rows(file, form):
-    assert read(file(FORMS[form], "export.txt")) == ROWS
+    end = {"line end '\\r\\n'": "\r\n", "line end '\\r'": "\r"}.get(
+        form, "\n"
+    )  # Inside a text too.
+    expected = [[cell.replace("\n", end) for cell in row] for row in ROWS]
+    assert read(file(FORMS[form], "export.txt")) == expected
 
 
 def test_spreadsheets_parquet_docbins_and_python_objects(tmp_path):
@@ -199,7 +204,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, pairs, deli
 
 def test_missing_labels_are_skipped_and_counted():
     rows = [{"text": "a", "label": x} for x in ("-", -1, "", None, "Good", "good ", "Good")]
-    with pytest.warns(SelectiveWarning, match="4 rows with no gold label"):
+    with pytest.warns(SelectiveWarning, match="3 rows with no gold label"):
         assert read(rows) == [["a", "Good"]] * 3
     assert read(rows, label_map=["-1=Bad"])[0] == ["a", "Bad"]
 
@@ -222,7 +227,7 @@ def test_missing_labels_are_skipped_and_counted():
                 (b'{"text": "cut', "not valid JSON"),
                 (b"[1]", "not a JSON object"),
                 (b'{"text": ["a"], "label": "x"}', "not a text"),
-                (b'{"text": "a", "label": ["x"]}', "several labels"),
+                (b'{"text": "a", "label": ["x", "y"]}', "several labels"),
                 (b'{"a":' + b"[" * 101 + b"]" * 101 + b"}", "deeper than 100"),
                 (b"[" * 20000, "deeper than 100"),
                 (b'{"a":' + b"1" * 5000 + b"}", "number too long"),
@@ -308,7 +313,9 @@ def test_a_csv_file_is_read_once(tmp_path, monkeypatch):
     (file := tmp_path / "a.csv").write_text(table([["text", "label"], *rows]))
     seen, lines = [], files.File.lines
     monkeypatch.setattr(
-        files.File, "lines", lambda self: (seen.append(1) or line for line in lines(self))
+        files.File,
+        "lines",
+        lambda self, **how: (seen.append(1) or line for line in lines(self, **how)),
     )
     assert read(file, encoding="utf-8", delimiter=",") == rows
     assert len(seen) < 20_100

@@ -1,0 +1,103 @@
+"""What reviewed rows say of the promise that a pipeline makes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..calibration.policy import Cut
+from ..core.errors import warn
+from ..core.identity import digest
+from ..core.numeric import Array
+from ..data.audits import as_sample, without_repeated_tasks
+from ..data.dataset import Dataset, join_datasets
+from ..data.marks import place_of
+from ..evaluation.intervals import binomial_interval
+from ..evaluation.risk_alarm import FALSE_ALARMS, first_alarm
+from .runner import Runner
+
+
+def audited_risk(runner: Runner, files: Sequence[Dataset]) -> dict[str, Any]:
+    """The `risk` part of monitor.json. The files are taken to be in the order of time."""
+    found: dict[str, Any] = {"audit": 0, "uncertain": 0, "gaps": 0, "bias": None, "checks": []}
+    if not files:
+        return found
+    data = without_repeated_tasks(join_datasets([_fresh(runner, own) for own in files]))
+    found["uncertain"] = int(data.is_uncertain.sum())
+    if found["uncertain"] == len(data):
+        warn("The reviewed files have no new audit rows, so they say nothing of the risk.")
+        return found
+    data = as_sample(data)
+    data = _in_order(data.take(~data.is_uncertain))
+    table = runner.grade(data).table
+    if table.omissions.bias:
+        warn(f"The audited risk may be off: {table.omissions.bias}")
+    found |= {"audit": len(data), "gaps": table.omissions.unsure, "bias": table.omissions.bias}
+    answered = runner.judge.decider(table.header).decide(table).answered
+    # The spans of one text are not independent, so one stands for it, the same at every look.
+    chance = [digest(map(str, own)) for own in zip(table.keys, _ranks(table.rows), strict=True)]
+    order = np.lexsort((np.array(chance, dtype=np.uint64), table.rows))
+    policy, labels = runner.judge.policy, np.array(table.header.labels)[table.predicted]
+    cuts = dict[str | None, Cut]([(None, policy.overall), *policy.by_label.items()])
+    cuts = {label: cut for label, cut in cuts.items() if cut.certified} or {None: _estimate(runner)}
+    for label, cut in cuts.items():
+        own = order if label is None else order[labels[order] == label]
+        own = own[np.unique(table.rows[own], return_index=True)[1]]
+        wrong = ~table.correct[own[answered[own]]]
+        bound = float(cut.target or 1)
+        alarm = first_alarm(wrong, bound, FALSE_ALARMS / len(cuts)) if bound < 1 else None
+        found["checks"].append(
+            {
+                "label": label,
+                "certified": cut.certified,
+                "bound": bound,
+                "answered": len(wrong),
+                "wrong": int(wrong.sum()),
+                "risk": float(wrong.mean()) if len(wrong) else None,
+                "risk_interval": binomial_interval(int(wrong.sum()), len(wrong)),
+                "alarm": alarm is not None,
+                "alarm_after": alarm,
+            }
+        )
+    return found
+
+
+def _ranks(rows: Array) -> Array:
+    """Of each prediction among those of its row."""
+    return np.arange(len(rows)) - np.searchsorted(rows, rows)
+
+
+def _estimate(runner: Runner) -> Cut:
+    """Without a certificate, the bound is the most that the held-out rows left plausible."""
+    selector = replace(runner.selector, policy=runner.judge.policy)
+    wrong = ~selector.scores.correct[selector.answered(selector.scores)]
+    return Cut(target=(binomial_interval(int(wrong.sum()), len(wrong)) or (0, 1))[1])
+
+
+def _fresh(runner: Runner, data: Dataset) -> Dataset:
+    """Less each review that went into the pipeline. A text that merely comes again stays."""
+    is_seen = np.isin(data.keys, np.union1d(runner.seen_keys, runner.selector.sample.keys))
+    batches, is_used = defaultdict(list), np.zeros(len(data), dtype=bool)
+    for at in np.flatnonzero(~data.is_uncertain).tolist():
+        batches[(place_of(data.examples[at].fields) or ("", 0))[0]].append(at)
+    for rows in batches.values():
+        is_used[rows] = is_seen[rows].all()
+    if is_used.any():
+        warn(
+            f"{is_used.sum()} rows of {data.name} made this pipeline or its threshold, so they "
+            "cannot check it, and are left out."
+        )
+    return data.take(~is_used)
+
+
+def _in_order(data: Dataset) -> Dataset:
+    """A spreadsheet may have been sorted, with its mistakes together."""
+    places = [
+        place_of(row.fields) or ("", digest([*row.texts, str(row.line)])) for row in data.examples
+    ]
+    batches = {batch: at for at, batch in enumerate(dict.fromkeys(batch for batch, _ in places))}
+    order = sorted(range(len(data)), key=lambda at: (batches[places[at][0]], places[at][1]))
+    examples = [data.examples[at] for at in order]
+    return replace(data, examples=examples, keys=data.keys[order], groups=data.groups[order])

@@ -1,0 +1,213 @@
+"""`monitor`: whether new traffic is still like the calibration, and the promise still stands."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..core.atomic import atomic_folder, check_output_folder
+from ..core.errors import SelectiveError, clipped, warn
+from ..core.identity import content_keys
+from ..core.progress import run_rows
+from ..data.dataset import Dataset, TextRow
+from ..data.gold import one_sided
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
+from ..data.rows import Reader
+from ..evaluation.findings import findings, next_steps
+from ..evaluation.pages import template
+from ..evaluation.shift import Profile, compare
+from ..sources.base import Texts
+from ..tasks.base import Record
+from .audited_risk import audited_risk
+from .runner import Runner
+from .setup import imported_code
+from .subjects import Lowest, subjects_of, typical_words
+from .traffic import open_for_traffic, read_traffic, texts_in
+
+_VERSION = 1
+_KIND = "monitor report"
+_GROUPED, _ROWS_PER_SUBJECT, _MOST_SUBJECTS, _SHOWN = 400, 12, 8, 4
+
+
+def monitor(
+    pipeline: PathName,
+    data: Data | Sequence[Data],
+    output: PathName,
+    *,
+    reviewed: Data | Sequence[Data] | None = None,
+    unknown_labels: str = "refuse",
+    runtime: str | None = None,
+    component: str | None = None,
+    **options: Unpack[DataOptions],
+) -> dict[str, Any]:
+    """Write monitor.json and monitor.html, and return what the first holds.
+
+    `data` is new traffic, raw or as `apply` wrote it. `reviewed` has answers to `review`'s tasks,
+    the oldest file first.
+    """
+    target, reader = Path(output), Reader(ReadOptions(**options), output)
+    files = (
+        []
+        if reviewed is None or (isinstance(reviewed, list | tuple) and not reviewed)
+        else several(reviewed)
+    )
+    if not files and (reader.options.label or unknown_labels != "refuse"):
+        raise SelectiveError("--label and --unknown-labels are about a file given as --reviewed.")
+    check_output_folder(target, _KIND)
+    refuse_to_overwrite(target, pipeline, data, files, *imported_code)
+    runner = open_for_traffic(pipeline, component, runtime, reader)
+    traffic = _Traffic(runner)
+    answers = _read_reviewed(runner, reader, files, unknown_labels)
+    for source in several(data):
+        with read_traffic(reader, source, runner) as rows:
+            examples = texts_in(rows, runner.inputs)
+            run_rows(f"Reading {rows.name}", examples, traffic.see, lambda example: example.texts)
+            traffic.names.append(rows.name)
+    shift, risk = traffic.shift(), audited_risk(runner, answers)
+    reasons = [name for name, own in (("shift", shift), ("risk", risk)) if _has_alarm(own)]
+    found = {
+        "format_version": _VERSION,
+        "alarm": bool(reasons),
+        "reasons": reasons,
+        "pipeline": runner.title,
+        "unit": runner.task.words["unit"],
+        "operating_point": runner.judge.policy.to_dict(),
+        "shift": shift,
+        "risk": risk,
+    }
+    found |= {"findings": findings(found), "next_steps": next_steps(found)}
+    content = json.dumps(found, indent=1, allow_nan=False)
+    with atomic_folder(target, _KIND) as draft:
+        (draft / "monitor.json").write_text(content, "utf-8")
+        page = template("monitor.html.jinja").render(found)
+        (draft / "monitor.html").write_text(page, "utf-8", errors="replace")
+    return dict(json.loads(content))
+
+
+def _has_alarm(part: dict[str, Any]) -> bool:
+    return any(check["alarm"] for check in part["checks"])
+
+
+def _read_reviewed(
+    runner: Runner, reader: Reader, files: Sequence[Data], unknown_labels: str
+) -> list[Dataset]:
+    """The flags on how a table is laid out are about the traffic."""
+    options = reader.options
+    reader.options = replace(options, delimiter=None, no_header=False, sheet=None)
+    found = [runner.read_gold(reader, own, None, unknown_labels, is_first=False) for own in files]
+    reader.options = options
+    return found
+
+
+class _Traffic:
+    """Counts of any number of rows, and a sample of the unfamiliar ones."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._selector = runner, replace(runner.selector, policy=runner.judge.policy)
+        self._labels = self._selector.header.labels
+        self._thresholds = self._selector.policy.thresholds(self._labels)
+        self._profile = Profile(np.zeros(len(self._labels)))
+        self._unfamiliar = Lowest[Texts](_GROUPED)
+        self._counts, self._decisions = Counter[str](), Counter[tuple[str, bool]]()
+        self.names: list[str] = []
+
+    def see(self, chunk: Sequence[TextRow]) -> None:
+        task = self._runner.task
+        records = [self._recorded(row) for row in chunk]
+        missing = [row.texts for row, own in zip(chunk, records, strict=True) if own is None]
+        scored = iter(self._runner.records(missing) if missing else ())
+        self._counts.update(rows=len(chunk), scored_again=len(missing))
+        verdicts, draws = [], 0
+        for row, record in zip(chunk, records, strict=True):
+            every = task.verdicts_in(record or next(scored))
+            own = [verdict for verdict in every if _is_judged(verdict)]
+            self._counts["unscored"] += sum(map(task.counts_for_coverage, every)) - len(own)
+            self._decisions.update(
+                [("abstain", any(v["abstain"] for v in every))] * bool(record and every)
+            )
+            verdicts += own
+            draws += bool(own)
+            if any(verdict["abstain_reason"] == "unfamiliar" for verdict in own):
+                key = int(content_keys([row.texts])[0])
+                self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in row.texts))
+        self._profile.add(
+            np.array([task.position_of(verdict) for verdict in verdicts], dtype=np.int64),
+            np.array([verdict["calibrated_conf"] for verdict in verdicts]),
+            np.array([not verdict["abstain"] for verdict in verdicts]),
+            np.array([verdict["abstain_reason"] == "unfamiliar" for verdict in verdicts]),
+            draws,
+        )
+
+    def _recorded(self, row: TextRow) -> Record | None:
+        """What `apply` wrote on it, unless this pipeline would not have written that."""
+        task = self._runner.task
+        if (record := task.recorded(row.fields)) is None:
+            return None
+        for verdict in filter(_is_judged, task.verdicts_in(record)):
+            at = task.position_of(verdict)
+            passes = at is not None and verdict["calibrated_conf"] > self._thresholds[at]
+            if at is None or (
+                verdict["abstain_reason"] != "unfamiliar" and passes == verdict["abstain"]
+            ):
+                self._counts["foreign"] += 1
+                return None
+        return record
+
+    def shift(self) -> dict[str, Any]:
+        now, scores, names = self._profile, self._selector.scores, ", ".join(self.names)
+        if not self._counts["rows"]:
+            raise SelectiveError(
+                f"{names} has no rows to monitor. Check what should have filled it."
+            )
+        if foreign := self._counts["foreign"]:
+            warn(
+                f"{foreign} rows of {names} were decided by another pipeline or threshold, and are "
+                "scored again. The others may be too: give the raw rows to be sure."
+            )
+        then = Profile(np.zeros(len(self._labels)))
+        answered, groups = self._selector.answered(scores), len(np.unique(scores.groups))
+        then.add(scores.predicted, scores.confidence, answered, ~scores.familiar, groups)
+        has_limits = bool(self._selector.policy.limits)
+        checks = compare(then, now, self._labels, has_unfamiliar=has_limits) if now.count else []
+        if (side := one_sided(self._decisions)) and any(check["alarm"] for check in checks):
+            warn(f"{names} has {side[1]}. If `apply --abstained` split them, give both files.")
+        return {
+            "files": self.names,
+            "rows": self._counts["rows"],
+            "rows_scored_now": self._counts["scored_again"],
+            "predictions": now.count,
+            "unscored": self._counts["unscored"],
+            "calibration_predictions": then.count,
+            "checks": checks,
+            "confidences": {
+                "then": (then.confidences / then.count).tolist(),
+                "now": (now.confidences / max(now.count, 1)).tolist(),
+            },
+            "unfamiliar_subjects": self._subjects() if has_limits else None,
+        }
+
+    def _subjects(self) -> list[dict[str, Any]]:
+        if not (rows := self._unfamiliar.items()):
+            return []
+        count = min(-(-len(rows) // _ROWS_PER_SUBJECT), _MOST_SUBJECTS)
+        subjects = subjects_of(self._runner, rows, count, seed=0)
+        words = typical_words(rows, subjects, self._runner.nlp.lang or "")
+        return [
+            {
+                "words": words[subject],
+                "share": size / len(rows),
+                "examples": [
+                    [clipped(text, 300) for text in rows[at]]
+                    for at in np.flatnonzero(subjects == subject)[:_SHOWN]
+                ],
+            }
+            for subject, size in Counter(subjects.tolist()).most_common()
+        ]
+
+
+def _is_judged(verdict: Record) -> bool:
+    return verdict["calibrated_conf"] is not None and verdict["abstain_reason"] != "truncated"

@@ -1,0 +1,232 @@
+"""`review`: tasks for people. A random audit measures the pipeline, and uncertain rows teach it."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..core.atomic import check_output_file
+from ..core.errors import SelectiveError, warn
+from ..core.identity import content_keys, digest
+from ..core.progress import run_rows
+from ..data.columns import WRITTEN, column_key, known_keys
+from ..data.dataset import TextRow
+from ..data.examples import text_columns
+from ..data.gold import ANSWER, earlier_decisions, one_sided
+from ..data.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..data.review_files import WRITERS, ReviewRow, files_of, tool_for
+from ..data.rows import Reader
+from ..tasks.base import Record
+from .runner import Runner
+from .setup import imported_code
+from .subjects import Lowest, subjects_of
+from .traffic import open_for_traffic, read_traffic, texts_in
+
+_POOL = 5
+"""The uncertain rows are spread over the subjects of this many times as many."""
+_MOST_SUBJECTS = 200
+_UNFAMILIAR_SHARE = 0.2
+"""A few show what is new. More would teach little, as most fit no label."""
+_MOST_TASKS = 100_000
+_MOST_EXPLAINED = 5
+_RESERVED = {*map(column_key, (ANSWER, "confidence", "spans", "annotator", "annotation_id"))}
+
+
+@dataclass(frozen=True)
+class ReviewResult:
+    files: tuple[Path, ...]
+    """The tasks, and for Label Studio the labelling XML."""
+    to: str
+    rows: int
+    """In the input."""
+    audit: int
+    uncertain: int
+
+
+def review(
+    pipeline: PathName,
+    data: Data,
+    output: PathName,
+    *,
+    to: str | None = None,
+    uncertain: int = 100,
+    audit: int = 100,
+    seed: int = 0,
+    runtime: str | None = None,
+    component: str | None = None,
+    **options: Unpack[DataOptions],
+) -> ReviewResult:
+    """Write `audit` rows drawn at random, shuffled with the `uncertain` rows that teach most.
+
+    `to` is `label-studio`, `prodigy` or `table`. If it is not given, the name of `output` says.
+    """
+    if min(uncertain, audit, seed) < 0 or not 0 < uncertain + audit <= _MOST_TASKS:
+        raise SelectiveError(
+            f"--audit and --uncertain must add up to between 1 and {_MOST_TASKS:,}, and neither "
+            "they nor --seed can be negative."
+        )
+    target, reader = Path(output), Reader(ReadOptions(**options), output)
+    if reader.options.label:
+        raise SelectiveError("review reads no labels. Leave out --label.")
+    files = files_of(target, to := tool_for(target, to))
+    for file in files:
+        check_output_file(file)
+        refuse_to_overwrite(file, data, pipeline, *imported_code)
+    _spare_answers(target)
+    runner = open_for_traffic(pipeline, component, runtime, reader)
+    picker = _Picker(runner, audit, uncertain, seed)
+    with read_traffic(reader, data, runner) as rows:
+        rows.require_some()
+        used = text_columns(rows, runner.inputs, labelled=False)[1]
+        examples = texts_in(rows, runner.inputs)
+        run_rows(f"Scoring {rows.name}", examples, picker.see, lambda example: example.texts)
+    picked = picker.picked()
+    counts = Counter(mark[SAMPLE] for _, mark in picked)
+    if not picked:
+        raise SelectiveError(
+            f"{rows.name} has no row to review: none that is new abstains, or all are empty. "
+            "--audit N draws rows at random."
+        )
+    side = one_sided(picker.decisions) if audit else None
+    if side:
+        warn(
+            f"{rows.name} has {side[1]}, so its audit is no sample of your traffic, and cannot "
+            f"certify. Give `review` all rows. If these are all, remove `{side[0]}`."
+        )
+    texts = [row.texts for row, _ in picked]
+    records = run_rows("Explaining", texts, lambda chunk: runner.records(chunk, explain=True))
+    tasks = [
+        _task(runner, row, record, marks, _own_columns(row, used, reader, keeps_side=bool(side)))
+        for (row, marks), record in zip(picked, chain.from_iterable(records), strict=True)
+    ]
+    WRITERS[to](target, tasks, runner.task.options)
+    return ReviewResult(tuple(files), to, picker.count, counts[AUDIT], counts[UNCERTAIN])
+
+
+def _spare_answers(target: Path) -> None:
+    """A reviewer fills a table in where it lies, and an export may be saved over the tasks."""
+    try:
+        with Reader(ReadOptions(), target).open(target) as rows:
+            is_answered = target.is_file() and any(
+                row.answers
+                or (row.fields.get("label") and row.original is None)
+                or row.fields.get(ANSWER) in ("accept", "reject")
+                for row in rows
+            )
+    except SelectiveError:
+        return
+    if is_answered:
+        raise SelectiveError(
+            f"{target} has answers in it, which would be lost. Give another output."
+        )
+
+
+class _Picker:
+    """Holds a few times as many rows as were asked for, however many it sees."""
+
+    def __init__(self, runner: Runner, audit: int, uncertain: int, seed: int) -> None:
+        self._runner, self._uncertain, self._seed = runner, uncertain, seed
+        self._random, self._seen = random.Random(seed), runner.seen_keys
+        self._audit = Lowest[TextRow](audit)
+        self._unsure = Lowest[TextRow](_POOL * uncertain + audit)
+        self._unfamiliar = Lowest[TextRow](_POOL * uncertain + audit)
+        self.count, self.decisions = 0, Counter[tuple[str, bool]]()
+
+    def see(self, chunk: Sequence[TextRow]) -> None:
+        for row in chunk:
+            self.count += 1
+            self.decisions.update(earlier_decisions(row.fields))
+            if row.scorable:
+                self._audit.add(self.count, self._random.random(), row)
+        if not self._uncertain:
+            return
+        texts, task = [row.texts for row in chunk], self._runner.task
+        keys = content_keys(texts)
+        records, is_new = self._runner.records(texts), ~np.isin(keys, self._seen)
+        for row, record, key, new in zip(chunk, records, keys.tolist(), is_new, strict=True):
+            doubts = [
+                (own["calibrated_conf"] or own["maxprob"], own["abstain_reason"])
+                for own in task.verdicts_in(record)
+                if own["abstain_reason"] in ("low_confidence", "unfamiliar")
+            ]
+            if doubts and new:
+                confidence, reason = min(doubts)
+                if reason == "unfamiliar":  # Its confidence means nothing, and its hash is random.
+                    self._unfamiliar.add(key, key, row)
+                else:
+                    self._unsure.add(key, confidence, row)
+
+    def picked(self) -> list[tuple[TextRow, dict[str, str]]]:
+        """Shuffled, each with its marks. The audit keeps its order, in which it was drawn."""
+        audit = self._audit.items()
+        taken = set(content_keys(row.texts for row in audit).tolist())
+        unsure, unfamiliar = (
+            [row for row in pool.items() if int(content_keys([row.texts])[0]) not in taken]
+            for pool in (self._unsure, self._unfamiliar)
+        )
+        share = max(round(_UNFAMILIAR_SHARE * self._uncertain), self._uncertain - len(unsure))
+        uncertain = self._spread(unfamiliar, share)
+        uncertain += self._spread(unsure, self._uncertain - len(uncertain))
+        self._random.shuffle(uncertain)
+        queues = {AUDIT: self._marked(audit, AUDIT), UNCERTAIN: self._marked(uncertain, UNCERTAIN)}
+        kinds = [AUDIT] * len(audit) + [UNCERTAIN] * len(uncertain)
+        self._random.shuffle(kinds)
+        return [next(queues[kind]) for kind in kinds]
+
+    def _spread(self, pool: Sequence[TextRow], count: int) -> list[TextRow]:
+        """The first row of each subject, then the second of each, and so on."""
+        pool = pool[: _POOL * count]
+        if len(pool) <= count:
+            return list(pool)
+        texts, turns = [row.texts for row in pool], []
+        earlier = Counter[int]()
+        for subject in subjects_of(self._runner, texts, min(count, _MOST_SUBJECTS), self._seed):
+            turns.append(earlier[subject])
+            earlier[subject] += 1
+        return [pool[at] for at in np.argsort(turns, kind="stable")[:count]]
+
+    def _marked(
+        self, rows: Sequence[TextRow], kind: str
+    ) -> Iterator[tuple[TextRow, dict[str, str]]]:
+        """The same draw from the same file has the same name, so that it never counts twice."""
+        batch = digest([kind, str((self._seed, self.count)), *(rows[0].texts if rows else ())])
+        for place, row in enumerate(rows, start=1):
+            yield row, {SAMPLE: kind, TASK: task_name(batch, place)}
+
+
+def _own_columns(
+    row: TextRow, texts: Iterable[str], reader: Reader, *, keeps_side: bool
+) -> dict[str, Any]:
+    """Less what `apply` wrote. One that could later be read as a text or as gold is renamed."""
+    own = {k: v for k, v in row.fields.items() if k not in texts and not k.startswith("selective_")}
+    if decisions := list(earlier_decisions(own)):
+        own = {k: v for k, v in own.items() if k.removeprefix("input_") not in (*WRITTEN, "spans")}
+        own |= {"abstain": decisions[0][1]} if keeps_side else {}
+    taken = {*known_keys(reader.options), *_RESERVED, *map(column_key, WRITTEN)} - {"abstain"}
+    return {f"input_{k}" if column_key(k) in taken else k: v for k, v in own.items()}
+
+
+def _task(
+    runner: Runner, row: TextRow, record: Record, marks: dict[str, str], own: dict[str, Any]
+) -> ReviewRow:
+    verdicts = [v for v in runner.task.verdicts_in(record) if runner.task.counts_for_coverage(v)]
+    verdicts.sort(key=lambda verdict: verdict["calibrated_conf"] or 0)
+    sentences = [
+        (f"{verdict['text']}: " if "text" in verdict else "") + verdict["explanation"]
+        for verdict in verdicts[:_MOST_EXPLAINED]
+    ]
+    names = ("text_a", "text_b") if runner.inputs == "pair" else ("text",)
+    return ReviewRow(
+        dict(zip(names, row.texts, strict=True)),
+        runner.task.question(record),
+        (verdicts[0]["calibrated_conf"] or verdicts[0].get("maxprob")) if verdicts else None,
+        "\n".join(sentences) or "Nothing was found.",
+        marks,
+        own,
+    )

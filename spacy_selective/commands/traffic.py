@@ -1,0 +1,34 @@
+"""Rows without labels, as `apply`, `review` and `monitor` stream them."""
+
+import contextlib
+from collections.abc import Iterator
+
+from ..core.errors import warn
+from ..data.dataset import TextRow
+from ..data.examples import examples_of, text_columns
+from ..data.options import Data, PathName
+from ..data.rows import Reader, Rows
+from .opening import open_pipeline
+from .runner import Runner
+
+
+def open_for_traffic(
+    pipeline: PathName, component: str | None, runtime: str | None, reader: Reader
+) -> Runner:
+    runner, options = open_pipeline(pipeline, component, runtime), reader.options
+    if options.label_map:
+        runner.judge.adopt_labels((), options.renames, runner.title)
+    return runner
+
+
+def read_traffic(
+    reader: Reader, data: Data, runner: Runner
+) -> contextlib.AbstractContextManager[Rows]:
+    return reader.open(data, spans=runner.source.request.spans and "ents", plain_text=True)
+
+
+def texts_in(rows: Rows, inputs: str) -> Iterator[TextRow]:
+    if not rows.head:
+        warn(f"{rows.name} has no rows. If its one line is a text, pass --no-header.")
+        return iter(())
+    return examples_of(rows, inputs, text_columns(rows, inputs, labelled=False)[1])

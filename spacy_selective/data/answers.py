@@ -1,0 +1,104 @@
+"""Where a file keeps its gold, and how several annotations of one task become one."""
+
+import ast
+import contextlib
+import json
+import shlex
+import warnings
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..core.errors import SelectiveError, listed
+from .columns import LABEL_KEYS, Columns, cell, column_key, value_in
+from .files import Row
+from .marks import SAMPLE
+
+Vote = TypeVar("Vote", bound=Hashable)
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+@dataclass(frozen=True)
+class GoldColumn:
+    name: str
+    is_question: bool = False
+    """If so it is in the rows' `answers`, and a field of the same name is no gold."""
+
+    def values(self, row: Row) -> list[Any]:
+        """One for each annotation."""
+        if self.is_question:
+            return [structured(cell(answer, self.name)) for answer in row.answers or ()]
+        return [structured(value_in(row, self.name))]
+
+
+def structured(value: Any) -> Any:
+    """A table's cell holds a list or an object as JSON, or as pandas prints it."""
+    if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "{}"):
+        for parse in (json.loads, ast.literal_eval):
+            faults = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+            with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):
+                if isinstance(parsed := parse(value.strip()), list | dict):
+                    return parsed
+    return value
+
+
+def gold_column(
+    columns: Columns, texts: Sequence[str], suits: Callable[[Any], bool], plain: Callable[[], str]
+) -> GoldColumn:
+    """A tool's question whose answers it `suits`, or else the column that `plain` finds."""
+    named = columns.options.label
+    answers = [answer for row in columns.rows for answer in row.answers or ()]
+    questions = [k for k in dict.fromkeys(k for own in answers for k in own) if k not in texts]
+    if named and column_key(named) in map(column_key, questions):
+        return GoldColumn(named, is_question=True)
+    if SAMPLE in columns.names and not columns.has(named):
+        named = None  # The flag is about another file of the same command.
+    if all(row.answers is None for row in columns.rows) or columns.has(named):
+        return GoldColumn(columns.find(named, "--label") if named else plain())
+    if named and not questions:  # The first annotation may come after the rows that were seen.
+        return GoldColumn(named, is_question=True)
+    found = [k for k in questions if any(suits(structured(own.get(k))) for own in answers)]
+    usual = [name for name in found if column_key(name) in (*LABEL_KEYS, "spans", "entities")]
+    found = [name for name in usual if name == "label"] or usual or found
+    if len(found) == 1 and not named:
+        return GoldColumn(found[0], is_question=True)
+    if found:
+        raise SelectiveError(
+            f"{columns.source} has answers for {listed(found)}. Choose with --label "
+            f"{shlex.quote(found[0])}."
+        )
+    if answers:
+        raise SelectiveError(
+            f"The annotations in {columns.source} ({listed(questions)}) are not of the kind that "
+            "this model needs: labels for a classifier, or spans with --spans."
+        )
+    raise SelectiveError(
+        f"{columns.source} has tasks, and none has a finished annotation. Predictions, drafts and "
+        "skipped tasks are no gold. Annotate some, and export them."
+    )
+
+
+def by_task(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
+    """The rows of each task. Where one annotator has a task twice, it came twice."""
+    tasks: dict[Hashable, list[AnyRow]] = {}
+    seen = Counter[tuple[str, str]]()
+    for at, row in enumerate(rows):
+        if row.task:
+            seen[row.task] += 1
+        tasks.setdefault((row.task[0], seen[row.task]) if row.task else at, []).append(row)
+    return list(tasks.values())
+
+
+def most_chosen(votes: Sequence[Vote], key: Callable[[Vote], Hashable]) -> Vote | None:
+    """None after a tie."""
+    (first, most), *others = Counter(map(key, votes)).most_common(2)
+    return None if others and others[0][1] == most else next(v for v in votes if key(v) == first)
+
+
+def mostly_marked(votes: Sequence[Iterable[Vote]]) -> list[Vote] | None:
+    """What more than half of the annotations have. None if exactly half have something."""
+    counts = Counter(item for vote in votes for item in set(vote))
+    if any(2 * count == len(votes) for count in counts.values()):
+        return None
+    return [item for item, count in counts.items() if 2 * count > len(votes)]

@@ -1,0 +1,225 @@
+"""Labelled rows in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import SelectiveError, listed, warn
+from ..core.identity import join_groups
+from ..core.labels import NO_LABEL_FITS, ClassName, LabelMap, label_key, label_text, match_labels
+from ..core.numeric import Array
+from ..core.table import SAMPLES, Omissions
+from .columns import cell, column_key, value_in
+from .files import Row
+from .gold import ANSWER, Gold, verdict_of
+from .gold_spans import GoldSpan
+from .marks import UNCERTAIN, UNLABELLED, sample_of
+
+MINUS_ONE = "-1"
+
+
+@dataclass(frozen=True, slots=True)
+class TextRow(Row):
+    """A row of a user's file: all its fields, the texts that a model reads, and its gold."""
+
+    texts: tuple[str, ...]
+    """Empty where a pair was needed and the row has none."""
+    label: str = ""
+    spans: tuple[GoldSpan, ...] = ()
+    rejected: str | None = None
+    """With `label`, the fields of `Gold`."""
+    refuted: tuple[GoldSpan, ...] = ()
+    """Spans that were found wrong."""
+    unannotated: tuple[tuple[int, ...], ...] = ()
+    """Stretches in which there may be more spans."""
+
+    @property
+    def gold(self) -> Gold:
+        return Gold(self.label, self.rejected)
+
+    @property
+    def fits_no_label(self) -> bool:
+        """By a reviewer's word."""
+        return label_key(self.label) == NO_LABEL_FITS and bool(sample_of(self.fields))
+
+    @property
+    def scorable(self) -> bool:
+        return bool(self.texts) and all(text.strip() for text in self.texts)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled rows in memory, with a content hash and a group for each."""
+
+    name: str
+    unit: str
+    inputs: str
+    examples: Sequence[TextRow]
+    keys: Array
+    groups: Array
+    used_columns: tuple[str, ...]
+    omissions: Omissions = field(default_factory=Omissions)
+    unknown_is_wrong: bool = False
+    """Whether a row whose label the model lacks is a mistake if answered, or is refused."""
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    @property
+    def texts(self) -> list[tuple[str, ...]]:
+        return [example.texts for example in self.examples]
+
+    @property
+    def labels(self) -> list[str]:
+        return [example.label for example in self.examples]
+
+    @property
+    def label_names(self) -> set[str]:
+        """Of the rows and of their spans."""
+        spans = (span for row in self.examples for span in (*row.spans, *row.refuted))
+        return {*self.labels, *(span.label for span in spans)} - {""}
+
+    def texts_at(self, row: int) -> tuple[str, ...]:
+        return self.examples[row].texts
+
+    def positions(self, labels: Sequence[str]) -> Array:
+        """Of each row's label among these, or -1 where it is none of them or unknown."""
+        names = self.among(labels).labels
+        found = match_labels(filter(None, names), labels)
+        return np.array(
+            [-1 if found.get(name) is None else found[name] for name in names], dtype=np.int64
+        )
+
+    @property
+    def sampled(self) -> Array:
+        """Positions in `SAMPLES`, from the column that says how each row was picked."""
+        return np.array([SAMPLES.index(sample_of(ex.fields)) for ex in self.examples], np.uint8)
+
+    @property
+    def is_uncertain(self) -> Array:
+        """True for a row that `review` picked for being hard, which is no part of a sample."""
+        return np.asarray(self.sampled == SAMPLES.index(UNCERTAIN))
+
+    def take(self, mask: Array) -> "Dataset":
+        examples = [example for example, kept in zip(self.examples, mask, strict=True) if kept]
+        return replace(self, examples=examples, keys=self.keys[mask], groups=self.groups[mask])
+
+    def scorable(self) -> "Dataset":
+        mask = np.array([example.scorable for example in self.examples])
+        if not mask.any():
+            raise SelectiveError(f"Every row of {self.name} has an empty text. Check --text-a.")
+        if not mask.all():
+            warn(f"{self.name}: {(~mask).sum()} rows with an empty text are left out.")
+        return self.take(mask)
+
+    def without(self, keys: Array, verb: str) -> "Dataset":
+        """A model is too sure of, and too often right on, rows that it has learnt from."""
+        seen = np.isin(self.keys, keys)
+        if seen.all():
+            raise SelectiveError(
+                f"The pipeline was {verb} on every row of {self.name}, so they say nothing of new "
+                "rows. Give labelled rows that it has not seen."
+            )
+        if seen.any():
+            warn(
+                f"The pipeline was {verb} on {seen.sum()} rows of {self.name}, which are left out. "
+                "Keep held-out rows apart from all others."
+            )
+        return self.take(~seen)
+
+    def among(self, labels: Sequence[str]) -> "Dataset":
+        """With the gold label of each rejected row, if these labels leave only one."""
+        examples = [
+            ex if ex.rejected is None else replace(ex, **ex.gold.among(labels)._asdict())
+            for ex in self.examples
+        ]
+        return replace(self, examples=examples)
+
+    def for_labels(self, labels: Sequence[str]) -> "Dataset":
+        """With what only these labels can settle: what -1 means, and numbers or names."""
+        keys, data = set(map(label_key, labels)), self
+        values = [cell(example.fields, self.used_columns[-1]) for example in self.examples]
+        classes = {str(own.number) for own in values if isinstance(own, ClassName)}
+        if classes and classes <= keys and keys.isdisjoint(map(label_key, self.label_names)):
+            examples = [
+                replace(ex, label=str(own.number)) if isinstance(own, ClassName) else ex
+                for ex, own in zip(self.examples, values, strict=True)
+            ]
+            data = replace(self, examples=examples)
+        missing = np.array([label == MINUS_ONE and label not in keys for label in data.labels])
+        if missing.all():
+            raise SelectiveError(f"No row of {self.name} has a label: -1 stands for none.")
+        if not missing.any():
+            return data
+        warn(f"{self.name}: {missing.sum()} rows with no gold label (-1) are skipped.")
+        unsure = Omissions(int((missing & ~data.is_uncertain).sum()))
+        return replace(data.take(~missing), omissions=data.omissions + unsure)
+
+    def own_labels(self, renames: LabelMap) -> list[str]:
+        """Those that the rows name. Yes/no answers on a single label get an opposite for it."""
+        named = [ex.label or ex.rejected or "" for ex in self.examples if not ex.fits_no_label]
+        labels = sorted({label_key(name): name for name in reversed(named) if name}.values())
+        if len(labels) == 1 and not all(self.labels):
+            labels.append(renames.for_data(f"not_{labels[0]}"))
+            warn(
+                f"{self.name} has yes/no answers on {labels[0]}, so its rejected rows get the "
+                f"label {labels[1]}. To name it, pass --label-map not_{labels[0]}=NAME."
+            )
+        return labels
+
+    def known(self) -> "Dataset":
+        """The rows that have a gold label, which are all that a model can learn from."""
+        known = np.array([bool(ex.label) and not ex.fits_no_label for ex in self.examples])
+        if not known.any():
+            raise SelectiveError(f"Every row of {self.name} is rejected. Give rows with labels.")
+        if not known.all():
+            warn(
+                f"{self.name}: {(~known).sum()} rows are rejected or fit no label: not learnt from."
+            )
+        return self.take(known)
+
+    @property
+    def noted_as_unlabelled(self) -> int:
+        counts = (example.fields.get(UNLABELLED) for example in self.examples)
+        return sum(count for count in counts if isinstance(count, int) and count > 0)
+
+    def other_fields(self, example: TextRow) -> dict[str, Any]:
+        """A row's columns besides its texts, its label, and a verdict that gave the label."""
+        taken = {*self.used_columns, "text", "text_a", "text_b", "label", "_task_hash"}
+        if example.label and verdict_of(example.fields, self.used_columns[-1]) == "reject":
+            taken |= {name for name in example.fields if column_key(name) == ANSWER}
+        return {name: value for name, value in example.fields.items() if name not in taken}
+
+    def plain_row(self, example: TextRow) -> dict[str, Any]:
+        """With `other_fields`, a row that is read as this one was."""
+        names = ("text_a", "text_b") if self.inputs == "pair" else ("text",)
+        label = example.label or example.rejected
+        return {**dict(zip(names, example.texts, strict=True)), "label": label}
+
+
+def joined_by(groups: Array, examples: Sequence[TextRow], column: str | None) -> Array:
+    if not column:
+        return groups
+    return join_groups(groups, [label_text(value_in(ex, column)) or None for ex in examples])
+
+
+def join_datasets(parts: Sequence[Dataset], split_by: str | None = None) -> Dataset:
+    """Several files as one. A row or a `split_by` value that two of them have links groups."""
+    if len(parts) == 1:
+        return parts[0]
+    names = listed(part.name for part in parts)
+    if len({part.inputs for part in parts}) > 1:
+        raise SelectiveError(f"Of {names}, some hold pairs and some single texts. Give one kind.")
+    keys = np.concatenate([part.keys for part in parts])
+    related = [(at, group) for at, part in enumerate(parts) for group in part.groups.tolist()]
+    examples = [example for part in parts for example in part.examples]
+    return replace(
+        parts[0],
+        name=names,
+        examples=examples,
+        keys=keys,
+        omissions=sum((part.omissions for part in parts), Omissions()),
+        groups=joined_by(join_groups(keys, related), examples, split_by),
+    )

@@ -1,0 +1,163 @@
+"""Rows for people to review, as Label Studio, Prodigy or a spreadsheet takes them."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ..core.atomic import atomic_file
+from ..core.errors import SelectiveError, require_choice
+from ..core.identity import digest
+from .gold_spans import GoldSpan, marked_up
+from .marks import MARKS, SAMPLE, TASK
+from .spreadsheet import write_xlsx
+from .writing import json_line, write_csv, write_jsonl
+
+_BY_SUFFIX = {".json": "label-studio", ".jsonl": "prodigy"}
+_TABLES = (".csv", ".tsv", ".xlsx")
+_CONTROL = "label"
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a reviewer is asked of a row, with our own answer."""
+
+    options: Sequence[str]
+    chosen: Sequence[str] = ()
+    spans: Sequence[GoldSpan] | None = None
+    """None where the options are about the whole row."""
+
+
+@dataclass(frozen=True)
+class ReviewRow:
+    texts: Mapping[str, str]
+    """`text`, or `text_a` and `text_b`."""
+    question: Question
+    confidence: float | None
+    explanation: str
+    marks: Mapping[str, str]
+    own: Mapping[str, Any]
+    """The user's other columns."""
+
+    @property
+    def hints(self) -> dict[str, Any]:
+        return {"confidence": self.confidence, "explanation": self.explanation}
+
+    def spans(self) -> list[dict[str, Any]]:
+        text = self.texts["text"]
+        return [
+            own._asdict() | {"text": text[own.start : own.end]} for own in self.question.spans or ()
+        ]
+
+
+def tool_for(output: Path, to: str | None) -> str:
+    suffix = output.suffix.lower()
+    to = to or ("table" if suffix in _TABLES else _BY_SUFFIX.get(suffix, "label-studio"))
+    require_choice("--to", to, WRITERS)
+    if (to == "table") != (suffix in _TABLES):
+        wanted = {"table": ".csv, .tsv or .xlsx", **{v: k for k, v in _BY_SUFFIX.items()}}[to]
+        raise SelectiveError(f"{output} is no name for --to {to}. End it in {wanted}.")
+    return to
+
+
+def files_of(output: Path, to: str) -> list[Path]:
+    return [output, *[output.with_suffix(".xml")] * (to == "label-studio")]
+
+
+def _label_studio(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> None:
+    tasks, form = files_of(output, "label-studio")
+    with atomic_file(tasks) as draft:
+        lines = (json_line(_label_studio_task(row)).rstrip() for row in rows)
+        draft.write_bytes(b"[\n" + b",\n".join(lines) + b"\n]\n")
+    with atomic_file(form) as draft:
+        draft.write_text(_label_studio_form(rows[0], options), "utf-8")
+
+
+def _label_studio_task(row: ReviewRow) -> dict[str, Any]:
+    if row.question.spans is None:
+        kind, values = "choices", [{"choices": list(row.question.chosen)}]
+    else:
+        kind, values = "labels", [own | {"labels": [own["label"]]} for own in row.spans()]
+        values = [{k: v for k, v in own.items() if k != "label"} for own in values]
+    link = {"from_name": _CONTROL, "to_name": next(iter(row.texts)), "type": kind}
+    result = [{"id": f"p{at}", **link, "value": value} for at, value in enumerate(values)]
+    score = {} if row.confidence is None else {"score": row.confidence}
+    return {
+        "data": {**row.texts, **row.hints, **row.own, **row.marks},
+        "predictions": [{"model_version": "spacy-selective", **score, "result": result}],
+    }
+
+
+def _label_studio_form(row: ReviewRow, options: Sequence[str]) -> str:
+    view, add = ElementTree.Element("View"), ElementTree.SubElement
+    for name in row.texts:
+        add(add(view, "View", style="margin-bottom: 1em"), "Text", name=name, value=f"${name}")
+    link = {"name": _CONTROL, "toName": next(iter(row.texts))}
+    if row.question.spans is None:
+        control, item = add(view, "Choices", link, choice="single", required="true"), "Choice"
+    else:
+        control, item = add(view, "Labels", link), "Label"
+    for option in options:
+        add(control, item, value=option)
+    add(add(view, "View", style="color: #555"), "Text", name="explanation", value="$explanation")
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, encoding="unicode") + "\n"
+
+
+def _prodigy(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> None:
+    write_jsonl(output, map(_prodigy_task, rows))
+
+
+def _prodigy_task(row: ReviewRow) -> dict[str, Any]:
+    # Prodigy shows a hash only once, and a text that comes again is another draw of the audit.
+    unique = digest([row.marks[TASK], row.marks[SAMPLE]]) % 2**31
+    task: dict[str, Any] = {"text": "\n\n".join(row.texts.values()), **row.texts}
+    if row.question.spans is None:
+        hints = dict.fromkeys(row.question.chosen, row.explanation)
+        task["options"] = [
+            {"id": own, "text": own, **({"meta": hints[own]} if own in hints else {})}
+            for own in row.question.options
+        ]
+        task["accept"] = list(row.question.chosen)
+    else:
+        task["spans"] = row.spans()
+    return task | {
+        "meta": {**row.hints, **row.own, **row.marks},
+        "config": {"hide_meta": True},  # It would show which rows are the audit.
+        "_input_hash": unique,
+        "_task_hash": unique,
+    }
+
+
+def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> None:
+    """The answer's column is left empty, or a row that nobody has read would count as right."""
+    own = dict.fromkeys(name for row in rows for name in row.own)
+    lines = [
+        {**row.texts, "predicted": _in_a_cell(row), _CONTROL: "", **row.hints}
+        | {**own, **row.own, **row.marks}
+        for row in rows
+    ]
+    suffix = output.suffix.lower()
+    with atomic_file(output) as draft:
+        if suffix == ".xlsx":
+            choices = {_CONTROL: options} if rows[0].question.spans is None else {}
+            write_xlsx(draft, lines, choices, hidden=MARKS)
+        else:
+            write_csv(draft, lambda: lines, "\t" if suffix == ".tsv" else ",")
+
+
+def _in_a_cell(row: ReviewRow) -> str:
+    if row.question.spans is None:
+        return ", ".join(row.question.chosen)
+    marked = marked_up(row.texts["text"], row.question.spans)
+    return json.dumps(row.spans(), ensure_ascii=False) if marked is None else marked
+
+
+WRITERS: dict[str, Callable[[Path, Sequence[ReviewRow], Sequence[str]], None]] = {
+    "label-studio": _label_studio,
+    "prodigy": _prodigy,
+    "table": _table,
+}
+"""Each takes the output, the rows, and all options in their fixed order."""

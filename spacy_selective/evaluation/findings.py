@@ -1,0 +1,86 @@
+"""What `monitor` found and what to do about it, in the sentences of its page and the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..core.errors import clipped
+from ..core.formatting import percent
+
+_FEW = 200
+
+
+def findings(found: Mapping[str, Any]) -> list[str]:
+    shift, risk, unit = found["shift"], found["risk"], found["unit"]
+    sentences = [_shifted(check, unit) for check in shift["checks"] if check["alarm"]]
+    if not shift["checks"]:
+        sentences.append(f"No {unit} got a confidence, so nothing can be compared.")
+    elif not sentences:
+        few = " With so few, only a large shift would show." * (shift["predictions"] < _FEW)
+        sentences.append(
+            f"The {shift['predictions']:,} new {unit} look like those at calibration.{few}"
+        )
+    if shift["unscored"]:
+        sentences.append(f"{shift['unscored']:,} {unit} could not be scored, such as empty ones.")
+    if not risk["checks"]:
+        sentences.append("Without an audit, the error rate is not known: it can rise unseen.")
+    return sentences + [_audited(check) for check in risk["checks"]]
+
+
+def _shifted(check: Mapping[str, Any], unit: str) -> str:
+    if check["name"] == "labels":
+        return "The mix of predicted labels is far from that at calibration."
+    if check["name"] == "confidence":
+        return f"The mean confidence is {check['now']:.2f}, and was {check['then']:.2f}."
+    what = f"predicted as {clipped(check['label'], 60)}" if "label" in check else check["name"]
+    now, then = percent(check["now"]), percent(check["then"])
+    return f"{now} of the {unit} are {what}, against {then} at calibration."
+
+
+def _audited(check: Mapping[str, Any]) -> str:
+    answers = "answers" if check["label"] is None else f"answers of {clipped(check['label'], 60)}"
+    if not check["answered"]:
+        return f"The audit has no {answers} yet."
+    low, high = check["risk_interval"]
+    promise = f"the certified {check['bound'] * 100:.3g}%"
+    if not check["certified"]:
+        promise = f"the {percent(check['bound'])} that the calibration left plausible"
+    if check["alarm"] and check["risk"] <= check["bound"]:
+        verdict = f"For a stretch that ended at answer {check['alarm_after']:,}, that was above"
+    elif check["alarm"]:
+        verdict = "That is, beyond chance, above"
+    elif check["risk"] > check["bound"]:
+        verdict = "That is not yet proven to be above"
+    else:
+        verdict = "That agrees with"
+    return (
+        f"{check['wrong']:,} of {check['answered']:,} audited {answers} are wrong: "
+        f"{percent(check['risk'])}, with a 95% interval of {percent(low)} to {percent(high)}. "
+        f"{verdict} {promise}."
+    )
+
+
+def next_steps(found: Mapping[str, Any]) -> list[str]:
+    checks, steps = found["risk"]["checks"], []
+    if "risk" in found["reasons"]:
+        steps += [
+            "Stop relying on the threshold. Run `evaluate` on the reviewed files to see the "
+            "mistakes, and `train` with them to mend the model.",
+            "Then `calibrate` with --max-risk on a recent audit, and monitor with later ones only.",
+        ]
+    if "shift" in found["reasons"]:
+        if any(own["alarm"] and own["name"] == "unfamiliar" for own in found["shift"]["checks"]):
+            steps.append("Read the unfamiliar rows. A subject that keeps coming may need a label.")
+        steps.append(
+            "A certificate does not cover shifted traffic. Run `review` on it, and `calibrate` "
+            "with --max-risk on the answers."
+        )
+    if found["risk"]["gaps"]:
+        steps.append(f"Finish the {found['risk']['gaps']:,} audit tasks that were passed over.")
+    if not found["alarm"]:
+        if any(own["answered"] and own["risk"] > own["bound"] for own in checks):
+            steps.append("Audit more rows soon, with `review --audit 200`, to settle the doubt.")
+        elif checks:
+            steps.append("Nothing is needed. Go on auditing a few rows of each period.")
+        else:
+            steps.append("Run `review` on this traffic, and pass the answers as --reviewed.")
+    return steps

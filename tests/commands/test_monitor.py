@@ -1,0 +1,164 @@
+"""Shifted traffic, the audited risk, and the page."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import sync_playwright
+
+import spacy_selective as api
+from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.commands.runner import Runner
+from spacy_selective.evaluation.risk_alarm import first_alarm
+
+from .. import tiny
+from ..formats.make import with_weights
+from ..topics import ELSEWHERE, rows
+from .test_evaluating import CHROMIUM, HTML
+
+
+@pytest.fixture(scope="module")
+def certified(routed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("certified") / "out"
+    return api.threshold(routed.output, rows(800, 11), output=folder, max_risk=0.05).output
+
+
+def audit(count, seed, changed=0):
+    """In which a share of the rows have come to mean something else."""
+    some = [row | {"selective_sample": "audit"} for row in rows(count, seed)]
+    return [
+        row | ({"label": "none of these"} if at % 10 < changed * 10 else {})
+        for at, row in enumerate(some)
+    ]
+
+
+def test_unchanged_traffic_raises_no_alarm(certified, cli, tmp_path):
+    traffic = tiny.write_jsonl(tmp_path / "traffic.jsonl", rows(1000, 12))
+    answers = tiny.write_jsonl(tmp_path / "answers.jsonl", audit(200, 13))
+    printed = cli(
+        "monitor", certified, traffic, "--reviewed", answers, "-o", tmp_path / "out"
+    ).stdout
+    found = json.loads((tmp_path / "out/monitor.json").read_text())
+    assert (found["alarm"], found["reasons"], printed[:9]) == (False, [], "No alarm.")
+    (check,), pooled = (
+        found["risk"]["checks"],
+        api.evaluate(certified, answers, tmp_path / "r")["pooled"],
+    )
+    assert (check["bound"], check["certified"], check["risk"]) == (0.05, True, pooled["risk"])
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_what_apply_wrote_is_not_scored_again(suffix, certified, tmp_path, monkeypatch):
+    some = rows(450, 12) + rows(50, 12, {"a": ELSEWHERE}) + [{"text": ""}]
+    raw = api.monitor(certified, some, tmp_path / "out")
+    files = [tmp_path / f"{name}.{suffix}" for name in ("yes", "no")]
+    api.apply(certified, some, files[0], abstained=files[1])
+    monkeypatch.setattr(Runner, "records", None)
+    found = api.monitor(certified, files, tmp_path / "out")
+    assert found["reasons"] == raw["reasons"] == ["shift"]
+    assert found["shift"]["unscored"] == 1
+    for own, expected in zip(found["shift"]["checks"], raw["shift"]["checks"], strict=True):
+        assert own == pytest.approx(expected, abs=1e-4)
+    with pytest.warns(SelectiveWarning, match="give both files"):
+        api.monitor(certified, files[0], tmp_path / "out")
+
+
+def test_rows_of_another_threshold_are_scored_again(certified, tmp_path):
+    api.threshold(certified, output=tmp_path / "all", threshold=-1)
+    api.apply(tmp_path / "all", rows(500, 12), tmp_path / "old.jsonl")
+    with pytest.warns(SelectiveWarning, match="another pipeline or threshold"):
+        assert not api.monitor(certified, tmp_path / "old.jsonl", tmp_path / "out")["alarm"]
+
+
+def test_another_mix_of_labels_is_a_shift(certified, tmp_path):
+    some = [row for row in rows(1200, 12) if row["label"] in "ab"]
+    checks = api.monitor(certified, some, tmp_path / "out")["shift"]["checks"]
+    assert {check["name"] for check in checks if check["alarm"]} >= {"label"}
+
+
+def test_a_broken_promise_is_found_by_audit_rows_alone(certified, cli, tmp_path):
+    traffic = tiny.write_jsonl(tmp_path / "traffic.jsonl", rows(300, 12))
+    answers = tiny.write_jsonl(tmp_path / "answers.jsonl", audit(200, 13, changed=0.2))
+    cli("monitor", certified, traffic, "--reviewed", answers, "-o", tmp_path / "out", status=4)
+    assert json.loads((tmp_path / "out/monitor.json").read_text())["reasons"] == ["risk"]
+    hard = [row | {"selective_sample": "uncertain"} for row in audit(200, 13, changed=0.5)]
+    found = api.monitor(certified, traffic, tmp_path / "out", reviewed=[hard, audit(50, 14)])
+    assert (found["alarm"], found["risk"]["audit"], found["risk"]["uncertain"]) == (False, 50, 200)
+
+
+def test_no_task_counts_twice_and_none_that_certified(certified, tmp_path):
+    week = audit(200, 13)
+    found = api.monitor(certified, rows(50, 12), tmp_path / "out", reviewed=[week[:120], week])
+    assert found["risk"]["audit"] == 200
+    with pytest.warns(SelectiveWarning, match="made this pipeline or its threshold"):
+        found = api.monitor(
+            certified, rows(50, 12), tmp_path / "out", reviewed=[rows(800, 11), week]
+        )
+    assert found["risk"]["audit"] == 200
+
+
+def test_spans_and_format_1_are_monitored_on_what_they_have(entities, tmp_path):
+    gold = tiny.gold_spans(100, 500)
+    api.apply(entities, gold, tmp_path / "scored.csv")
+    found = api.monitor(entities, tmp_path / "scored.csv", tmp_path / "out", reviewed=gold)
+    assert (found["alarm"], found["shift"]["predictions"]) == (False, 300)
+    assert found["shift"]["rows_scored_now"] == 0
+    assert 40 < found["risk"]["checks"][0]["answered"] <= 100
+    apples = [{"text": f"Apple {at}"} for at in range(200)]
+    assert api.monitor(entities, apples, tmp_path / "out")["reasons"] == ["shift"]
+    old = with_weights(Path(__file__).parents[1] / "formats/v1", tmp_path) / "per-label"
+    found = api.monitor(old, tiny.pairs(60, seed=8), tmp_path / "out")
+    assert found["shift"]["unfamiliar_subjects"] is None
+    assert [check["name"] for check in found["shift"]["checks"]][:2] == ["answered", "confidence"]
+
+
+def test_what_cannot_be_monitored(certified, trained, tmp_path):
+    for pipeline, data, message in (
+        (trained, tiny.pairs(5), "no calibrator"),
+        (certified, [], "no rows"),
+    ):
+        with pytest.raises(SelectiveError, match=message):
+            api.monitor(pipeline, data, tmp_path / "out")
+
+
+def test_the_risk_alarm_is_rarely_false_and_recovers_from_a_good_spell():
+    rng = np.random.default_rng(0)
+    assert sum(first_alarm(rng.random(2000) < 0.05, 0.05) is not None for _ in range(300)) <= 30
+    late = np.r_[np.zeros(5000, dtype=bool), rng.random(1000) < 0.15]
+    assert 5000 < first_alarm(late, 0.05) < 5400
+
+
+@given(st.lists(st.booleans(), max_size=80), st.integers(0, 80), st.floats(0.01, 0.99))
+def test_looking_earlier_changes_no_alarm(wrong, looked, bound):
+    alarm, earlier = (
+        first_alarm(np.array(own, dtype=bool), bound) for own in (wrong, wrong[:looked])
+    )
+    assert earlier == (alarm if alarm and alarm <= looked else None)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
+def test_the_page_in_a_browser(certified, tmp_path):
+    odd = [{"text": f"{HTML} {'x' * 200} {at}"} for at in range(10)]
+    traffic = tiny.write_jsonl(tmp_path / "<i>.jsonl", rows(100, 12) + odd * 4)
+    api.monitor(certified, traffic, tmp_path / "out", reviewed=audit(100, 13, changed=0.3))
+    page_file, events = shutil.copy(tmp_path / "out/monitor.html", tmp_path), []
+    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        page = browser.new_page(offline=True)
+        page.on("pageerror", events.append)
+        page.on("request", lambda own: own.url.endswith("monitor.html") or events.append(own))
+        page.goto(Path(page_file).as_uri())
+        summary = "Alarm: the traffic has shifted, and too many answers are wrong."
+        assert page.inner_text("#summary") == summary
+        assert HTML in page.inner_text(".subjects")
+        assert "<i>.jsonl" in page.inner_text("body")
+        assert page.locator("img, i").count() == 0
+        for width in (1300, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert not events

@@ -1,0 +1,272 @@
+"""Rows out to reviewers, and their answers back in."""
+
+import csv
+import json
+import random
+import re
+import tracemalloc
+from xml.etree import ElementTree
+
+import openpyxl
+import pytest
+import spacy
+
+import spacy_selective as api
+from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
+from spacy_selective.data.examples import read_labelled
+from spacy_selective.data.options import ReadOptions
+from spacy_selective.data.rows import Reader
+
+from .. import tiny
+from ..topics import ELSEWHERE, rows, texts
+
+FILES = ["tasks.json", "tasks.jsonl", "tasks.csv", "tasks.xlsx"]
+ODD = ['=1+1 <b>"w1"</b>', "- w2\r\nw3", "#N/A", "'@w4 \x01"]
+
+
+def answer(path, gold, done=lambda _at: True):
+    """Fills the tasks in as their tool would. `gold` has a label, or triples, for each text."""
+
+    def spans(text):
+        return [{"start": a, "end": b, "label": label} for a, b, label in gold[text]]
+
+    def in_a_cell(text):
+        value = gold[text] if text in gold else gold[text[1:]]
+        return value if isinstance(value, str) else json.dumps(value)
+
+    if path.suffix == ".json":
+        tasks = [own for at, own in enumerate(json.loads(path.read_text("utf-8"))) if done(at)]
+        for task in tasks:
+            value = gold[text := task["data"]["text"]]
+            values = [{"choices": [value]}] if isinstance(value, str) else spans(text)
+            values = [own | {"labels": [own.get("label")]} for own in values]
+            task["annotations"] = [{"result": [{"from_name": "label", "value": v} for v in values]}]
+        path.write_text(json.dumps(tasks))
+    elif path.suffix == ".jsonl":
+        tasks = tiny.read_jsonl(path)
+        for task in (own for at, own in enumerate(tasks) if done(at)):
+            given = (
+                {"accept": [gold[task["text"]]]}
+                if "accept" in task
+                else {"spans": spans(task["text"])}
+            )
+            task.update(given, answer="accept")
+        tiny.write_jsonl(path, tasks)
+    elif path.suffix == ".csv":
+        header, *lines = csv.reader(path.open(newline="", encoding="utf-8-sig"))
+        for line in (own for at, own in enumerate(lines) if done(at)):
+            line[header.index("label")] = in_a_cell(line[0])
+        with path.open("w", newline="", encoding="utf-8") as stream:
+            csv.writer(stream, delimiter=";").writerows([header, *sorted(lines)])
+    else:
+        book = openpyxl.load_workbook(path)
+        for at, line in enumerate(book.active.iter_rows(min_row=2)):
+            line[2].value = (
+                in_a_cell(openpyxl.utils.escape.unescape(line[0].value)) if done(at) else None
+            )
+        book.save(path)
+    return path
+
+
+def reviewed(pipeline, some, path, done=lambda _at: True, **options):
+    api.review(pipeline, [{"text": row["text"]} for row in some], path, **options)
+    return answer(path, {row["text"]: row["label"] for row in some}, done)
+
+
+def data_of(path):
+    return [task["data"] for task in json.loads(path.read_text("utf-8"))]
+
+
+def test_the_audit_is_uniform_and_the_rest_abstain_and_are_spread(routed, tmp_path):
+    some = [{"text": "w0 w1 w2 w3 w4"}] * 300 + rows(1000, 7) + rows(200, 8, {"a": ELSEWHERE})
+    some = [row | {"id": at} for at, row in enumerate(some)]
+    result = api.review(routed.output, some, tmp_path / "tasks.json", audit=300, uncertain=40)
+    assert (result.rows, result.audit, result.uncertain) == (1500, 300, 40)
+    tasks = data_of(tmp_path / "tasks.json")
+    audit, uncertain = (
+        [t for t in tasks if t["selective_sample"] == k] for k in ("audit", "uncertain")
+    )
+    assert sum(task["id"] < 300 for task in audit) == pytest.approx(60, abs=18)
+    assert sum(task["id"] >= 1300 for task in audit) == pytest.approx(40, abs=15)
+    assert 8 < sum(task["selective_sample"] == "uncertain" for task in tasks[:170]) < 32
+    assert len({tuple(task) for task in tasks if task["id"] >= 300}) == 1
+    assert "label" not in uncertain[0]
+    records = api.score(spacy.load(routed.output), texts(uncertain))
+    assert (
+        sorted(own["abstain_reason"] for own in records)
+        == ["low_confidence"] * 32 + ["unfamiliar"] * 8
+    )
+    assert [task["confidence"] for task in uncertain] == pytest.approx(
+        [own["calibrated_conf"] for own in records], abs=1e-4
+    )
+    assert {task["input_label"] for task in uncertain} == set("abcd")
+    assert len({*texts(uncertain)} - {*texts(audit)}) == 40
+    form = ElementTree.parse(tmp_path / "tasks.xml")
+    assert [own.get("value") for own in form.iter("Choice")] == [*"abcd", "none of these"]
+    assert {own.get("value")[1:] for own in form.iter("Text")} <= set(tasks[0])
+    api.review(routed.output, some, tmp_path / "again.json", audit=300, uncertain=40)
+    assert data_of(tmp_path / "again.json") == tasks
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_tool_gives_back_the_same_rows(name, routed, tmp_path):
+    some = [*rows(30, 7), *({"text": text, "label": "none of these"} for text in ODD)]
+    api.review(routed.output, some, tmp_path / name, audit=50)
+    with pytest.raises(SelectiveError, match=r"finished annotation|has an answer"):
+        api.evaluate(routed.output, tmp_path / name, tmp_path / "report")
+    export = reviewed(routed.output, some, tmp_path / name, audit=50)
+    data = read_labelled(Reader(ReadOptions(), tmp_path), export)
+    assert sorted(zip(data.texts, data.labels, strict=True)) == sorted(
+        ((r["text"],), r["label"]) for r in some
+    )
+    found = api.evaluate(routed.output, export, tmp_path / "report")["pooled"]
+    plain = api.evaluate(routed.output, some, tmp_path / "report", unknown_labels="wrong")["pooled"]
+    assert (found["rows"], found["accuracy"]) == (34, plain["accuracy"])
+    with pytest.raises(SelectiveError, match="has answers in it"):
+        api.review(routed.output, some, export)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_spans_go_out_and_come_back(name, entities, tmp_path):
+    some = [*tiny.gold_spans(60, 500), {"text": "Nobody came", "spans": []}]
+    gold = {row["text"]: [list(span.values()) for span in row["spans"]] for row in some}
+    api.review(entities, [{"text": text} for text in gold], tmp_path / name, audit=40, uncertain=10)
+    if name == "tasks.csv":
+        marked = "[[Acme|ORG]] and [[Apple|ORG]] met [[Ada|PERSON]] and Bob on Monday"
+        assert marked in (tmp_path / name).read_text()
+    metrics = api.evaluate(entities, answer(tmp_path / name, gold), tmp_path / "report")
+    assert metrics["review"] == {"audit": {"measure": 40}, "uncertain": {"left_out": 10}}
+    assert metrics["pooled"]["accuracy"] == pytest.approx(2 / 3)
+
+
+def test_pairs_keep_their_sides(calibrated, tmp_path):
+    some = tiny.pairs(20, seed=9)
+    api.review(calibrated, some, tmp_path / "tasks.json", uncertain=0)
+    assert sorted(tiny.sides(data_of(tmp_path / "tasks.json"))) == sorted(tiny.sides(some))
+    assert "$text_b" in (tmp_path / "tasks.xml").read_text()
+
+
+@pytest.fixture(scope="module")
+def export(routed, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "tasks.json"
+    return reviewed(routed.output, rows(1500, 7), path, audit=400, uncertain=100)
+
+
+def only(export, kind, path):
+    tasks = json.loads(export.read_text())
+    path.write_text(json.dumps([own for own in tasks if own["data"]["selective_sample"] == kind]))
+    return path
+
+
+def test_only_the_audit_certifies_and_measures(routed, model, export, cli, tmp_path):
+    audit, uncertain = (
+        only(export, kind, tmp_path / f"{kind}.json") for kind in ("audit", "uncertain")
+    )
+    points = [
+        api.threshold(routed.output, file, output=tmp_path / file.stem / "out", max_risk=0.1)
+        for file in (export, audit)
+    ]
+    assert points[0].operating_point == points[1].operating_point
+    printed = cli(
+        "threshold", routed.output, export, "--max-risk", 0.1, "-o", tmp_path / "out"
+    ).stdout
+    assert "audit rows, 400 certify the risk" in printed
+    assert "uncertain rows, 100 are left out" in printed
+    assert api.evaluate(routed.output, export, tmp_path / "report")["pooled"]["rows"] == 400
+    risks = [
+        api.apply(routed.output, f, tmp_path / "o.jsonl", label="label").risk
+        for f in (export, audit)
+    ]
+    assert risks[0] == risks[1] is not None
+    for command, source in ((api.threshold, routed.output), (api.calibrate, model)):
+        with pytest.raises(CertificationError, match="no audit rows"):
+            command(source, uncertain, output=tmp_path / "none", max_risk=0.5)
+    with pytest.raises(SelectiveError, match="no audit rows"):
+        api.evaluate(routed.output, uncertain, tmp_path / "report")
+
+
+def test_uncertain_rows_are_neighbours_and_fit_nothing(model, words, tmp_path):
+    audit = [row | {"selective_sample": "audit"} for row in rows(400) if row["label"] != "d"]
+    hard = [row | {"selective_sample": "Uncertain"} for row in rows(400, 2) if row["label"] == "d"]
+    result = api.calibrate(model, audit + hard, tmp_path / "out", sts_model=words)
+    assert result.operating_point["overall"]["rows"] == len(audit)
+    assert result.details["review"]["uncertain"] == {"neighbours": len(hard), "left_out": 0}
+    new = [row["text"] for row in rows(300, 3) if row["label"] == "d"]
+    records = api.score(spacy.load(tmp_path / "out"), new)
+    assert sum(own["abstain_reason"] == "unfamiliar" for own in records) < 0.15 * len(new)
+    api.annotate(model, audit + hard, tmp_path / "rows.jsonl", sts_model=words)
+    assert api.fit(model, tmp_path / "rows.jsonl", tmp_path / "fitted").coverage == result.coverage
+    plain = [
+        api.calibrate(model, own, tmp_path / "out", sts_model="none")
+        for own in (audit, audit + hard)
+    ]
+    assert plain[0].operating_point == plain[1].operating_point
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_an_audit_may_stop_early_and_may_have_no_gaps(name, routed, tmp_path, recwarn):
+    options, point = (
+        {"audit": 300, "uncertain": 30},
+        {"output": tmp_path / "a/out", "max_risk": 0.08},
+    )
+    first = reviewed(routed.output, rows(600, 7), tmp_path / name, lambda at: at < 200, **options)
+    assert api.threshold(routed.output, first, **point).certified
+    assert not [warning for warning in recwarn if "gaps" in str(warning.message)]
+    holes = reviewed(
+        routed.output, rows(600, 7), tmp_path / f"b-{name}", lambda at: at % 4, **options
+    )
+    with pytest.warns(SelectiveWarning, match="has gaps"), pytest.raises(CertificationError):
+        api.threshold(routed.output, holes, **point | {"output": tmp_path / "b/out"})
+
+
+def test_train_takes_several_files_and_holds_out_the_audit(export, config, tmp_path):
+    earlier = tiny.write_jsonl(tmp_path / "train.jsonl", rows(500, 9))
+    result = api.train([earlier, export, export], tmp_path / "out", config=config, epochs=1)
+    held = tiny.read_jsonl(tmp_path / "out/heldout.jsonl")
+    assert [row.get("selective_sample") for row in held].count("audit") == 400
+    assert "uncertain" not in {row.get("selective_sample") for row in held}
+    assert result.review == {"audit": {"heldout": 400, "train": 0}, "uncertain": {"train": 100}}
+
+
+def test_an_audit_of_abstained_rows_cannot_certify(routed, tmp_path):
+    some = rows(900, 7)
+    api.apply(routed.output, some, tmp_path / "yes.jsonl", abstained=tmp_path / "no.jsonl")
+    with pytest.warns(SelectiveWarning, match="only rows that were abstained on"):
+        api.review(routed.output, tmp_path / "no.jsonl", tmp_path / "tasks.json")
+    export = answer(tmp_path / "tasks.json", {row["text"]: row["label"] for row in some})
+    with pytest.raises(CertificationError, match="no random sample"):
+        api.threshold(routed.output, export, output=tmp_path / "out", max_risk=0.9)
+
+
+def test_memory_does_not_grow_with_the_rows(model, tmp_path):
+    api.calibrate(model, rows(200), tmp_path / "out", sts_model="none")
+
+    def peak(count):
+        rng = random.Random(0)
+        some = (
+            {"text": " ".join(rng.choices(tiny.WORDS, k=6)), "pad": "x" * 8000 + str(n)}
+            for n in range(count)
+        )
+        tracemalloc.start()
+        api.review(tmp_path / "out", some, tmp_path / "tasks.json", audit=10, uncertain=10)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(100)
+    assert peak(3100) < peak(1100) + 4_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.json", {"audit": 0, "uncertain": 0}, "add up to"),
+        ("a.json", {"audit": -1}, "negative"),
+        ("a.json", {"to": "doccano"}, "label-studio, prodigy, table"),
+        ("a.json", {"to": "table"}, "End it in .csv"),
+        ("a.json", {"label": "label"}, "reads no labels"),
+    ],
+)
+def test_bad_options(name, options, message, routed, tmp_path):
+    with pytest.raises(SelectiveError, match=re.escape(message)):
+        api.review(routed.output, rows(5), tmp_path / name, **options)
