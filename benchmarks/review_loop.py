@@ -24,6 +24,7 @@ from spacy_selective.commands.opening import open_pipeline
 from spacy_selective.data.dataset import TextRow
 from spacy_selective.evaluation.intervals import binomial_interval
 from spacy_selective.evaluation.risk_alarm import first_alarm
+from spacy_selective.model.similarity import Similarity
 
 Rows = list[dict[str, Any]]
 ROUNDS, ROWS_A_ROUND, FIRST_TRAINING, RISK, SEEDS = 5, 200, 2000, 0.03, 3
@@ -72,7 +73,20 @@ def one_run(data: Path, work: Path, arm: str, seed: int) -> list[list[float]]:
     return results
 
 
+def embed_each_text_once() -> None:
+    """Every round has the same encoder and much the same texts."""
+    known, embed = {}, Similarity._embed
+
+    def remembered(self: Similarity, texts: list[str], backend: Any) -> np.ndarray:
+        if new := [text for text in texts if text not in known]:
+            known.update(zip(new, embed(self, new, backend), strict=True))
+        return np.array([known[text] for text in texts])
+
+    Similarity._embed = remembered
+
+
 def rounds(data: Path, work: Path) -> None:
+    embed_each_text_once()
     found: dict[str, list[Any]] = {"review": [], "random": []}
     for seed in range(SEEDS):
         for arm, runs in found.items():
@@ -82,7 +96,8 @@ def rounds(data: Path, work: Path) -> None:
 
     def cell(runs: np.ndarray) -> str:
         coverage, risk = runs.T
-        return f"{coverage.mean():.1%} ({coverage.min():.1%} to {coverage.max():.1%}), risk {risk.mean():.1%}"
+        spread = f"{coverage.min():.1%} to {coverage.max():.1%}"
+        return f"{coverage.mean():.1%} ({spread}), risk {risk.mean():.1%}"
 
     rows = [
         [turn, *(cell(np.array(runs)[:, turn]) for runs in found.values())]
@@ -103,6 +118,7 @@ def scored(pipeline: Path, rows: Rows, path: Path) -> Rows:
 
 def alarms(data: Path, work: Path) -> None:
     """Through `monitor`'s own counts and tests, on rows that `apply` scored once."""
+    embed_each_text_once()
     heldout, train, test = banking_rows(data / "banking77")
     if not (work / "textcat").exists():
         train_textcat(train).to_disk(work / "textcat")
@@ -118,10 +134,7 @@ def alarms(data: Path, work: Path) -> None:
             scored(pipeline, own, work / "scored.jsonl") for own in (every[1500:], others)
         )
         runner, answered = open_pipeline(pipeline), [row for row in usual if not row["abstain"]]
-        right, wrong = (
-            [row for row in answered if (row["predicted"] == row["label"]) is own]
-            for own in (True, False)
-        )
+        wrong = [row for row in answered if row["predicted"] != row["label"]]
 
         def shifted(traffic: _Traffic, rows: Rows) -> bool:
             traffic.see([TextRow(0, row, (row["text"],)) for row in rows])

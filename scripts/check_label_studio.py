@@ -176,9 +176,7 @@ def loop(call: Call, pipeline: Path, rows: list[dict[str, Any]], audit: int, ris
                 assert found[name] == expected[name], (export, name, found[name], expected[name])
             result = api.threshold(pipeline, export, output=export.parent / "out", max_risk=risk)
             assert result.certified, export
-        print(
-            f"{pipeline.name}, {kind}: {found['rows']} judged, {risk:.0%} certified at coverage {result.coverage:.0%}"
-        )
+        print(f"{pipeline.name}, {kind}: {found['rows']} judged, and {risk:.0%} certified")
     assert not api.monitor(pipeline, traffic, folder / "monitor", reviewed=export)["risk"]["gaps"]
 
 
