@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from .core.errors import SelectiveError as SelectiveError
     from .core.errors import SelectiveWarning as SelectiveWarning
     from .data.docs import make_pair as make_pair
+    from .tasks.documents import Judgement as Judgement
     from .tasks.extensions import accepted as accepted
-    from .tasks.label import Judgement as Judgement
     from .tasks.render import render_spans as render_spans
 
 _HOMES = {
     "CertificationError": "core.errors",
-    "Judgement": "tasks.label",
+    "Judgement": "tasks.documents",
     "SelectiveError": "core.errors",
     "SelectiveWarning": "core.errors",
     "accepted": "tasks.extensions",

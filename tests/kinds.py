@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import spacy
@@ -10,6 +11,7 @@ from spacy.training import Example
 from spacy_selective.sources.cats import DocCats
 from spacy_selective.sources.classifier import SequenceClassifier
 from spacy_selective.sources.doc_spans import DocSpans
+from spacy_selective.sources.zero_shot import ZeroShot
 
 from . import tiny
 from .formats.make import ner_pipeline
@@ -39,10 +41,11 @@ def _jittered(nlp, name, folder, seed):
     nlp.to_disk(folder)
 
 
-def _textcat(folder, seed):
+def _textcat(folder, seed, tags=False):
     nlp = spacy.blank("en")
-    model = {"@architectures": "spacy.TextCatBOW.v3", "exclusive_classes": True, "length": 256}
-    nlp.add_pipe("textcat", config={"model": model | {"ngram_size": 1, "no_output_layer": False}})
+    model = {"@architectures": "spacy.TextCatBOW.v3", "exclusive_classes": not tags, "length": 256}
+    config = {"model": model | {"ngram_size": 1, "no_output_layer": False}}
+    nlp.add_pipe("textcat_multilabel" if tags else "textcat", "textcat", config=config)
     examples = [
         Example.from_dict(
             nlp.make_doc(row["text"]), {"cats": {x: x == row["label"] for x in LABELS}}
@@ -93,6 +96,14 @@ def _classifier(folder, seed):
     tiny.save_model(folder, labels=LABELS, seed=seed)
 
 
+def _tagger(folder, seed):
+    tiny.save_model(folder, labels=LABELS, seed=seed, problem_type="multi_label_classification")
+
+
+def _tags(_, count, seed):
+    return [row | {"label": [row["label"]]} for row in tiny.texts(count, seed)]
+
+
 def _texts(_, count, seed):
     return tiny.texts(count, seed)
 
@@ -108,6 +119,20 @@ KINDS = {
     "textcat": Kind(DocCats, _textcat, _texts, *["textcat/model"] * 2),
     "textcat of pairs": Kind(
         DocCats, _textcat, _pairs, *["textcat/model"] * 2, {"sts_model": None}
+    ),
+    "textcat_multilabel": Kind(
+        DocCats, partial(_textcat, tags=True), _tags, *["textcat/model"] * 2, {"multi_label": True}
+    ),
+    "multi-label classifier": Kind(
+        SequenceClassifier, _tagger, _tags, *_HF, {"multi_label": True, "sts_model": None}
+    ),
+    "zero-shot": Kind(
+        ZeroShot,
+        lambda folder, seed: tiny.save_model(folder, seed=seed),
+        _texts,
+        "selective_zero_shot/model/model.safetensors",
+        "model.safetensors",
+        {"zero_shot": "w1 {}", "describe": {"same": "yes", "different": "no"}},
     ),
     "ruler and ner": Kind(
         DocSpans, _ner, _early_spans("ents"), *["ner/model"] * 2, {"spans": "ents"}

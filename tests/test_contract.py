@@ -44,20 +44,33 @@ def judge_of(nlp):
     return nlp.pipeline[-1][1].judge
 
 
+def flat(rows):
+    return [value for row in rows for pair in sorted(row) for value in pair]
+
+
+def in_order(things):
+    """A tag is answered if it is yes."""
+    for own in things:
+        for tag in (own.get("tags") or {}).values():
+            yield tag["calibrated_conf"], tag["decision"] != "yes"
+        if not own.get("tags"):
+            yield own["calibrated_conf"] or 0, own["abstain"]
+
+
 def verdicts(docs):
     """Confidence and decision of every judged thing on these Docs, in a fixed order."""
     found = []
     for doc in docs:
         spans = [*doc.ents, *(span for group in doc.spans.values() for span in group)]
-        things = [doc] if doc._.abstain is not None else spans
-        found.append(sorted((own._.calibrated_conf or 0, own._.abstain) for own in things))
-    return [value for row in found for pair in row for value in pair]
+        things = [
+            {name: span._.get(name) for name in ("calibrated_conf", "abstain")} for span in spans
+        ]
+        found.append(in_order(doc._.selective.values() if doc._.selective else things))
+    return flat(found)
 
 
 def recorded(case, records):
-    parts = (judge_of(case.nlp).task.verdicts_in(record) for record in records)
-    rows = (sorted((own["calibrated_conf"] or 0, own["abstain"]) for own in part) for part in parts)
-    return [value for row in rows for pair in row for value in pair]
+    return flat(in_order(judge_of(case.nlp).task.verdicts_in(record)) for record in records)
 
 
 def test_every_task_has_a_source_in_the_suite():
@@ -93,7 +106,7 @@ def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
         )
         assert result.method == method or method == "auto"
         confidence = np.array(verdicts(spacy.load(out).pipe(case.texts))[::2])
-        right = case.result.details["accuracy"]
+        right = 0.5 if "multi_label" in case.options else case.result.details["accuracy"]
         assert confidence[confidence > 0].mean() == pytest.approx(right, abs=0.2)
 
 
@@ -112,21 +125,36 @@ def test_threshold_moves_the_decisions_and_evaluate_counts_them(case, tmp_path):
     pooled = api.evaluate(tmp_path / "out", case.test, tmp_path / "report")["pooled"]
     before, after = (verdicts(spacy.load(f).pipe(case.texts)) for f in (case.out, tmp_path / "out"))
     assert after[::2] == before[::2]
-    assert after[1::2] == [confidence <= result.threshold for confidence in after[::2]]
-    answered = after[1::2].count(False) / np.count_nonzero(after[::2])
-    assert pooled["coverage"] == result.coverage == answered == pytest.approx(0.3, abs=0.03)
+    abstains, is_below = np.array(after[1::2]), np.array(after[::2]) <= result.threshold
+    assert (abstains >= is_below).all()
+    assert np.mean(abstains != is_below) <= (result.unfamiliar or 0)
+    candidates = (np.array(after[::2]) > max(judge_of(case.nlp).task.least_threshold, 0)).sum()
+    assert result.coverage == (~abstains).sum() / candidates == pytest.approx(0.3, abs=0.03)
+    assert pooled["coverage"] * pooled["rows"] == pytest.approx((~abstains).sum())
     assert pooled["risk"] == result.risk
 
 
 def test_the_selector_keeps_what_later_checks_need(case):
     selector, rows = judge_of(case.nlp).selector, tiny.read_jsonl(case.folder / "rows.jsonl")[1:]
     labels, sample = (*selector.header.labels, None), selector.sample
+    if sample.best_tags is not None:
+        assert len(sample.best_tags.correct) == len(rows)
+        return
     assert [labels[at] for at in sample.gold] == [row["label"] for row in rows]
     assert sample.logits.ravel() == pytest.approx(
         [x for row in rows for x in row.get("logits", ())]
     )
     name, percentiles = next(iter(selector.references.items()))
     assert percentiles[50] == pytest.approx(np.median([row["features"][name] for row in rows]))
+
+
+def test_it_is_explained_reviewed_and_monitored(case, tmp_path):
+    traffic = [{"text": text} for text in case.texts]
+    assert api.review(case.out, traffic, tmp_path / "tasks.jsonl", audit=20).uncertain
+    assert all(task["meta"]["explanation"] for task in tiny.read_jsonl(tmp_path / "tasks.jsonl"))
+    found = api.monitor(case.out, traffic, tmp_path / "monitor", reviewed=case.test)
+    assert found["shift"]["predictions"] >= len(traffic)
+    assert found["risk"]["checks"][0]["answered"]
 
 
 def test_other_weights_are_noticed(case, tmp_path):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,19 +78,37 @@ def rows_needed(risk: float, delta: float, errors: int = 0) -> int:
 
 def certify(evidence: Evidence, risk: float, delta: float) -> float | None:
     """The loosest threshold that passes, or None. Nothing may have been fitted on the rows."""
-    steps, n = evidence.steps, len(evidence)
+
+    def worst(step: int) -> float:
+        return float(bdtr(*evidence.counts(step), risk).max())
+
+    def least(level: float) -> int:
+        """Beside the unsure rows, there is room for as many real mistakes, and one more."""
+        return rows_needed(risk, level, errors=1 + 2 * evidence.unsure)
+
+    return loosest_passing(evidence.steps, risk, delta, worst, least)
+
+
+def loosest_passing(
+    steps: Steps,
+    risk: float,
+    delta: float,
+    chance: Callable[[int], float],
+    least: Callable[[float], int],
+) -> float | None:
+    """`chance` gives a step's p-value, and `least` how many answers the first test should have."""
+    n = int(steps.answered[-1])
     # Later starts keep a few confident mistakes from ending the sequence for good.
     later = [] if n < 25 / risk else [n / 2, n]
     first_level = 0.7 * delta if later else delta
-    # Beside the unsure rows, the first test leaves room for as many real mistakes, and one more.
-    first = min(n, max(n / 10, rows_needed(risk, first_level, errors=1 + 2 * evidence.unsure)))
+    first = min(n, max(n / 10, least(first_level)))
     starts: dict[int, float] = defaultdict(float, {steps.reaching(first): first_level})
     for count in later:
         starts[steps.reaching(count)] += 0.15 * delta
     level, loosest = 0.0, None
     for step in sorted(_grid(steps) | set(starts)):
         level += starts.get(step, 0.0)
-        if level and bdtr(*evidence.counts(step), risk).max() <= level:
+        if level and chance(step) <= level:
             loosest = step
         else:
             level = 0.0

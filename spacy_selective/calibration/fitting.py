@@ -8,12 +8,14 @@ from ..core.errors import listed, warn
 from ..core.identity import take_groups
 from ..core.numeric import Array
 from ..core.table import SignalTable
+from .betting import tag_cap
 from .contributions import typical_values
 from .familiar import distance_limits, within
 from .methods import FitSettings, fit_method
-from .policy import Cut, Policy
+from .policy import Cut, OperatingPoint, Policy
 from .sample import Sample, Scores
 from .selector import Selector
+from .shortlist import Ranker, with_gold_scores, with_label_scores
 
 LEAST_TO_SPLIT = 1000
 _QUANTILES = np.linspace(0, 1, 101)
@@ -26,11 +28,15 @@ def for_certifying(settings: FitSettings, rows: int) -> FitSettings:
     return replace(settings, method=settings.methods[0]) if keeps_all else settings
 
 
-def set_aside(groups: Array, settings: FitSettings) -> Array:
-    """The rows to certify on. Where the ranking needs no fit, that is all of them."""
+def set_aside(groups: Array, settings: FitSettings, point: OperatingPoint) -> Array:
+    """The rows to certify on. Where the ranking needs no fit, that is all of them.
+
+    A shortlist is cut among all rows, not only the answered ones, and so needs fewer.
+    """
     if settings.fits_no_ranking:
         return np.ones(len(groups), dtype=bool)
-    return ~take_groups(groups, len(groups) // 3, settings.seed)
+    fitting = len(groups) // 3 if point.max_risk is not None else len(groups) // 2
+    return ~take_groups(groups, fitting, settings.seed)
 
 
 def fit_selector(
@@ -55,7 +61,13 @@ def fit_selector(
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now
-    scores = Scores.of(table, confidence, familiar)
+    ranker = Ranker.fit(own, fitted.estimator.signals) if len(table.logits) else None
+    scores = with_gold_scores(Scores.of(table, confidence, familiar), table, ranker)
+    repeats = with_gold_scores(
+        Scores.of(as_served, served, familiar_now), as_served, ranker
+    ).repeats()
+    sample = with_label_scores(Sample.of(table, scores, repeats), table, ranker)
+    likely = sample.scores.take(~sample.scores.unused)
     read = {name: table.columns[name] for name in (*fitted.estimator.signals, *limits)}
     numbers = {k: v for k, v in read.items() if v.ndim == 1 and v.dtype != object}
     return Selector(
@@ -63,14 +75,18 @@ def fit_selector(
         method=fitted.method,
         estimator=fitted.estimator,
         widths={name: column.shape[1] if column.ndim > 1 else 0 for name, column in read.items()},
-        policy=Policy(Cut().measured(scores), {}, limits),
-        sample=Sample.of(table, scores, Scores.of(as_served, served, familiar_now).repeats()),
+        policy=Policy(Cut().measured(sample.scores), {}, limits),
+        sample=sample,
+        ranker=ranker,
+        cap=tag_cap(likely) if sample.best_tags else None,
         fitted_keys=np.unique(table.keys[~table.unused]),
         comparison=fitted.comparison,
         trials=fitted.trials,
         baseline=settings.baseline.reference(own),
         references={name: np.quantile(column, _QUANTILES) for name, column in numbers.items()},
-        typical=typical_values(own, fitted.estimator.signals),
+        typical=typical_values(
+            own.take(settings.baseline.contested(own)), fitted.estimator.signals
+        ),
     )
 
 

@@ -20,6 +20,7 @@ from .forest import Forest, ForestSettings
 from .mapped import Mapped, RawMaxProb
 from .spans import AnnotatorPrecision, fit_context, fit_logistic, held_out_precision
 from .stacked import fit_stacked
+from .tags import TagScore, asserted, fit_per_tag
 from .targets import ANNOTATION_SCORES
 
 _FOLDS = 5
@@ -51,6 +52,8 @@ class Baseline(Method):
     """The same for the fitting rows, without their own outcome."""
     ranks_without_fit: bool
     """If so, every row can certify. If not, many of its confidences are tied."""
+    contested: Callable[[SignalTable], Array] = lambda table: np.ones(len(table), dtype=bool)
+    """The predictions on which methods are compared."""
 
 
 def _forest(table: SignalTable, settings: "FitSettings") -> Estimator:
@@ -79,6 +82,15 @@ METHODS: dict[str, Method] = {
     ),
     "logistic": Method(lambda table, _: fit_logistic(table)),
     "context": Method(lambda table, _: fit_context(table)),
+    "score": Baseline(
+        lambda table, _: TagScore.fit(table),
+        roles=(),
+        reference=lambda _: TagScore(),
+        held_out=TagScore().confidence,
+        ranks_without_fit=False,
+        contested=asserted,
+    ),
+    "per-tag": Method(lambda table, _: fit_per_tag(table), (Role.GENERAL, Role.PUBLISHED)),
 }
 
 
@@ -159,8 +171,11 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         names = [name for name in settings.methods if METHODS[name].signal is None]
         trials = {name: trial(name, _TRIAL_SAMPLES) for name in names}
         scores = _cross_validate(table, trials, settings.seed)
+        among = settings.baseline.contested(table)
+        scores = {name: [own[among] for own in repeats] for name, repeats in scores.items()}
+        by_brier = any(own["kept"] for own in tried)
         method, comparison = _choose(
-            table, scores, settings.baseline, by_brier=any(own["kept"] for own in tried)
+            table.take(among), scores, settings.baseline, by_brier=by_brier
         )
     confidence = _held_out(table, trial(method, None), settings.seed)
     return Fitted(method, METHODS[method].fit(table, settings), confidence, comparison, tried)
@@ -170,8 +185,9 @@ def _try_signal(
     table: SignalTable, columns: Collection[str], fit: Fitter, settings: FitSettings
 ) -> dict[str, Any]:
     """It is kept if the gain that it adds is more than that gain's standard error."""
-    scores = [_held_out(own, fit, settings.seed) for own in (table, table.without(columns))]
-    plain = settings.baseline.held_out(table)
+    among = settings.baseline.contested(table)
+    scores = [_held_out(own, fit, settings.seed)[among] for own in (table, table.without(columns))]
+    plain, table = settings.baseline.held_out(table)[among], table.take(among)
     draws = -np.diff(bootstrap_gains(scores, plain, table.correct, table.groups, 200))[:, 0]
     if (spread := interval(draws)) is None:
         return {"kept": False, "gain": None, "gain_interval": None}

@@ -13,6 +13,7 @@ from ..core.numeric import Array
 from ..core.table import Omissions
 from ..evaluation.metrics import Steps, share
 from .sample import Sample, Scores
+from .shortlist import Shortlist, choose_shortlist
 
 DEFAULT_THRESHOLD = 0.8
 DEFAULT_DELTA = 0.1
@@ -27,19 +28,37 @@ class OperatingPoint:
     for_labels: Sequence[str] = ()
     renames: LabelMap | None = None
     """Lets a label be named as it was before `--label-map`, if no label now has that name."""
+    shortlist: float | None = None
 
     def __post_init__(self) -> None:
         if sum(x is not None for x in (self.threshold, self.coverage, self.max_risk)) > 1:
             raise SelectiveError("Give only one of --threshold, --coverage and --max-risk.")
-        if self.delta is not None and self.max_risk is None:
-            raise SelectiveError("--delta belongs to --max-risk. Add that, or leave --delta out.")
+        if self.delta is not None and not self.promises:
+            raise SelectiveError(
+                "--delta belongs to --max-risk or --shortlist. Add one, or leave it out."
+            )
+        if self.for_labels and self.shortlist is not None and not self.sets_threshold:
+            raise SelectiveError("A shortlist is for all rows. Leave out --for-label.")
         if self.threshold is not None and not -1 <= self.threshold <= 1:
             raise SelectiveError(f"--threshold is {self.threshold}. Give a probability, like 0.8.")
         if self.coverage is not None and not 0 < self.coverage <= 1:
             raise SelectiveError(f"--coverage is {self.coverage}. Give a share up to 1, like 0.7.")
-        for flag, value in (("--max-risk", self.max_risk), ("--delta", self.delta)):
+        for flag, value in (
+            ("--max-risk", self.max_risk),
+            ("--delta", self.delta),
+            ("--shortlist", self.shortlist),
+        ):
             if value is not None and not 1e-9 <= value < 1:
-                raise SelectiveError(f"{flag} is {value}. Give a share between 0 and 1, like 0.05.")
+                raise SelectiveError(f"{flag} is {value}. Give a share between 0 and 1.")
+
+    @property
+    def sets_threshold(self) -> bool:
+        return any(own is not None for own in (self.threshold, self.coverage, self.max_risk))
+
+    @property
+    def promises(self) -> bool:
+        """If so, it needs rows that nothing was fitted on."""
+        return self.max_risk is not None or self.shortlist is not None
 
     def positions(self, labels: Sequence[str]) -> list[int]:
         """Of the labels that the point is for."""
@@ -79,7 +98,7 @@ class Cut:
 
     def measured(self, scores: Scores) -> "Cut":
         answered = (scores.confidence > self.threshold) & scores.familiar
-        risk = share(~scores.correct[answered])
+        risk = share(~scores.correct[answered & scores.known])
         return replace(self, rows=len(answered), coverage=share(answered), risk=risk)
 
 
@@ -89,6 +108,9 @@ class Policy:
     by_label: Mapping[str, Cut] = field(default_factory=dict)
     limits: dict[str, float] = field(default_factory=dict)
     """For each distance, the largest that a familiar row has."""
+    cap: int | None = None
+    """The most tags of one text that are `yes`, which a certificate for all tags relies on."""
+    shortlist: Shortlist | None = None
 
     def thresholds(self, labels: Sequence[str]) -> Array:
         return np.array([self.by_label.get(label, self.overall).threshold for label in labels])
@@ -99,15 +121,22 @@ class Policy:
 
     def voided(self) -> "Policy":
         by_label = {label: replace(cut, certified=False) for label, cut in self.by_label.items()}
-        return replace(self, overall=replace(self.overall, certified=False), by_label=by_label)
+        shortlist = self.shortlist and replace(self.shortlist, certified=False)
+        overall = replace(self.overall, certified=False)
+        return replace(self, overall=overall, by_label=by_label, shortlist=shortlist)
+
+    def with_cuts(self, overall: Cut, by_label: Mapping[str, Cut] | None = None) -> "Policy":
+        return replace(self, overall=overall, by_label=by_label or {}, cap=None)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: own for name, own in asdict(self).items() if own or name != "limits"}
+        return {name: own for name, own in asdict(self).items() if own or name == "by_label"}
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Policy":
         by_label = {label: Cut(**cut) for label, cut in values["by_label"].items()}
-        return cls(Cut(**values["overall"]), by_label, dict(values.get("limits", {})))
+        shortlist = Shortlist(**values["shortlist"]) if "shortlist" in values else None
+        limits, cap = dict(values.get("limits", {})), values.get("cap")
+        return cls(Cut(**values["overall"]), by_label, limits, cap, shortlist)
 
 
 def choose_policy(
@@ -117,22 +146,37 @@ def choose_policy(
     labels: Sequence[str],
     seed: int,
     shared_delta: float | None = None,
+    cap: int | None = None,
 ) -> Policy:
     """Raises CertificationError where a risk was asked for and cannot be certified.
 
-    `shared_delta` is that of all attempts together, where the rows have served several.
+    `shared_delta` is that of all attempts together, where the rows have served several. `cap`
+    is the selector's, for tags.
     """
+    if point.shortlist is not None:
+        require_random_sample(sample.omissions)
+        shortlist = choose_shortlist(sample, point.shortlist, point.delta or DEFAULT_DELTA, seed)
+        earlier = replace(earlier, shortlist=shortlist)
+        if not point.sets_threshold:
+            return earlier
     positions, delta = point.positions(labels), point.delta_each(labels)
+
+    cap = None if positions or point.max_risk is None else cap
 
     def choose(own: Sample, where: str) -> Cut:
         if point.max_risk is None:
-            return _estimated_cut(point, own.scores, where)
-        cut = _certified_cut(own, point.max_risk, delta, seed, where)
-        stated = min(shared_delta or delta, 1.0)
-        return replace(cut, delta=stated, certified=stated < 1)
+            cut = _estimated_cut(point, own.scores, where)
+        else:
+            stated = min(shared_delta or delta, 1.0)
+            if cap is None:
+                cut = _certified_cut(own, point.max_risk, delta, seed, where)
+            else:
+                cut = _certified_tags(own, point.max_risk, delta, seed, cap)
+            cut = replace(cut, delta=stated, certified=stated < 1)
+        return replace(cut, threshold=max(cut.threshold, sample.least_threshold))
 
     if not positions:
-        return Policy(choose(sample, ""), {}, earlier.limits)
+        return replace(earlier.with_cuts(choose(sample, "")), cap=cap)
     by_label = dict(earlier.by_label)
     for at in positions:
         where = f" among rows predicted {labels[at]}"
@@ -140,9 +184,7 @@ def choose_policy(
     # A pooled certificate was about all labels under one threshold, which no longer holds.
     has_own = np.isin(sample.scores.predicted, [labels.index(name) for name in by_label])
     others = sample.scores.take(~has_own)
-    return Policy(
-        replace(earlier.overall, certified=False).measured(others), by_label, earlier.limits
-    )
+    return earlier.with_cuts(replace(earlier.overall, certified=False).measured(others), by_label)
 
 
 def require_random_sample(omissions: Omissions) -> None:
@@ -190,3 +232,17 @@ def _certified_cut(sample: Sample, risk: float, delta: float, seed: int, where: 
     if threshold is None:
         raise CertificationError(f"{failure} {advice(evidence, risk, delta)}")
     return Cut(threshold, "max_risk", risk).measured(independent)
+
+
+def _certified_tags(sample: Sample, risk: float, delta: float, seed: int, cap: int) -> Cut:
+    from .betting import TagEvidence
+
+    require_random_sample(sample.omissions)
+    evidence = TagEvidence.of(sample, cap, seed)
+    if (threshold := evidence.certify(risk, delta)) is None:
+        raise CertificationError(
+            f"A risk of {risk:g} cannot be certified at delta {delta:g} on the "
+            f"{len(evidence.ways[0].correct)} likely tags of independent rows. "
+            + evidence.advice(risk, delta)
+        )
+    return Cut(threshold, "max_risk", risk).measured(evidence.ways[0])

@@ -9,16 +9,18 @@ import numpy as np
 
 from ..core.bundle import read_bundle, write_bundle
 from ..core.header import Header
+from ..core.identity import ranks_within
 from ..core.numeric import Array
 from ..core.stored import from_state, to_state
 from ..core.table import SignalTable
 from ..core.versions import current_selector
-from . import blend, forest, geometry, spans, stacked  # noqa: F401  (Each registers its kinds.)
+from . import blend, forest, geometry, spans, stacked, tags  # noqa: F401  (Each registers its kinds.)
 from .estimator import Estimator
 from .familiar import within
 from .mapped import RawMaxProb
 from .policy import Policy
 from .sample import Sample, Scores
+from .shortlist import Ranker
 
 _STORED = ("header", "estimator", "baseline", "references", "typical")
 
@@ -31,6 +33,9 @@ class Decisions:
     reasons: Array
     """Why to abstain, or None to answer."""
     is_calibrated: bool
+    refuted: Array
+    """True where the prediction is as surely wrong as an answer is right. A tag is then `no`."""
+    shortlists: Sequence[Sequence[int]] | None = None
 
     @property
     def answered(self) -> Array:
@@ -47,16 +52,26 @@ class Decider:
     policy: Policy = field(default_factory=Policy)
     baseline: Estimator = field(default_factory=RawMaxProb)
     """The confidence that `evaluate` compares it with."""
+    ranker: Ranker | None = None
+    """For exclusive labels. A selector of format 1 has none, and uses the model's own scores."""
 
     def decide(self, table: SignalTable, stored: Scores | None = None) -> Decisions:
         """The one place where a confidence meets a threshold. `stored` rows bring their own."""
         confidence = stored.confidence if stored else self.estimator.confidence(table)
-        passes = confidence > self.policy.thresholds(self.header.labels)[table.predicted]
+        thresholds = self.policy.thresholds(self.header.labels)[table.predicted]
+        passes = confidence > thresholds
+        if self.policy.cap is not None:
+            passes[passes] = ranks_within(table.rows[passes], -confidence[passes]) < self.policy.cap
         reasons = np.where(passes, np.array(None), "low_confidence")
         reasons[~(stored.familiar if stored else self.familiar(table))] = "unfamiliar"
         if len(table.vetoes):
             reasons = np.where(table.vetoes.astype(bool), table.vetoes, reasons)
-        return Decisions(confidence, reasons, self.method is not None)
+        refuted = (confidence < 1 - thresholds) & (reasons == "low_confidence")
+        lists = None
+        if self.policy.shortlist is not None and not stored:
+            ranker = self.ranker or Ranker()
+            lists = ranker.lists(table, self.policy.shortlist.cut) if len(table) else []
+        return Decisions(confidence, reasons, self.method is not None, refuted, lists)
 
     def familiar(self, table: SignalTable) -> Array:
         return within(table, self.policy.limits if len(table) else {})
@@ -80,6 +95,8 @@ class Selector(Decider):
     comparison: Sequence[Mapping[str, Any]] = ()
     trials: Sequence[Mapping[str, Any]] = ()
     """What `auto` found of each optional signal. It is reported, and not saved."""
+    cap: int | None = None
+    """For tags: the policy's, should one be certified. It comes from the fitting rows."""
 
     @property
     def scores(self) -> Scores:
@@ -87,7 +104,7 @@ class Selector(Decider):
 
     def answered(self, scores: Scores) -> Array:
         """Which of these stored rows it would answer."""
-        table = SignalTable(self.header, scores.predicted, {})
+        table = SignalTable(self.header, scores.predicted, {}, rows=scores.rows)
         return self.decide(table, scores).answered
 
     def relabelled(self, labels: Sequence[str]) -> "Selector":
@@ -107,6 +124,8 @@ class Selector(Decider):
             **{name: to_state(getattr(self, name)) for name in _STORED},
             "sample": asdict(self.sample),
             "fitted_keys": self.fitted_keys,
+            "ranker": to_state(self.ranker),
+            "cap": self.cap,
         }
         write_bundle(path, state)
 
@@ -125,6 +144,8 @@ class Selector(Decider):
             fitted_keys=np.asarray(state["fitted_keys"], dtype=np.uint64),
             attempts=[dict(attempt) for attempt in state["attempts"]],
             comparison=[dict(entry) for entry in state["comparison"]],
+            ranker=from_state(state.get("ranker")),
+            cap=state.get("cap"),
             **{name: from_state(state[name]) for name in _STORED},
         ).tried_out()
 
@@ -143,6 +164,8 @@ class Selector(Decider):
         }
         table = SignalTable(self.header, np.arange(count), columns, np.eye(count))
         self.familiar(table)
+        if self.ranker is not None:
+            self.ranker.scores(table)
         for estimator in (self.estimator, self.baseline):
             with np.errstate(all="ignore"):
                 confidence = estimator.confidence(table)

@@ -18,6 +18,7 @@ from .options import (
     SETUP,
     SIGNALS,
     SPLIT,
+    TAGS,
     TRUST,
     UNKNOWN,
     command,
@@ -39,7 +40,7 @@ Config = Annotated[str | None, Option(metavar="CFG", help="A file, `quick` or `b
 Lang = Annotated[str, Option(metavar="CODE", help="The language of the texts.")]
 
 
-@command(app, DATA, SPLIT, TRUST, SETUP)
+@command(app, DATA, SPLIT, TAGS, TRUST, SETUP)
 def train(
     train: Annotated[list[str], Argument(help="Labelled pairs or single texts.")],
     output: Folder,
@@ -61,7 +62,7 @@ def train(
     )
 
 
-@command(app, DATA, SPLIT, UNKNOWN, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
+@command(app, DATA, SPLIT, UNKNOWN, SIGNALS, TAGS, RUNTIME, TRUST, COMPONENT, SETUP)
 def annotate(
     model: Model,
     heldout: Annotated[str, Argument(help="Labelled rows that the model was not trained on.")],
@@ -83,7 +84,7 @@ def fit(
     tables.fitted(api.fit(model, annotations, output, **options))
 
 
-@command(app, METHOD, POINT, DATA, SPLIT, UNKNOWN, SIGNALS, RUNTIME, TRUST, COMPONENT, SETUP)
+@command(app, METHOD, POINT, DATA, SPLIT, UNKNOWN, SIGNALS, TAGS, RUNTIME, TRUST, COMPONENT, SETUP)
 def calibrate(
     model: Model,
     labelled: Annotated[list[str], Argument(help="Labelled rows like those you will serve.")],

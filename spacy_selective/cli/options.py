@@ -73,6 +73,13 @@ POINT = _group(
         "The chance that the certificate fails. 0.1 if not given.",
     ),
     ("for_labels", _Texts, None, "--for-label LABEL", "Only among rows predicted so. Repeatable."),
+    (
+        "shortlist",
+        _Number,
+        None,
+        "--shortlist P",
+        "List labels that hold the right one this often.",
+    ),
     ("seed", int, 0, "--seed N", "For splits, folds and forests."),
 )
 METHOD = _group(
@@ -83,7 +90,7 @@ METHOD = _group(
         "auto",
         "--method M",
         "auto, blend, stacked, forest, calib-c, calib-t, maxprob. "
-        "Spans: auto, context, logistic, precision.",
+        "Tags: auto, per-tag, score. Spans: auto, context, logistic, precision.",
     ),
     (
         "annotation_score",
@@ -113,8 +120,26 @@ TRUST = _group(
         "Run code that comes with the model.",
     ),
 )
+TAGS = _group(
+    "Model",
+    (
+        "multi_label",
+        bool | None,
+        None,
+        "--multi-label/--no-multi-label",
+        "Whether labels are tags, if that is not found.",
+    ),
+)
 SIGNALS = _group(
     "Model",
+    (
+        "zero_shot",
+        _Text,
+        None,
+        "--zero-shot TEMPLATE",
+        'For an NLI model: "This text is about {}."',
+    ),
+    ("describe", _Texts, None, "--describe LABEL=TEXT", "What goes into the template. Repeatable."),
     ("spans", _Text, None, "--spans KEY", "Judge spans: `ents`, or the key of a span group."),
     ("beam", bool, True, "--beam/--no-beam", "Use ner's beam scores: better, and slower."),
     ("checkpoints", Path | None, None, "--checkpoints DIR", "A Trainer's, for the dynamics."),

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.errors import clipped, listed
-from ..core.formatting import BASELINE_TITLES, decimal, gain_text, percent
+from ..core.formatting import BASELINE_TITLES, decimal, extra_figures, gain_text, percent
 from .terminal import console, printable
 
 if TYPE_CHECKING:
@@ -95,7 +95,8 @@ def _signals(result: "FitResult") -> None:
     details = result.details
     for trial in details.get("trials", ()):
         verdict = "help, and are kept" if trial["kept"] else "do not help here, and are left out"
-        _say(f"{trial['signal'].capitalize()} {verdict}: they add a gain of {gain_text(trial)}.")
+        name = trial["signal"].replace("_", " ").capitalize()
+        _say(f"{name} {verdict}: they add a gain of {gain_text(trial)}.")
     for name in details.get("costs", ()):
         times = details.get("slowdowns", {}).get(name)
         cost = (
@@ -173,6 +174,14 @@ def fitted(result: "FitResult") -> None:
     ]
     header = ["Predicted as", "Threshold", "Rows", "Coverage", "Risk", "Status"]
     _table(f"Operating point of {result.method}", header, rows_)
+    if cap := result.operating_point.get("cap"):
+        _say(f"At most {cap} tags of a text are yes, which the certificate needs. Others abstain.")
+    if own := result.operating_point.get("shortlist"):
+        _say(
+            f"The shortlist has {own['size']:.1f} labels on average. With probability "
+            f"{1 - own['delta']:.0%}, it holds the right one for at least "
+            f"{own['target'] * 100:g}% of new rows."
+        )
     _signals(result)
     _review(result.details.get("review"))
     if any(cut["certified"] for cut in cuts.values()):
@@ -199,14 +208,18 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
     groups = {"File": files, **metrics["report_by"]}
     if "annotators" in metrics:
         groups |= {"Label": metrics["labels"], "Annotator": metrics["annotators"]}
+    elif "recall" in metrics["pooled"]:
+        groups["Tag"] = metrics["labels"]
     for title, entries in groups.items():
         keys = [
             "accuracy",
             "coverage",
             *(["unfamiliar"] if "limits" in metrics["operating_point"] else []),
             "risk",
-            *(["recall"] if "recall" in metrics["pooled"] else []),
+            *(["precision", "recall"] if "recall" in metrics["pooled"] else []),
         ]
+        if words["share_right"] == "Precision":
+            keys.remove("precision")
         header = [words["share_right"], *(key.capitalize() for key in keys[1:])]
         rows = [
             (name, f"{own['rows']:,}", *(percent(own[key]) for key in keys))
@@ -232,7 +245,15 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
         _say(check["message"])
     _say(f"Wrote {output / 'report.html'} and metrics.json.")
     for name, own in metrics["files"].items():
-        if own["risk"] is not None and metrics["method"]:
+        for sentence in extra_figures(own):
+            _say(f"In {name}, {sentence}")
+        if "texts" in own and own["risk"] is not None:
+            _say(
+                f"In {name}, {percent(own['precision'])} of the tags that are yes are right, and "
+                f"they are {percent(own['recall'])} of the true ones. The model alone has "
+                f"{percent(own['accuracy'])} right."
+            )
+        elif own["risk"] is not None and metrics["method"]:
             _say(
                 f"Of {name}, it answers {own['coverage']:.0%}, and {percent(own['risk'])} of those "
                 f"answers are wrong. Answering as many by {words['baseline']} would give "

@@ -1,6 +1,6 @@
 """`annotate`: run a model on held-out rows, and keep everything that a calibrator could use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,12 @@ import numpy as np
 from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request, Role
+from ..core.labels import match_labels
 from ..core.table import Omissions, SignalTable
 from ..data.annotations import write_annotations
 from ..data.audits import as_sample, without_uncertain
 from ..data.dataset import Dataset, join_datasets
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
+from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.rows import Reader
 from ..signals.base import Context, Signal
 from ..signals.kinds import SIGNALS
@@ -23,6 +24,7 @@ from ..tasks.kinds import task_for
 from .checkpoints import find_checkpoints, watch_checkpoints
 from .opening import ModelOptions, open_opinion, open_to_calibrate
 from .precision_check import PrecisionCheck, check_precision
+from .requests import Plan, plan_for
 from .runner import Runner
 from .setup import imported_code
 from .timing import slowdowns
@@ -40,6 +42,9 @@ class AnnotateOptions(DataOptions, ModelOptions, total=False):
     force: bool
     second_opinions: Sequence[PathName] | None
     unknown_labels: str
+    multi_label: bool | None
+    zero_shot: str | None
+    describe: Mapping[str, str] | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ def annotate(
     """Write each held-out row's prediction, difficulty, annotation scores and features."""
     check_output_file(Path(output))
     refuse_to_overwrite(output, model, heldout, *folders_in(options), *imported_code)
-    annotated = annotate_rows(model, heldout, output, options)
+    annotated = annotate_rows(model, planned(model, heldout, options), output, options)
     write_annotations(Path(output), annotated.table, annotated.rows)
     return annotated.result
 
@@ -87,36 +92,53 @@ def _opinions_in(options: AnnotateOptions) -> list[str]:
 
 def request_of(options: AnnotateOptions) -> Request:
     inputs = "pair" if options.get("text_b") else None
-    return Request(
-        inputs, options.get("lang"), options.get("spans") or None, options.get("beam", True)
-    )
+    spans, beam = options.get("spans") or None, options.get("beam", True)
+    tags, template = bool(options.get("multi_label")), options.get("zero_shot")
+    return Request(inputs, options.get("lang"), spans, beam, tags, template)
+
+
+def planned(model: PathName, data: Data | Sequence[Data], options: AnnotateOptions) -> Plan:
+    if unknown := set(options) - set(AnnotateOptions.__annotations__):
+        raise TypeError(f"unexpected keyword arguments: {listed(sorted(unknown))}")
+    reading, tags = ReadOptions(**_among(options, DataOptions)), options.get("multi_label")
+    return plan_for(model, data, request_of(options), tags, reading, options.get("component"))
+
+
+def _descriptions(options: AnnotateOptions) -> dict[str, str]:
+    given = options.get("describe") or {}
+    if isinstance(given, Mapping):
+        parts = [(str(label), str(text)) for label, text in given.items()]
+    else:
+        parts = [own.partition("=")[::2] for own in ([given] if isinstance(given, str) else given)]
+    if empty := [label for label, text in parts if not label.strip() or not text.strip()]:
+        raise SelectiveError(
+            f'--describe {empty[0]} is not LABEL=TEXT. Write it like "lost=a lost card".'
+        )
+    return {label.strip(): text.strip() for label, text in parts}
 
 
 def annotate_rows(
     model: PathName,
-    files: Data | Sequence[Data],
+    plan: Plan,
     output: PathName,
     options: AnnotateOptions,
     *,
     roles: Sequence[Role] = tuple(Role),
     train: Data | None = None,
     certifying: bool = False,
-    check: Callable[[Dataset, Sequence[str]], None] = lambda _data, _labels: None,
+    check: Callable[[Dataset, Sequence[str]], Sequence[int]] = lambda _data, _labels: (),
 ) -> Annotated:
     """Only signals with these `roles` are computed.
 
-    `check` gets the rows and the labels before the long work, to refuse what cannot succeed.
+    `check` gets the rows and the labels before the long work, to refuse what cannot succeed. It
+    gives the positions of the labels that are to get a threshold of their own.
     """
-    if unknown := set(options) - set(AnnotateOptions.__annotations__):
-        raise TypeError(f"unexpected keyword arguments: {listed(sorted(unknown))}")
-    reader, request = (
-        Reader(ReadOptions(**_among(options, DataOptions)), output),
-        request_of(options),
-    )
+    reader, request = Reader(ReadOptions(**_among(options, DataOptions)), output), plan.request
+    descriptions = _descriptions(options)
     task, split_by = task_for(request), options.get("split_by")
     given = {**options, "no_beam": not request.beam, "train": train is not None}
     task.refuse_options("calibrate", [name for name, value in given.items() if value])
-    parts = [task.read_gold(reader, file, request, split_by) for file in several(files)]
+    parts = [task.read_gold(reader, file, request, split_by) for file in plan.files]
     data = task.to_calibrate(as_sample(join_datasets(parts, split_by), certifying=certifying))
     data = task.with_unknown_labels(data, options.get("unknown_labels", "refuse"))
     request = replace(request, inputs=data.inputs)
@@ -124,7 +146,7 @@ def annotate_rows(
     checkpoints = find_checkpoints(folder) if (folder := options.get("checkpoints")) else []
 
     runner = open_to_calibrate(
-        model, request, options.get("component"), _among(options, ModelOptions)
+        plan.nlp, model, request, options.get("component"), _among(options, ModelOptions)
     )
     source, earlier = runner.source, runner.judge.signals
     if runner.inputs != data.inputs:
@@ -133,6 +155,12 @@ def annotate_rows(
             "columns with --text-a, and for pairs --text-b."
         )
     runner.judge.selector = None
+    if descriptions:  # With --unknown-labels wrong, the data's other labels are out of scope.
+        known = match_labels(data.label_names, list(descriptions))
+        source.describe(
+            descriptions,
+            [k for k, at in known.items() if at is not None or not data.unknown_is_wrong],
+        )
     data = runner.adopt_labels(data, reader.options.renames)
     source.require_backend()
     opinions = {name: open_opinion(runner, name, data) for name in _opinions_in(options)}
@@ -140,7 +168,7 @@ def annotate_rows(
     sample = without_uncertain(data, certifying=certifying)
     lost = _repeated_training_mistakes(runner, sample.take(np.isin(sample.keys, trained)))
     sample = replace(sample.without(trained, "trained"), omissions=data.omissions + lost)
-    check(sample, source.labels)
+    runner.task.check_to_fit(sample, check(sample, source.labels))
     # An uncertain row with the text of a sampled one would be that row's neighbour.
     is_kept = np.isin(data.keys, sample.keys) != data.is_uncertain
     data = replace(data.take(is_kept), omissions=sample.omissions)
@@ -209,5 +237,8 @@ def _repeated_training_mistakes(runner: Runner, trained: Dataset) -> Omissions:
     if not len(repeated):
         return Omissions()
     table = runner.predict(repeated.texts).table
-    gold = repeated.positions(runner.source.labels)[table.rows]
-    return repeated_mistakes(repeated.keys[table.rows], table.predicted == gold)
+    gold = repeated.targets(runner.source.labels)[table.rows]
+    is_right = (
+        table.predicted == gold if gold.ndim == 1 else ((table.logits <= 0) | (gold > 0)).all(1)
+    )
+    return repeated_mistakes(repeated.keys[table.rows], is_right)

@@ -180,14 +180,17 @@ def _count(
             verdict["abstain_reason"] in (None, "low_confidence", "unfamiliar")
             and tally[outcome] <= most
         ):
-            shown.append({"text": " ||| ".join(example.texts), **verdict})
+            shown.append(
+                {"text": " ||| ".join(example.texts), "label": task.caption(verdict), **verdict}
+            )
 
 
 def _result(runner: Runner, rows: int, tally: Counter[str], shown: list[Record]) -> ApplyResult:
     if tally["unknown"]:
         warn(f"{tally['unknown']} rejected rows with no known gold label are left out of the risk.")
     expected, counted = None, tally["covered"] + tally["uncovered"]
-    if (selector := runner.judge.selector) is not None:
+    # Of tags, it has not kept enough to tell how many rows would have none that abstains.
+    if (selector := runner.judge.selector) is not None and selector.sample.best_tags is None:
         passes = replace(selector, policy=runner.judge.policy).answered(selector.scores)
         expected = float(passes.mean())
         _warn_of_shift(tally["passed"], tally["scored"], expected, len(passes))

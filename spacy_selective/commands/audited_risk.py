@@ -9,8 +9,7 @@ import numpy as np
 
 from ..calibration.policy import Cut
 from ..core.errors import warn
-from ..core.identity import digest
-from ..core.numeric import Array
+from ..core.identity import digest, ranks_within
 from ..data.audits import as_sample, without_repeated_tasks
 from ..data.dataset import Dataset, join_datasets
 from ..data.marks import place_of
@@ -31,20 +30,29 @@ def audited_risk(runner: Runner, files: Sequence[Dataset]) -> dict[str, Any]:
         return found
     data = as_sample(data)
     data = _in_order(data.take(~data.is_uncertain))
-    table = runner.grade(data).table
+    table = runner.task.predictions(runner.grade(data).table)
     if table.omissions.bias:
         warn(f"The audited risk may be off: {table.omissions.bias}")
     found |= {"audit": len(data), "gaps": table.omissions.unsure, "bias": table.omissions.bias}
     answered = runner.judge.decider(table.header).decide(table).answered
+    if cap := runner.selector.cap:  # Of tags, only those that are yes can matter.
+        is_yes = answered & (table.gold >= 0)
+        table, answered = table.take(is_yes), answered[is_yes]
     # The spans of one text are not independent, so one stands for it, the same at every look.
-    chance = [digest(map(str, own)) for own in zip(table.keys, _ranks(table.rows), strict=True)]
+    chance = [
+        digest(map(str, own))
+        for own in zip(table.keys, ranks_within(table.rows, np.arange(len(table))), strict=True)
+    ]
     order = np.lexsort((np.array(chance, dtype=np.uint64), table.rows))
     policy, labels = runner.judge.policy, np.array(table.header.labels)[table.predicted]
     cuts = dict[str | None, Cut]([(None, policy.overall), *policy.by_label.items()])
     cuts = {label: cut for label, cut in cuts.items() if cut.certified} or {None: _estimate(runner)}
     for label, cut in cuts.items():
         own = order if label is None else order[labels[order] == label]
-        own = own[np.unique(table.rows[own], return_index=True)[1]]
+        _, first, counts = np.unique(table.rows[own], return_index=True, return_counts=True)
+        own = own[first]
+        if cap and label is None:  # Every tag gets the same chance, however many its text has.
+            own = own[table.keys[own] % np.uint64(cap) < counts]
         wrong = ~table.correct[own[answered[own]]]
         bound = float(cut.target or 1)
         alarm = first_alarm(wrong, bound, FALSE_ALARMS / len(cuts)) if bound < 1 else None
@@ -64,15 +72,10 @@ def audited_risk(runner: Runner, files: Sequence[Dataset]) -> dict[str, Any]:
     return found
 
 
-def _ranks(rows: Array) -> Array:
-    """Of each prediction among those of its row."""
-    return np.arange(len(rows)) - np.searchsorted(rows, rows)
-
-
 def _estimate(runner: Runner) -> Cut:
     """Without a certificate, the bound is the most that the held-out rows left plausible."""
     selector = replace(runner.selector, policy=runner.judge.policy)
-    wrong = ~selector.scores.correct[selector.answered(selector.scores)]
+    wrong = ~selector.scores.correct[selector.answered(selector.scores) & selector.scores.known]
     return Cut(target=(binomial_interval(int(wrong.sum()), len(wrong)) or (0, 1))[1])
 
 

@@ -10,9 +10,10 @@ from ..core.header import Role
 from ..core.labels import LabelMap
 from ..data.annotations import write_annotations
 from ..data.options import Data, PathName, refuse_to_overwrite
-from .annotate import AnnotateOptions, annotate_rows, folders_in, request_of
+from ..tasks.kinds import task_for
+from .annotate import AnnotateOptions, annotate_rows, folders_in, planned
 from .fit import FitJob, finish, fit_settings
-from .operating_point import FitResult, operating_point
+from .operating_point import FitResult, check_point, operating_point
 
 
 def calibrate(
@@ -27,6 +28,7 @@ def calibrate(
     max_risk: float | None = None,
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
+    shortlist: float | None = None,
     unfamiliar: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
@@ -39,8 +41,10 @@ def calibrate(
     `train` is the model's training rows, for the probes. `spans` is `ents` or a span group.
     """
     renames = LabelMap.parse(options.get("label_map"))
-    point = operating_point(threshold, coverage, max_risk, delta, for_labels, renames)
-    settings = fit_settings(request_of(options), method, annotation_score, config, seed, unfamiliar)
+    point = operating_point(threshold, coverage, max_risk, delta, for_labels, shortlist, renames)
+    plan = planned(model, labelled, options)
+    check_point(point, task_for(plan.request))
+    settings = fit_settings(plan.request, method, annotation_score, config, seed, unfamiliar)
     roles, has_opinions = settings.asked.roles, bool(options.get("second_opinions"))
     job = FitJob(Path(output), settings, point, config, features_csv, has_opinions)
     job.check_outputs(model, labelled, train, *folders_in(options))
@@ -52,12 +56,12 @@ def calibrate(
         raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
     done = annotate_rows(
         model,
-        labelled,
+        plan,
         output,
         options,
         roles=settings.roles,
         train=train,
-        certifying=max_risk is not None,
+        certifying=point.promises,
         check=job.check_rows,
     )
     try:

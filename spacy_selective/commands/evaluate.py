@@ -4,6 +4,7 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -87,6 +88,7 @@ def evaluate(
         mistakes[:SHOWN],
         *(_heldout_parts(*held) if held else ()),
     )
+    report = replace(report, least_threshold=runner.task.least_threshold)
     with atomic_folder(target, _REPORT) as draft:
         (draft / "metrics.json").write_text(json.dumps(metrics, indent=1, allow_nan=False), "utf-8")
         write_report(report, draft)
@@ -146,7 +148,8 @@ def _certificates(runner: Runner, judged: Mapping[str, Judged]) -> list[dict[str
             if cut["certified"]:
                 covered = outcomes.answered & (True if label is None else predicted == label)
                 correct = outcomes.correct[covered]
-                copies = common_copies(outcomes.groups)
+                # The tags of one text are dependent, so they count as one draw at worst.
+                copies = common_copies(outcomes.groups) * (point.get("cap") or 1)
                 checks.append(
                     check_certificate(cut, label, name, correct, copies, same_rows=same_rows)
                 )
@@ -188,7 +191,8 @@ def _metrics(
                 ("recall_without_abstaining", outcomes.correct),
             ):
                 summary[name] = int(found.sum()) / total if total else None
-            summary["gold_spans"] = total
+            summary[f"gold_{runner.task.words['unit']}"] = total
+            summary["precision"] = None if summary["risk"] is None else 1 - summary["risk"]
         return summary
 
     def breakdown(values: Array, golds: Mapping[str, Array]) -> dict[str, Any]:
@@ -201,9 +205,12 @@ def _metrics(
     def facet(name: str) -> Array:
         return np.concatenate([one.facets[name] for one in parts])
 
-    files = {name: entry(one.outcomes, one.graded.gold_counts) for name, one in judged.items()}
+    files = {
+        name: entry(one.outcomes, one.graded.gold_counts) | one.figures
+        for name, one in judged.items()
+    }
     by_label = {} if gold is None else dict(zip(labels, gold.T, strict=True))
-    metrics = {
+    metrics: dict[str, Any] = {
         "format_version": _METRICS_VERSION,
         "task": runner.task.title,
         "words": dict(runner.task.words),
@@ -225,8 +232,17 @@ def _metrics(
         golds = {} if gold is None else dict.fromkeys(set(facet(name)), gold)
         metrics[name] = breakdown(facet(name), golds)
     if gold is not None:
+        metrics["labels"] = dict(sorted(metrics["labels"].items(), key=lambda own: _f1(own[1])))
         metrics["unjudged"] = dict(sum((one.graded.unjudged for one in parts), Counter[str]()))
     return metrics
+
+
+def _f1(entry: Mapping[str, Any]) -> tuple[float, float]:
+    """Sorts the worst first, and of those that get nothing right, the commonest."""
+    precision, recall = entry["precision"] or 0, entry["recall"] or 0
+    if entry["precision"] is None and entry["recall"] is None:
+        return 2, 0
+    return 2 * precision * recall / (precision + recall or 1), -entry["rows"]
 
 
 def _heldout_parts(table: SignalTable, rows: Sequence[Mapping[str, Any]]) -> tuple[Any, Any]:

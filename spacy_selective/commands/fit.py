@@ -26,9 +26,10 @@ from ..signals.base import Lesson, Signal, signals_of
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
 from .annotate import repeated_mistakes
-from .opening import open_opinion, open_to_calibrate
+from .opening import load_despite_selectors, open_opinion, open_to_calibrate
 from .operating_point import (
     FitResult,
+    check_point,
     operating_point,
     require_enough_rows,
     save_with,
@@ -66,9 +67,10 @@ class FitJob:
             return self.settings
         return for_certifying(self.settings, rows)
 
-    def check_rows(self, rows: Dataset | SignalTable, labels: Sequence[str]) -> None:
-        aside = set_aside(rows.groups, self.settings_for(len(rows)))
+    def check_rows(self, rows: Dataset | SignalTable, labels: Sequence[str]) -> list[int]:
+        aside = set_aside(rows.groups, self.settings_for(len(rows)), self.point)
         require_enough_rows(self.point, labels, len(np.unique(rows.groups[aside])), rows.omissions)
+        return self.point.positions(labels)
 
 
 def fit(
@@ -83,6 +85,7 @@ def fit(
     max_risk: float | None = None,
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
+    shortlist: float | None = None,
     unfamiliar: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
@@ -91,9 +94,10 @@ def fit(
     trust_remote_code: bool = False,
 ) -> FitResult:
     """Fit a calibrator on the file that `annotate` wrote for `model`. The model does not run."""
-    point = operating_point(threshold, coverage, max_risk, delta, for_labels)
+    point = operating_point(threshold, coverage, max_risk, delta, for_labels, shortlist)
     table, rows = read_annotations(annotations)
     header = table.header
+    check_point(point, task_for(header.request))
     settings = fit_settings(header.request, method, annotation_score, config, seed, unfamiliar)
     if all(signal.role is not Role.DISTANCE for signal in signals_of(header)):
         if unfamiliar:
@@ -106,7 +110,11 @@ def fit(
     job.check_outputs(model, annotations)
     job.check_rows(table.take(~table.is_uncertain), header.labels)
     runner = open_to_calibrate(
-        model, header.request, component, {"trust_remote_code": trust_remote_code}
+        load_despite_selectors(model),
+        model,
+        header.request,
+        component,
+        {"trust_remote_code": trust_remote_code},
     )
     earlier, runner.judge.selector = runner.judge.signals, None
     if runner.inputs != header.request.inputs or not runner.source.restore(header):
@@ -163,8 +171,8 @@ def finish(
             f"score, with no other signal. With {LEAST_TO_SPLIT:,} rows, or with --method "
             f"{settings.methods[-1]}, a third of them fits a calibrator."
         )
-    if job.point.max_risk is not None and not settings.fits_no_ranking:
-        table = replace(table, unused=set_aside(table.groups, settings))
+    if job.point.promises and not settings.fits_no_ranking:
+        table = replace(table, unused=set_aside(table.groups, settings, job.point))
     lesson = Lesson(runner.source, table, texts_of_rows(rows), job.config, settings.seed, uncertain)
     fitted = _with_fitted_signals(lesson, settings)
     taught = ~np.isin(table.rows, fitted.rows)
@@ -172,7 +180,8 @@ def finish(
     fitted = as_served = replace(fitted, omissions=fitted.omissions + lost)
     for signal in signals_of(fitted.header):
         as_served = signal.as_served(as_served)
-    selector = fit_selector(fitted, settings, as_served)
+    predictions = runner.task.predictions(fitted)
+    selector = fit_selector(predictions, settings, runner.task.predictions(as_served))
     has_neighbours = any(own.takes_any_row for own in signals_of(selector.header))
     neighbours = uncertain.keys[uncertain.gold >= 0] if has_neighbours else table.keys[:0]
     used = np.concatenate([selector.fitted_keys, table.keys[taught], neighbours])
@@ -186,7 +195,7 @@ def finish(
     details = details | selector.baseline.details() | selector.estimator.details()
     details |= {"trials": selector.trials, "costs": costs}
     if len(uncertain) or table.sampled.any():
-        certifies = selector.scores.unused & (job.point.max_risk is not None)
+        certifies = selector.sample.watched.unused & job.point.promises
         is_audit = fitted.sampled > 0
         details["review"] = {
             "audit": {
@@ -201,7 +210,7 @@ def finish(
     result = save_with(runner, selector, job.point, job.output, details)
     if job.features_csv is not None:
         with atomic_file(Path(job.features_csv)) as draft:
-            write_csv(draft, lambda: _feature_rows(fitted, settings))
+            write_csv(draft, lambda: _feature_rows(predictions, settings))
     return result
 
 

@@ -74,7 +74,8 @@ def monitor(
         "alarm": bool(reasons),
         "reasons": reasons,
         "pipeline": runner.title,
-        "unit": runner.task.words["unit"],
+        "unit": runner.task.words.get("watched", runner.task.words["unit"]),
+        "answered": runner.task.words.get("answered", "answered"),
         "operating_point": runner.judge.policy.to_dict(),
         "shift": shift,
         "risk": risk,
@@ -123,7 +124,7 @@ class _Traffic:
         self._counts.update(rows=len(chunk), scored_again=len(missing))
         verdicts, draws = [], 0
         for row, record in zip(chunk, records, strict=True):
-            every = task.verdicts_in(record or next(scored))
+            every = task.watched(record or next(scored))
             own = [verdict for verdict in every if _is_judged(verdict)]
             self._counts["unscored"] += sum(map(task.counts_for_coverage, every)) - len(own)
             self._decisions.update(
@@ -147,7 +148,7 @@ class _Traffic:
         task = self._runner.task
         if (record := task.recorded(row.fields)) is None:
             return None
-        for verdict in filter(_is_judged, task.verdicts_in(record)):
+        for verdict in filter(_is_judged, task.watched(record)):
             at = task.position_of(verdict)
             passes = at is not None and verdict["calibrated_conf"] > self._thresholds[at]
             if at is None or (
@@ -158,7 +159,7 @@ class _Traffic:
         return record
 
     def shift(self) -> dict[str, Any]:
-        now, scores, names = self._profile, self._selector.scores, ", ".join(self.names)
+        now, scores, names = self._profile, self._selector.sample.watched, ", ".join(self.names)
         if not self._counts["rows"]:
             raise SelectiveError(
                 f"{names} has no rows to monitor. Check what should have filled it."

@@ -63,11 +63,14 @@ def selective_components(nlp: Language) -> list[str]:
 
 
 def open_to_calibrate(
-    model: PathName, request: Request, component: str | None, options: ModelOptions
+    nlp: Language | None,
+    model: PathName,
+    request: Request,
+    component: str | None,
+    options: ModelOptions,
 ) -> Runner:
-    """A spaCy pipeline or a Hugging Face model. It gets a component if it has none that serves."""
-    nlp, title = _load_despite_selectors(model), str(model)
-    name = None
+    """`model` gets a component if it has none that serves. `nlp` is it, if it is a pipeline."""
+    name, title = None, str(model)
     if nlp is not None:
         if request.lang not in (None, nlp.lang):
             raise SelectiveError(
@@ -100,7 +103,10 @@ def open_opinion(runner: Runner, model: str, data: Dataset | None = None) -> Sou
     """Another classifier for the same rows. `data` shows its labels, if only a Doc can."""
     source = runner.source
     trust = source.settings.trust_remote_code
-    other = open_to_calibrate(model, Request(runner.inputs), None, {"trust_remote_code": trust})
+    nlp, request = load_despite_selectors(model), Request(runner.inputs)
+    if any(kind.gives_tags(nlp, model, list) for kind in SOURCES):
+        raise SelectiveError(f"The second opinion {model} is multi-label. Give an exclusive one.")
+    other = open_to_calibrate(nlp, model, request, None, {"trust_remote_code": trust})
     if other.inputs != runner.inputs:
         raise SelectiveError(
             f"The second opinion {model} takes {other.inputs}s, and {runner.title} takes "
@@ -141,7 +147,7 @@ def _load(model: PathName) -> Language | None:
         ) from error
 
 
-def _load_despite_selectors(model: PathName) -> Language | None:
+def load_despite_selectors(model: PathName) -> Language | None:
     """A selector that no longer fits its model must not stand in the way of a new one."""
     try:
         return _load(model)

@@ -12,12 +12,14 @@ import numpy as np
 from ..calibration.certify import rows_needed
 from ..calibration.policy import DEFAULT_DELTA, OperatingPoint, choose_policy, require_random_sample
 from ..calibration.selector import Selector
+from ..calibration.shortlist import rows_for
 from ..core.atomic import atomic_file
 from ..core.errors import CertificationError, warn
 from ..core.identity import digest
 from ..core.labels import LabelMap
 from ..core.table import Omissions
 from ..evaluation.metrics import Steps, share
+from ..tasks.base import Task
 from .runner import Runner
 
 _ATTEMPTS = ".spacy-selective-attempts.json"
@@ -50,10 +52,16 @@ def operating_point(
     max_risk: float | None,
     delta: float | None,
     for_labels: Sequence[str] | str | None,
+    shortlist: float | None,
     renames: LabelMap | None = None,
 ) -> OperatingPoint:
     names = [for_labels] if isinstance(for_labels, str) else list(for_labels or ())
-    return OperatingPoint(threshold, coverage, max_risk, delta, names, renames)
+    return OperatingPoint(threshold, coverage, max_risk, delta, names, renames, shortlist)
+
+
+def check_point(point: OperatingPoint, task: type[Task] | Task) -> None:
+    task.refuse_options("any", ["shortlist"] if point.shortlist is not None else [])
+    task.check_threshold(point.threshold)
 
 
 def require_enough_rows(
@@ -61,6 +69,13 @@ def require_enough_rows(
 ) -> None:
     """Refuse, before the model runs, a risk that not even flawless answers would certify."""
     delta = point.delta_each(labels)
+    if point.shortlist is not None:
+        require_random_sample(omissions)
+        if independent < (needed := rows_for(point.shortlist, point.delta or DEFAULT_DELTA)):
+            raise CertificationError(
+                f"A shortlist of {point.shortlist:g} needs {needed} independent rows that nothing "
+                f"is fitted on, and there are {independent}. Label more, or lower --shortlist."
+            )
     if point.max_risk is None:
         return
     require_random_sample(omissions)
@@ -84,7 +99,9 @@ def with_operating_point(
             shared = round(sum(attempt["delta"] for attempt in selector.attempts), 12)
     elif sample.omissions.bias:
         warn(f"The figures below may not hold for new rows: {sample.omissions.bias}")
-    policy = choose_policy(selector.policy, point, sample, selector.header.labels, seed, shared)
+    policy = choose_policy(
+        selector.policy, point, sample, selector.header.labels, seed, shared, selector.cap
+    )
     if shared is not None:
         left = f"it holds with probability {1 - shared:.0%}" if shared < 1 else "none is left"
         warn(
@@ -136,14 +153,15 @@ def save_with(
     output: Path,
     details: Mapping[str, Any],
 ) -> FitResult:
-    runner.source.configure(threshold=None)
+    if point.sets_threshold or point.shortlist is None:
+        runner.source.configure(threshold=None)
     runner.judge.selector = selector
     runner.save(output)
     policy, scores = selector.policy, selector.scores
     labels = selector.header.labels
     asked = [policy.by_label[labels[at]] for at in point.positions(labels)] or [policy.overall]
-    gold = selector.sample.gold
-    in_scope = scores.familiar if gold is None else scores.familiar[gold >= 0]
+    sample = selector.sample
+    in_scope = sample.watched.familiar[slice(None) if sample.gold is None else sample.gold >= 0]
     for cut in asked:
         if point.coverage and cut.coverage is not None and cut.coverage < point.coverage - 0.005:
             warn(
@@ -155,10 +173,11 @@ def save_with(
     answered = selector.answered(scores)
     if not answered.any():
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
-    steps, count = Steps.of(*scores.candidates), len(answered)
+    known = scores.take(scores.known)
+    steps, count = Steps.of(*known.candidates), len(known.correct)
     alternatives = [
         {
-            "threshold": steps.threshold(step),
+            "threshold": max(steps.threshold(step), sample.least_threshold),
             "coverage": float(steps.answered[step] / count),
             "risk": float(steps.errors[step] / steps.answered[step]),
         }
@@ -171,7 +190,7 @@ def save_with(
         selector.method,
         policy.overall.threshold,
         share(answered),
-        share(~scores.correct[answered]),
+        share(~scores.correct[answered & scores.known]),
         all(cut.certified for cut in asked),
         runner.judge.policy.to_dict(),
         alternatives,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,34 +26,44 @@ class Judged:
     facets: dict[str, Array]
     """For each outcome, its predicted label and whatever else the task breaks it down by."""
     mistakes: Sequence[Case]
+    figures: dict[str, Any]
+    """Those that only its task has."""
 
 
 def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
     graded = runner.grade(data)
-    table, decider = graded.table, runner.judge.decider(graded.table.header)
-    decisions, rows = decider.decide(table), np.r_[table.rows, graded.unanswered]
+    table, decider = (
+        runner.task.predictions(graded.table),
+        runner.judge.decider(graded.table.header),
+    )
+    decisions = decider.decide(table)
+    figures, (is_counted, is_ranked) = (
+        runner.task.figures(table, decisions),
+        runner.task.counted(table, decisions),
+    )
+    table, is_ranked = table.take(is_counted), is_ranked[is_counted]
+    confidence, reasons = decisions.confidence[is_counted], decisions.reasons[is_counted]
+    rows = np.r_[table.rows, graded.unanswered]
 
     def padded(values: Array, otherwise: object) -> Array:
         return np.concatenate([values, np.full(len(graded.unanswered), otherwise, values.dtype)])
 
     outcomes = Outcomes(
-        padded(decisions.confidence, np.nan),
-        padded(decider.baseline.confidence(table), np.nan),
+        padded(confidence, np.nan),
+        padded(np.where(is_ranked, decider.baseline.confidence(table), np.nan), np.nan),
         padded(table.correct, False),
-        padded(decisions.answered, False),
+        padded(decisions.answered[is_counted], False),
         data.groups[rows],
-        padded(decisions.reasons == "unfamiliar", False),
+        padded(reasons == "unfamiliar", False),
     )
     labels = np.array(table.header.labels, dtype=object)[table.predicted]
     facets = {"labels": labels, **runner.task.facets(table)}
     wrong = np.flatnonzero(~table.correct)
-    worst = wrong[np.argsort(-decisions.confidence[wrong], kind="stable")[:SHOWN]]
+    worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:SHOWN]]
     cases = runner.task.mistakes(table.take(worst), data, runner.rerun)
     mistakes = [
-        replace(case, where=f"{name}, {data.unit} {data.examples[row].line}", score=confidence)
-        for case, row, confidence in zip(
-            cases, rows[worst], decisions.confidence[worst], strict=True
-        )
+        replace(case, where=f"{name}, {data.unit} {data.examples[row].line}", score=score)
+        for case, row, score in zip(cases, rows[worst], confidence[worst], strict=True)
     ]
     facets = {facet: padded(values, None) for facet, values in facets.items()}
-    return Judged(data, graded, outcomes, rows, facets, mistakes)
+    return Judged(data, replace(graded, table=table), outcomes, rows, facets, mistakes, figures)

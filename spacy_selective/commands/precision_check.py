@@ -34,14 +34,16 @@ def check_precision(
     rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
     lower = table.take(rows)
     texts = [data.texts_at(row) for row in lower.rows]
-    exact = softmax(np.concatenate(run_rows("Comparing with float32", texts, source.exact_logits)))
-    check = PrecisionCheck(
-        precision,
-        len(rows),
-        float((exact.argmax(axis=1) == lower.predicted).mean()),
-        aurc(lower.maxprob, lower.correct),
-        aurc(exact.max(axis=1), exact.argmax(axis=1) == lower.gold),
-    )
+    exact = np.concatenate(run_rows("Comparing with float32", texts, source.exact_logits))
+    both = (lower.logits, exact)
+    if len(lower.tags):  # Of the tags that either of them gives, or ranks first.
+        given = (lower.logits > 0) | (exact > 0) | (exact == exact.max(axis=1, keepdims=True))
+        agreement = ((lower.logits > 0) == (exact > 0))[given].mean()
+        areas = [aurc(own[given], lower.tags[given] > 0) for own in both]
+    else:
+        agreement = (exact.argmax(axis=1) == lower.predicted).mean()
+        areas = [aurc(softmax(own).max(axis=1), own.argmax(axis=1) == lower.gold) for own in both]
+    check = PrecisionCheck(precision, len(rows), float(agreement), *areas)
     if check.agreement < _LEAST_AGREEMENT:
         finding = (
             f"In {precision}, {check.agreement:.1%} of {check.rows} labels equal float32's, which "

@@ -35,7 +35,9 @@ _UNFAMILIAR_SHARE = 0.2
 """A few show what is new. More would teach little, as most fit no label."""
 _MOST_TASKS = 100_000
 _MOST_EXPLAINED = 5
-_RESERVED = {*map(column_key, (ANSWER, "confidence", "spans", "annotator", "annotation_id"))}
+_RESERVED = {
+    *map(column_key, (ANSWER, "confidence", "spans", "tags", "annotator", "annotation_id"))
+}
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class _Picker:
         records, is_new = self._runner.records(texts), ~np.isin(keys, self._seen)
         for row, record, key, new in zip(chunk, records, keys.tolist(), is_new, strict=True):
             doubts = [
-                (own["calibrated_conf"] or own["maxprob"], own["abstain_reason"])
+                (task.sureness(own) or 0, own["abstain_reason"])
                 for own in task.verdicts_in(record)
                 if own["abstain_reason"] in ("low_confidence", "unfamiliar")
             ]
@@ -206,7 +208,11 @@ def _own_columns(
     """Less what `apply` wrote. One that could later be read as a text or as gold is renamed."""
     own = {k: v for k, v in row.fields.items() if k not in texts and not k.startswith("selective_")}
     if decisions := list(earlier_decisions(own)):
-        own = {k: v for k, v in own.items() if k.removeprefix("input_") not in (*WRITTEN, "spans")}
+        own = {
+            k: v
+            for k, v in own.items()
+            if k.removeprefix("input_") not in (*WRITTEN, "spans", "tags")
+        }
         own |= {"abstain": decisions[0][1]} if keeps_side else {}
     taken = {*known_keys(reader.options), *_RESERVED, *map(column_key, WRITTEN)} - {"abstain"}
     return {f"input_{k}" if column_key(k) in taken else k: v for k, v in own.items()}
@@ -225,7 +231,7 @@ def _task(
     return ReviewRow(
         dict(zip(names, row.texts, strict=True)),
         runner.task.question(record),
-        (verdicts[0]["calibrated_conf"] or verdicts[0].get("maxprob")) if verdicts else None,
+        runner.task.sureness(verdicts[0]) if verdicts else None,
         "\n".join(sentences) or "Nothing was found.",
         marks,
         own,

@@ -152,7 +152,7 @@ class Runner:
         return self.task.check_gold(data, self.predict)
 
     def adopt_labels(self, data: Dataset, renames: LabelMap) -> Dataset:
-        if not self.source.labels:
+        if self.source.needs_docs and not self.source.labels:
             self.find_labels(data)
         self.judge.adopt_labels(data.label_names, renames, self.title)
         return self.task.check_gold(data, self.predict)
@@ -161,8 +161,8 @@ class Runner:
         """Note the rows, so that none is ever taken for held-out, and let signals learn."""
         source, history = self.source, self.source.history
         source.history = replace(history, trained=np.union1d(history.trained, data.keys))
-        known = data.take(data.positions(source.labels) >= 0)
-        for kind in SIGNALS:
+        known = data.take((data.positions(source.labels) >= 0) & (not data.has_tags))
+        for kind in SIGNALS if len(known) else ():
             kind.learn(source, known.texts, known.positions(source.labels), seed)
 
     def write(self, folder: Path) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ..calibration.policy import OperatingPoint
 from ..calibration.sample import Sample, Scores
 from ..calibration.selector import Selector
+from ..calibration.shortlist import Ranker, with_gold_scores, with_label_scores
 from ..core.atomic import check_output_folder
 from ..core.errors import CertificationError, SelectiveError, listed
 from ..data.audits import as_sample, review_counts, without_uncertain
@@ -19,6 +20,7 @@ from ..data.rows import Reader
 from .opening import open_pipeline
 from .operating_point import (
     FitResult,
+    check_point,
     operating_point,
     require_enough_rows,
     save_with,
@@ -37,6 +39,7 @@ def threshold(
     max_risk: float | None = None,
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
+    shortlist: float | None = None,
     split_by: str | None = None,
     unknown_labels: str = "refuse",
     seed: int = 0,
@@ -47,10 +50,12 @@ def threshold(
     """Set the threshold on the stored held-out scores, or on a fresh labelled file."""
     reader, target = Reader(ReadOptions(**options), output), Path(output)
     point = operating_point(
-        threshold, coverage, max_risk, delta, for_labels, reader.options.renames
+        threshold, coverage, max_risk, delta, for_labels, shortlist, reader.options.renames
     )
-    if threshold is None and coverage is None and max_risk is None:
-        raise SelectiveError("Say where to put it: give --threshold, --coverage or --max-risk.")
+    if not point.sets_threshold and shortlist is None:
+        raise SelectiveError(
+            "Say where to put it: give --threshold, --coverage, --max-risk or --shortlist."
+        )
     about_data = [name for name, value in {**options, "split_by": split_by}.items() if value]
     about_data += ["unknown_labels"] if unknown_labels != "refuse" else []
     if labelled is None and about_data:
@@ -60,20 +65,21 @@ def threshold(
     refuse_to_overwrite(target, pipeline, labelled)
     opened = open_pipeline(pipeline, component, runtime)
     selector, details = opened.selector, {}
+    check_point(point, opened.task)
     if changes := opened.judge.departures():
         raise SelectiveError(
             f"{pipeline} does not run as it was calibrated: {listed(changes)}. Calibrate again."
         )
     if labelled is not None:
         data = opened.read_gold(reader, labelled, split_by, unknown_labels)
-        data = as_sample(data, certifying=max_risk is not None)
+        data = as_sample(data, certifying=point.promises)
         selector = _with_fresh_scores(opened, without_uncertain(data), point)
-        if counts := review_counts(data, "certify" if max_risk else "threshold"):
+        if counts := review_counts(data, "certify" if point.promises else "threshold"):
             details["review"] = counts
-    elif max_risk is not None and not selector.scores.unused.any():
+    elif point.promises and not selector.sample.watched.unused.any():
         raise CertificationError(
             f"Every held-out row of {pipeline} was fitted on, so none can certify. Give a fresh "
-            "labelled file, or calibrate again with --max-risk, which sets rows aside."
+            "labelled file, or calibrate again with this flag, which sets rows aside."
         )
     selector = with_operating_point(selector, point, target, seed)
     return save_with(opened, selector, point, target, details)
@@ -84,13 +90,14 @@ def _with_fresh_scores(runner: Runner, data: Dataset, point: OperatingPoint) -> 
     fresh = data.without(seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, len(np.unique(fresh.groups)), data.omissions)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    table = runner.grade(data).table
+    table = runner.task.predictions(runner.grade(data).table)
     table = replace(table, unused=~np.isin(table.keys, seen))
     if not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
     scores = Scores.of(table, selector.estimator.confidence(table), selector.familiar(table))
-    sample = Sample.of(
-        table.take(table.unused), scores.take(table.unused), scores.take(~table.unused)
-    )
+    ranker = selector.ranker or (Ranker() if len(table.logits) else None)
+    scores, fresh_rows = with_gold_scores(scores, table, ranker), table.take(table.unused)
+    sample = Sample.of(fresh_rows, scores.take(table.unused), scores.take(~table.unused))
+    sample = with_label_scores(sample, fresh_rows, ranker)
     keys = np.union1d(selector.sample.keys, sample.keys)
     return replace(selector, sample=replace(sample, keys=keys))

@@ -12,8 +12,8 @@ import numpy as np
 from ..core.atomic import atomic_folder, beside, check_output_folder, locked
 from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import digest, exact_keys
-from ..core.labels import match_labels
-from ..core.numeric import Array, softmax
+from ..core.labels import label_key, match_labels
+from ..core.numeric import Array, sigmoid, softmax
 from ..data.audits import audit_gaps, without_repeated_tasks, without_uncertain
 from ..data.config import read_config
 from ..data.dataset import Dataset, join_datasets
@@ -28,14 +28,15 @@ from ..data.options import (
     ReadOptions,
     refuse_to_overwrite,
     same_file,
-    several,
 )
 from ..data.rows import Reader
+from ..data.tag_examples import read_tags
 from ..data.writing import write_jsonl
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
 from ..sources.base import add_component
 from ..sources.classifier import SequenceClassifier
 from ..sources.history import History
+from .requests import holds_tags, readable_twice
 from .runner import PIPELINE, Runner
 from .splitting import keep_apart, split_off
 
@@ -68,17 +69,18 @@ def train(
     lang: str = "en",
     split_by: str | None = None,
     trust_remote_code: bool = False,
+    multi_label: bool | None = None,
     **options: Unpack[DataOptions],
 ) -> TrainResult:
     """Fine-tune a classifier on pairs or single texts, and save it as a spaCy pipeline.
 
     The output also holds the held-out rows, as `heldout.jsonl`, and their gold probability after
     each epoch, as `dynamics.jsonl`. Called again after an interruption, it goes on from the last
-    finished epoch.
+    finished epoch. Unless `multi_label` says, the data show whether their labels are tags.
     """
     target = Path(output)
     check_output_folder(target, PIPELINE)
-    files = several(data)
+    files = readable_twice(data)
     # As project.yml has it, unless it is given a held-out file.
     if any(same_file(file, heldout) for file in files):
         if heldout_size is None:
@@ -93,15 +95,17 @@ def train(
     refuse_to_overwrite(target / _HELDOUT, data, config)
     refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
     nlp, reader = blank(lang), Reader(ReadOptions(**options), target)
-    parts = [read_labelled(reader, file, split_by=split_by) for file in files]
+    has_tags = holds_tags(files, reader.options) if multi_label is None else multi_label
+    read = read_tags if has_tags else read_labelled
+    parts = [read(reader, file, None, split_by) for file in files]
     rows = without_repeated_tasks(join_datasets(parts, split_by)).scorable()
-    named = rows.own_labels(reader.options.renames)
+    named = _tags(rows) if has_tags else rows.own_labels(reader.options.renames)
     rows = rows.among(named)
     if heldout is None:
         gaps = audit_gaps(rows)
         rows, held = split_off(rows, heldout_size or None, recipe.seed)
     else:
-        held = read_labelled(reader, heldout, rows.inputs, split_by).scorable().among(named)
+        held = read(reader, heldout, rows.inputs, split_by).scorable().among(named)
         held = without_repeated_tasks(held)
         if held.is_uncertain.any():
             rows = join_datasets([rows, held.take(held.is_uncertain)], split_by)
@@ -117,7 +121,7 @@ def train(
         },
         UNCERTAIN: {"train": int(rows.is_uncertain.sum())},
     }
-    labels = _labels(rows, held)
+    labels = _tags(rows, held) if has_tags else _labels(rows, held)
     if same_file(heldout, target / _HELDOUT):  # As when a model is trained again on more rows.
         require_all_kept(target / _HELDOUT, held_rows, reader.options)
 
@@ -126,26 +130,35 @@ def train(
         "inputs": rows.inputs,
         "max_length": recipe.max_length,
         "trust_remote_code": trust_remote_code,
+        "multi_label": has_tags,
     }
     source = cast(SequenceClassifier, add_component(nlp, SequenceClassifier.factory, **settings))
     runner = Runner(nlp, source.name, recipe.base_model)
-    classifier = source.adopt(start_classifier(recipe, labels, trust_remote_code))
-    gold, held_gold = rows.positions(source.labels), held.positions(source.labels)
-    run = digest([json.dumps([asdict(recipe), rows.texts, rows.labels, held.texts])])
+    shares = (rows.targets(labels) > 0).mean(axis=0) if has_tags else None
+    classifier = source.adopt(start_classifier(recipe, labels, trust_remote_code, shares))
+    gold, held_gold = rows.targets(source.labels), held.targets(source.labels)
+    answers = [rows.plain_row(example)["label"] for example in rows.examples]
+    run = digest([json.dumps([asdict(recipe), rows.texts, answers, held.texts])])
     checkpoint = Checkpoint(beside(target, "checkpoint"), f"{run:016x}")
     with locked(target):  # Two runs would share the checkpoint.
         history = finetune(classifier, rows.texts, gold, held.texts, recipe, checkpoint)
-        probabilities = np.stack([softmax(epoch.logits) for epoch in history], axis=1)
+        probabilities = np.stack(
+            [(sigmoid if has_tags else softmax)(epoch.logits) for epoch in history], axis=1
+        )
         held_keys = exact_keys(held.texts)
         source.history = History(recipe.base_model, rows.keys[:0], held_keys, probabilities)
         runner.learn_from_training_rows(rows, recipe.seed)
         with atomic_folder(target, PIPELINE) as folder:
             runner.write(folder)
             write_jsonl(folder / _HELDOUT, held_rows)
-            _write_dynamics(folder, held, probabilities[np.arange(len(held)), :, held_gold])
+            _write_dynamics(folder, held, probabilities, held_gold, source.labels)
         checkpoint.path.unlink()
     losses = [epoch.loss for epoch in history]
-    accuracies = (probabilities.argmax(axis=2) == held_gold[:, None]).mean(axis=0).tolist()
+    if has_tags:  # A row is right if all of its known tags are.
+        is_right = (_of_the_truth(probabilities, held_gold) > 0.5).all(axis=2)
+    else:
+        is_right = probabilities.argmax(axis=2) == held_gold[:, None]
+    accuracies = is_right.mean(axis=0).tolist()
     return TrainResult(
         target,
         source.labels,
@@ -179,6 +192,18 @@ def _labels(rows: Dataset, held: Dataset) -> list[str]:
     return labels
 
 
+def _tags(*parts: Dataset) -> list[str]:
+    """A tag that only held-out rows have is an output too, which learns to say no."""
+    names = sorted((name for part in parts for name in part.label_names), reverse=True)
+    tags = sorted({label_key(name): name for name in names}.values())
+    if len(tags) < 2:
+        raise SelectiveError(
+            f"{parts[0].name} has only the tag {listed(tags)}. Give the other rows a label of "
+            "their own, and train with --no-multi-label."
+        )
+    return tags
+
+
 def _heldout_rows(held: Dataset, gaps: int) -> list[dict[str, Any]]:
     rows = [held.plain_row(example) | held.other_fields(example) for example in held.examples]
     for row in rows:  # The tasks that went into training would look like gaps.
@@ -192,6 +217,24 @@ def _heldout_rows(held: Dataset, gaps: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _write_dynamics(folder: Path, held: Dataset, gold_probs: Array) -> None:
-    dynamics = zip(map(held.plain_row, held.examples), gold_probs.tolist(), strict=True)
+def _of_the_truth(probabilities: Array, tags: Array) -> Array:
+    """(rows, epochs, tags): what the right answer got, and 1 where that is unknown."""
+    truth = tags[:, None]
+    return np.where(truth < 0, 1, np.where(truth > 0, probabilities, 1 - probabilities))
+
+
+def _write_dynamics(
+    folder: Path, held: Dataset, probabilities: Array, gold: Array, labels: Sequence[str]
+) -> None:
+    """For tags, `gold_probs` is of the whole set, and `tag_probs` has each true one's."""
+    rows = [*map(held.plain_row, held.examples)]
+    if held.has_tags:
+        gold_probs = _of_the_truth(probabilities, gold).prod(axis=2)
+        for row, own, tags in zip(rows, probabilities, gold, strict=True):
+            row["tag_probs"] = {
+                labels[at]: own[:, at].tolist() for at in np.flatnonzero(tags > 0).tolist()
+            }
+    else:
+        gold_probs = probabilities[np.arange(len(held)), :, gold]
+    dynamics = zip(rows, gold_probs.tolist(), strict=True)
     write_jsonl(folder / _DYNAMICS, (row | {"gold_probs": own} for row, own in dynamics))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-BASELINE_TITLES = {"maxprob": "MaxProb", "precision": "Annotator precision"}
+BASELINE_TITLES = {"maxprob": "MaxProb", "precision": "Annotator precision", "score": "Own score"}
 
 
 def percent(value: float | None) -> str:
@@ -21,3 +21,24 @@ def gain_text(entry: Mapping[str, Any]) -> str:
     spread = entry["gain_interval"]
     bounds = f" [{spread[0] * 100:+.1f}, {spread[1] * 100:+.1f}]" if spread else ""
     return f"{entry['gain'] * 100:+.1f}{bounds}"
+
+
+def extra_figures(entry: Mapping[str, Any]) -> list[str]:
+    """Of one file's shortlists or tags, as sentences that lack only their start."""
+    sentences = []
+    if own := entry.get("shortlist"):
+        sentences.append(
+            f"the shortlist holds the right label for {percent(own['holds'])} of the rows, with "
+            f"{own['size']:.1f} labels on average."
+        )
+        if own["size_if_abstained"] is not None:
+            sentences[-1] += (
+                f" Among abstained rows it is {percent(own['holds_if_abstained'])}, with "
+                f"{own['size_if_abstained']:.1f}."
+            )
+    if "texts" in entry:
+        sentences.append(
+            f"{percent(entry['texts_decided'])} of the {entry['texts']:,} texts have no tag that "
+            f"abstains. Of the true tags, {percent(entry['true_tags_refused'])} got a no."
+        )
+    return sentences

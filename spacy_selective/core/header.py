@@ -35,6 +35,10 @@ class Request(Stored):
     spans: str | None = None
     """`ents`, or the key of a span group."""
     beam: bool = True
+    tags: bool = False
+    """Whether any number of the labels can apply."""
+    zero_shot: str | None = None
+    """The template, if an NLI model is to classify single texts."""
 
     def __post_init__(self) -> None:
         require_choice("inputs", self.inputs or "text", ("pair", "text"))

@@ -77,6 +77,13 @@ def group_folds(groups: Array, count: int, seed: int) -> list[Array]:
     return [fold == index for index in range(count)]
 
 
+def ranks_within(groups: Array, values: Array) -> Array:
+    """Of each value among those of its group, from 0 for the lowest."""
+    order, ranks = np.lexsort((values, groups)), np.empty(len(groups), dtype=np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
 def common_copies(groups: Array) -> int:
     """If every group's size is a multiple of five, the whole file was copied five times."""
     return int(np.gcd.reduce(np.unique(groups, return_counts=True)[1]))

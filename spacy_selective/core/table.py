@@ -64,6 +64,8 @@ class SignalTable:
     """(n, 2): the characters that it is about, if not all of them."""
     vetoes: Array = field(default_factory=_nothing)
     """(n,) reasons to abstain whatever the confidence, or None."""
+    tags: Array = field(default_factory=_nothing)
+    """(n, labels): 1 where a tag applies to the row, 0 where it does not, -1 if that is unknown."""
     omissions: Omissions = field(default_factory=Omissions)
 
     def __len__(self) -> int:

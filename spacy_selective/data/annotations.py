@@ -27,7 +27,7 @@ _FORMAT = "spacy-selective annotations"
 def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str, Any]]) -> None:
     """`rows` has what is for people alone: each prediction's text, gold label and scores."""
     columns = {name: column.tolist() for name, column in table.columns.items()}
-    arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs")}
+    arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs", "tags")}
     with atomic_file(path) as draft, draft.open("wb") as stream:
         first = {"format": _FORMAT, "format_version": FORMAT_VERSION, "rows": len(table)}
         header = json.loads(json.dumps(to_state(table.header), default=array_state))
@@ -95,9 +95,12 @@ def texts_of_rows(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
 def _checked(row: dict[str, Any], first: Mapping[str, Any], header: Header) -> dict[str, Any]:
     if row["features"].keys() != first["features"].keys() or not isinstance(row["correct"], bool):
         raise ValueError("its fields are not those of the first row")
-    if row["predicted"] not in header.labels or row["label"] not in (*header.labels, None):
+    if header.request.tags:
+        if len(row["tags"]) != len(header.labels) or not set(row["tags"]) <= {-1, 0, 1}:
+            raise ValueError("its tags do not fit the model's")
+    elif row["predicted"] not in header.labels or row["label"] not in (*header.labels, None):
         raise ValueError("it has a label that the model lacks")
-    if row["correct"] != (row["predicted"] == row["label"]):
+    elif row["correct"] != (row["predicted"] == row["label"]):
         raise ValueError("`correct` contradicts `label` and `predicted`")
     if header.source.has_logits and len(row["logits"]) != len(header.labels):
         raise ValueError("its logits do not fit the model's labels")
@@ -118,15 +121,15 @@ def _table(header: Header, rows: Sequence[Mapping[str, Any]]) -> SignalTable:
             np.array(values, dtype=object) if isinstance(example, str) else numbers(values)
         )
     places = {label: at for at, label in enumerate(header.labels)}
-    arrays = {
-        name: numbers([row[name] for row in rows])
-        for name in (("logits", "gold_probs") if header.source.has_logits else ())
-    }
+    names = ["logits", *["gold_probs"] * (not header.request.tags)] * header.source.has_logits
+    arrays = {name: numbers([row[name] for row in rows]) for name in names}
+    if header.request.tags:
+        arrays["tags"] = np.array([row["tags"] for row in rows], dtype=np.int8)
     return SignalTable(
         header,
         np.array([places[row["predicted"]] for row in rows]),
         columns,
-        gold=np.array([places.get(row["label"], -1) for row in rows]),
+        gold=np.array([0 if "tags" in arrays else places.get(row["label"], -1) for row in rows]),
         correct=np.array([row["correct"] for row in rows]),
         keys=np.array([int(row["key"], 16) for row in rows], dtype=np.uint64),
         groups=np.array([int(row["group"], 16) for row in rows], dtype=np.uint64),

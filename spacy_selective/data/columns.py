@@ -34,7 +34,7 @@ LABEL_KEYS = (
 )
 WRITTEN = (
     *("predicted", "cats", "maxprob", "calibrated_conf", "abstain", "abstain_reason"),
-    *("truncated", "explanation"),
+    *("truncated", "explanation", "shortlist"),
 )
 """By `apply`."""
 
@@ -128,7 +128,7 @@ class Columns:
         """An annotation tool's export names its text as the project did. Others need a flag."""
         sizes = Counter[str]()
         for row in self.rows:
-            sizes.update({k: len(v) for k, v in _strings(row.fields) if not _is_ours_or_id(k)})
+            sizes.update({k: len(v) for k, v in _strings(row.fields) if not is_ours_or_id(k)})
         (longest, size), (_, second) = [*sizes.most_common(2), ("NAME", 0), ("", 0)][:2]
         is_export = any(row.answers is not None for row in self.rows)
         if is_export and size > 2 * second:
@@ -150,6 +150,8 @@ class Columns:
         found = self._one_of(LABEL_KEYS, "--label")
         if self.options.no_header and len(others) == 1:
             return others[0]
+        if found is None and "abstain" not in self.names:
+            found = self._by_key("tags")
         if found is None and "cats" in self.names and "abstain" not in self.names:
             return "cats"  # Beside `abstain` they are what `apply` predicted.
         if found is None:
@@ -163,7 +165,7 @@ class Columns:
     def _could_be_labels(self, name: str) -> bool:
         values = [row.fields.get(name) for row in self.rows]
         is_flat = not any(isinstance(value, dict | list | float) for value in values)
-        return is_flat and not _is_ours_or_id(name) and any(v not in (None, "") for v in values)
+        return is_flat and not is_ours_or_id(name) and any(v not in (None, "") for v in values)
 
     def _by_key(self, key: str) -> str | None:
         return next((name for name in self.names if column_key(name) == key), None)
@@ -198,7 +200,7 @@ def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + name, value
 
 
-def _is_ours_or_id(name: str) -> bool:
+def is_ours_or_id(name: str) -> bool:
     is_id = name.casefold() == "id" or name.endswith("_id") or name.startswith("_")
     return is_id or name in WRITTEN or name.startswith("selective_")
 

@@ -34,6 +34,9 @@ class TextRow(Row):
     """Spans that were found wrong."""
     unannotated: tuple[tuple[int, ...], ...] = ()
     """Stretches in which there may be more spans."""
+    tags: tuple[str, ...] = ()
+    untagged: tuple[str, ...] | None = None
+    """The tags that are known not to apply. None stands for all others."""
 
     @property
     def gold(self) -> Gold:
@@ -63,6 +66,7 @@ class Dataset:
     omissions: Omissions = field(default_factory=Omissions)
     unknown_is_wrong: bool = False
     """Whether a row whose label the model lacks is a mistake if answered, or is refused."""
+    has_tags: bool = False
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -78,6 +82,8 @@ class Dataset:
     @property
     def label_names(self) -> set[str]:
         """Of the rows and of their spans."""
+        if self.has_tags:
+            return {tag for row in self.examples for tag in row.tags}
         spans = (span for row in self.examples for span in (*row.spans, *row.refuted))
         return {*self.labels, *(span.label for span in spans)} - {""}
 
@@ -91,6 +97,20 @@ class Dataset:
         return np.array(
             [-1 if found.get(name) is None else found[name] for name in names], dtype=np.int64
         )
+
+    def targets(self, labels: Sequence[str]) -> Array:
+        """The `positions`, or for tags an array like `SignalTable.tags`."""
+        if not self.has_tags:
+            return self.positions(labels)
+        named = {tag for row in self.examples for tag in row.untagged or ()} | self.label_names
+        places = {k: at for k, at in match_labels(named, labels).items() if at is not None}
+        truth = np.zeros((len(self), len(labels)), dtype=np.int8)
+        for own, row in zip(truth, self.examples, strict=True):
+            if row.untagged is not None:
+                own[:] = -1
+                own[[places[tag] for tag in row.untagged if tag in places]] = 0
+            own[[places[tag] for tag in row.tags if tag in places]] = 1
+        return truth
 
     @property
     def sampled(self) -> Array:
@@ -171,6 +191,8 @@ class Dataset:
 
     def known(self) -> "Dataset":
         """The rows that have a gold label, which are all that a model can learn from."""
+        if self.has_tags:
+            return self
         known = np.array([bool(ex.label) and not ex.fits_no_label for ex in self.examples])
         if not known.any():
             raise SelectiveError(f"Every row of {self.name} is rejected. Give rows with labels.")
@@ -188,14 +210,19 @@ class Dataset:
     def other_fields(self, example: TextRow) -> dict[str, Any]:
         """A row's columns besides its texts, its label, and a verdict that gave the label."""
         taken = {*self.used_columns, "text", "text_a", "text_b", "label", "_task_hash"}
-        if example.label and verdict_of(example.fields, self.used_columns[-1]) == "reject":
+        verdict = verdict_of(example.fields, self.used_columns[-1])
+        if verdict == "reject" and (example.label or self.has_tags):
             taken |= {name for name in example.fields if column_key(name) == ANSWER}
         return {name: value for name, value in example.fields.items() if name not in taken}
 
     def plain_row(self, example: TextRow) -> dict[str, Any]:
         """With `other_fields`, a row that is read as this one was."""
         names = ("text_a", "text_b") if self.inputs == "pair" else ("text",)
-        label = example.label or example.rejected
+        label: Any = example.label or example.rejected
+        if self.has_tags and example.untagged is None:
+            label = list(example.tags)
+        elif self.has_tags:
+            label = dict.fromkeys(example.untagged or (), 0) | dict.fromkeys(example.tags, 1)
         return {**dict(zip(names, example.texts, strict=True)), "label": label}
 
 

@@ -36,11 +36,8 @@ def read_docbins(file: File, spans: str | None) -> Iterator[Row | BadRow]:
         pair = texts_of(doc, "pair")
         fields.update(zip(("text_a", "text_b"), pair, strict=True) if pair else {"text": doc.text})
         labels = [label for label, score in doc.cats.items() if score > 0.5]
-        if len(labels) > 1:
-            yield BadRow(number, doc.text, "It has several true cats. Labels must be exclusive.")
-        else:
-            label = {"label": labels[0] if labels else fields.get("label")} if doc.cats else {}
-            yield Row(number, {**fields, **label})
+        is_note = not labels and "label" in fields  # Of `convert`, on a row with no known label.
+        yield Row(number, fields if is_note or not doc.cats else {**fields, "label": doc.cats})
 
 
 def _gold_spans(doc: Doc, key: str) -> dict[str, Any]:

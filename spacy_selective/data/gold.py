@@ -70,7 +70,10 @@ def _vote(value: Any, verdict: str, renames: LabelMap) -> Gold:
         )  # All that is known is one label that is false.
     labels = chosen_labels(value)
     if len(set(map(label_key, labels))) > 1:
-        raise SelectiveError("It has several labels, not one.")
+        raise SelectiveError(
+            "It has several labels, and this model gives one. Tags need a multi-label model, "
+            "which `train --multi-label` makes."
+        )
     value = labels[0] if labels else None
     label = text_of(renames.for_data(value))
     label = "" if is_missing(label) else label

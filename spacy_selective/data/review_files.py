@@ -10,14 +10,16 @@ from xml.etree import ElementTree
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, require_choice
 from ..core.identity import digest
+from ..core.labels import NO_LABEL_FITS
 from .gold_spans import GoldSpan, marked_up
 from .marks import MARKS, SAMPLE, TASK
 from .spreadsheet import write_xlsx
+from .tag_examples import split_tags
 from .writing import json_line, write_csv, write_jsonl
 
 _BY_SUFFIX = {".json": "label-studio", ".jsonl": "prodigy"}
 _TABLES = (".csv", ".tsv", ".xlsx")
-_CONTROL = "label"
+_CONTROL, _OPTIONS = "label", "selective_options"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Question:
     chosen: Sequence[str] = ()
     spans: Sequence[GoldSpan] | None = None
     """None where the options are about the whole row."""
+    several: bool = False
+    """Whether any number of them may be chosen."""
+    shortlist: Sequence[str] | None = None
+    """If there is one, the options start with it, and each task shows them in its own order."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,9 @@ class ReviewRow:
 
     @property
     def hints(self) -> dict[str, Any]:
-        return {"confidence": self.confidence, "explanation": self.explanation}
+        hints = {"confidence": self.confidence, "explanation": self.explanation}
+        shortlist = self.question.shortlist
+        return hints if shortlist is None else {"shortlist": ", ".join(shortlist), **hints}
 
     def spans(self) -> list[dict[str, Any]]:
         text = self.texts["text"]
@@ -84,8 +92,10 @@ def _label_studio_task(row: ReviewRow) -> dict[str, Any]:
     link = {"from_name": _CONTROL, "to_name": next(iter(row.texts)), "type": kind}
     result = [{"id": f"p{at}", **link, "value": value} for at, value in enumerate(values)]
     score = {} if row.confidence is None else {"score": row.confidence}
+    options = [{"value": option} for option in row.question.options]
+    own_order = {} if row.question.shortlist is None else {_OPTIONS: options}
     return {
-        "data": {**row.texts, **row.hints, **row.own, **row.marks},
+        "data": {**row.texts, **row.hints, **own_order, **row.own, **row.marks},
         "predictions": [{"model_version": "spacy-selective", **score, "result": result}],
     }
 
@@ -95,8 +105,15 @@ def _label_studio_form(row: ReviewRow, options: Sequence[str]) -> str:
     for name in row.texts:
         add(add(view, "View", style="margin-bottom: 1em"), "Text", name=name, value=f"${name}")
     link = {"name": _CONTROL, "toName": next(iter(row.texts))}
+    if row.question.shortlist is not None:
+        link, options = link | {"value": f"${_OPTIONS}"}, ()
     if row.question.spans is None:
-        control, item = add(view, "Choices", link, choice="single", required="true"), "Choice"
+        link |= (
+            {"choice": "multiple"}
+            if row.question.several
+            else {"choice": "single", "required": "true"}
+        )
+        control, item = add(view, "Choices", link), "Choice"
     else:
         control, item = add(view, "Labels", link), "Label"
     for option in options:
@@ -123,9 +140,10 @@ def _prodigy_task(row: ReviewRow) -> dict[str, Any]:
         task["accept"] = list(row.question.chosen)
     else:
         task["spans"] = row.spans()
+    style = {"choice_style": "multiple"} if row.question.several else {}
     return task | {
         "meta": {**row.hints, **row.own, **row.marks},
-        "config": {"hide_meta": True},  # It would show which rows are the audit.
+        "config": {"hide_meta": True, **style},  # It would show which rows are the audit.
         "_input_hash": unique,
         "_task_hash": unique,
     }
@@ -142,7 +160,8 @@ def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> N
     suffix = output.suffix.lower()
     with atomic_file(output) as draft:
         if suffix == ".xlsx":
-            choices = {_CONTROL: options} if rows[0].question.spans is None else {}
+            is_one = rows[0].question.spans is None and not rows[0].question.several
+            choices = {_CONTROL: options} if is_one else {}
             write_xlsx(draft, lines, choices, hidden=MARKS)
         else:
             write_csv(draft, lambda: lines, "\t" if suffix == ".tsv" else ",")
@@ -150,7 +169,9 @@ def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> N
 
 def _in_a_cell(row: ReviewRow) -> str:
     if row.question.spans is None:
-        return ", ".join(row.question.chosen)
+        chosen = row.question.chosen or [NO_LABEL_FITS] * row.question.several
+        is_plain = not row.question.several or all(split_tags(own) == [own] for own in chosen)
+        return ", ".join(chosen) if is_plain else json.dumps(chosen, ensure_ascii=False)
     marked = marked_up(row.texts["text"], row.question.spans)
     return json.dumps(row.spans(), ensure_ascii=False) if marked is None else marked
 

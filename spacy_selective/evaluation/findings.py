@@ -11,7 +11,9 @@ _FEW = 200
 
 def findings(found: Mapping[str, Any]) -> list[str]:
     shift, risk, unit = found["shift"], found["risk"], found["unit"]
-    sentences = [_shifted(check, unit) for check in shift["checks"] if check["alarm"]]
+    sentences = [
+        _shifted(check, unit, found["answered"]) for check in shift["checks"] if check["alarm"]
+    ]
     if not shift["checks"]:
         sentences.append(f"No {unit} got a confidence, so nothing can be compared.")
     elif not sentences:
@@ -26,12 +28,13 @@ def findings(found: Mapping[str, Any]) -> list[str]:
     return sentences + [_audited(check) for check in risk["checks"]]
 
 
-def _shifted(check: Mapping[str, Any], unit: str) -> str:
+def _shifted(check: Mapping[str, Any], unit: str, answered: str) -> str:
     if check["name"] == "labels":
         return "The mix of predicted labels is far from that at calibration."
     if check["name"] == "confidence":
         return f"The mean confidence is {check['now']:.2f}, and was {check['then']:.2f}."
-    what = f"predicted as {clipped(check['label'], 60)}" if "label" in check else check["name"]
+    what = answered if check["name"] == "answered" else check["name"]
+    what = f"predicted as {clipped(check['label'], 60)}" if "label" in check else what
     now, then = percent(check["now"]), percent(check["then"])
     return f"{now} of the {unit} are {what}, against {then} at calibration."
 

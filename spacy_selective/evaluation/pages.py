@@ -3,7 +3,7 @@
 import jinja2
 
 from ..core.errors import clipped
-from ..core.formatting import decimal, gain_text, percent
+from ..core.formatting import decimal, extra_figures, gain_text, percent
 
 
 def template(name: str) -> jinja2.Template:
@@ -14,4 +14,5 @@ def template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, decimal=decimal, gain=gain_text, clipped=clipped)
+    environment.filters["extra_figures"] = extra_figures
     return environment.get_template(name)

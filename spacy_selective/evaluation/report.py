@@ -31,6 +31,7 @@ class Report:
     heldout: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     """For Figure 1: values of the held-out rows by name, each with whether the model was right."""
     suspects: Sequence[Case] = ()
+    least_threshold: float = -1.0
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -64,20 +65,26 @@ def write_report(report: Report, folder: Path) -> None:
         metrics=report.metrics,
         baseline=baseline,
         images=images,
-        stops=slider_stops(pooled, report.metrics["operating_point"]["overall"]["threshold"]),
+        stops=slider_stops(
+            pooled,
+            report.metrics["operating_point"]["overall"]["threshold"],
+            report.least_threshold,
+        ),
         most=_MOST_TABLE_ROWS,
     )
     (folder / "report.html").write_text(page, "utf-8", errors="replace")
 
 
-def slider_stops(outcomes: Outcomes, current: float) -> list[list[float | None]]:
+def slider_stops(
+    outcomes: Outcomes, current: float, least: float = -1.0
+) -> list[list[float | None]]:
     """Threshold, coverage and risk, by rising threshold. Each is exact for the digits shown."""
-    own = outcomes.scored()
+    own = outcomes.take(np.isfinite(outcomes.confidence))
     steps = Steps.of(own.confidence, own.correct)
     counts = np.linspace(1, len(own), _SLIDER_STOPS)
     thresholds = {round(steps.threshold(steps.reaching(count)), 6) for count in counts} | {current}
     stops: list[list[float | None]] = []
-    for threshold in sorted(thresholds):
+    for threshold in sorted({max(value, least) for value in thresholds}):
         wrong = ~own.correct[(own.confidence > threshold) & ~own.unfamiliar]
         stops.append([threshold, len(wrong) / len(outcomes), wrong.mean() if len(wrong) else None])
     return stops

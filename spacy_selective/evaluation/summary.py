@@ -34,6 +34,7 @@ class Outcomes:
     confidence: Array
     """NaN where there is none. Such a row is abstained, and takes no part in any ranking."""
     baseline: Array
+    """NaN where the rankings are not compared, as on a tag that the model itself does not give."""
     correct: Array
     answered: Array
     groups: Array
@@ -47,7 +48,7 @@ class Outcomes:
         return Outcomes(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def scored(self) -> "Outcomes":
-        return self.take(np.isfinite(self.confidence))
+        return self.take(np.isfinite(self.baseline))
 
     @classmethod
     def join(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
@@ -66,7 +67,7 @@ def summarise(outcomes: Outcomes, baseline_name: str, draws: int | None = None) 
         spread = interval(gains[:, 0])
     return {
         "rows": len(outcomes),
-        "unscored": len(outcomes) - len(rows),
+        "unscored": int(np.isnan(outcomes.confidence).sum()),
         "accuracy": metrics.share(rows.correct),
         "coverage": metrics.share(outcomes.answered),
         "unfamiliar": metrics.share(outcomes.unfamiliar),
@@ -83,6 +84,7 @@ def summarise(outcomes: Outcomes, baseline_name: str, draws: int | None = None) 
 
 def _risk_of_the_surest(rows: Outcomes, count: int) -> float | None:
     """What answering as many rows by the baseline's confidence would give."""
+    count = min(count, len(rows))
     return float(metrics.risk_curve(rows.baseline, rows.correct)[count - 1]) if count else None
 
 

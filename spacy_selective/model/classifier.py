@@ -1,9 +1,11 @@
 """A Hugging Face sequence classifier: loading it, running it and its gradient."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from transformers import AutoModelForSequenceClassification
 
 from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import match_labels
-from ..core.numeric import Array, logsumexp, softmax
+from ..core.numeric import Array, logsumexp, sigmoid, softmax
 from .architecture import Architecture, recognise
 from .container import wrap
 from .encoding import Encoder, Texts, batches_by_length
@@ -23,7 +25,13 @@ from .packed import PackedRuntime
 from .packed_training import training_logits
 from .parity import fast_path, ignores_padding, probe_token
 from .runtime import Readout, forward
-from .vetting import adopt_cross_encoder, require_whole_classifier, softmax_objection
+from .vetting import (
+    adopt_cross_encoder,
+    is_multi_label,
+    refuse_setfit,
+    require_whole_classifier,
+    score_objection,
+)
 
 _AUTO = AutoModelForSequenceClassification
 
@@ -64,6 +72,7 @@ class Classifier:
         """
         limit_threads_after_fork()
         with loading(name) as location:
+            refuse_setfit(location)
             loaded = load_model(
                 location, _AUTO, options.trust_remote_code, tokenizer=like and like.tokenizer
             )
@@ -80,10 +89,9 @@ class Classifier:
                     f"{name} has other labels than the model. Check --checkpoints."
                 )
             config.selective_prompt = like.prompt
-        elif objection := softmax_objection(config):
+        elif objection := score_objection(config):
             raise SelectiveError(
-                f"{name} {objection}, and a confidence needs probabilities of which one label is "
-                "right. Use a model with exclusive labels."
+                f"{name} {objection}, and a confidence needs probabilities. Use a classifier."
             )
         elif config.num_labels == 1 and _looks_like_regressor(name, config):
             warn(
@@ -98,7 +106,7 @@ class Classifier:
         limit_threads_after_fork()
         loaded = load_saved(folder, _AUTO, options.trust_remote_code)
         require_whole_classifier(str(folder), (), loaded.module, loaded.made_up, loaded.unused)
-        if objection := softmax_objection(loaded.module.config):
+        if objection := score_objection(loaded.module.config):
             warn(
                 f"{folder} {objection}, so doc.cats and maxprob are not its own scores. Calibrate "
                 "a model with exclusive labels."
@@ -106,28 +114,38 @@ class Classifier:
         return cls(loaded.tokenizer, loaded.module, options)
 
     @classmethod
-    def for_training(cls, name: str, labels: Sequence[str], options: LoadOptions) -> "Classifier":
-        """Keep the model's head if it has these labels, in any order. Else start a new one."""
+    def for_training(
+        cls, name: str, labels: Sequence[str], options: LoadOptions, shares: Array | None = None
+    ) -> "Classifier":
+        """Keep the model's head if it has these labels, in any order. Else start a new one.
+
+        With `shares` the labels are tags, and a new head starts out giving each that probability.
+        """
         with loading(name) as location:
             config = load_config(location, _AUTO, options.trust_remote_code)
             own = _output_names(config)
             positions = match_labels(labels, own)
             is_classifier = "SequenceClassification" in "".join(config.architectures or ())
             fits = is_classifier and set(positions.values()) == set(range(len(own)))
+            fits &= shares is None or config.num_labels > 1
             if not fits or config.num_labels > 1:
                 names = sorted(labels, key=lambda label: positions[label] or 0) if fits else labels
                 config.id2label = dict(enumerate(names))
                 config.label2id = {label: index for index, label in enumerate(names)}
-                config.problem_type = "single_label_classification"
+                config.problem_type = (
+                    f"{'single' if shares is None else 'multi'}_label_classification"
+                )
             loaded = load_model(location, _AUTO, options.trust_remote_code, config=config)
             module = loaded.module
             if fits:
                 adopt_cross_encoder(loaded.home, loaded.tokenizer, module.config)
         for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
-            vars(module.config).pop(activation, None)  # From here on it is a softmax.
+            vars(module.config).pop(activation, None)  # From here on its config says what it is.
+        last = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)][-1]
         if is_classifier and not fits:  # An old head of the same size would match by position.
-            last = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)][-1]
             last.reset_parameters()
+        if shares is not None and not fits and last.bias is not None:
+            last.bias.data = torch.tensor(shares, dtype=torch.float32).logit(eps=1e-4)
         body = f"{module.base_model_prefix}."
         if new := [key for key in loaded.made_up if key.startswith(body) and "pooler" not in key]:
             warn(
@@ -140,6 +158,15 @@ class Classifier:
     def outputs(self) -> tuple[str, ...]:
         """The model's own name for each column of the logits."""
         return _output_names(self.module.config)
+
+    @property
+    def multi_label(self) -> bool | None:
+        """None if its files do not say."""
+        if is_multi_label(self.module.config):
+            return True
+        return (
+            False if self.module.config.problem_type or self.module.config.num_labels == 1 else None
+        )
 
     @property
     def probe_layers(self) -> list[int]:
@@ -178,7 +205,8 @@ class Classifier:
     def backprop(self, rows: Sequence[Texts], gold: Array) -> float:
         """Add the gradient of the mean cross-entropy to the weights', and return that loss.
 
-        The batch is taken in parts of like length: the same gradient in bounded memory.
+        `gold` has positions, or for tags a row of 1, 0 and -1 for unknown. The batch is taken in
+        parts of like length: the same gradient in bounded memory.
         """
         self.weights_changed()
         encoded, loss = self.encoder.encode(rows), 0.0
@@ -191,10 +219,8 @@ class Classifier:
                 raw = forward(self.module, batch)["logits"].float()
             else:
                 raw = training_logits(architecture, batch).float()
-            logits, own = _two_or_more(raw.detach().cpu().numpy()), (range(len(part)), gold[part])
-            loss += float((logsumexp(logits) - logits[own]).sum()) / len(rows)
-            gradient = softmax(logits)
-            gradient[own] -= 1
+            own, gradient = _cross_entropy(_two_or_more(raw.detach().cpu().numpy()), gold[part])
+            loss += own / len(rows)
             with torch.autocast(device.type, enabled=False):
                 raw.backward(raw.new_tensor(gradient[:, -raw.shape[1] :] / len(rows)))
         return loss
@@ -211,6 +237,26 @@ class Classifier:
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.tokenizer, self.module)
+
+
+def declares_tags(name: str) -> bool:
+    """From a model's settings alone. `Classifier.load` says what is wrong with them."""
+    with contextlib.suppress(SelectiveError), loading(name) as location:
+        config = SimpleNamespace(**{"problem_type": None, **location.read("config.json")})
+        config.num_labels = len(getattr(config, "id2label", "01"))
+        adopt_cross_encoder(location, SimpleNamespace(model_max_length=0), config)
+        return is_multi_label(config)
+    return False
+
+
+def _cross_entropy(logits: Array, gold: Array) -> tuple[float, Array]:
+    """Summed, and its gradient."""
+    if gold.ndim == 2:
+        losses = np.logaddexp(0, logits) - gold * logits
+        return float(losses[gold >= 0].sum()), (sigmoid(logits) - gold) * (gold >= 0)
+    gradient, own = softmax(logits), (range(len(gold)), gold)
+    gradient[own] -= 1
+    return float((logsumexp(logits) - logits[own]).sum()), gradient
 
 
 def _output_names(config: Any) -> tuple[str, ...]:

@@ -52,10 +52,12 @@ class Checkpoint:
     """A hash of the rows and settings. A checkpoint of another run is not resumed."""
 
 
-def start_classifier(recipe: Recipe, labels: Sequence[str], trust: bool = False) -> Classifier:
+def start_classifier(
+    recipe: Recipe, labels: Sequence[str], trust: bool = False, shares: Array | None = None
+) -> Classifier:
     torch.manual_seed(recipe.seed)
     options = LoadOptions(recipe.max_length, trust_remote_code=trust)
-    return Classifier.for_training(recipe.base_model, labels, options)
+    return Classifier.for_training(recipe.base_model, labels, options, shares)
 
 
 def finetune(

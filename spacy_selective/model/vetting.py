@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import transformers
@@ -81,17 +82,33 @@ def require_whole_classifier(
         )
 
 
-def softmax_objection(config: Any) -> str | None:
-    """Why the model's scores are not the softmax of its logits, or the sigmoid of its only one."""
-    several = config.num_labels > 1
-    if several and config.problem_type == "multi_label_classification":
-        return "is a multi-label model"
-    if several and config.problem_type == "regression":
-        return f"is a regressor with {config.num_labels} outputs"
+def is_multi_label(config: Any) -> bool:
+    """Whether it puts a sigmoid on each of several outputs."""
+    is_declared = config.problem_type == "multi_label_classification"
+    return bool(config.num_labels > 1 and (is_declared or _activation(config) == "Sigmoid"))
+
+
+def _activation(config: Any) -> str:
     declared = (getattr(config, "sentence_transformers", None) or {}).get("activation_fn")
     declared = declared or getattr(config, "sbert_ce_default_activation_function", None)
-    activation = (declared or "Identity").rpartition(".")[2]
-    if activation not in ("Identity", "Softmax" if several else "Sigmoid"):
+    return str(declared or "Identity").rpartition(".")[2]
+
+
+def refuse_setfit(location: Location) -> None:
+    if location.read("config_setfit.json") or Path(location.path, "model_head.pkl").is_file():
+        raise SelectiveError(
+            f"{location.name} is a SetFit model, which transformers cannot run. Wrap it in a "
+            "ten-line spaCy component, as docs/other-models.md shows, and calibrate that pipeline."
+        )
+
+
+def score_objection(config: Any) -> str | None:
+    """Why the model's scores are neither the softmax of its logits nor their sigmoid."""
+    several = config.num_labels > 1
+    if several and config.problem_type == "regression":
+        return f"is a regressor with {config.num_labels} outputs"
+    activation = _activation(config)
+    if activation not in ("Identity", "Sigmoid", *["Softmax"] * several):
         return f"puts {activation} on {'each of its outputs' if several else 'its output'}"
     return None
 

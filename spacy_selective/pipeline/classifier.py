@@ -1,11 +1,11 @@
-"""`selective_classifier`: a Hugging Face sequence classifier with a confidence."""
+"""The components that run a Hugging Face sequence classifier."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.pipeline import TrainablePipe
+from spacy.pipeline import Pipe, TrainablePipe
 from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.api import Optimizer
@@ -20,22 +20,18 @@ from ..model.classifier import Classifier
 from ..sources.base import Batch, Texts
 from ..sources.classifier import SequenceClassifier
 from ..sources.history import History
-from ..tasks.label import Judgement
+from ..tasks.documents import Judgement
 from .component import Labelling
 from .scorer import gold_label
 
 Text = str | Span | Doc
 
 
-class SelectiveClassifier(Labelling, TrainablePipe):
-    """Runs the model on a text or a pair, and sets `doc.cats` and the `doc._` attributes.
-
-    spaCy can train it. Any training drops its selector, which was fitted for the old weights.
-    """
+class Scoring(Labelling):
+    """Runs a model on a text or a pair, and sets `doc.cats` and the `doc._` attributes."""
 
     def __init__(self, source: SequenceClassifier, scorer: Callable[..., Any] | None) -> None:
         super().__init__(source, scorer)
-        self.vocab, self.model, self.cfg = source.nlp.vocab, source.thinc_model, dict[str, Any]()
         self._source = source
 
     def score_pairs(self, rows: Iterable[Sequence[Text] | Text]) -> list[Judgement]:
@@ -60,6 +56,18 @@ class SelectiveClassifier(Labelling, TrainablePipe):
         """spaCy lists every pipe's labels while it loads one, which must not fetch a model."""
         return self._source.loaded is None
 
+
+class SelectiveZeroShot(Scoring, Pipe):
+    """`selective_zero_shot`: an NLI model that gives single texts any labels."""
+
+
+class SelectiveClassifier(Scoring, TrainablePipe):
+    """spaCy can train it. Any training drops its selector, which was fitted for the old weights."""
+
+    def __init__(self, source: SequenceClassifier, scorer: Callable[..., Any] | None) -> None:
+        super().__init__(source, scorer)
+        self.vocab, self.model, self.cfg = source.nlp.vocab, source.thinc_model, dict[str, Any]()
+
     @property
     def label_data(self) -> list[str]:
         return list(self.labels)
@@ -81,7 +89,10 @@ class SelectiveClassifier(Labelling, TrainablePipe):
             raise SelectiveError(f"The examples have one label ({names[0]}). Training needs two.")
         self._forget_fitted(History())
         source.renames, settings = {}, source.settings
-        source.adopt(Classifier.for_training(settings.location, names, settings.load_options))
+        shares = np.full(len(names), 1 / len(names)) if settings.multi_label else None
+        source.adopt(
+            Classifier.for_training(settings.location, names, settings.load_options, shares)
+        )
 
     def update(
         self,
@@ -109,13 +120,18 @@ class SelectiveClassifier(Labelling, TrainablePipe):
         self._source.classifier.weights_changed()
 
     def _training_rows(self, examples: Sequence[Example]) -> tuple[list[Texts], Array]:
-        source, labels, rows, names = self._source, self.labels, [], []
+        source, labels, rows, names = self._source, self.labels, [], list[str]()
         if len(labels) != len(source.outputs):
             raise SelectiveError(f"{self.name} has joined labels. Train the original model.")
         batch = Batch(source.settings.inputs, [example.reference for example in examples])
+        tags: list[dict[str, float]] = []
         for row, example in enumerate(examples):
             if source.fault(batch, row):
                 source.warn_once(f"{self.name} skips training Docs that are empty or no pair.")
+            elif source.has_tags:
+                rows.append(batch.texts[row])
+                tags.append(example.reference.cats)
+                names += tags[-1]
             elif (name := gold_label(example, labels)) is not None:
                 rows.append(batch.texts[row])
                 names.append(name)
@@ -125,6 +141,15 @@ class SelectiveClassifier(Labelling, TrainablePipe):
                 f"{self.name} has the labels {listed(labels)}, not {listed(unknown)}. Rename "
                 "them in the data, or start a new model with `spacy-selective train`."
             )
+        if tags:
+            truth = np.full((len(rows), len(labels)), -1)
+            for own, cats in zip(truth, tags, strict=True):
+                np.put(
+                    own,
+                    np.array([positions[k] for k in cats], int),
+                    np.greater([*cats.values()], 0.5),
+                )
+            return rows, truth
         return rows, np.array([positions[name] for name in names])
 
     def _forget_fitted(self, history: History) -> None:

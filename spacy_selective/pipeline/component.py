@@ -101,7 +101,7 @@ class Labelling(Selective):
 
 
 class SelectiveCats(Labelling, Pipe):
-    """`selective_cats`: says how far to trust the top label of exclusive `doc.cats`.
+    """`selective_cats`: says how far to trust the top label of `doc.cats`, or each tag.
 
     It runs after the component that writes them, and sets the `doc._` attributes.
     """

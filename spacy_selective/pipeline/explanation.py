@@ -3,19 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
+from ..calibration import tags
 from ..calibration.contributions import LOGITS, contributions
 from ..calibration.familiar import beyond
 from ..calibration.selector import Decider, Selector
 from ..core.numeric import softmax
 from ..core.table import SignalTable
 from ..signals.base import signals_of
-from ..tasks.base import Record
+from ..tasks.base import Record, Task
 
 _LEAST_CHANGE, _MOST_NAMED = 0.005, 3
 _OWN_TOPICS = {LOGITS: "the model's own scores", "score": "its annotator's own score"}
+_OWN_TOPICS |= dict.fromkeys(tags.OWN, _OWN_TOPICS[LOGITS])
 _UNSCORED = {
     "empty": "the text is empty",
     "no_pair": "the text is not a pair",
@@ -42,6 +45,10 @@ class Explanation:
     """What each adds to `typical` to make `calibrated_conf`, the largest change first."""
     unfamiliar: tuple[str, ...] = ()
     """In what the row is unlike the labelled ones."""
+    decision: str | None = None
+    """For a tag, which `predicted` names: `yes`, `no` or `abstain`."""
+    others: tuple["Explanation", ...] = ()
+    """Of the text's other likely tags."""
 
     def __str__(self) -> str:
         if self.threshold is None:
@@ -49,13 +56,18 @@ class Explanation:
             return f"{'Abstained' if self.abstain else 'Kept'} without a confidence: {cause}."
         label = f"{self.predicted}" + (f" (next: {self.runner_up})" if self.runner_up else "")
         opening = f"Abstained on {label}" if self.abstain else f"Answered {label}"
-        return " ".join(filter(None, [f"{opening}: {self._cause()}.", self._moves()]))
+        if self.decision in ("yes", "no"):
+            opening = f"Said {self.decision} to {label}"
+        sentences = [f"{opening}: {self._cause()}.", self._moves(), *map(str, self.others)]
+        return " ".join(filter(None, sentences))
 
     def _cause(self) -> str:
         value = self.maxprob if self.calibrated_conf is None else self.calibrated_conf
         assert value is not None and self.threshold is not None
-        digits = _digits(value, self.threshold)
+        bound = 1 - self.threshold if self.decision and value < 0.5 else self.threshold
+        digits = _digits(value, bound)
         name = "the model's own score" if self.calibrated_conf is None else "the confidence"
+        name = "its probability" if self.decision and self.calibrated_conf is not None else name
         stated = f"{name} is {value:.{digits}f}"
         if self.abstain_reason == "unfamiliar":
             verb = "is" if len(self.unfamiliar) == 1 else "are"
@@ -71,6 +83,13 @@ class Explanation:
             if None in (self.maxprob, self.calibrated_conf)
             else f" (the model says {self.maxprob:.3f})"
         )
+        if self.decision and value < 0.5:
+            relation = "not under" if self.abstain else "under"
+            return f"{stated}{own}, {relation} the {bound:.{digits}f} that makes it a no"
+        if self.abstain and value > self.threshold:
+            return (
+                f"{stated}{own}, but the text has as many likelier tags as the certificate allows"
+            )
         return f"{stated}{own}, {relation} the threshold of {self.threshold:.{digits}f}"
 
     def _moves(self) -> str:
@@ -91,23 +110,41 @@ def _digits(value: float, threshold: float) -> int:
 
 
 def explanations(
-    decider: Decider, table: SignalTable, verdicts: Sequence[Sequence[Record]]
+    task: Task, decider: Decider, table: SignalTable, records: Sequence[Record]
 ) -> list[list[Explanation]]:
-    """One for each verdict of each row. `table` has the predictions that got a confidence."""
-    waiting, details = defaultdict[tuple[int, ...], list[int]](list), _details(decider, table)
-    for at, row in enumerate(table.rows.tolist()):
-        waiting[(row, *table.offsets[at : at + 1].ravel().tolist())].append(at)
+    """One for each verdict of each record. `table` has the predictions that got a confidence."""
+    parts = [[task.parts_of(own) for own in task.verdicts_in(record)] for record in records]
+    offsets = table.offsets.T.tolist() if len(table.offsets) else []
+    waiting = defaultdict[tuple[int | None, ...], list[int]](list)
+    for at, key in enumerate(
+        zip(table.rows.tolist(), table.predicted.tolist(), *offsets, strict=True)
+    ):
+        waiting[key].append(at)
+    places: dict[int, int] = {}
+    for row, verdicts in enumerate(parts):
+        for part in chain.from_iterable(verdicts):
+            if found := waiting[
+                (row, task.position_of(part), *(part[k] for k in ("start", "end") if k in part))
+            ]:
+                places[id(part)] = found.pop(0)
+    rows = np.array(list(places.values()), dtype=np.int64)
+    details = dict(zip(places, _details(decider, table.take(rows)), strict=True))
 
-    def explained(row: int, verdict: Record) -> Explanation:
-        shown = [verdict.get(name) for name in ("maxprob", "calibrated_conf")]
-        label = verdict.get("predicted", verdict.get("label"))
-        plain = Explanation(
-            label, shown[0], shown[1], verdict["abstain"], verdict["abstain_reason"]
+    def explained(part: Record) -> Explanation:
+        return Explanation(
+            part.get("predicted", part.get("label")),
+            part.get("maxprob"),
+            part["calibrated_conf"],
+            part["abstain"],
+            part["abstain_reason"],
+            decision=part.get("decision"),
+            **details.get(id(part), {}),
         )
-        place = waiting[(row, *(verdict[name] for name in ("start", "end") if name in verdict))]
-        return replace(plain, **details[place.pop(0)]) if place else plain
 
-    return [[explained(row, verdict) for verdict in own] for row, own in enumerate(verdicts)]
+    return [
+        [replace(explained(first), others=tuple(map(explained, rest))) for first, *rest in verdicts]
+        for verdicts in parts
+    ]
 
 
 def _details(decider: Decider, table: SignalTable) -> list[Record]:

@@ -35,6 +35,7 @@ def make_scorer() -> Callable[..., dict[str, Any]]:
         "sts_model": "auto",
         "features": [],
         "trust_remote_code": False,
+        "multi_label": None,
         "scorer": _SCORER,
     },
     default_score_weights={"selective_accuracy": 1.0, **_WEIGHTS},
@@ -53,6 +54,7 @@ def make_classifier(
     sts_model: str | None,
     features: list[str],
     trust_remote_code: bool,
+    multi_label: bool | None,
     scorer: Callable[..., Any] | None,
 ) -> Any:
     from ..sources.classifier import ClassifierSettings, SequenceClassifier
@@ -70,8 +72,58 @@ def make_classifier(
         precision=precision,
         sts_model=sts_model,
         trust_remote_code=trust_remote_code,
+        multi_label=multi_label,
     )
     return SelectiveClassifier(SequenceClassifier(nlp, name, settings), scorer)
+
+
+@Language.factory(
+    "selective_zero_shot",
+    assigns=["doc.cats", *_DOC_ASSIGNS],
+    default_config={
+        "model_name": None,
+        "template": "This text is about {}.",
+        "labels": [],
+        "descriptions": [],
+        "multi_label": False,
+        "threshold": None,
+        "max_length": None,
+        "truncation": "only_first",
+        "on_truncation": "score",
+        "runtime": "auto",
+        "precision": "float32",
+        "sts_model": "auto",
+        "features": [],
+        "trust_remote_code": False,
+        "scorer": _SCORER,
+    },
+    default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
+)
+def make_zero_shot(
+    nlp: Language,
+    name: str,
+    model_name: str | None,
+    template: str,
+    labels: list[str],
+    descriptions: list[str],
+    multi_label: bool,
+    threshold: float | None,
+    max_length: int | None,
+    truncation: str,
+    on_truncation: str,
+    runtime: str,
+    precision: str,
+    sts_model: str | None,
+    features: list[str],
+    trust_remote_code: bool,
+    scorer: Callable[..., Any] | None,
+) -> Any:
+    # spaCy reads the settings' names and types from this signature.
+    given = {k: v for k, v in locals().items() if k not in ("nlp", "name", "scorer")}
+    from ..sources.zero_shot import ZeroShot, ZeroShotSettings
+    from .classifier import SelectiveZeroShot
+
+    return SelectiveZeroShot(ZeroShot(nlp, name, ZeroShotSettings(**given)), scorer)
 
 
 @Language.factory(
@@ -85,6 +137,7 @@ def make_classifier(
         "features": [],
         "sts_model": "auto",
         "trust_remote_code": False,
+        "multi_label": None,
         "scorer": _SCORER,
     },
     default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
@@ -98,6 +151,7 @@ def make_cats(
     features: list[str],
     sts_model: str | None,
     trust_remote_code: bool,
+    multi_label: bool | None,
     scorer: Callable[..., Any] | None,
 ) -> Any:
     from ..sources.cats import CatsSettings, DocCats
@@ -110,6 +164,7 @@ def make_cats(
         labels=labels,
         sts_model=sts_model,
         trust_remote_code=trust_remote_code,
+        multi_label=multi_label,
     )
     return SelectiveCats(DocCats(nlp, name, settings), scorer)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from spacy.tokens import Doc
 
 from ..calibration.policy import Cut, Policy
 from ..calibration.selector import Decider, Selector
@@ -22,7 +23,8 @@ from ..signals import kinds  # noqa: F401  (A saved header names them.)
 from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
 from ..sources.base import Batch, Predictions, Source
-from ..tasks.base import Record
+from ..tasks.base import Record, Task
+from ..tasks.extensions import require_ours
 from ..tasks.kinds import task_for
 from .explanation import Explanation, explanations
 
@@ -36,8 +38,18 @@ class Judge:
 
     def __init__(self, source: Source) -> None:
         require_registered(source.settings.features)
-        self.source, self.task = source, task_for(source.request)(source)
+        self.source = source
         self.selector: Selector | None = None
+        self._task: Task | None = None
+
+    @property
+    def task(self) -> Task:
+        """Found late, since it can depend on a model that is loaded on first use."""
+        if self._task is None:
+            kind = task_for(self.source.request)
+            kind.check_threshold(self.source.settings.threshold)
+            self._task = kind(self.source)
+        return self._task
 
     @property
     def signals(self) -> Sequence[Signal]:
@@ -70,7 +82,7 @@ class Judge:
         """Each row's record, and an explanation for each verdict in it."""
         results, decider, table = self._judged(batch)
         records = self.task.records(batch, results)
-        return records, explanations(decider, table, [*map(self.task.verdicts_in, records)])
+        return records, explanations(self.task, decider, table, records)
 
     def _judged(self, batch: Batch) -> tuple[list[Any], Decider, SignalTable]:
         self.drop_outdated_selector()
@@ -79,14 +91,16 @@ class Judge:
         )
         found = self.observe(batch, header, wanted)
         decider = self.decider(found.table.header)
-        return self.task.results(batch, found, decider.decide(found.table)), decider, found.table
+        table = self.task.predictions(found.table)
+        return self.task.results(batch, found, decider.decide(table)), decider, table
 
     def decider(self, header: Header) -> Decider:
         """The selector with the thresholds in force. It warns if those are not the calibrated."""
         if self.selector is None:
             advice = self.task.without_calibrator
             self.source.warn_once(f"{self.source.name} has no calibrator, so {advice}")
-            return Decider(header, policy=self.policy)
+            own = self.task.uncalibrated
+            return Decider(header, estimator=own, policy=self.policy, baseline=own)
         changes = self.source.differences(self.selector.header)
         self._warn_of(changes, self.selector.policy)
         return replace(self.selector, policy=self._policy_after(changes))
@@ -108,13 +122,14 @@ class Judge:
     def _policy_after(self, changes: Sequence[str]) -> Policy:
         policy = self.selector.policy if self.selector else Policy()
         if self.source.settings.threshold is not None:
-            return Policy(Cut(self.source.settings.threshold, "config"), {}, policy.limits)
+            policy = policy.with_cuts(Cut(self.source.settings.threshold, "config"))
         return policy.voided() if changes else policy
 
     def _warn_of(self, changes: Sequence[str], saved: Policy) -> None:
         name, certified = self.source.name, any(cut.certified for cut in saved.cuts)
         void = " The certificate of its threshold is void." if certified else ""
         if changes:
+            void += " Its shortlists promise nothing." if saved.shortlist else ""
             self.source.warn_once(
                 f"{name} no longer runs as it was calibrated: {'; '.join(changes)}. Its "
                 f"confidence may be off until you undo that or calibrate again.{void}"
@@ -156,6 +171,7 @@ class Judge:
         """Refuses a selector that does not belong to what is saved with it."""
         state = read_bundle(folder / _STATE, current_component)
         is_wanted = state["calibrated"] and not without_selectors.get()
+        self._task = None
         selector, self.selector = Selector.load(folder / _SELECTOR) if is_wanted else None, None
         header = self.source.load(
             folder, from_state(state["source"]), selector.header if selector else None
@@ -168,3 +184,5 @@ class Judge:
         signals = tuple(signal.ready(self.context(folder=folder)) for signal in read)
         self.selector = replace(selector, header=replace(header, signals=signals))
         self._warn_of(self.departures(), selector.policy)
+        if header.request.tags or selector.policy.shortlist:  # Docs may come from other processes.
+            require_ours(Doc)

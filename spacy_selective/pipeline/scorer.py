@@ -24,7 +24,14 @@ def score_docs(
     confidence, correct, answered = [], [], []
     for example in examples:
         gold, result = gold_label(example, labels), example.predicted._.selective or {}
-        if gold is not None and component in result:
+        tags, truth = result.get(component, {}).get("tags"), example.reference.cats
+        for label, own in (tags or {}).items():
+            score = own["calibrated_conf"] or example.predicted.cats.get(label, 0)
+            if label in truth:  # Each tag is a yes/no question.
+                confidence.append(max(score, 1 - score))
+                correct.append((score > 0.5) == (truth[label] > 0.5))
+                answered.append(own["decision"] != "abstain")
+        if gold is not None and component in result and tags is None:
             own = result[component]
             confidence.append(own["calibrated_conf"] or own["maxprob"] or np.nan)
             correct.append(label_key(own["predicted"]) == label_key(gold))

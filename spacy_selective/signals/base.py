@@ -51,7 +51,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Known:
-    """Embedded rows with their gold label."""
+    """Embedded rows with their gold label, or their tags."""
 
     embeddings: Array
     gold: Array
@@ -61,11 +61,11 @@ class Known:
     def of(cls, table: SignalTable, more: "Known | None") -> "Known":
         """Each text once, so that a mean of three rows is never one text thrice."""
         parts = [
-            (table.columns[EMBEDDING], table.gold, table.keys),
+            (table.columns[EMBEDDING], table.tags if len(table.tags) else table.gold, table.keys),
             *([astuple(more)] if more else []),
         ]
         embeddings, gold, keys = map(np.concatenate, zip(*parts, strict=True))
-        rows = np.flatnonzero(gold >= 0)
+        rows = np.flatnonzero(has_gold(gold))
         rows = np.sort(rows[np.unique(keys[rows], return_index=True)[1]])
         return cls(embeddings[rows], gold[rows], keys[rows])
 
@@ -205,6 +205,10 @@ class Derived(Signal):
 
     def as_served(self, table: SignalTable) -> SignalTable:
         return table.with_columns(self.derive(table)) if self.roles else table
+
+
+def has_gold(targets: Array) -> Array:
+    return np.asarray((targets >= 0).any(axis=1) if targets.ndim == 2 else targets >= 0)
 
 
 def signals_of(header: Header) -> tuple[Signal, ...]:

@@ -9,9 +9,10 @@ from .probes import ProbeLogits
 from .second_opinion import MappedOpinion, SecondOpinion
 from .span_features import SpanFeatures
 from .sts import Sts
+from .tag_neighbours import TagNeighbours
 from .words import Words
 
 SIGNALS: tuple[type[Signal], ...] = (
-    *(Words, SpanFeatures, ProbeLogits, Sts, Neighbours, SecondOpinion, MappedOpinion),
-    *(CalibT, CustomFeatures, SubjectDistance, WordingDistance),
+    *(Words, SpanFeatures, ProbeLogits, Sts, Neighbours, TagNeighbours),
+    *(SecondOpinion, MappedOpinion, CalibT, CustomFeatures, SubjectDistance, WordingDistance),
 )

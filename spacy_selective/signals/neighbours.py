@@ -42,7 +42,7 @@ class Neighbours(Derived):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         encoders = context.offered_of(Sts)
-        if not encoders or Role.GENERAL not in context.roles:
+        if not encoders or Role.GENERAL not in context.roles or context.source.request.tags:
             return []
         return [cls(1 + encoders[0].pairs, training=encoders[0].training)]
 
@@ -58,7 +58,7 @@ class Neighbours(Derived):
     def learn_from(self, table: SignalTable) -> Self | None:
         known = Known.of(table, self.training)
         counts = np.bincount(known.gold, minlength=len(table.header.labels))
-        vectors = self._vectors(known.embeddings)
+        vectors = as_one_vector(known.embeddings, self.sides)
         most = max(_MOST_CLUSTERS // len(counts), 1)
         labels, members, means = [], [], []
         for label in np.flatnonzero(counts >= LEAST_ROWS):
@@ -82,7 +82,7 @@ class Neighbours(Derived):
 
     def derive(self, table: SignalTable) -> dict[str, Array]:
         assert self.means is not None and self.owners is not None and self.weights is not None
-        vectors = self._vectors(table.columns[EMBEDDING])
+        vectors = as_one_vector(table.columns[EMBEDDING], self.sides)
         labels, starts = np.unique(self.owners, return_index=True)
 
         def for_all_labels(scores: Array) -> Array:
@@ -102,9 +102,10 @@ class Neighbours(Derived):
         similarities = [cosines[np.arange(len(table)), table.predicted], cosines.max(axis=1)]
         return dict(zip((*_NAMES, *_SIMILARITIES), centred + similarities, strict=True))
 
-    def _vectors(self, embeddings: Array) -> Array:
-        """A pair is what its texts have in common, and where they differ."""
-        if self.sides == 1:
-            return embeddings
-        first, second = np.split(embeddings, 2, axis=1)
-        return unit(np.hstack([(first + second) / 2, np.abs(first - second)]))
+
+def as_one_vector(embeddings: Array, sides: int) -> Array:
+    """A pair is what its texts have in common, and where they differ."""
+    if sides == 1:
+        return embeddings
+    first, second = np.split(embeddings, 2, axis=1)
+    return unit(np.hstack([(first + second) / 2, np.abs(first - second)]))

@@ -15,7 +15,7 @@ from ..core.stored import not_stored
 from ..model.location import trusts_saved_code
 from ..model.similarity import DEFAULT_STS_MODEL, Similarity
 from ..sources.base import Predictions, Source, Texts
-from .base import EMBEDDING, Context, Known, Signal
+from .base import EMBEDDING, Context, Known, Signal, has_gold
 
 MULTILINGUAL_STS_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_TRAINING_ROWS = 20_000
@@ -62,8 +62,10 @@ class Sts(Signal):
         data, source = context.training, context.source
         if data is None or not {Role.GENERAL, Role.DISTANCE} & set(context.roles):
             return None
-        gold = data.positions(source.labels)
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(gold >= 0))[:_MOST_TRAINING_ROWS]
+        gold = data.targets(source.labels)
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(has_gold(gold)))[
+            :_MOST_TRAINING_ROWS
+        ]
         texts = [data.texts_at(row) for row in rows]
         parts = run_rows(f"Embedding {data.name}", texts, lambda own: self.embed(own, source))
         return Known(np.concatenate(parts), gold[rows], data.keys[rows]) if parts else None

@@ -1,7 +1,7 @@
 """What every source is: the rows that it takes, the predictions that it gives, and its methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +35,7 @@ class Settings:
     inputs: str = "text"
     sts_model: str | None = None
     trust_remote_code: bool = False
+    multi_label: bool | None = None
 
     def __post_init__(self) -> None:
         require_choice("inputs", self.inputs, ("pair", "text"))
@@ -114,6 +115,13 @@ class Source(ABC):
         `nlp` is the pipeline that `model` names, or None if it names none.
         """
 
+    @classmethod
+    def gives_tags(
+        cls, nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]
+    ) -> bool:
+        """Whether MODEL is its kind of model, and has independent labels. `rows` gives a few."""
+        return False
+
     @property
     @abstractmethod
     def request(self) -> Request:
@@ -127,6 +135,10 @@ class Source(ABC):
     @abstractmethod
     def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
         """Settle the labels, given those of the gold data. `title` names it in messages."""
+
+    def describe(self, descriptions: Mapping[str, str], gold: Collection[str]) -> None:
+        """Take on what the user says that each label means."""
+        raise SelectiveError("--describe belongs to --zero-shot.")
 
     @abstractmethod
     def header(self) -> Header:

@@ -1,7 +1,8 @@
-"""The exclusive `doc.cats` of a component that runs before ours."""
+"""The `doc.cats` of a component that runs before ours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,8 +11,9 @@ from spacy.language import Language
 
 from ..core.errors import SelectiveError, listed
 from ..core.header import Header, Request
-from ..core.numeric import Array
-from .base import Batch, Predictions, Settings, Source, States, add_component
+from ..core.numeric import Array, logit
+from ..data.docs import forgetting_words, make_doc, make_pair
+from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
 from .labelled import LabelSource, LabelStamp
 from .upstream import DownstreamSource, Upstream
 
@@ -42,8 +44,29 @@ class DocCats(DownstreamSource, LabelSource):
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
         if nlp is None or request.spans:
             return None
-        labels = _textcat_labels(nlp, model)
-        return add_component(nlp, cls.factory, inputs=request.inputs, labels=labels)
+        config = {"labels": _textcat_labels(nlp, model, request.tags), "inputs": request.inputs}
+        name = "selective_tags" if cls.factory in nlp.component_names and request.tags else None
+        return add_component(nlp, cls.factory, name, multi_label=request.tags, **config)
+
+    @classmethod
+    def gives_tags(
+        cls, nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]
+    ) -> bool:
+        if nlp is None or (known := _has_only_tags(nlp)) is not None:
+            return nlp is not None and bool(known)
+        with forgetting_words(nlp):
+            docs = (make_pair(nlp, *row) if row[1:] else make_doc(nlp, row[0]) for row in rows())
+            found = [list(doc.cats.values()) for doc in nlp.pipe(docs) if doc.cats]
+        return any(abs(sum(own) - 1) > _SUM_TOLERANCE or len(own) == 1 for own in found)
+
+    @cached_property
+    def _follows_tags(self) -> bool:
+        return bool(_has_only_tags(self.nlp))
+
+    @property
+    def has_tags(self) -> bool:
+        stated = self.settings.multi_label
+        return self._follows_tags if stated is None else stated
 
     @property
     def outputs(self) -> Sequence[str]:
@@ -66,16 +89,27 @@ class DocCats(DownstreamSource, LabelSource):
     ) -> Predictions:
         self.notice_origin(batch.docs)
         scores = np.array([[float(batch.docs[row].cats[c]) for c in self._cats] for row in rows])
+        if self.has_tags:
+            return self._tags(scores, rows, header)
         exclusive = (np.abs(scores.sum(axis=1) - 1) <= _SUM_TOLERANCE) & (scores >= 0).all(axis=1)
         if len(self._cats) < 2 or not exclusive.all():
             raise SelectiveError(
                 f"The scores in doc.cats ({listed(self._cats, 5)}) are not exclusive: "
-                f"they sum to {scores[exclusive.argmin()].sum():.2f}. Multi-label scores are not "
-                "supported. If two components write cats, name those of one in `labels`."
+                f"they sum to {scores[exclusive.argmin()].sum():.2f}. If they are independent, "
+                "pass --multi-label. If two components write cats, name those of one in `labels`."
             )
         table = self.table(header, np.log(np.maximum(scores, 1e-30)), rows)
         # The very numbers that doc.cats has, not their softmax over again.
         return Predictions(table, (), probabilities=None if self.renames else scores)
+
+    def _tags(self, scores: Array, rows: Array, header: Header) -> Predictions:
+        if not (is_usable := (scores >= 0) & (scores <= 1)).all():
+            raise SelectiveError(
+                f"doc.cats has the score {scores[~is_usable][0]:g}, which is no probability. Put "
+                "the scores through a sigmoid, or through a softmax if one label is right."
+            )
+        table = self.table(header, logit(scores, margin=1e-12), rows)
+        return Predictions(table, (), probabilities=scores)
 
     def restore(self, annotated: Header) -> bool:
         if not isinstance(annotated.source, CatsStamp):
@@ -94,15 +128,22 @@ class DocCats(DownstreamSource, LabelSource):
         return super().load(folder, state, fitted)
 
 
-def _textcat_labels(nlp: Language, model: str) -> list[str] | None:
-    """Those of the pipeline's last `textcat`, or None where another component writes the cats."""
-    factories = {name: nlp.get_pipe_meta(name).factory for name in nlp.pipe_names}
-    exclusive = [name for name, factory in factories.items() if factory == "textcat"]
-    if exclusive:
-        return list(cast(Any, nlp.get_pipe(exclusive[-1])).labels)
-    if "textcat_multilabel" in factories.values():
-        raise SelectiveError(
-            f"{model} has a multi-label textcat, and a confidence needs one right label a row. "
-            "Use a textcat with exclusive labels."
-        )
+def _textcats(nlp: Language, factory: str) -> list[str]:
+    return [name for name in nlp.pipe_names if nlp.get_pipe_meta(name).factory == factory]
+
+
+def _has_only_tags(nlp: Language) -> bool | None:
+    """None if the pipeline has none of spaCy's own classifiers."""
+    if _textcats(nlp, "textcat"):
+        return False
+    return True if _textcats(nlp, "textcat_multilabel") else None
+
+
+def _textcat_labels(nlp: Language, model: str, tags: bool) -> list[str] | None:
+    """Those of the pipeline's last such `textcat`, or None where another component writes cats."""
+    if names := _textcats(nlp, "textcat_multilabel" if tags else "textcat"):
+        return list(cast(Any, nlp.get_pipe(names[-1])).labels)
+    if _has_only_tags(nlp) is (not tags):
+        kind, flag = ("exclusive", "--multi-label") if tags else ("multi-label", "--no-multi-label")
+        raise SelectiveError(f"The textcat of {model} is {kind}. Leave out {flag}.")
     return None

@@ -1,6 +1,6 @@
 """A Hugging Face sequence classifier, which our component runs itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +13,7 @@ from ..core.header import Header, Request
 from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..data.docs import blank
-from ..model.classifier import Classifier, LoadOptions
+from ..model.classifier import Classifier, Inference, LoadOptions, declares_tags
 from ..model.container import holder
 from ..model.encoding import TRUNCATIONS
 from ..model.inference import Backend
@@ -65,6 +65,10 @@ class ClassifierStamp(LabelStamp):
     """False in format 1, when marker tokens were split and some models were misled by padding."""
 
 
+def entailment_among(labels: Sequence[str]) -> int | None:
+    return next((at for at, own in enumerate(labels) if own.lower().startswith("entail")), None)
+
+
 class SequenceClassifier(LabelSource):
     factory = "selective_classifier"
     needs_docs = False
@@ -81,13 +85,41 @@ class SequenceClassifier(LabelSource):
         if nlp is not None or request.spans:
             return None
         nlp = blank(request.lang or "en")
-        return add_component(nlp, cls.factory, model_name=model, inputs=request.inputs)
+        config = {"model_name": model, "inputs": request.inputs, "multi_label": request.tags}
+        return add_component(nlp, cls.factory, None, **config)
+
+    @classmethod
+    def gives_tags(
+        cls, nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]
+    ) -> bool:
+        return nlp is None and cls is SequenceClassifier and declares_tags(model)
+
+    @property
+    def has_tags(self) -> bool:
+        stated = self.settings.multi_label
+        return bool(self.classifier.multi_label if stated is None else stated)
 
     @property
     def classifier(self) -> Classifier:
         """Loaded on first use."""
-        settings = self.settings
-        return self.loaded or self.adopt(Classifier.load(settings.location, settings.load_options))
+        if self.loaded is None:
+            self.adopt(Classifier.load(self.settings.location, self.settings.load_options))
+            try:
+                self.check_model()
+            except SelectiveError:
+                self.loaded = None
+                raise
+        return cast(Classifier, self.loaded)
+
+    def check_model(self) -> None:
+        """Refuse a model that was just fetched, if the settings do not fit it."""
+        stated, own = self.settings.multi_label, self.classifier.multi_label
+        if None not in (stated, own) and stated != own:
+            kind = "is a multi-label model" if own else "has exclusive labels"
+            raise SelectiveError(
+                f"{self.settings.model_name} {kind}, and multi_label is {stated}. Leave that "
+                "setting or flag out. `train` makes a model of either kind."
+            )
 
     def adopt(self, classifier: Classifier) -> Classifier:
         self.loaded, self.thinc_model.layers[:] = classifier, [classifier.thinc_model]
@@ -131,7 +163,7 @@ class SequenceClassifier(LabelSource):
         self, batch: Batch, rows: Array, header: Header, states: States | None
     ) -> Predictions:
         texts = [batch.texts[row] for row in rows]
-        result = self.classifier.infer(texts, self.backend, *(states or ()))
+        result = self.infer(texts, self.backend, states)
         if not cast(ClassifierStamp, header.source).exact and self._split_marker is None:
             joined, markers = " ".join(map(" ".join, texts)), self.classifier.encoder.markers
             self._split_marker = next((marker for marker in markers if marker in joined), None)
@@ -141,8 +173,11 @@ class SequenceClassifier(LabelSource):
         table = self.table(header, result.logits, rows, vetoes=vetoes)
         return Predictions(table, (), truncated=truncated, states=result.states)
 
+    def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
+        return self.classifier.infer(rows, backend, *(states or ()))
+
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
-        return self.by_label(self.classifier.infer(rows, Backend()).logits)
+        return self.by_label(self.infer(rows, Backend(), None).logits)
 
     def probed_states(self) -> States | None:
         token = self.classifier.probe_token
@@ -190,5 +225,10 @@ class SequenceClassifier(LabelSource):
         fitted = super().load(folder, state, fitted)
         if self.adopt(classifier).fingerprint != state["fingerprint"]:
             self.history, self.learnt = History(), {}  # They were about other weights.
+        if classifier.multi_label and not self.has_tags:
+            warn(
+                f"{folder} is a multi-label model that was calibrated as an exclusive one, so "
+                "doc.cats and maxprob are not its own scores. Calibrate the original model again."
+            )
         _ = self.backend  # Says now, not at the first Doc, if the run time is not here.
         return fitted

@@ -4,5 +4,6 @@ from .base import Source
 from .cats import DocCats
 from .classifier import SequenceClassifier
 from .doc_spans import DocSpans
+from .zero_shot import ZeroShot
 
-SOURCES: tuple[type[Source], ...] = (DocSpans, DocCats, SequenceClassifier)
+SOURCES: tuple[type[Source], ...] = (DocSpans, ZeroShot, DocCats, SequenceClassifier)

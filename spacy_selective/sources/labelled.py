@@ -1,4 +1,4 @@
-"""What the sources that give each row one of several labels have in common."""
+"""What the sources that score each label for a whole row have in common."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -77,10 +77,15 @@ class LabelSource(Source):
 
     @property
     def request(self) -> Request:
-        return Request(self.settings.inputs, self.language)
+        return Request(self.settings.inputs, self.language, tags=self.has_tags)
+
+    @property
+    @abstractmethod
+    def has_tags(self) -> bool:
+        """Whether its scores are independent. Each logit is then the log-odds of its tag."""
 
     def serves(self, request: Request) -> bool:
-        return request.spans is None
+        return not request.spans and not request.zero_shot and request.tags == self.has_tags
 
     @property
     def output_labels(self) -> list[str]:
@@ -113,7 +118,11 @@ class LabelSource(Source):
         names, spelling = [*map(renames.for_model, self.output_labels)], dict[str, str]()
         if renames.model:
             names = [spelling.setdefault(label_key(name), name) for name in names]
-        if len(set(names)) < 2:
+        if self.has_tags and len(set(names)) < len(names):
+            raise SelectiveError(
+                "--label-map joins tags of the model. Give each a name of its own."
+            )
+        if len(set(names)) < 2 and not self.has_tags:
             raise SelectiveError(f"{self.name} would have one label only. It needs two or more.")
         self._name_outputs(names)
 
@@ -132,4 +141,8 @@ class LabelSource(Source):
 
     def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
         self.language, self.renames = state["language"], dict(state["renames"])
+        if fitted and self.settings.multi_label not in (None, fitted.request.tags):
+            raise SelectiveError(f"{self.name} was calibrated with another `multi_label`.")
+        if fitted:
+            self.settings = replace(self.settings, multi_label=fitted.request.tags)
         return super().load(folder, state, fitted)

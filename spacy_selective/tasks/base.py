@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from spacy.tokens import Doc
 
+from ..calibration.estimator import Estimator
+from ..calibration.mapped import RawMaxProb
 from ..calibration.selector import Decisions
 from ..core.errors import SelectiveError, require_choice
 from ..core.header import Request
@@ -49,7 +51,10 @@ class Task(ABC):
     subject: ClassVar[type]
     """What a prediction is about, which says what signals it can have."""
     words: ClassVar[Mapping[str, str]]
-    """For people: the `unit` that is counted, the name of the `share_right`, and the `baseline`."""
+    """For people: the `unit` that is counted, the name of the `share_right`, and the `baseline`.
+
+    `watched` and `answered` say what `monitor` counts, if that is not the same.
+    """
     without_calibrator: ClassVar[str]
     """What becomes of predictions until one is fitted, and how to get one."""
     unfamiliar: ClassVar[float]
@@ -58,6 +63,9 @@ class Task(ABC):
     """To be evaluated."""
     refused_options: ClassVar[Mapping[str, Mapping[str, str]]]
     """By command, the keywords that mean nothing for this task, each with its message."""
+    uncalibrated: ClassVar[Estimator] = RawMaxProb()
+    """The confidence until a calibrator is fitted."""
+    least_threshold: ClassVar[float] = -1.0
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -90,6 +98,14 @@ class Task(ABC):
             if message := cls.refused_options.get(command, {}).get(name):
                 raise SelectiveError(message)
 
+    @classmethod
+    def check_threshold(cls, threshold: float | None) -> None:
+        if threshold is not None and threshold < cls.least_threshold:
+            raise SelectiveError(
+                f"The threshold is {threshold:g}. A tag is yes above it and no under one minus it, "
+                f"so it must be at least {cls.least_threshold:g}, at which none abstains."
+            )
+
     @property
     @abstractmethod
     def title(self) -> str:
@@ -99,9 +115,24 @@ class Task(ABC):
         """As the source's labels have it read. Refuses gold that does not fit them."""
         return data
 
+    def check_to_fit(self, data: Dataset, wanted: Sequence[int]) -> None:  # noqa: B027
+        """Say what a calibrator could not learn. `wanted` labels are to get their own threshold."""
+
     @abstractmethod
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
         """`title` names the model in messages."""
+
+    def predictions(self, table: SignalTable) -> SignalTable:
+        """The source's table as the selector takes it, with a row for each thing to decide."""
+        return table
+
+    def counted(self, table: SignalTable, decisions: Decisions) -> tuple[Array, Array]:
+        """Which predictions `evaluate` counts, and on which it compares the rankings."""
+        return np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
+
+    def figures(self, table: SignalTable, decisions: Decisions) -> dict[str, Any]:
+        """Further metrics of a file."""
+        return {}
 
     @abstractmethod
     def annotation_rows(
@@ -136,6 +167,21 @@ class Task(ABC):
     def verdicts_in(self, record: Record) -> Sequence[Record]:
         """The parts of a record that each have `calibrated_conf`, `abstain` and its reason."""
         return [record]
+
+    def parts_of(self, verdict: Record) -> Sequence[Record]:
+        """The predictions that explain it, the one that matters most first."""
+        return [verdict]
+
+    def watched(self, record: Record) -> Sequence[Record]:
+        """Those of its predictions that are like the selector's `sample.watched`."""
+        return self.verdicts_in(record)
+
+    def sureness(self, verdict: Record) -> float | None:
+        """One number to sort by, and to show."""
+        return verdict["calibrated_conf"] or verdict.get("maxprob")
+
+    def caption(self, verdict: Record) -> str:
+        return str(verdict.get("predicted") or verdict.get("label"))
 
     def counts_for_coverage(self, verdict: Record) -> bool:
         return True

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from spacy.tokens import Doc, Span
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, listed
 from ..core.labels import label_key
 
 DOC_ATTRIBUTES = (
@@ -17,6 +17,8 @@ DOC_ATTRIBUTES = (
     "abstain_reason",
     "truncated",
 )
+LATER_ATTRIBUTES = ("tags", "shortlist")
+"""Programs may have extensions of these names, so they are registered only once a Doc is judged."""
 SPAN_ATTRIBUTES = ("calibrated_conf", "abstain", "abstain_reason", "annotator")
 Item = TypeVar("Item", Doc, Span)
 
@@ -72,10 +74,13 @@ def register() -> None:
 register()
 
 
-def require_ours(kind: type[Doc] | type[Span]) -> None:
+def require_ours(kind: type[Doc] | type[Span], later: Iterable[str] = ()) -> None:
     """Refuse an extension that would hide our values, or whose own values we would overwrite."""
     register()
-    for name in (*DOC_ATTRIBUTES, "selective") if kind is Doc else SPAN_ATTRIBUTES:
+    for name in LATER_ATTRIBUTES if kind is Doc else ():
+        if not Doc.has_extension(name):
+            Doc.set_extension(name, default=None)
+    for name in (*DOC_ATTRIBUTES, "selective", *later) if kind is Doc else SPAN_ATTRIBUTES:
         extension: Any = kind.get_extension(name)  # Default, method, getter and setter.
         is_plain = all(part is None for part in extension)
         if not (is_plain if kind is Doc else getattr(extension[2], "func", 0) is _get_by_label):
@@ -90,7 +95,10 @@ def _taken(kind: type, name: str) -> SelectiveError:
 
 
 def accepted(items: Iterable[Item], label: str | None = None) -> Iterator[Item]:
-    """Yield the Docs or Spans that were not abstained on: all, or those with this label."""
+    """Yield the Docs or Spans that were not abstained on: all, or those with this label.
+
+    With tags and a `label`, those on which that tag is `yes`, whatever their other tags are.
+    """
     wanted = None if label is None else label_key(label)
     checked = set()
     for item in items:
@@ -102,6 +110,26 @@ def accepted(items: Iterable[Item], label: str | None = None) -> Iterator[Item]:
                 f"accepted() got a {type(item).__name__} that no selective component has judged. "
                 "Pass it the Docs from nlp.pipe, or doc.ents, of a calibrated pipeline."
             )
+        if wanted is not None and (tags := _tags_of(item)) is not None:
+            if _decision(tags, str(label)) == "yes":
+                yield item
+            continue
         own = item.label_ if isinstance(item, Span) else item._.predicted
         if not item._.abstain and wanted in (None, label_key(own)):
             yield item
+
+
+def _tags_of(item: Doc | Span) -> Mapping[str, Any] | None:
+    judged = list((item._.selective or {}).values()) if isinstance(item, Doc) else []
+    return judged[-1].get("tags") if judged else None
+
+
+def _decision(tags: Mapping[str, Any], label: str) -> str | None:
+    at = (
+        label
+        if label in tags
+        else next((k for k in tags if label_key(k) == label_key(label)), None)
+    )
+    if at is None and tags:
+        raise SelectiveError(f"There is no tag {label}. Use one of: {listed(tags)}.")
+    return None if at is None else str(tags[at]["decision"])

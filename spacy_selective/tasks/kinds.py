@@ -4,8 +4,9 @@ from ..core.header import Request
 from .base import Task
 from .label import LabelTask
 from .spans import SpanTask
+from .tags import TagTask
 
-TASKS: tuple[type[Task], ...] = (SpanTask, LabelTask)
+TASKS: tuple[type[Task], ...] = (SpanTask, TagTask, LabelTask)
 
 
 def task_for(request: Request) -> type[Task]:

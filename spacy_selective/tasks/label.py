@@ -1,8 +1,7 @@
 """One of several exclusive labels for a text or a pair."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,42 +23,17 @@ from ..data.gold import Gold, label_column, read_gold
 from ..data.marks import UNCERTAIN, sample_of
 from ..data.review_files import Question
 from ..data.rows import Reader, Rows
+from ..evaluation.intervals import binomial_interval
+from ..evaluation.metrics import share
 from ..evaluation.summary import Case
 from ..sources.base import Batch, Predictions, Texts
-from ..sources.labelled import LabelSource
-from .base import Graded, Predict, Record, Task, recorded_verdict, with_origin
-from .extensions import DOC_ATTRIBUTES, require_ours, set_judgement
-from .label_advice import proposal, warn_if_permuted
+from .base import Graded, Predict, Record, recorded_verdict, with_origin
+from .documents import DocumentTask, Judgement
+from .label_advice import other_kind_of_model, proposal, warn_if_permuted
 
 
-@dataclass(frozen=True, eq=False)
-class Judgement(Mapping[str, Any]):
-    """What `score_pairs` returns: the Doc attributes and `cats`, as attributes or as keys.
-
-    A row that could not be scored has None for its label and scores, and empty `cats`.
-    """
-
-    predicted: str | None
-    cats: dict[str, float]
-    maxprob: float | None
-    calibrated_conf: float | None
-    abstain: bool
-    abstain_reason: str | None
-    truncated: bool
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
-
-    def __len__(self) -> int:
-        return len(fields(self))
-
-
-class LabelTask(Task):
+class LabelTask(DocumentTask):
     methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
-    subject = str
     words: ClassVar = {
         "unit": "rows",
         "share_right": "Accuracy",
@@ -72,11 +46,10 @@ class LabelTask(Task):
     unfamiliar = DEFAULT_UNFAMILIAR
     needs_calibrator = False
     refused_options: ClassVar = {"calibrate": {"no_beam": "--no-beam belongs to --spans."}}
-    source: LabelSource
 
     @classmethod
     def wants(cls, request: Request) -> bool:
-        return request.spans is None
+        return request.spans is None and not request.tags
 
     @classmethod
     def read_gold(
@@ -115,6 +88,8 @@ class LabelTask(Task):
                     f"lacks ({listed(unknown, 5)}). Each is a mistake if it is answered."
                 )
                 return whole
+            if advice := other_kind_of_model(labels, unknown, data.inputs):
+                raise SelectiveError(f"{data.name}, {data.unit} {rows[0].line}: {advice}")
             raise SelectiveError(
                 f"{data.name}, {data.unit} {rows[0].line}: the model has the labels "
                 f"{listed(labels)}, and not {listed(unknown)}. If such rows are out of scope, pass "
@@ -124,13 +99,7 @@ class LabelTask(Task):
 
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
         """Rows that are vetoed count as abstained. Those with no known gold do not count."""
-        table, labels = found.table, self.source.labels
-        if len(table.vetoes):
-            table = table.take(~table.vetoes.astype(bool))
-        if not len(table):
-            raise SelectiveError(
-                f"No row of {data.name} could be scored: all are empty or too long."
-            )
+        table, labels = self.readable(found, data), self.source.labels
         unanswered = np.setdiff1d(np.arange(len(data)), table.rows)
         gold = data.positions(labels)[table.rows]
         judged = gold >= 0
@@ -199,36 +168,48 @@ class LabelTask(Task):
             for row, own, gold in zip(table.rows, table.predicted, rows, strict=True)
         ]
 
+    def figures(self, table: SignalTable, decisions: Decisions) -> dict[str, Any]:
+        if (lists := decisions.shortlists) is None:
+            return {}
+        holds = np.array([gold in own for gold, own in zip(table.gold, lists, strict=True)])
+        sizes, abstained = np.array([*map(len, lists)]), ~decisions.answered
+        return {
+            "shortlist": {
+                "holds": share(holds),
+                "holds_interval": binomial_interval(int(holds.sum()), len(holds)),
+                "size": share(sizes),
+                "holds_if_abstained": share(holds[abstained]),
+                "size_if_abstained": share(sizes[abstained]),
+            }
+        }
+
+    def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
+        table, labels = found.table, found.table.header.labels
+        scores = softmax(table.logits) if found.probabilities is None else found.probabilities
+        columns = [
+            own.tolist()
+            for own in (table.predicted, scores, decisions.confidence, decisions.reasons)
+        ]
+        columns += [self.truncated(batch, found), decisions.shortlists or [None] * len(table)]
+        return [
+            Judgement(
+                labels[top],
+                dict(zip(labels, cats, strict=True)),
+                cats[top],
+                confidence if decisions.is_calibrated else None,
+                bool(reason),
+                reason,
+                cut,
+                shortlist=listed and [labels[at] for at in listed],
+            )
+            for top, cats, confidence, reason, cut, listed in zip(*columns, strict=True)
+        ]
+
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
-        table, labels, shortened = found.table, found.table.header.labels, batch.shortened
-        results = {}
-        for row, fault, *_ in found.unscored:
-            self.source.advise_on(fault)
-            results[row] = Judgement(None, {}, None, None, True, fault, bool(shortened[row]))
-        if len(table):
-            scores = softmax(table.logits) if found.probabilities is None else found.probabilities
-            truncated = shortened[table.rows] if found.truncated is None else found.truncated
-            columns = (table.rows, table.predicted, scores, decisions.confidence, decisions.reasons)
-            lists = [column.tolist() for column in (*columns, truncated)]
-            for row, top, cats, confidence, reason, cut in zip(*lists, strict=True):
-                calibrated = confidence if decisions.is_calibrated else None
-                by_label = dict(zip(labels, cats, strict=True))
-                results[row] = Judgement(
-                    labels[top], by_label, cats[top], calibrated, bool(reason), reason, cut
-                )
-        return [results[row] for row in range(len(batch))]
-
-    def set_annotations(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
-        require_ours(Doc)
-        for doc, judgement in zip(docs, results, strict=True):
-            set_judgement(doc, self.source.name, {name: judgement[name] for name in DOC_ATTRIBUTES})
-
-    def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
-        return [dict(judgement) for judgement in results]
-
-    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
-        scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
-        return {"predicted": str, **scores, **verdict, "truncated": bool}
+        results = super().results(batch, found, decisions)
+        if decisions.shortlists is None:
+            return results
+        return [own if own.shortlist else replace(own, shortlist=[]) for own in results]
 
     def recorded(self, fields: Mapping[str, Any]) -> Record | None:
         verdict, label = recorded_verdict(fields), fields.get("predicted")
@@ -236,9 +217,6 @@ class LabelTask(Task):
         return (
             None if not verdict or is_uncalibrated else verdict | {"predicted": label_text(label)}
         )
-
-    def position_of(self, verdict: Record) -> int | None:
-        return _positions(self.source.labels).get(verdict["predicted"])
 
     @property
     def options(self) -> Sequence[str]:
@@ -248,8 +226,12 @@ class LabelTask(Task):
         return (*labels, *[NO_LABEL_FITS] * has_room)
 
     def question(self, record: Record) -> Question:
-        options = sorted(self.options, key=lambda label: -record["cats"].get(label, -1))
-        return Question(options, [record["predicted"]] if record["predicted"] else [])
+        others = sorted(self.options, key=lambda label: -record["cats"].get(label, -1))
+        options, top = (
+            list(dict.fromkeys([*record.get("shortlist", ()), *others])),
+            record["predicted"],
+        )
+        return Question(options, [top] if top else [], shortlist=record.get("shortlist"))
 
     def gold_reader(self, rows: Rows, reader: Reader) -> Callable[[TextRow], Gold]:
         texts = text_columns(rows, self.source.settings.inputs, labelled=False)[1]
@@ -280,8 +262,3 @@ class LabelTask(Task):
             return Gold()
 
         return gold_of
-
-
-@lru_cache(maxsize=4)
-def _positions(labels: tuple[str, ...]) -> dict[str, int]:
-    return {name: at for at, own in enumerate(labels) for name in (label_text(own), own)}

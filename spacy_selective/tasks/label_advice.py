@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..core.errors import warn
+from ..core.errors import listed, warn
+from ..core.labels import label_key
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..data.dataset import Dataset
+from ..data.tag_examples import split_tags
+from ..sources.classifier import entailment_among
 from .base import Predict
 
 _TRIAL_ROWS = 200
@@ -21,6 +24,24 @@ def _best_matching(counts: Array) -> tuple[list[tuple[int, int]], float]:
     rows, columns = linear_sum_assignment(counts, maximize=True)
     pairs = list(zip(rows.tolist(), columns.tolist(), strict=True))
     return pairs, float(counts[rows, columns].sum() / max(counts.sum(), 1))
+
+
+def other_kind_of_model(labels: Sequence[str], unknown: Sequence[str], inputs: str) -> str | None:
+    """Where no renaming would help."""
+    known = set(map(label_key, labels))
+    for name in unknown:
+        if len(parts := split_tags(name)) > 1 and known.issuperset(map(label_key, parts)):
+            return (
+                f"{listed([name])} is several labels, and this model gives one. Tags need a "
+                "multi-label model, which `train --multi-label` makes."
+            )
+    if inputs == "text" and entailment_among(labels) is not None:
+        return (
+            f"the model is for NLI pairs, and these are single texts with the labels "
+            f'{listed(unknown, 5)}. To classify them with it, pass --zero-shot "This text is about '
+            '{}."'
+        )
+    return None
 
 
 def proposal(

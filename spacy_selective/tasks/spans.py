@@ -67,11 +67,22 @@ class SpanTask(Task):
     refused_options: ClassVar = {
         "calibrate": {
             name: f"--{name.replace('_', '-')} is for classifiers, not for --spans."
-            for name in ("checkpoints", "lang", "component", "force", "train", "second_opinions")
+            for name in (
+                "checkpoints",
+                "lang",
+                "component",
+                "force",
+                "train",
+                "second_opinions",
+                "multi_label",
+                "zero_shot",
+                "describe",
+            )
         },
         "any": {
             "unknown_labels": "--unknown-labels is for classifiers. A wrong span counts anyway.",
             "unfamiliar": "--unfamiliar is for classifiers, not for spans.",
+            "shortlist": "--shortlist is for classifiers, not for spans.",
         },
         "evaluate": {
             "annotations": "--annotations adds training dynamics, which spans do not have."

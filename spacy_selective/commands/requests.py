@@ -1,0 +1,101 @@
+"""What is asked for, as far as the flags leave it to the model and the data."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from spacy.language import Language
+
+from ..core.errors import SelectiveError, SelectiveWarning
+from ..core.header import Request
+from ..data.examples import examples_of, text_columns
+from ..data.options import Data, PathName, ReadOptions, several
+from ..data.rows import Reader
+from ..data.tag_examples import has_several_labels
+from ..sources.base import Texts
+from ..sources.kinds import SOURCES
+from ..sources.zero_shot import check_template
+from .opening import load_despite_selectors, runner_of, selective_components
+
+_TRIAL_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    nlp: Language | None
+    """The model, if it is a spaCy pipeline."""
+    request: Request
+    files: Sequence[Data]
+
+
+def readable_twice(data: Any) -> list[Data]:
+    return [list(own) if isinstance(own, Iterator) else own for own in several(data)]
+
+
+def plan_for(
+    model: PathName,
+    data: Any,
+    request: Request,
+    tags: bool | None,
+    options: ReadOptions,
+    component: str | None,
+) -> Plan:
+    """`tags` is the user's word on whether the labels are independent, if there is one."""
+    if request.zero_shot is not None:
+        check_template(request.zero_shot)
+    files, nlp = readable_twice(data), load_despite_selectors(model)
+    if tags is not None or request.spans:
+        return Plan(nlp, replace(request, tags=bool(tags)), files)
+    if request.zero_shot:
+        return Plan(nlp, replace(request, tags=holds_tags(files, options)), files)
+    names = [own for own in selective_components(nlp) if component in (None, own)] if nlp else []
+    own = [runner_of(nlp, name, str(model)).source.request for name in names] if nlp else []
+    if served := [one.tags for one in own if one.spans is None]:
+        return Plan(nlp, replace(request, tags=all(served)), files)
+    found = (
+        kind.gives_tags(nlp, str(model), lambda: _some_texts(files, options)) for kind in SOURCES
+    )
+    return Plan(nlp, replace(request, tags=any(found)), files)
+
+
+@contextlib.contextmanager
+def _peeking() -> Iterator[None]:
+    """Whatever is amiss is said when the file is read in earnest."""
+    quiet = warnings.catch_warnings(action="ignore", category=SelectiveWarning)
+    with quiet, contextlib.suppress(SelectiveError):
+        yield
+
+
+class _Peeker(Reader):
+    def reject(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+def _not_piped(files: Sequence[Data]) -> list[Data]:
+    return [
+        own
+        for own in files
+        if not isinstance(own, str | PathLike) or Path(own).is_file() or Path(own).is_dir()
+    ]
+
+
+def holds_tags(files: Sequence[Data], options: ReadOptions) -> bool:
+    for file in _not_piped(files):
+        with _peeking():
+            if has_several_labels(_Peeker(options, ""), file):
+                return True
+    return False
+
+
+def _some_texts(files: Sequence[Data], options: ReadOptions) -> list[Texts]:
+    for file in _not_piped(files):
+        with _peeking(), _Peeker(options, "").open(file) as rows:
+            rows.require_some()
+            examples = examples_of(rows, *text_columns(rows, None, labelled=True))
+            scorable = (example.texts for example in examples if example.scorable)
+            return [texts for texts, _ in zip(scorable, range(_TRIAL_ROWS), strict=False)]
+    return []

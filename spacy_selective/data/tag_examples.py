@@ -1,0 +1,195 @@
+"""Rows as texts with any number of gold tags."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..core import limits
+from ..core.errors import SelectiveError, listed, warn
+from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key, label_text, match_labels
+from .answers import GoldColumn, by_task, mostly_marked
+from .columns import Columns, column_key, is_ours_or_id
+from .dataset import Dataset, TextRow
+from .docs import text_of
+from .examples import Reading
+from .files import Row
+from .gold import chosen_labels, label_column, verdict_of
+from .marks import GROUP, sample_of
+from .options import Data
+from .rows import Reader
+
+_SEPARATOR = re.compile(r"[,;|\n]")
+_TRUTH = {"1": True, "yes": True, "0": False, "no": False}
+_LEAST_SEVERAL = 0.02
+_COLUMNS = "0/1 columns"
+
+
+class _Vote(NamedTuple):
+    tags: Sequence[str]
+    untagged: Sequence[str] | None = None
+    """Those known not to apply. None stands for all others."""
+    cell: str = ""
+    """As it was before it was split."""
+
+
+def split_tags(cell: str) -> list[str]:
+    return [part.strip() for part in _SEPARATOR.split(cell) if part.strip()]
+
+
+def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | None) -> Dataset:
+    with reader.open(data) as rows:
+        reading, renames = Reading(reader, rows, inputs), reader.options.renames
+        flags = _flag_columns(reading.columns, reading.texts)
+        column = GoldColumn(_COLUMNS) if flags else label_column(reading.columns, reading.texts)
+
+        def settled(task: list[TextRow]) -> TextRow | None:
+            given = [
+                (row, value)
+                for row in task
+                for value in ([_flags(row, flags)] if flags else column.values(row))
+            ]
+            votes = [*filter(None, (_vote(*own, column, renames) for own in given))]
+            if (vote := _majority(votes) if votes else None) is None:
+                reading.skip(task[0], "tasks that are tied" if votes else "rows with no gold tags")
+                return None
+            untagged = None if vote.untagged is None else tuple(vote.untagged)
+            return replace(task[0], tags=tuple(vote.tags), untagged=untagged, label=vote.cell)
+
+        examples = [*filter(None, reading.each(by_task(reading.examples), settled))]
+        names = {label_key(tag) for example in examples for tag in example.tags}
+        if not 0 < len(names) <= limits.LABELS:
+            raise SelectiveError(
+                f"{rows.name} has {len(names):,} different tags in `{column.name}`, and needs 1 to "
+                f"{limits.LABELS:,}. Check that the rows are annotated, and --label."
+            )
+        dataset = reading.dataset(examples, column.name, split_by, GROUP)
+    return replace(dataset, has_tags=True, used_columns=(*flags, *dataset.used_columns))
+
+
+def _flag_columns(columns: Columns, texts: Sequence[str]) -> list[str]:
+    """Those that hold only 0, 1 or nothing, unless some other column has the gold."""
+    if columns.options.label or any(row.answers is not None for row in columns.rows):
+        return []
+    flags = []
+    for name in columns.names:
+        if name not in texts and not is_ours_or_id(name):
+            values = {str(row.fields.get(name, "")) for row in columns.rows} - {"None"}
+            keys = set(map(label_key, values)) - {""} if len(values) < 20 else set()
+            flags += [name] * (bool(keys) and keys <= _TRUTH.keys())
+    with contextlib.suppress(SelectiveError):
+        found = columns.label(texts)  # A tag can have a name like `quality` too.
+        if found not in flags or column_key(found) == "label" or len(flags) < 2:
+            return []
+    return flags
+
+
+def _flags(row: Row, names: Sequence[str]) -> dict[str, bool | None]:
+    return {name: _truth(row.fields.get(name)) for name in names}
+
+
+def _truth(value: Any) -> bool | None:
+    if isinstance(value, int | float):
+        return value > 0.5
+    return _TRUTH.get(value if value in _TRUTH else label_key(value))
+
+
+def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote | None:
+    def named(values: Sequence[Any]) -> list[str]:
+        names = dict.fromkeys(text_of(renames.for_data(own)) for own in values)
+        is_review = bool(sample_of(row.fields))
+        return [n for n in names if not is_missing(n) and not (is_review and n == NO_LABEL_FITS)]
+
+    verdict = verdict_of(row.fields, column.name)
+    is_blank = value is None or (isinstance(value, str) and not value.strip())
+    if verdict == "ignore" or (verdict == "reject" and (is_blank or not isinstance(value, str))):
+        return None
+    if is_blank:  # An empty cell is a row without tags, unless a reviewer has yet to fill it.
+        is_done = column.is_question or verdict == "accept"
+        return _Vote([]) if is_done or (value is not None and not sample_of(row.fields)) else None
+    if isinstance(value, str) and verdict in ("accept", "reject"):  # A yes/no task on one tag.
+        return _Vote(named([value]), []) if verdict == "accept" else _Vote([], named([value]))
+    chosen = chosen_labels(value)
+    if isinstance(value, dict) and not isinstance(value.get("choices"), list):
+        false = [name for name, own in value.items() if own is not None and own <= 0.5]
+        tags = named(chosen)
+        return (
+            _Vote(tags, [own for own in named(false) if own not in tags]) if tags or false else None
+        )
+    if isinstance(value, list) and _is_vector(value):
+        return _Vote(named([at for at, own in enumerate(value) if own]))
+    if isinstance(value, list | dict):
+        return _Vote(named(chosen))
+    parts = split_tags(value) if isinstance(value, str) else [value]
+    return _Vote(named(parts), cell=renames.for_data(value) if len(parts) < 2 else value.strip())
+
+
+def _is_vector(values: list[Any]) -> bool:
+    """A 0 or 1 for each of the model's outputs, and no list of numbered tags."""
+    if not all(isinstance(own, int | float) and own in (0, 1) for own in values):
+        return False
+    return len(set(values)) < len(values) or any(isinstance(own, float) for own in values)
+
+
+def _majority(votes: Sequence[_Vote]) -> _Vote | None:
+    if len(votes) == 1:
+        return votes[0]
+    marked = mostly_marked(
+        [
+            [(own, True) for own in v.tags] + [(own, False) for own in v.untagged or ()]
+            for v in votes
+        ]
+    )
+    if marked is None:
+        return None
+    tags, untagged = (
+        [name for name, applies in marked if applies is side] for side in (True, False)
+    )
+    return _Vote(tags, None if any(vote.untagged is None for vote in votes) else untagged)
+
+
+def has_several_labels(reader: Reader, data: Data) -> bool:
+    """Whether the gold is tags, where no model says so."""
+    with reader.open(data) as rows:
+        reading = Reading(reader, rows, None)
+    try:
+        column = label_column(reading.columns, reading.texts)
+    except SelectiveError:
+        return len(_flag_columns(reading.columns, reading.texts)) > 1
+    values = [value for row in reading.examples for value in column.values(row)]
+    alone = {label_key(value) for value in values if isinstance(value, str | int)}
+
+    def is_several(value: Any) -> bool:
+        if not isinstance(value, str):
+            return len(set(map(label_key, chosen_labels(value)))) > 1
+        parts = split_tags(value)  # "Food, drink" is one label, unless its parts also come alone.
+        return len(parts) > 1 and all(label_key(part) in alone for part in parts)
+
+    return sum(map(is_several, values)) > _LEAST_SEVERAL * len(values)
+
+
+def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
+    """With each cell read as these tags allow: whole, split at spaces, or as a yes or no."""
+    keys = set(map(label_key, labels))
+    others = {label_key(row.label) for row in data.examples if row.label} - keys
+
+    def settled(row: TextRow) -> TextRow:
+        if not row.label or all(label_key(tag) in keys for tag in row.tags):
+            return row
+        if label_key(row.label) in keys:
+            return replace(row, tags=(row.label,))
+        if len(labels) == 1 and (truth := _TRUTH.get(label_key(row.label))) is not None:
+            return replace(row, tags=tuple(labels) * truth)
+        if len(labels) == len(others) == 1 and any(label_key(own.label) in keys for own in head):
+            return replace(row, tags=())  # As with `ham`, for a model that knows only `spam`.
+        words = label_text(row.label).split()
+        return replace(row, tags=tuple(words)) if keys.issuperset(map(label_key, words)) else row
+
+    head = [*{row.label: row for row in data.examples}.values()] if len(labels) == 1 else []
+    data = replace(data, examples=[*map(settled, data.examples)])
+    unknown = sorted(k for k, at in match_labels(data.label_names, labels).items() if at is None)
+    if unknown and len(unknown) < len(data.label_names) and _COLUMNS in data.used_columns:
+        warn(f"{data.name}: the columns {listed(unknown)} are no tags of the model, and not read.")
+        return replace(data, unknown_is_wrong=True)
+    return data

@@ -1,0 +1,171 @@
+"""An NLI model as a classifier of single texts: does each label's sentence follow?"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from spacy.language import Language
+
+from ..core.errors import SelectiveError, listed, warn
+from ..core.header import Header, Request
+from ..core.labels import NO_LABEL_FITS, LabelMap, label_key, match_labels
+from ..core.numeric import Array
+from ..data.docs import blank
+from ..model.classifier import Inference
+from ..model.inference import Backend
+from .base import Source, States, Texts, add_component
+from .classifier import ClassifierSettings, ClassifierStamp, SequenceClassifier, entailment_among
+
+_PAIRS_AT_ONCE = 4096
+
+
+def check_template(template: str) -> None:
+    try:
+        is_usable = template.format("a") != template.format("b")
+    except (IndexError, KeyError, ValueError, AttributeError):
+        is_usable = False
+    if not is_usable:
+        raise SelectiveError(
+            f"The zero-shot template {template!r} needs one {{}}, where the label goes, and no "
+            'other braces. Write it like "This text is about {}."'
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroShotSettings(ClassifierSettings):
+    template: str
+    labels: Sequence[str]
+    descriptions: Sequence[str]
+    """What stands for each label in the template. With none, the labels themselves do."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_template(self.template)
+        if len(self.descriptions) not in (0, len(self.labels)):
+            raise SelectiveError("selective_zero_shot needs a description for each label, or none.")
+
+    @property
+    def hypotheses(self) -> tuple[str, ...]:
+        return tuple(map(self.template.format, self.descriptions or self.labels))
+
+
+@dataclass(frozen=True)
+class ZeroShotStamp(ClassifierStamp):
+    kind = "zero_shot"
+    descriptions: tuple[str, ...] = ()
+
+
+class ZeroShot(SequenceClassifier):
+    factory = "selective_zero_shot"
+    settings: ZeroShotSettings
+
+    @classmethod
+    def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
+        if not request.zero_shot:
+            return None
+        if nlp is not None:  # As `train` writes it, or `calibrate` on an NLI model.
+            folders = sorted(Path(nlp.path or model).glob("*/model/config.json"))
+            if len(folders) != 1:
+                raise SelectiveError(
+                    f"{model} holds no single Hugging Face model. Give --zero-shot an NLI model, "
+                    "such as facebook/bart-large-mnli."
+                )
+            model, request = str(folders[0].parent), replace(request, lang=nlp.lang)
+        config = {"model_name": model, "template": request.zero_shot, "multi_label": request.tags}
+        return add_component(blank(request.lang or "en"), cls.factory, None, **config)
+
+    @property
+    def request(self) -> Request:
+        return Request("text", self.language, tags=self.has_tags, zero_shot=self.settings.template)
+
+    def serves(self, request: Request) -> bool:
+        is_same = request.zero_shot in (None, self.settings.template)
+        return request.spans is None and request.tags == self.has_tags and is_same
+
+    @property
+    def has_tags(self) -> bool:
+        return bool(self.settings.multi_label)
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return self.settings.labels
+
+    def check_model(self) -> None:
+        if entailment_among(self.classifier.outputs) is None:
+            raise SelectiveError(
+                f"{self.settings.model_name} has the labels {listed(self.classifier.outputs)}, and "
+                "zero-shot needs one called entailment. Use an NLI model, such as "
+                "facebook/bart-large-mnli, or name its labels in the id2label of its config.json."
+            )
+
+    def describe(self, descriptions: Mapping[str, str], gold: Collection[str]) -> None:
+        names = {label_key(name): name for name in (*descriptions, *sorted(gold), *self.outputs)}
+        names.pop(NO_LABEL_FITS, None)
+        before = dict(zip(map(label_key, self.outputs), self.settings.descriptions, strict=False))
+        if self.outputs and not descriptions:  # Other labels in new gold are unknown ones.
+            return
+        texts = before | {label_key(name): text for name, text in descriptions.items()}
+        labels = list(dict.fromkeys([*self.outputs, *sorted(names.values())]))
+        if numbers := [
+            own for own in labels if label_key(own) not in texts and not _has_a_word(own)
+        ]:
+            raise SelectiveError(
+                f"The label {listed(numbers)} means nothing to a zero-shot model. Say what it "
+                f'stands for, as with --describe "{numbers[0]}=a lost card".'
+            )
+        if spare := [k for k, at in match_labels(descriptions, sorted(gold)).items() if at is None]:
+            warn(f"No labelled row has {listed(spare)}, which --describe adds. Check its spelling.")
+        self.configure(labels=labels, descriptions=[texts.get(label_key(k), k) for k in labels])
+        if len(set(self.settings.hypotheses)) < len(labels):
+            raise SelectiveError("Two labels have the same description. Tell them apart.")
+
+    def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
+        self.describe({}, gold)
+        # The labels came from data that were renamed already, and a swap must not be made twice.
+        is_done = set(map(label_key, gold)) <= set(map(label_key, self.labels))
+        super().adopt_labels(gold, LabelMap.parse(None) if gold and is_done else renames, title)
+
+    def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
+        """As transformers' zero-shot pipeline has it."""
+        if not (hypotheses := self.settings.hypotheses):
+            raise SelectiveError(f'{self.name} has no labels. Set config={{"labels": [...]}}.')
+        entails = cast(int, entailment_among(self.classifier.outputs))
+        step, parts = max(_PAIRS_AT_ONCE // len(hypotheses), 1), []
+        for start in range(0, len(rows), step):
+            pairs = [(text, own) for (text,) in rows[start : start + step] for own in hypotheses]
+            parts.append(self.classifier.infer(pairs, backend))
+        logits = np.concatenate([own.logits for own in parts]).reshape(
+            len(rows), len(hypotheses), -1
+        )
+        scores = logits[..., entails] - (logits[..., 0 if entails else -1] if self.has_tags else 0)
+        truncated = np.concatenate([own.truncated for own in parts]).reshape(len(rows), -1)
+        return Inference(scores, np.empty(0), np.asarray(truncated.any(axis=1)))
+
+    def header(self) -> Header:
+        header = super().header()
+        stamp = ZeroShotStamp(**vars(header.source), descriptions=tuple(self.settings.descriptions))
+        return replace(header, source=stamp)
+
+    def probed_states(self) -> States | None:
+        return None
+
+    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
+        raise SelectiveError("A zero-shot model has no training history. Leave out --checkpoints.")
+
+    def retrained(self, fitted: Header) -> list[str]:
+        then = fitted.request.zero_shot, cast(ZeroShotStamp, fitted.source).descriptions
+        is_same = then == (self.settings.template, tuple(self.settings.descriptions))
+        return super().retrained(fitted) if is_same else ["the classifier, or for another template"]
+
+    def restore(self, annotated: Header) -> bool:
+        if not isinstance(stamp := annotated.source, ZeroShotStamp):
+            return False
+        changes: dict[str, Any] = {"labels": [output for output, _ in stamp.outputs]}
+        self.configure(**changes, descriptions=list(stamp.descriptions))
+        return super().restore(annotated)
+
+
+def _has_a_word(label: str) -> bool:
+    return any(character.isalpha() for character in label_key(label))

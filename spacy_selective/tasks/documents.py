@@ -1,0 +1,108 @@
+"""What the tasks have in common whose result is about a whole text or pair."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from spacy.tokens import Doc
+
+from ..calibration.selector import Decisions
+from ..core.errors import SelectiveError
+from ..core.labels import label_text
+from ..core.table import SignalTable
+from ..data.dataset import Dataset
+from ..sources.base import Batch, Predictions
+from ..sources.labelled import LabelSource
+from .base import Record, Task
+from .extensions import LATER_ATTRIBUTES, require_ours, set_judgement
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement(Mapping[str, Any]):
+    """What `score_pairs` returns: the Doc attributes and `cats`, as attributes or as keys.
+
+    A row that could not be scored has None for its label and scores, and empty `cats`. `tags` and
+    `shortlist` are keys only where the pipeline gives them.
+    """
+
+    predicted: str | None
+    cats: dict[str, float]
+    maxprob: float | None
+    calibrated_conf: float | None
+    abstain: bool
+    abstain_reason: str | None
+    truncated: bool
+    tags: dict[str, dict[str, Any]] | None = None
+    shortlist: list[str] | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        if (value := vars(self)[name]) is None and name in LATER_ATTRIBUTES:
+            raise KeyError(name)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return (k for k, v in vars(self).items() if v is not None or k not in LATER_ATTRIBUTES)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class DocumentTask(Task):
+    subject = str
+    source: LabelSource
+
+    @abstractmethod
+    def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
+        """One for each row of the table, of which there is at least one."""
+
+    def unscored(self, fault: str, truncated: bool) -> Judgement:
+        return Judgement(None, {}, None, None, True, fault, truncated)
+
+    def truncated(self, batch: Batch, found: Predictions) -> list[bool]:
+        cut = batch.shortened[found.table.rows] if found.truncated is None else found.truncated
+        return list(cut.tolist())
+
+    def readable(self, found: Predictions, data: Dataset) -> SignalTable:
+        """Less the rows that are vetoed, which count as abstained."""
+        table = found.table
+        if len(table.vetoes):
+            table = table.take(~table.vetoes.astype(bool))
+        if not len(table):
+            raise SelectiveError(
+                f"No row of {data.name} could be scored: all are empty or too long."
+            )
+        return table
+
+    def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
+        results, shortened = {}, batch.shortened if found.unscored else ()
+        for row, fault, *_ in found.unscored:
+            self.source.advise_on(fault)
+            results[row] = self.unscored(fault, bool(shortened[row]))
+        if len(found.table):
+            judged = self.judgements(batch, found, decisions)
+            results |= zip(found.table.rows.tolist(), judged, strict=True)
+        return [results[row] for row in range(len(batch))]
+
+    def set_annotations(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
+        require_ours(Doc, {name for own in results for name in LATER_ATTRIBUTES if name in own})
+        for doc, judgement in zip(docs, results, strict=True):
+            set_judgement(
+                doc, self.source.name, {k: judgement[k] for k in judgement if k != "cats"}
+            )
+
+    def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
+        return [dict(judgement) for judgement in results]
+
+    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
+        scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
+        return {"predicted": str, **scores, **verdict, "truncated": bool}
+
+    def position_of(self, verdict: Record) -> int | None:
+        return _positions(self.source.labels).get(verdict["predicted"])
+
+
+@lru_cache(maxsize=4)
+def _positions(labels: tuple[str, ...]) -> dict[str, int]:
+    return {name: at for at, own in enumerate(labels) for name in (label_text(own), own)}
