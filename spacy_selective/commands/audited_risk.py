@@ -1,6 +1,5 @@
 """What reviewed rows say of the promise that a pipeline makes."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,12 +9,17 @@ import numpy as np
 from ..calibration.policy import Cut
 from ..core.errors import warn
 from ..core.identity import digest, ranks_within
-from ..data.audits import as_sample, without_repeated_tasks
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from ..data.audits import as_sample
 from ..data.dataset import Dataset, join_datasets
 from ..data.marks import place_of
 from ..evaluation.intervals import binomial_interval
 from ..evaluation.risk_alarm import FALSE_ALARMS, first_alarm
 from .runner import Runner
+
+_LEAST_USED = 20
+"""So many known texts in a row are no chance."""
 
 
 def audited_risk(runner: Runner, files: Sequence[Dataset]) -> dict[str, Any]:
@@ -23,17 +27,25 @@ def audited_risk(runner: Runner, files: Sequence[Dataset]) -> dict[str, Any]:
     found: dict[str, Any] = {"audit": 0, "uncertain": 0, "gaps": 0, "bias": None, "checks": []}
     if not files:
         return found
-    data = without_repeated_tasks(join_datasets([_fresh(runner, own) for own in files]))
+    whole = join_datasets(files)
+    if whole.is_uncertain.all():
+        warn("The reviewed files have no audit rows, so they say nothing of the risk.")
+        return found | {"uncertain": len(whole)}
+    data = as_sample(whole)
     found["uncertain"] = int(data.is_uncertain.sum())
-    if found["uncertain"] == len(data):
-        warn("The reviewed files have no new audit rows, so they say nothing of the risk.")
+    data, batches = _in_order(data.take(~data.is_uncertain), files)
+    table = runner.grade(data).table
+    if (is_used := _used(runner, table, batches)).any():
+        warn(
+            f"{is_used.sum()} of the reviewed rows made this pipeline or its threshold, so they "
+            "cannot check it, and are left out."
+        )
+    if not (is_new := ~is_used[table.rows]).any():
         return found
-    data = as_sample(data)
-    data = _in_order(data.take(~data.is_uncertain))
-    table = runner.task.predictions(runner.grade(data).table)
-    if table.omissions.bias:
-        warn(f"The audited risk may be off: {table.omissions.bias}")
-    found |= {"audit": len(data), "gaps": table.omissions.unsure, "bias": table.omissions.bias}
+    omissions, table = table.omissions, runner.task.predictions(table.take(is_new))
+    if omissions.bias:
+        warn(f"The audited risk may be off: {omissions.bias}")
+    found |= {"audit": int((~is_used).sum()), "gaps": omissions.unsure, "bias": omissions.bias}
     answered = runner.judge.decider(table.header).decide(table).answered
     if cap := runner.selector.cap:  # Of tags, only those that are yes can matter.
         is_yes = answered & (table.gold >= 0)
@@ -79,28 +91,28 @@ def _estimate(runner: Runner) -> Cut:
     return Cut(target=(binomial_interval(int(wrong.sum()), len(wrong)) or (0, 1))[1])
 
 
-def _fresh(runner: Runner, data: Dataset) -> Dataset:
-    """Less each review that went into the pipeline. A text that merely comes again stays."""
-    is_seen = np.isin(data.keys, np.union1d(runner.seen_keys, runner.selector.sample.keys))
-    batches, is_used = defaultdict(list), np.zeros(len(data), dtype=bool)
-    for at in np.flatnonzero(~data.is_uncertain).tolist():
-        batches[(place_of(data.examples[at].fields) or ("", 0))[0]].append(at)
-    for rows in batches.values():
-        is_used[rows] = is_seen[rows].all()
-    if is_used.any():
-        warn(
-            f"{is_used.sum()} rows of {data.name} made this pipeline or its threshold, so they "
-            "cannot check it, and are left out."
-        )
-    return data.take(~is_used)
+def _used(runner: Runner, table: SignalTable, batches: Array) -> Array:
+    """The start of a review, as far as it went into the pipeline. A text that comes again stays."""
+    is_new, is_used = np.zeros(len(batches), dtype=bool), np.zeros(len(batches), dtype=bool)
+    is_seen = np.isin(table.keys, np.union1d(runner.seen_keys, runner.selector.sample.keys))
+    is_new[table.rows[~is_seen]] = True
+    for batch in np.unique(batches):
+        rows = np.flatnonzero(batches == batch)
+        start = rows[np.cumsum(is_new[rows]) == 0]
+        seen = np.isin(start, table.rows).sum()
+        is_used[start] = seen >= _LEAST_USED or (seen > 0 and len(start) == len(rows))
+    return is_used
 
 
-def _in_order(data: Dataset) -> Dataset:
-    """A spreadsheet may have been sorted, with its mistakes together."""
+def _in_order(data: Dataset, files: Sequence[Dataset]) -> tuple[Dataset, Array]:
+    """With each row's batch. A spreadsheet may have been sorted, with its mistakes together."""
+    origins = {id(row): str(at) for at, file in enumerate(files) for row in file.examples}
     places = [
-        place_of(row.fields) or ("", digest([*row.texts, str(row.line)])) for row in data.examples
+        place_of(row.fields) or (origins[id(row)], digest([*row.texts, str(row.line)]))
+        for row in data.examples
     ]
     batches = {batch: at for at, batch in enumerate(dict.fromkeys(batch for batch, _ in places))}
     order = sorted(range(len(data)), key=lambda at: (batches[places[at][0]], places[at][1]))
     examples = [data.examples[at] for at in order]
-    return replace(data, examples=examples, keys=data.keys[order], groups=data.groups[order])
+    data = replace(data, examples=examples, keys=data.keys[order], groups=data.groups[order])
+    return data, np.array([batches[places[at][0]] for at in order])

@@ -60,7 +60,7 @@ def evaluate(
     runner.task.refuse_options("evaluate", ["annotations"] if held else [])
     datasets = _read(runner, several(data), reader, split_by, unknown_labels)
     whole = as_sample(join_datasets(list(datasets.values())))
-    datasets = {name: without_uncertain(rows) for name, rows in datasets.items()}
+    datasets = _sampled(datasets, whole)
     _warn_of_seen_rows(runner, datasets.values())
     values = _column(list(datasets.values()), report_by, reader) if report_by else None
     if held is not None and held[0].header.fingerprint != runner.selector.header.fingerprint:
@@ -107,6 +107,16 @@ def _read(
         data = runner.read_gold(reader, file, split_by, unknown_labels, is_first=not datasets)
         datasets[name if names.count(name) == 1 else f"{at + 1}: {data.name}"] = data
     return datasets
+
+
+def _sampled(datasets: Mapping[str, Dataset], whole: Dataset) -> dict[str, Dataset]:
+    """Each file without its uncertain rows, and without the tasks that a later one has again."""
+    kept, found = set(map(id, whole.examples)), {}
+    for name, data in datasets.items():
+        data = without_uncertain(data)
+        if len(own := data.take(np.array([id(row) in kept for row in data.examples]))):
+            found[name] = own
+    return found
 
 
 def _warn_of_seen_rows(runner: Runner, datasets: Iterable[Dataset]) -> None:
@@ -192,7 +202,10 @@ def _metrics(
             ):
                 summary[name] = int(found.sum()) / total if total else None
             summary[f"gold_{runner.task.words['unit']}"] = total
-            summary["precision"] = None if summary["risk"] is None else 1 - summary["risk"]
+            # For spans that name is taken by the baseline.
+            summary.setdefault(
+                "precision", None if summary["risk"] is None else 1 - summary["risk"]
+            )
         return summary
 
     def breakdown(values: Array, golds: Mapping[str, Array]) -> dict[str, Any]:
@@ -239,8 +252,8 @@ def _metrics(
 
 def _f1(entry: Mapping[str, Any]) -> tuple[float, float]:
     """Sorts the worst first, and of those that get nothing right, the commonest."""
-    precision, recall = entry["precision"] or 0, entry["recall"] or 0
-    if entry["precision"] is None and entry["recall"] is None:
+    precision, recall = 0 if entry["risk"] is None else 1 - entry["risk"], entry["recall"] or 0
+    if entry["risk"] is None and entry["recall"] is None:
         return 2, 0
     return 2 * precision * recall / (precision + recall or 1), -entry["rows"]
 

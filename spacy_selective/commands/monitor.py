@@ -19,7 +19,7 @@ from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_o
 from ..data.rows import Reader
 from ..evaluation.findings import findings, next_steps
 from ..evaluation.pages import template
-from ..evaluation.shift import Profile, compare
+from ..evaluation.shift import Profile, compare, scored_share
 from ..sources.base import Texts
 from ..tasks.base import Record
 from .audited_risk import audited_risk
@@ -61,7 +61,10 @@ def monitor(
     refuse_to_overwrite(target, pipeline, data, files, *imported_code)
     runner = open_for_traffic(pipeline, component, runtime, reader)
     traffic = _Traffic(runner)
-    answers = _read_reviewed(runner, reader, files, unknown_labels)
+    is_workbook = any(
+        isinstance(own, str | Path) and str(own).lower().endswith(".xlsx") for own in several(data)
+    )
+    answers = _read_reviewed(runner, reader, files, unknown_labels, is_workbook)
     for source in several(data):
         with read_traffic(reader, source, runner) as rows:
             examples = texts_in(rows, runner.inputs)
@@ -94,12 +97,17 @@ def _has_alarm(part: dict[str, Any]) -> bool:
 
 
 def _read_reviewed(
-    runner: Runner, reader: Reader, files: Sequence[Data], unknown_labels: str
+    runner: Runner, reader: Reader, files: Sequence[Data], unknown_labels: str, is_sheet_taken: bool
 ) -> list[Dataset]:
-    """The flags on how a table is laid out are about the traffic."""
-    options = reader.options
-    reader.options = replace(options, delimiter=None, no_header=False, sheet=None)
-    found = [runner.read_gold(reader, own, None, unknown_labels, is_first=False) for own in files]
+    """The flags on how a table is laid out are about the traffic, and JSON is always Unicode."""
+    options, found = reader.options, []
+    for file in files:
+        encoding = None if str(file).lower().endswith((".json", ".jsonl")) else options.encoding
+        sheet = None if is_sheet_taken else options.sheet
+        reader.options = replace(
+            options, delimiter=None, no_header=False, encoding=encoding, sheet=sheet
+        )
+        found.append(runner.read_gold(reader, file, None, unknown_labels, is_first=False))
     reader.options = options
     return found
 
@@ -174,6 +182,12 @@ class _Traffic:
         then.add(scores.predicted, scores.confidence, answered, ~scores.familiar, groups)
         has_limits = bool(self._selector.policy.limits)
         checks = compare(then, now, self._labels, has_unfamiliar=has_limits) if now.count else []
+        rows, omissions = self._counts["rows"], self._selector.sample.omissions
+        usual = 1 - omissions.silent / omissions.texts if omissions.texts else None
+        if usual is None and (self._runner.task.subject is str or not now.count):
+            usual = 1.0
+        if usual is not None:
+            checks.append(scored_share(usual, omissions.texts or groups, now.draws, rows))
         if (side := one_sided(self._decisions)) and any(check["alarm"] for check in checks):
             warn(f"{names} has {side[1]}. If `apply --abstained` split them, give both files.")
         return {

@@ -1,9 +1,10 @@
 """`review`: tasks for people. A random audit measures the pipeline, and uncertain rows teach it."""
 
 import random
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack
@@ -14,7 +15,7 @@ from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError, warn
 from ..core.identity import content_keys, digest
 from ..core.progress import run_rows
-from ..data.columns import WRITTEN, column_key, known_keys
+from ..data.columns import WRITTEN, cell, column_key, known_keys
 from ..data.dataset import TextRow
 from ..data.examples import text_columns
 from ..data.gold import ANSWER, earlier_decisions, one_sided
@@ -113,19 +114,25 @@ def review(
 
 def _spare_answers(target: Path) -> None:
     """A reviewer fills a table in where it lies, and an export may be saved over the tasks."""
+    if not target.is_file():
+        return
     try:
-        with Reader(ReadOptions(), target).open(target) as rows:
-            is_answered = target.is_file() and any(
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Reader(ReadOptions(), target).open(target) as rows,
+        ):
+            is_answered = any(
                 row.answers
-                or (row.fields.get("label") and row.original is None)
+                or (cell(row.fields, "label") and row.original is None)
                 or row.fields.get(ANSWER) in ("accept", "reject")
+                or SAMPLE not in row.fields
                 for row in rows
             )
-    except SelectiveError:
-        return
+    except SelectiveError:  # It does not read as we wrote it, so someone has been at work on it.
+        is_answered = True
     if is_answered:
         raise SelectiveError(
-            f"{target} has answers in it, which would be lost. Give another output."
+            f"{target} has answers in it, or other content that would be lost. Give another output."
         )
 
 
@@ -138,12 +145,19 @@ class _Picker:
         self._audit = Lowest[TextRow](audit)
         self._unsure = Lowest[TextRow](_POOL * uncertain + audit)
         self._unfamiliar = Lowest[TextRow](_POOL * uncertain + audit)
+        self._previous: Sequence[str] = ()
         self.count, self.decisions = 0, Counter[tuple[str, bool]]()
 
     def see(self, chunk: Sequence[TextRow]) -> None:
         for row in chunk:
             self.count += 1
             self.decisions.update(earlier_decisions(row.fields))
+            # A log that has grown gives much the same audit again, and those rows count once.
+            row = replace(
+                row,
+                task=(f"{digest([str(self.count), *self._previous, *row.texts]) % 2**40:010x}", ""),
+            )
+            self._previous = row.texts
             if row.scorable:
                 self._audit.add(self.count, self._random.random(), row)
         if not self._uncertain:
@@ -196,10 +210,17 @@ class _Picker:
     def _marked(
         self, rows: Sequence[TextRow], kind: str
     ) -> Iterator[tuple[TextRow, dict[str, str]]]:
-        """The same draw from the same file has the same name, so that it never counts twice."""
         batch = digest([kind, str((self._seed, self.count)), *(rows[0].texts if rows else ())])
         for place, row in enumerate(rows, start=1):
-            yield row, {SAMPLE: kind, TASK: task_name(batch, place)}
+            yield (
+                row,
+                {
+                    SAMPLE: kind,
+                    TASK: task_name(
+                        batch, place, row.task[0] if row.task and kind == AUDIT else ""
+                    ),
+                },
+            )
 
 
 def _own_columns(

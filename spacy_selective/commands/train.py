@@ -20,7 +20,17 @@ from ..data.dataset import Dataset, join_datasets
 from ..data.docs import blank
 from ..data.examples import read_labelled
 from ..data.in_place import require_all_kept
-from ..data.marks import AUDIT, GROUP, TASK, UNCERTAIN, UNLABELLED
+from ..data.marks import (
+    AUDIT,
+    GROUP,
+    TASK,
+    UNCERTAIN,
+    UNLABELLED,
+    count_gaps,
+    place_of,
+    sample_of,
+    without_place,
+)
 from ..data.options import (
     Data,
     DataOptions,
@@ -98,21 +108,21 @@ def train(
     has_tags = holds_tags(files, reader.options) if multi_label is None else multi_label
     read = read_tags if has_tags else read_labelled
     parts = [read(reader, file, None, split_by) for file in files]
-    rows = without_repeated_tasks(join_datasets(parts, split_by)).scorable()
+    whole = join_datasets(parts, split_by)
+    rows = without_repeated_tasks(whole).scorable()
     named = _tags(rows) if has_tags else rows.own_labels(reader.options.renames)
     rows = rows.among(named)
     if heldout is None:
-        gaps = audit_gaps(rows)
         rows, held = split_off(rows, heldout_size or None, recipe.seed)
     else:
         held = read(reader, heldout, rows.inputs, split_by).scorable().among(named)
-        held = without_repeated_tasks(held)
+        whole, held = held, without_repeated_tasks(held)
         if held.is_uncertain.any():
             rows = join_datasets([rows, held.take(held.is_uncertain)], split_by)
-        gaps, held = audit_gaps(held), without_uncertain(held)
+        held = without_uncertain(held)
         rows = keep_apart(rows, held)
     # Rejected rows stay in the held-out file: without them it would be no sample to certify on.
-    held_rows, audited = _heldout_rows(held, gaps), int(np.count_nonzero(held.sampled))
+    held_rows, audited = _heldout_rows(held, whole), int(np.count_nonzero(held.sampled))
     rows, held = rows.known(), held.known()
     review = {
         AUDIT: {
@@ -204,12 +214,16 @@ def _tags(*parts: Dataset) -> list[str]:
     return tags
 
 
-def _heldout_rows(held: Dataset, gaps: int) -> list[dict[str, Any]]:
+def _heldout_rows(held: Dataset, whole: Dataset) -> list[dict[str, Any]]:
+    """`whole` is what they were taken from."""
     rows = [held.plain_row(example) | held.other_fields(example) for example in held.examples]
-    for row in rows:  # The tasks that went into training would look like gaps.
-        row.pop(TASK, None)
-    if gaps:
-        rows[0][UNLABELLED] = gaps + rows[0].get(UNLABELLED, 0)
+    gaps, places = audit_gaps(whole), (place_of(row) for row in rows if sample_of(row) == AUDIT)
+    if (
+        count_gaps(filter(None, places), ()) != gaps
+    ):  # Tasks that are trained on would look like gaps.
+        for row in rows:
+            row |= {TASK: without_place(str(row[TASK]))} if TASK in row else {}
+        rows[0] |= {UNLABELLED: gaps + rows[0].get(UNLABELLED, 0)} if gaps else {}
     sizes = Counter(held.groups.tolist())
     for row, group in zip(rows, held.groups.tolist(), strict=True):
         if sizes[group] > 1:  # So that later steps keep them together without --split-by.

@@ -21,9 +21,13 @@ class Omissions:
     """Rows that were left out, perhaps because they are mistakes. They count as such."""
     bias: str | None = None
     """Why the rows cannot certify at all, and what to do about it."""
+    texts: int = 0
+    silent: int = 0
+    """For spans: how many texts there were, and in how many of them none was judged."""
 
     def __add__(self, other: "Omissions") -> "Omissions":
-        return Omissions(self.unsure + other.unsure, self.bias or other.bias)
+        counts = self.texts + other.texts, self.silent + other.silent
+        return Omissions(self.unsure + other.unsure, self.bias or other.bias, *counts)
 
     def __post_init__(self) -> None:
         if not isinstance(self.unsure, int) or self.unsure < 0:

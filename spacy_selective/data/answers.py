@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ..core.errors import SelectiveError, listed
+from ..core.errors import SelectiveError, listed, warn
 from .columns import LABEL_KEYS, Columns, cell, column_key, value_in
 from .files import Row
 from .marks import SAMPLE
@@ -60,9 +60,18 @@ def gold_column(
         return GoldColumn(named, is_question=True)
     found = [k for k in questions if any(suits(structured(own.get(k))) for own in answers)]
     usual = [name for name in found if column_key(name) in (*LABEL_KEYS, "spans", "entities")]
-    found = [name for name in usual if name == "label"] or usual or found
-    if len(found) == 1 and not named:
-        return GoldColumn(found[0], is_question=True)
+    usual = [name for name in usual if name == "label"] or usual or found
+    if len(usual) == 1 and not named:
+        others = [] if SAMPLE in columns.names else [name for name in found if name != usual[0]]
+        # A flat export has the imported columns among the answers, and one may be an old label.
+        values = {k: {str(own.get(k)) for own in answers} - {"", "None"} for k in found}
+        if not any(values[name] & values[usual[0]] for name in others):
+            if others:
+                warn(
+                    f"{columns.source}: `{usual[0]}` is read as the gold. If that is in "
+                    f"{listed(others, 4)}, pass --label."
+                )
+            return GoldColumn(usual[0], is_question=True)
     if found:
         raise SelectiveError(
             f"{columns.source} has answers for {listed(found)}. Choose with --label "

@@ -9,19 +9,19 @@ from ..core.errors import CertificationError, SelectiveError, warn
 from ..core.table import Omissions
 from .dataset import Dataset
 from .gold import earlier_decisions, one_sided
-from .marks import AUDIT, UNCERTAIN, count_gaps, place_of, sample_of
+from .marks import AUDIT, UNCERTAIN, count_gaps, identity_of, place_of, sample_of
 
 
 def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
     """With what keeps it from being one noted in its omissions. Uncertain rows stay, marked."""
-    data = without_repeated_tasks(data)
+    gaps, data = audit_gaps(data), without_repeated_tasks(data)
     rows, bias = without_uncertain(data, certifying=certifying).examples, None
     if found := one_sided(Counter(mark for row in rows for mark in earlier_decisions(row.fields))):
         bias = (
             f"{data.name} has {found[1]}, which are no random sample. Label rows drawn at random "
             f"from all traffic. If these are, remove `{found[0]}`."
         )
-    return replace(data, omissions=data.omissions + Omissions(audit_gaps(data), bias))
+    return replace(data, omissions=data.omissions + Omissions(gaps, bias))
 
 
 def without_uncertain(data: Dataset, *, certifying: bool = False) -> Dataset:
@@ -37,7 +37,7 @@ def without_uncertain(data: Dataset, *, certifying: bool = False) -> Dataset:
 def audit_gaps(data: Dataset) -> int:
     """Audit tasks after the last finished one are no loss, since `review` shuffles them."""
     places = [place_of(row.fields) for row in data.examples if sample_of(row.fields) == AUDIT]
-    if gaps := count_gaps(filter(None, places)):
+    if gaps := count_gaps(filter(None, places), data.unanswered):
         warn(
             f"The audit in {data.name} has gaps: {gaps} tasks have no answer, though later ones "
             "do. If the hard ones were passed over, the risk looks too low, so a certificate "
@@ -47,9 +47,9 @@ def audit_gaps(data: Dataset) -> int:
 
 
 def without_repeated_tasks(data: Dataset) -> Dataset:
-    """A later export holds the tasks of an earlier one again. Its answer counts."""
+    """A later export holds the tasks of an earlier one again. The later answer counts."""
     tasks = [
-        (place, sample_of(row.fields), key) if (place := place_of(row.fields)) else at
+        (name, sample_of(row.fields), key) if (name := identity_of(row.fields)) else at
         for at, (row, key) in enumerate(zip(data.examples, data.keys.tolist(), strict=True))
     ]
     last = {task: at for at, task in enumerate(tasks)}

@@ -15,7 +15,7 @@ from .columns import cell, column_key, value_in
 from .files import Row
 from .gold import ANSWER, Gold, verdict_of
 from .gold_spans import GoldSpan
-from .marks import UNCERTAIN, UNLABELLED, sample_of
+from .marks import UNCERTAIN, UNLABELLED, Place, sample_of
 
 MINUS_ONE = "-1"
 
@@ -67,6 +67,8 @@ class Dataset:
     unknown_is_wrong: bool = False
     """Whether a row whose label the model lacks is a mistake if answered, or is refused."""
     has_tags: bool = False
+    unanswered: tuple[Place, ...] = ()
+    """The audit tasks that are in the file without an answer."""
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -247,6 +249,7 @@ def join_datasets(parts: Sequence[Dataset], split_by: str | None = None) -> Data
         name=names,
         examples=examples,
         keys=keys,
+        unanswered=tuple(place for part in parts for place in part.unanswered),
         omissions=sum((part.omissions for part in parts), Omissions()),
         groups=joined_by(join_groups(keys, related), examples, split_by),
     )

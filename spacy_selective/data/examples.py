@@ -15,7 +15,7 @@ from .columns import Columns, value_in
 from .dataset import MINUS_ONE, Dataset, TextRow, joined_by
 from .docs import split_pair, text_of
 from .gold import Gold, label_column, read_gold
-from .marks import AUDIT, GROUP, SAMPLE, TASK, place_of, sample_of, task_name
+from .marks import AUDIT, GROUP, SAMPLE, TASK, Place, place_of, sample_of, task_name
 from .options import Data
 from .rows import Reader, Rows
 
@@ -66,6 +66,7 @@ class Reading:
         rows.require_some()
         self._reader, self._rows, self._bad_before = reader, rows, reader.bad_rows
         self._skipped, self._unsure = Counter[str](), 0
+        self._unanswered: list[Place] = []
         self.inputs, self.texts = text_columns(rows, inputs, labelled=True)
         examples = [[example] for example in examples_of(rows, self.inputs, self.texts)]
         self.examples = _numbered(self.each(examples, _with_known_mark))
@@ -93,6 +94,8 @@ class Reading:
         """A row from `review` is not counted here, but as a gap in its audit if it is one."""
         self._skipped[kind] += 1
         self._unsure += row.scorable and not sample_of(row.fields)
+        if sample_of(row.fields) == AUDIT and (place := place_of(row.fields)):
+            self._unanswered.append(place)
 
     def dataset(
         self, examples: Sequence[TextRow], gold: str, split_by: str | None, own_groups: str
@@ -107,7 +110,7 @@ class Reading:
             rows.name, rows.unit, self.inputs, examples, keys, groups, (*self.texts, gold)
         )
         unsure = self._unsure + self._reader.bad_rows - self._bad_before + data.noted_as_unlabelled
-        return replace(data, omissions=Omissions(unsure))
+        return replace(data, omissions=Omissions(unsure), unanswered=tuple(self._unanswered))
 
 
 def _with_known_mark(task: list[TextRow]) -> TextRow:

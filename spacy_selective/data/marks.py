@@ -1,5 +1,6 @@
 """The columns in which our commands leave notes on a row, for the commands that read it later."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,25 +19,46 @@ TASK = "selective_task"
 """`review` names its batch, and the row's place among those that it picked in the same way."""
 MARKS = (SAMPLE, TASK)
 AUDIT, UNCERTAIN = "audit", "uncertain"
+Place = tuple[str, int]
+_TASK_NAME = re.compile(r"(\w+)-(\d{1,9})(?:-(\w+))?")
 
 
 def sample_of(fields: Mapping[str, Any]) -> str:
     return str(cell(fields, SAMPLE) or "").strip().casefold()
 
 
-def task_name(batch: int, place: int) -> str:
-    """No spreadsheet takes it for a number or a date."""
-    return f"r{batch % 2**40:010x}-{place}"
+def task_name(batch: int, place: int, row: str = "") -> str:
+    """`row` tells a row that is drawn again. No spreadsheet takes this for a number or a date."""
+    return f"r{batch % 2**40:010x}-{place}" + f"-{row}" * bool(row)
 
 
-def place_of(fields: Mapping[str, Any]) -> tuple[str, int] | None:
-    batch, _, place = str(cell(fields, TASK)).strip().rpartition("-")
-    return (batch, int(place)) if place.isdecimal() and len(place) < 10 else None
+def _parts(fields: Mapping[str, Any]) -> re.Match[str] | None:
+    return _TASK_NAME.fullmatch(str(cell(fields, TASK)).strip())
 
 
-def count_gaps(places: Iterable[tuple[str, int]]) -> int:
+def place_of(fields: Mapping[str, Any]) -> Place | None:
+    """Its batch, and its number in that. 0 is for a row that has left its batch."""
+    return (parts[1], int(parts[2])) if (parts := _parts(fields)) else None
+
+
+def identity_of(fields: Mapping[str, Any]) -> str | None:
+    parts = _parts(fields)
+    return parts and (parts[3] or (parts[0] if int(parts[2]) else None))
+
+
+def without_place(name: str) -> str:
+    return _TASK_NAME.sub(lambda parts: f"{parts[1]}-0" + f"-{parts[3]}" * bool(parts[3]), name)
+
+
+def count_gaps(answered: Iterable[Place], unanswered: Iterable[Place]) -> int:
     """Any unbroken stretch of a shuffled list is a random sample. One with holes may not be."""
-    batches = defaultdict(set)
-    for batch, place in places:
-        batches[batch].add(place)
-    return sum(max(own) - min(own) + 1 - len(own) for own in batches.values())
+    batches, starts = defaultdict(set), dict[str, int]()
+    for batch, place in answered:
+        batches[batch].update([place] * bool(place))
+    for batch, place in unanswered:
+        starts[batch] = min(place, starts.get(batch, place))
+    return sum(
+        max(own) - min(*own, starts.get(batch, max(own))) + 1 - len(own)
+        for batch, own in batches.items()
+        if own
+    )

@@ -1,7 +1,7 @@
 """Rows as texts with their gold spans."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -20,7 +20,16 @@ from .offsets import Units, units_of, warn_of_cut_words
 from .options import Data
 from .rows import Reader
 
-_COLUMNS = ["spans", "entities", "ents", "label", "labels", "annotations", "annotation"]
+_COLUMNS = [
+    "spans",
+    "entities",
+    "ents",
+    "label",
+    "labels",
+    "annotations",
+    "annotation",
+    "input_spans",
+]
 _CHANCE = 1e-4
 
 
@@ -60,16 +69,32 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
         dataset = reading.dataset(examples, column.name, split_by, DOCUMENT)
     warn_of_cut_words([(own.texts[0], own.spans) for own in examples], rows.name)
     _warn_of_an_empty_end(examples, rows.name)
-    bias = rejected_rows(rows.name, votes.rejected)
+    bias, values = (
+        rejected_rows(rows.name, votes.rejected),
+        (v for row in examples for v in column.values(row)),
+    )
+    if not reader.options.label and _is_predicted(values):
+        bias = (
+            f"the `{column.name}` of {rows.name} are what `apply` predicted, and no gold. If "
+            f"people have checked them all and removed the wrong ones, pass --label {column.name}."
+        )
     return replace(dataset, omissions=dataset.omissions + Omissions(bias=bias))
 
 
 def _column(columns: Columns, key: str) -> str:
-    is_review = SAMPLE in columns.names
+    is_review, predicted = SAMPLE in columns.names, None
     for name in ["ents"] * (key == "ents" and "ents" in columns.names) + _COLUMNS:
-        if any(looks_like_spans(structured(cell(row.fields, name))) for row in columns.rows):
+        values = [structured(cell(row.fields, name)) for row in columns.rows]
+        if _is_predicted(values):
+            predicted = name
+        elif any(map(looks_like_spans, values)) and not (is_review and name == "input_spans"):
             return name
-    return "label" if is_review and "label" in columns.names else "spans"
+    return predicted or ("label" if is_review and "label" in columns.names else "spans")
+
+
+def _is_predicted(values: Iterable[object]) -> bool:
+    spans = [span for own in values if isinstance(own, list) for span in own]
+    return bool(spans) and all(isinstance(own, dict) and "calibrated_conf" in own for own in spans)
 
 
 class _Votes:

@@ -14,7 +14,7 @@ def findings(found: Mapping[str, Any]) -> list[str]:
     sentences = [
         _shifted(check, unit, found["answered"]) for check in shift["checks"] if check["alarm"]
     ]
-    if not shift["checks"]:
+    if not shift["predictions"]:
         sentences.append(f"No {unit} got a confidence, so nothing can be compared.")
     elif not sentences:
         few = " With so few, only a large shift would show." * (shift["predictions"] < _FEW)
@@ -29,6 +29,10 @@ def findings(found: Mapping[str, Any]) -> list[str]:
 
 
 def _shifted(check: Mapping[str, Any], unit: str, answered: str) -> str:
+    if check["name"] == "scored":
+        return (
+            f"Only {percent(check['now'])} of the rows got any confidence, far fewer than before."
+        )
     if check["name"] == "labels":
         return "The mix of predicted labels is far from that at calibration."
     if check["name"] == "confidence":
@@ -70,6 +74,10 @@ def next_steps(found: Mapping[str, Any]) -> list[str]:
             "mistakes, and `train` with them to mend the model.",
             "Then `calibrate` with --max-risk on a recent audit, and monitor with later ones only.",
         ]
+    if any(own["alarm"] and own["name"] == "scored" for own in found["shift"]["checks"]):
+        steps.append(
+            "Check the input: its texts may be empty, in another column, or changed in form."
+        )
     if "shift" in found["reasons"]:
         if any(own["alarm"] and own["name"] == "unfamiliar" for own in found["shift"]["checks"]):
             steps.append("Read the unfamiliar rows. A subject that keeps coming may need a label.")
@@ -82,8 +90,10 @@ def next_steps(found: Mapping[str, Any]) -> list[str]:
     if not found["alarm"]:
         if any(own["answered"] and own["risk"] > own["bound"] for own in checks):
             steps.append("Audit more rows soon, with `review --audit 200`, to settle the doubt.")
-        elif checks:
+        elif found["risk"]["bias"]:
+            steps.append(f"Do not rely on the audited risk: {found['risk']['bias']}")
+        elif checks and not steps:
             steps.append("Nothing is needed. Go on auditing a few rows of each period.")
-        else:
+        elif not checks:
             steps.append("Run `review` on this traffic, and pass the answers as --reviewed.")
     return steps

@@ -16,6 +16,7 @@ _CHANCE = 0.0005
 """For each check. It is small because people look after every batch."""
 _LEAST = {"unfamiliar": 0.03, "answered": 0.05, "confidence": 0.05, "label": 0.1, "labels": 0.5}
 """The least change that matters: in a share, in the mean, or for all labels in Cohen's w."""
+_LEAST_SCORED = 0.75
 BINS = 10
 
 
@@ -83,6 +84,13 @@ def compare(
         share("label", then.labels[at], now.labels[at], len(labels)) | {"label": labels[at]}
         for at in moved[:5]
     ]
+
+
+def scored_share(before: float, rows: int, scored: int, new_rows: int) -> dict[str, Any]:
+    """Of the rows, those that got any confidence: not an empty one, nor one without spans."""
+    after = scored / new_rows
+    alarm = after < _LEAST_SCORED * before and _chance(before, rows, after, new_rows) < _CHANCE
+    return {"name": "scored", "then": before, "now": after, "alarm": alarm}
 
 
 def _chance(before: float, rows: int, after: float, new_rows: int) -> float:

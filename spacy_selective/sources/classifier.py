@@ -117,8 +117,8 @@ class SequenceClassifier(LabelSource):
         if None not in (stated, own) and stated != own:
             kind = "is a multi-label model" if own else "has exclusive labels"
             raise SelectiveError(
-                f"{self.settings.model_name} {kind}, and multi_label is {stated}. Leave that "
-                "setting or flag out. `train` makes a model of either kind."
+                f"{self.settings.model_name} {kind}. Pass --{'no-' * (not own)}multi-label, or set "
+                f"multi_label to {own}. `train` makes a model of either kind."
             )
 
     def adopt(self, classifier: Classifier) -> Classifier:

@@ -247,6 +247,8 @@ class LabelTask(DocumentTask):
             except SelectiveError as error:
                 warn(f"{rows.name} has rows that are left out of the risk. {error}")
                 return Gold()
+            if not any(gold) and sample_of(row.fields):
+                warn(f"{rows.name} has audit rows without an answer, which may hide mistakes.")
             name = label_key(gold.label or gold.rejected)
             if not any(gold) or name in known or (name == NO_LABEL_FITS and sample_of(row.fields)):
                 return gold

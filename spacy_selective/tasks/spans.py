@@ -125,6 +125,11 @@ class SpanTask(Task):
             ]
         )
         table = with_origin(table, data, gold=labels, correct=table.predicted == labels)
+        is_sampled = ~data.is_uncertain
+        silent = int(is_sampled.sum() - is_sampled[np.unique(table.rows)].sum())
+        table = replace(
+            table, omissions=table.omissions + Omissions(texts=int(is_sampled.sum()), silent=silent)
+        )
         return Graded(_annotated(table, data), unjudged=unjudged, gold_counts=counts)
 
     def annotation_rows(

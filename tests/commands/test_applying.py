@@ -13,7 +13,7 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands import apply
+from spacy_selective.commands.opening import open_pipeline
 from spacy_selective.commands.runner import Runner
 from spacy_selective.core import progress
 
@@ -201,7 +201,7 @@ def test_a_killed_process_resumes(entities, tmp_path):
 
 
 def test_the_vocabulary_does_not_grow(entities):
-    pipeline = apply.open_pipeline(entities)
+    pipeline = open_pipeline(entities)
     pipeline.records([["Acme"]])
     before = len(pipeline.nlp.vocab.strings)
     results = pipeline.records([[f"Acme word{n}"] for n in range(100)])

@@ -367,4 +367,4 @@ def test_how_rows_were_sampled_is_kept(hf, tmp_path):
     api.annotate(hf, rows, tmp_path / "a.jsonl", sts_model=hf)
     api.fit(hf, tmp_path / "a.jsonl", tmp_path / "out", method="maxprob")
     sample = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector.sample
-    assert sample.sampled.tolist() == [1, 2, 0] * 100
+    assert sample.sampled.tolist() == [1, 0] * 100

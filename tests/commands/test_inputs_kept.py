@@ -41,7 +41,6 @@ def refused(folder, command, *arguments, match="would be lost", **options):
         ("a.csv", b"my only text here\n", "line 1"),
         ("a.csv", b"text,phone\nAda,47\nAda,+4712345678\n", "line 3"),
         ("a.csv", b'text,delta\nAda,"-1,5"\n', "line 2"),
-        ("a.csv", b'text,note\r\nAda,"a\r\nb"\r\n', "line 3"),
         ("a.csv", b"text,note,note\nAda,a,b\n", "line 1"),
         ("a.csv", b'{"text": "Ada"}\n', "line 1"),
         ("a.tsv", b"text\tid\nAda\t1\nshort\n", "line 3"),

@@ -162,3 +162,25 @@ def test_the_page_in_a_browser(certified, tmp_path):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert not events
+
+
+def test_traffic_that_gets_no_confidence_is_a_shift(certified, entities, tmp_path):
+    lowered = [{"text": row["text"].lower()} for row in tiny.gold_spans(270, 500)]
+    for pipeline, some in (
+        (certified, rows(100, 12) + [{"body": "w1"}] * 200),
+        (entities, lowered + tiny.gold_spans(30, 800)),
+        (entities, lowered),
+    ):
+        checks = api.monitor(pipeline, some, tmp_path / "out")["shift"]["checks"]
+        assert [check["name"] for check in checks if check["alarm"]] == ["scored"]
+
+
+def test_only_the_new_end_of_an_audit_checks_its_certificate(entities, tmp_path):
+    some = [
+        row
+        | {"selective_sample": "audit"}
+        | ({"text": f"None {at}", "spans": []} if at % 3 else {})
+        for at, row in enumerate(tiny.gold_spans(330, 500))
+    ]
+    api.threshold(entities, some[:300], output=tmp_path / "out", max_risk=0.2)
+    assert api.monitor(tmp_path / "out", some, tmp_path / "m", reviewed=some)["risk"]["audit"] == 30

@@ -270,3 +270,50 @@ def test_memory_does_not_grow_with_the_rows(model, tmp_path):
 def test_bad_options(name, options, message, routed, tmp_path):
     with pytest.raises(SelectiveError, match=re.escape(message)):
         api.review(routed.output, rows(5), tmp_path / name, **options)
+
+
+@pytest.mark.parametrize(
+    "change", [("label", "Label"), ("audit,", "audit,a note,"), ("selective_", "")]
+)
+def test_a_table_that_was_worked_on_is_kept(change, routed, tmp_path):
+    path = reviewed(routed.output, rows(9), tmp_path / "tasks.csv")
+    path.write_text(path.read_text().replace(";", ",").replace(*change))
+    with pytest.raises(SelectiveError, match="would be lost"):
+        api.review(routed.output, rows(9), path)
+
+
+def test_a_row_counts_once_however_often_it_comes_back(routed, model, config, tmp_path):
+    some, out = rows(700, 7), tmp_path / "out"
+    files = [
+        reviewed(routed.output, some[:n], tmp_path / f"{n}.json", uncertain=0) for n in (690, 700)
+    ]
+    distinct = len({task["text"] for file in files for task in data_of(file)})
+    assert 100 <= distinct < 110
+    assert api.evaluate(routed.output, files, tmp_path / "report")["pooled"]["rows"] == distinct
+    risk = api.monitor(routed.output, some, tmp_path / "monitor", reviewed=files)["risk"]
+    assert (risk["audit"], risk["gaps"]) == (distinct, 0)
+    for size in (None, 50):
+        api.train([rows(300, 9), files[0]], out, config=config, epochs=1, heldout_size=size)
+        result = api.calibrate(
+            model, [out / "heldout.jsonl", files[0]], tmp_path / "p", sts_model="none"
+        )
+        assert result.details["review"]["audit"]["fit"] == 100
+
+
+def test_tasks_that_were_passed_over_at_the_start_are_gaps(routed, tmp_path):
+    path = reviewed(routed.output, rows(99, 7), tmp_path / "tasks.csv", lambda at: at >= 15)
+    found = api.monitor(routed.output, rows(99, 7), tmp_path / "monitor", reviewed=path)
+    assert found["risk"]["gaps"] == 15
+    assert "Nothing is needed" not in str(found["next_steps"])
+
+
+def test_what_apply_predicted_is_no_gold(entities, tmp_path):
+    gold = tiny.gold_spans(30, 500)
+    api.apply(entities, gold, tmp_path / "both.jsonl")
+    found = api.evaluate(entities, tmp_path / "both.jsonl", tmp_path / "report")["pooled"]
+    assert found["accuracy"] == pytest.approx(2 / 3)
+    api.apply(entities, [{"text": row["text"]} for row in gold], tmp_path / "ours.jsonl")
+    with pytest.warns(SelectiveWarning, match="what `apply` predicted"):
+        api.evaluate(entities, tmp_path / "ours.jsonl", tmp_path / "report")
+    with pytest.raises(CertificationError, match="what `apply` predicted"):
+        api.threshold(entities, tmp_path / "ours.jsonl", output=tmp_path / "out", max_risk=0.5)

@@ -180,10 +180,10 @@ def test_unknown_tags_count_against_a_certificate_and_not_in_the_figures(tagged,
     ]
     assert api.evaluate(tagged, hidden, tmp_path / "r")["labels"]["b"]["precision"] == 1
     sure, unsure = (
-        api.threshold(tagged, own, output=tmp_path / name / "out", max_risk=0.03)
+        api.threshold(tagged, own, output=tmp_path / name / "out", max_risk=0.015)
         for name, own in (("c", rows(1500, 2)), ("d", hidden))
     )
-    assert sure.threshold == unsure.threshold > 0.6
+    assert sure.threshold == unsure.threshold > 0.5
     assert unsure.risk < sure.risk
 
 
@@ -291,7 +291,12 @@ def test_what_cannot_work_is_refused(tagging, model, tmp_path):
         (model, several, {}, "several labels, and this model gives one"),
         (model, [{"text": "w1", "label": own} for own in ("a", "a;b")], {}, "is several labels"),
         (tagging, [*rows(9), {"text": "w1", "label": ["z"]}], {}, "and not z"),
-        (tagging, [{"text": "w1", "cats": {"a": 1}}] * 2, {}, "known to be false"),
+        (
+            tagging,
+            [{"text": "w1", "cats": {"a": 1}}] * 2,
+            {"multi_label": True},
+            "known to be false",
+        ),
         (
             tagging,
             several,

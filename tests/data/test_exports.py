@@ -199,6 +199,9 @@ def test_json_min_and_its_csv(file):
     assert (
         labels(file(pd.DataFrame(rows).sort_index(axis=1).to_csv(index=False), "a.csv")) == expected
     )
+    stale = [row | {"label": "a"} for row in rows]
+    with pytest.raises(SelectiveError, match="Choose with --label"):
+        labels(file(pd.DataFrame(stale).sort_index(axis=1).to_csv(index=False), "a.csv"))
     base, span = {"text": "Ada left", "id": 1}, {"start": 0, "end": 3, "labels": ["PER"]}
     rows = [
         base | {"ner": [span], "annotator": 1, "annotation_id": 1},

@@ -86,12 +86,18 @@ def with_weights(version, folder):
     return copy
 
 
+def _later(judged):
+    tags = (value for own in judged.get("tags", {}).values() for value in own.values())
+    return [*judged.get("shortlist", ()), *tags]
+
+
 def outputs(pipeline, texts=TEXTS):
     return [
         [
             doc._.calibrated_conf,
             doc._.abstain,
             *(x for e in doc.ents for x in (e._.calibrated_conf, e._.abstain)),
+            *(x for own in (doc._.selective or {}).values() for x in _later(own)),
         ]
         for doc in spacy.load(pipeline).pipe(texts)
     ]
@@ -140,6 +146,19 @@ def _cats(target):
     api.calibrate(cats, tiny.pairs(120), target / "outside", **options)
 
 
+def _later_kinds(target):
+    options = {"sts_model": "sts", "method": "stacked", "shortlist": 0.8}
+    api.calibrate("tests_word_cats", word_rows(150), target / "shortlist", **options)
+    rows = [row | {"label": "yes" if row["label"] == "same" else "no"} for row in tiny.texts(60)]
+    shutil.copytree("model", "nli")  # The same weights, so that `with_weights` can make them.
+    config = Path("nli/config.json")
+    config.write_text(config.read_text().replace('"same"', '"entailment"'))
+    api.calibrate("nli", rows, target / "zero-shot", zero_shot="w1 {}", sts_model="none")
+    tags = [row | {"label": [row["label"]]} for row in tiny.pairs(450)]
+    options = {"sts_model": "sts", "method": "per-tag", "multi_label": True, "max_risk": 0.2}
+    api.calibrate("tests_cue_cats", tags, target / "tags", **options)
+
+
 def _spans(target):
     tiny.ruler_pipeline().to_disk("rules")
     gold = tiny.gold_spans(40)
@@ -163,7 +182,7 @@ def main():
     target = Path(__file__).parent.resolve() / f"v{FORMAT_VERSION}"
     target.mkdir()
     with tempfile.TemporaryDirectory() as temporary, contextlib.chdir(temporary):
-        for make in (_classifiers, _cats, _spans):
+        for make in (_classifiers, _cats, _later_kinds, _spans):
             make(target)
         found = {path.name: answers(path) for path in sorted(target.iterdir()) if path.is_dir()}
         found |= {name: refitted(target, name, "refitted") for name in REFITS}

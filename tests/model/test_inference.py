@@ -118,10 +118,8 @@ def test_sts_equals_sentence_transformers_with_a_bounded_cache(tmp_path, monkeyp
 
 
 def test_unusable_models_get_one_message(tmp_path, encoder, nli):
-    multi = tiny.save_model(tmp_path / "multi", problem_type="multi_label_classification")
     for name, options, message in [
         (encoder, {}, "not a fine-tuned classifier"),
-        (multi, {}, "multi-label"),
         (tmp_path, {}, "no config.json"),
         (tmp_path / "gone", {}, "no model folder"),
         ("nobody/nothing", {}, "cannot be reached"),

@@ -15,6 +15,7 @@ from sentence_transformers import CrossEncoder
 import spacy_selective as api
 from spacy_selective import SelectiveError
 from spacy_selective.model import hardware, location
+from spacy_selective.model.classifier import declares_tags
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import Similarity
 
@@ -23,7 +24,7 @@ from . import zoo
 from .test_inference import load
 from .test_parity import sentence_transformer
 
-SIGMOID = "torch.nn.modules.activation.Sigmoid"
+TANH = "torch.nn.modules.activation.Tanh"
 
 
 def add_weights(folder, *names):
@@ -36,8 +37,8 @@ def add_weights(folder, *names):
     ("changes", "message"),
     [
         ({"problem_type": "regression"}, "regressor with 3 outputs"),
-        ({"sentence_transformers": {"activation_fn": SIGMOID}}, "Sigmoid on each"),
-        ({"sbert_ce_default_activation_function": SIGMOID}, "Sigmoid on each"),
+        ({"sentence_transformers": {"activation_fn": TANH}}, "Tanh on each"),
+        ({"sbert_ce_default_activation_function": TANH}, "Tanh on each"),
         ({"architectures": ["MeanPooledBert"]}, "MeanPooledBert, and would run as BertFor"),
         ({"architectures": ["BertForTokenClassification"]}, "does not label whole texts"),
         (
@@ -69,8 +70,8 @@ def test_unused_weights_are_refused_unless_they_are_leftovers(tmp_path):
 
 def test_cross_encoders_that_do_more_than_prompt(tmp_path):
     base, folder = str(zoo.save(tmp_path / "base")), tmp_path / "own"
-    CrossEncoder(base, activation_fn=torch.nn.Sigmoid()).save(str(folder), create_model_card=False)
-    with pytest.raises(SelectiveError, match="Sigmoid on each"):
+    CrossEncoder(base, activation_fn=torch.nn.Tanh()).save(str(folder), create_model_card=False)
+    with pytest.raises(SelectiveError, match="Tanh on each"):
         load(folder)
     zoo.edit(folder / "sentence_bert_config.json", modality_config={"message": {}})
     (folder / "modules.json").write_text(
@@ -120,8 +121,8 @@ def test_adapters_of_shared_weights(tmp_path, kind, settings):
         load(tmp_path / "own")
 
 
-def with_sigmoid(folder):
-    model = CrossEncoder(str(folder), activation_fn=torch.nn.Sigmoid())
+def with_tanh(folder):
+    model = CrossEncoder(str(folder), activation_fn=torch.nn.Tanh())
     model.save(str(folder.with_name("changed")), create_model_card=False)
     return folder.with_name("changed")
 
@@ -132,7 +133,7 @@ def with_gate(folder):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [(with_sigmoid, "Sigmoid on each"), (with_gate, "would not use: gate")]
+    ("change", "message"), [(with_tanh, "Tanh on each"), (with_gate, "would not use: gate")]
 )
 def test_an_adapter_does_not_hide_what_its_base_does(tmp_path, change, message):
     base = zoo.Auto.from_pretrained(change(zoo.save(tmp_path / "base")))
@@ -209,3 +210,13 @@ def test_a_saved_config_cannot_vouch_for_the_code_of_an_encoder(nli, tmp_path):
     with pytest.raises(SelectiveError, match="has an auto_map"):
         rows = [row | {"label": tiny.NLI[at % 3]} for at, row in enumerate(tiny.pairs(9))]
         api.annotate(tmp_path / "saved", rows, tmp_path / "a.jsonl")
+
+
+def test_a_sigmoid_on_each_output_makes_them_tags(tmp_path):
+    base, folder = str(zoo.save(tmp_path / "base")), tmp_path / "own"
+    CrossEncoder(base, activation_fn=torch.nn.Sigmoid()).save(str(folder), create_model_card=False)
+    assert declares_tags(str(folder))
+    assert load(folder).multi_label
+    assert not declares_tags(base)
+    with pytest.raises(SelectiveError, match=r"is a multi-label model. Pass --multi-label"):
+        tiny.blank_with(folder, multi_label=False)("a ||| b")

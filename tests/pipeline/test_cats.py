@@ -78,8 +78,8 @@ def independent_cats(doc):
 @pytest.mark.parametrize(
     ("factory", "message"),
     [
-        ("tests_independent_cats", "Multi-label"),
-        ("textcat_multilabel", "multi-label"),
+        ("tests_independent_cats", "pass --multi-label"),
+        ("textcat_multilabel", "Leave out --no-multi-label"),
         ("sentencizer", "no doc.cats"),
     ],
 )
@@ -89,4 +89,4 @@ def test_pipelines_without_exclusive_cats_are_refused(tmp_path, factory, message
     nlp.initialize(lambda: examples(nlp, 5))
     nlp.to_disk(tmp_path / "model")
     with pytest.raises(SelectiveError, match=message):
-        api.calibrate(tmp_path / "model", tiny.texts(50), tmp_path / "out")
+        api.calibrate(tmp_path / "model", tiny.texts(50), tmp_path / "out", multi_label=False)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..answers import structured
 from ..files import Row
 
 _OWN = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
@@ -12,6 +13,8 @@ _BESIDE_DATA = {"data", "id", "meta", "inner_id", "project"}
 def task(row: Row) -> Row | None:
     """Its `predictions` and `drafts` are no gold, nor is an annotation that was cancelled."""
     fields = row.fields
+    if isinstance(fields.get("data"), str) and "annotations" in fields:  # As our CSV has it.
+        fields = {name: structured(value) for name, value in fields.items()}
     lists = [fields.get(name) for name in ("annotations", "completions", "predictions")]
     is_task = any(isinstance(own, list) for own in lists) or fields.keys() <= _BESIDE_DATA
     if not isinstance(fields.get("data"), dict) or not is_task:
