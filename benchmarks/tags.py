@@ -26,7 +26,7 @@ from spacy_selective.core.identity import ranks_within
 from spacy_selective.data.writing import write_jsonl
 
 Rows = list[dict[str, Any]]
-TRAINING, HELD_OUT, RISK, DELTA, TRIALS, PEER_TRIALS = 12_000, 2500, 0.1, 0.1, 1000, 200
+TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 1000
 
 
 def emotions(data: Path, part: str) -> Rows:
@@ -126,7 +126,10 @@ def likely(scores: np.ndarray, truth: np.ndarray) -> Scores:
 
 
 def guarantee(_data: Path, _work: Path) -> None:
-    from mapie.risk_control import MultiLabelClassificationController
+    from mapie.risk_control import (
+        BinaryClassificationController,
+        MultiLabelClassificationController,
+    )
 
     rng = np.random.default_rng(0)
     scores, _ = dependent_tags(rng, 200_000)
@@ -171,14 +174,22 @@ def guarantee(_data: Path, _work: Path) -> None:
         )
         has_tags = truth.any(axis=1)  # It refuses a row that has none.
         controller.calibrate(scores[has_tags], truth[has_tags].astype(int))
-        return float(np.ravel(controller.best_predict_param)[0]), 10
+        return float(np.nan_to_num(controller.best_predict_param[0], nan=1.0)), 10
+
+    def mapie_pooled(scores: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
+        controller = BinaryClassificationController(
+            lambda x: np.c_[1 - x, x], "precision", 1 - RISK, 1 - DELTA
+        )
+        controller.calibrate(scores[scores > 0.5], truth[scores > 0.5].astype(int))
+        return float(controller.best_predict_param or 1), 10
 
     rows = []
     for count in (3000, 10_000):
         for name, method, trials in (
             ("ours", ours, TRIALS),
             ("tags taken as independent", as_independent, TRIALS),
-            ("MAPIE", mapie, PEER_TRIALS),
+            ("MAPIE, binary precision on all tags", mapie_pooled, TRIALS),
+            ("MAPIE, multi-label precision", mapie, 10),  # It takes seconds, and never passes.
         ):
             found = []
             for trial in range(trials):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .data.docs import make_pair as make_pair
     from .tasks.documents import Judgement as Judgement
     from .tasks.extensions import accepted as accepted
+    from .tasks.redaction import redact as redact
     from .tasks.render import render_spans as render_spans
 
 _HOMES = {
@@ -45,6 +46,7 @@ _HOMES = {
     "fit": "commands.fit",
     "make_pair": "data.docs",
     "monitor": "commands.monitor",
+    "redact": "tasks.redaction",
     "render_spans": "tasks.render",
     "review": "commands.review",
     "score": "commands.score",

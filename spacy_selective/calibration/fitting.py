@@ -78,6 +78,7 @@ def fit_selector(
         policy=Policy(Cut().measured(sample.scores), {}, limits),
         sample=sample,
         ranker=ranker,
+        findable=table.findable,
         cap=tag_cap(likely) if sample.best_tags else None,
         fitted_keys=np.unique(table.keys[~table.unused]),
         comparison=fitted.comparison,

@@ -12,6 +12,7 @@ from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array
 from ..core.table import Omissions
 from ..evaluation.metrics import Steps, share
+from .mask import Mask
 from .sample import Sample, Scores
 from .shortlist import Shortlist, choose_shortlist
 
@@ -29,13 +30,15 @@ class OperatingPoint:
     renames: LabelMap | None = None
     """Lets a label be named as it was before `--label-map`, if no label now has that name."""
     shortlist: float | None = None
+    min_recall: float | None = None
 
     def __post_init__(self) -> None:
         if sum(x is not None for x in (self.threshold, self.coverage, self.max_risk)) > 1:
             raise SelectiveError("Give only one of --threshold, --coverage and --max-risk.")
-        if self.delta is not None and not self.promises:
+        if self.delta is not None and not self.promises and self.min_recall is None:
             raise SelectiveError(
-                "--delta belongs to --max-risk or --shortlist. Add one, or leave it out."
+                "--delta belongs to --max-risk, --shortlist or --min-recall. Add one, or leave "
+                "it out."
             )
         if self.for_labels and self.shortlist is not None and not self.sets_threshold:
             raise SelectiveError("A shortlist is for all rows. Leave out --for-label.")
@@ -47,6 +50,7 @@ class OperatingPoint:
             ("--max-risk", self.max_risk),
             ("--delta", self.delta),
             ("--shortlist", self.shortlist),
+            ("--min-recall", self.min_recall),
         ):
             if value is not None and not 1e-9 <= value < 1:
                 raise SelectiveError(f"{flag} is {value}. Give a share between 0 and 1.")
@@ -54,6 +58,11 @@ class OperatingPoint:
     @property
     def sets_threshold(self) -> bool:
         return any(own is not None for own in (self.threshold, self.coverage, self.max_risk))
+
+    @property
+    def leaves_threshold(self) -> bool:
+        """Whether it asks only for something else."""
+        return not self.sets_threshold and (self.shortlist, self.min_recall) != (None, None)
 
     @property
     def promises(self) -> bool:
@@ -111,6 +120,7 @@ class Policy:
     cap: int | None = None
     """The most tags of one text that are `yes`, which a certificate for all tags relies on."""
     shortlist: Shortlist | None = None
+    mask: Mask | None = None
 
     def thresholds(self, labels: Sequence[str]) -> Array:
         return np.array([self.by_label.get(label, self.overall).threshold for label in labels])
@@ -123,7 +133,8 @@ class Policy:
         by_label = {label: replace(cut, certified=False) for label, cut in self.by_label.items()}
         shortlist = self.shortlist and replace(self.shortlist, certified=False)
         overall = replace(self.overall, certified=False)
-        return replace(self, overall=overall, by_label=by_label, shortlist=shortlist)
+        mask = self.mask and replace(self.mask, certified=False)
+        return replace(self, overall=overall, by_label=by_label, shortlist=shortlist, mask=mask)
 
     def with_cuts(self, overall: Cut, by_label: Mapping[str, Cut] | None = None) -> "Policy":
         return replace(self, overall=overall, by_label=by_label or {}, cap=None)
@@ -135,8 +146,9 @@ class Policy:
     def from_dict(cls, values: Mapping[str, Any]) -> "Policy":
         by_label = {label: Cut(**cut) for label, cut in values["by_label"].items()}
         shortlist = Shortlist(**values["shortlist"]) if "shortlist" in values else None
+        mask = Mask(**values["mask"]) if "mask" in values else None
         limits, cap = dict(values.get("limits", {})), values.get("cap")
-        return cls(Cut(**values["overall"]), by_label, limits, cap, shortlist)
+        return cls(Cut(**values["overall"]), by_label, limits, cap, shortlist, mask)
 
 
 def choose_policy(
@@ -157,8 +169,8 @@ def choose_policy(
         require_random_sample(sample.omissions)
         shortlist = choose_shortlist(sample, point.shortlist, point.delta or DEFAULT_DELTA, seed)
         earlier = replace(earlier, shortlist=shortlist)
-        if not point.sets_threshold:
-            return earlier
+    if point.leaves_threshold:
+        return earlier
     positions, delta = point.positions(labels), point.delta_each(labels)
 
     cap = None if positions or point.max_risk is None else cap

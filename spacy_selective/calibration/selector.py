@@ -14,10 +14,12 @@ from ..core.numeric import Array
 from ..core.stored import from_state, to_state
 from ..core.table import SignalTable
 from ..core.versions import current_selector
+from ..core.words import Findable
 from . import blend, forest, geometry, spans, stacked, tags  # noqa: F401  (Each registers its kinds.)
 from .estimator import Estimator
 from .familiar import within
 from .mapped import RawMaxProb
+from .mask import Mask
 from .policy import Policy
 from .sample import Sample, Scores
 from .shortlist import Ranker
@@ -36,6 +38,7 @@ class Decisions:
     refuted: Array
     """True where the prediction is as surely wrong as an answer is right. A tag is then `no`."""
     shortlists: Sequence[Sequence[int]] | None = None
+    mask: Mask | None = None
 
     @property
     def answered(self) -> Array:
@@ -71,7 +74,9 @@ class Decider:
         if self.policy.shortlist is not None and not stored:
             ranker = self.ranker or Ranker()
             lists = ranker.lists(table, self.policy.shortlist.cut) if len(table) else []
-        return Decisions(confidence, reasons, self.method is not None, refuted, lists)
+        return Decisions(
+            confidence, reasons, self.method is not None, refuted, lists, self.policy.mask
+        )
 
     def familiar(self, table: SignalTable) -> Array:
         return within(table, self.policy.limits if len(table) else {})
@@ -97,6 +102,8 @@ class Selector(Decider):
     """What `auto` found of each optional signal. It is reported, and not saved."""
     cap: int | None = None
     """For tags: the policy's, should one be certified. It comes from the fitting rows."""
+    findable: Findable | None = None
+    """For spans: what a mask is cut from."""
 
     @property
     def scores(self) -> Scores:
@@ -126,6 +133,7 @@ class Selector(Decider):
             "fitted_keys": self.fitted_keys,
             "ranker": to_state(self.ranker),
             "cap": self.cap,
+            "findable": to_state(self.findable),
         }
         write_bundle(path, state)
 
@@ -146,6 +154,7 @@ class Selector(Decider):
             comparison=[dict(entry) for entry in state["comparison"]],
             ranker=from_state(state.get("ranker")),
             cap=state.get("cap"),
+            findable=from_state(state.get("findable")),
             **{name: from_state(state[name]) for name in _STORED},
         ).tried_out()
 

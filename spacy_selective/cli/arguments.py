@@ -131,6 +131,9 @@ def apply(
     abstained: Annotated[str | None, Option(metavar="FILE", help="Those rows go here.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add the reasons, in words.")] = False,
+    only: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Write only this field. Repeatable.")
+    ] = None,
     engine: Annotated[str, Option(metavar="NAME", help="local or ray.")] = "local",
     workers: Annotated[int | None, Option(metavar="N", min=1, help="On Ray.")] = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="Of a Ray cluster.")] = None,
@@ -138,7 +141,9 @@ def apply(
 ) -> None:
     """Score a file: every row, in order, with its confidence and whether to abstain."""
     options |= {"engine": engine, "workers": workers, "address": address, "explain": explain}
-    result = api.apply(pipeline, input, output, abstained=abstained, resume=resume, **options)
+    result = api.apply(
+        pipeline, input, output, abstained=abstained, only=only, resume=resume, **options
+    )
     tables.applied(result, stderr="-" in (output, abstained) or output.startswith("/dev/"))
 
 

@@ -80,6 +80,13 @@ POINT = _group(
         "--shortlist P",
         "List labels that hold the right one this often.",
     ),
+    (
+        "min_recall",
+        _Number,
+        None,
+        "--min-recall R",
+        "Certify a mask over this share of gold spans.",
+    ),
     ("seed", int, 0, "--seed N", "For splits, folds and forests."),
 )
 METHOD = _group(
@@ -100,6 +107,13 @@ METHOD = _group(
         "The forest's target: as1, as2 or as3.",
     ),
     ("unfamiliar", _Number, None, "--unfamiliar SHARE", "Of ordinary rows, to turn away. 0.02."),
+    (
+        "unjudged",
+        _Text,
+        None,
+        "--unjudged HOW",
+        "Spans with a label the gold lacks: abstain, keep.",
+    ),
     ("config", _Text, None, "--config CFG", "Settings of the forest, and of calib-t's training."),
     (
         "features_csv",

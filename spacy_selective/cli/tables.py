@@ -118,8 +118,12 @@ def _details(details: Mapping[str, Any]) -> None:
     if check := details.get("precision_check"):
         _say(
             f"In {check['precision']}, {percent(check['agreement'])} of {check['rows']:,} labels "
-            f"equal float32's. MaxProb's AURC is {decimal(check['aurc'], 4)}, against "
-            f"{decimal(check['float32_aurc'], 4)} in float32."
+            "equal float32's."
+            + (check["aurc"] is not None)
+            * (
+                f" MaxProb's AURC is {decimal(check['aurc'], 4)}, against "
+                f"{decimal(check['float32_aurc'], 4)} in float32."
+            )
         )
     if entries := details.get("precision"):
         rows = [
@@ -181,6 +185,13 @@ def fitted(result: "FitResult") -> None:
             f"The shortlist has {own['size']:.1f} labels on average. With probability "
             f"{1 - own['delta']:.0%}, it holds the right one for at least "
             f"{own['target'] * 100:g}% of new rows."
+        )
+    if own := result.operating_point.get("mask"):
+        spans = f"spans of each of {listed(own['by_label'])}" if own["by_label"] else "gold spans"
+        _say(
+            f"The mask hides {percent(own['masked'])} of the words. With probability "
+            f"{1 - own['delta']:.0%}, it wholly covers at least {own['target'] * 100:g}% of the "
+            f"{spans} in new texts from the same source. `apply --only redacted` writes the result."
         )
     _signals(result)
     _review(result.details.get("review"))
@@ -247,6 +258,9 @@ def evaluated(metrics: Mapping[str, Any], output: Path) -> None:
     for name, own in metrics["files"].items():
         for sentence in extra_figures(own):
             _say(f"In {name}, {sentence}")
+        if misses := own.get("mask", {}).get("examples"):
+            shown = [(miss["text"], miss["label"], miss["where"]) for miss in misses[:5]]
+            _table("Some that the mask misses", ["Text", "Label", "Where"], shown)
         if "texts" in own and own["risk"] is not None:
             _say(
                 f"In {name}, {percent(own['precision'])} of the tags that are yes are right, and "
@@ -291,6 +305,12 @@ def applied(result: "ApplyResult", stderr: bool) -> None:
         + ("." if expected is None else f", against {percent(expected)} at calibration."),
         stderr,
     )
+    if unjudged := result.abstained.get("unjudged"):
+        _say(
+            f"{unjudged:,} spans abstain only because the gold data never had their label. To let "
+            "them pass, calibrate with --unjudged keep.",
+            stderr,
+        )
 
 
 def reviewed(result: "ReviewResult") -> None:

@@ -155,6 +155,7 @@ def annotate_rows(
             "columns with --text-a, and for pairs --text-b."
         )
     runner.judge.selector = None
+    source.score_words(False)
     if descriptions:  # With --unknown-labels wrong, the data's other labels are out of scope.
         known = match_labels(data.label_names, list(descriptions))
         source.describe(
@@ -194,7 +195,9 @@ def annotate_rows(
     wanted = [
         name for name, role in header.roles.items() if role in roles and role is not Role.INPUT
     ]
+    source.score_words(request.beam)
     graded = runner.grade(data, header, [*wanted, *(name for own in signals for name in own.needs)])
+    source.score_words(False)
     table, rows = runner.task.annotation_rows(graded.table, data)
     sampled = table.take(~table.is_uncertain)
     if not len(sampled):

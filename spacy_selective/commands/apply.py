@@ -11,7 +11,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.errors import SelectiveError, require_choice, warn
+from ..core.errors import SelectiveError, listed, require_choice, warn
 from ..core.identity import digest
 from ..core.progress import chunks_of, run_rows
 from ..data.columns import free_names
@@ -55,6 +55,7 @@ def apply(
     abstained: PathName | None = None,
     resume: bool = False,
     explain: bool = False,
+    only: Sequence[str] | None = None,
     runtime: str | None = None,
     engine: str = "local",
     workers: int | None = None,
@@ -66,7 +67,7 @@ def apply(
 
     `output` is JSON Lines, unless its name ends in .csv, .tsv or .parquet; `-` is standard
     output. Rows that abstain go to `abstained` instead, if that is given. `explain` adds to
-    each decision its reasons, in words.
+    each decision its reasons, in words. `only` names the fields to write, the input's or ours.
     """
     require_choice("--engine", engine, ("local", "ray"))
     if engine == "local" and (workers or address):
@@ -75,7 +76,8 @@ def apply(
     journal = Journal([output] if abstained is None else [output, abstained])
     if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
         raise SelectiveError(f"There is no file {data}. Check the path.")
-    in_place = abstained is None and can_rewrite(data, output)
+    kept = [only] if isinstance(only, str) else list(only or ())
+    in_place = abstained is None and not kept and can_rewrite(data, output)
     with contextlib.ExitStack() as stack:
         stack.enter_context(journal.lock())
         runner, shown = open_for_traffic(pipeline, component, runtime, reader), list[Record]()
@@ -85,7 +87,7 @@ def apply(
         if in_place:
             _check_in_place(data, Path(output), runner, reader.options)
         rows = stack.enter_context(read_traffic(reader, data, runner))
-        identity = _identity(runner, reader, explain)
+        identity = _identity(runner, reader, (explain, *kept) if kept else explain)
         stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
         examples = texts_in(rows, runner.inputs)
         gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
@@ -98,12 +100,13 @@ def apply(
             lines = [
                 _merged(example, task.as_written(record, example)) for example, record in chunk
             ]
+            lines = _narrowed(lines, kept, is_first=not journal.rows) if kept else lines
             routes = [int(abstained is not None and task.needs_review(own)) for _, own in chunk]
             journal.write([example for example, _ in chunk], lines, routes, tally)
 
         scored = _score(runner, examples, explain, engine, workers, address)
         run_rows(f"Scoring {rows.name}", scored, write, lambda own: own[0].texts, journal.rows)
-    return _result(runner, journal.rows, tally, shown)
+    return _result(runner, journal.rows, tally, [] if kept else shown)
 
 
 def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptions) -> None:
@@ -113,7 +116,7 @@ def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptio
         require_all_kept(target, (example.as_given for example in examples), options)
 
 
-def _identity(runner: Runner, reader: Reader, explain: bool) -> str:
+def _identity(runner: Runner, reader: Reader, form: object) -> str:
     """What has to be the same for a run to be resumed, besides the rows themselves."""
     source, selector, folder = runner.source, runner.judge.selector, Path(runner.nlp.path or "")
     # Any component before ours, down to one pattern, can change the result.
@@ -121,7 +124,7 @@ def _identity(runner: Runner, reader: Reader, explain: bool) -> str:
     files = sorted(file for name in names for file in (folder / name).rglob("*") if file.is_file())
     model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], source.header()
     fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
-    parts = (model, fitted, source.settings, runner.judge.policy, reader.options, explain)
+    parts = (model, fitted, source.settings, runner.judge.policy, reader.options, form)
     return f"{digest(map(repr, parts)):016x}"
 
 
@@ -153,6 +156,14 @@ def _merged(example: TextRow, record: Record) -> Record:
         example.as_given, {**record, "truncated": None}
     )  # Spans have it only at times.
     return {**{names.get(name, name): value for name, value in example.as_given.items()}, **record}
+
+
+def _narrowed(lines: Sequence[Record], names: Sequence[str], is_first: bool) -> list[Record]:
+    known = list(dict.fromkeys(name for line in lines for name in line))
+    if is_first and (unknown := [name for name in names if name not in (*known, "truncated")]):
+        hint = " `redacted` needs a pipeline with --min-recall." * ("redacted" in unknown)
+        raise SelectiveError(f"--only {listed(unknown)} is none of: {listed(known, 20)}.{hint}")
+    return [{name: line.get(name) for name in names} for line in lines]
 
 
 def _count(

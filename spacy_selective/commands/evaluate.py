@@ -163,6 +163,10 @@ def _certificates(runner: Runner, judged: Mapping[str, Judged]) -> list[dict[str
                 checks.append(
                     check_certificate(cut, label, name, correct, copies, same_rows=same_rows)
                 )
+    for name, one in judged.items():
+        for check in one.figures.get("mask", {}).get("certificates", ()):
+            if check["status"] == CONTRADICTED:
+                warn(f"In {name}, {check['message']}")
     for check in checks:
         if check["status"] == CONTRADICTED:
             warn(check["message"])

@@ -14,7 +14,7 @@ from ..calibration.methods import FitSettings
 from ..calibration.policy import OperatingPoint
 from ..calibration.selector import Selector
 from ..core.atomic import atomic_file, check_output_file, check_output_folder
-from ..core.errors import SelectiveError, warn
+from ..core.errors import SelectiveError, require_choice, warn
 from ..core.header import Request, Role
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
@@ -32,6 +32,7 @@ from .operating_point import (
     check_point,
     operating_point,
     require_enough_rows,
+    require_gold_for_mask,
     save_with,
     with_operating_point,
 )
@@ -49,6 +50,14 @@ class FitJob:
     config: PathName | None
     features_csv: PathName | None
     has_opinions: bool
+    unjudged: str | None
+
+    def check_options(self, request: Request) -> None:
+        task = task_for(request)
+        check_point(self.point, task)
+        if self.unjudged is not None:
+            task.refuse_options("any", ["unjudged"])
+            require_choice("--unjudged", self.unjudged, ("abstain", "keep"))
 
     def check_outputs(self, model: PathName, *inputs: Any) -> None:
         is_pipeline = (Path(model) / "config.cfg").is_file()
@@ -70,6 +79,8 @@ class FitJob:
     def check_rows(self, rows: Dataset | SignalTable, labels: Sequence[str]) -> list[int]:
         aside = set_aside(rows.groups, self.settings_for(len(rows)), self.point)
         require_enough_rows(self.point, labels, len(np.unique(rows.groups[aside])), rows.omissions)
+        if self.point.min_recall is not None and isinstance(rows, Dataset):
+            require_gold_for_mask(self.point, labels, rows)
         return self.point.positions(labels)
 
 
@@ -86,6 +97,8 @@ def fit(
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
     shortlist: float | None = None,
+    min_recall: float | None = None,
+    unjudged: str | None = None,
     unfamiliar: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
@@ -94,10 +107,9 @@ def fit(
     trust_remote_code: bool = False,
 ) -> FitResult:
     """Fit a calibrator on the file that `annotate` wrote for `model`. The model does not run."""
-    point = operating_point(threshold, coverage, max_risk, delta, for_labels, shortlist)
+    point = operating_point(threshold, coverage, max_risk, delta, for_labels, shortlist, min_recall)
     table, rows = read_annotations(annotations)
     header = table.header
-    check_point(point, task_for(header.request))
     settings = fit_settings(header.request, method, annotation_score, config, seed, unfamiliar)
     if all(signal.role is not Role.DISTANCE for signal in signals_of(header)):
         if unfamiliar:
@@ -106,7 +118,8 @@ def fit(
             )
         settings = replace(settings, unfamiliar=0.0)
     has_opinions = any(signal.is_asked_for for signal in signals_of(header))
-    job = FitJob(Path(output), settings, point, config, features_csv, has_opinions)
+    job = FitJob(Path(output), settings, point, config, features_csv, has_opinions, unjudged)
+    job.check_options(header.request)
     job.check_outputs(model, annotations)
     job.check_rows(table.take(~table.is_uncertain), header.labels)
     runner = open_to_calibrate(
@@ -207,6 +220,8 @@ def finish(
                 "left_out": len(uncertain) - len(neighbours),
             },
         }
+    if job.unjudged is not None:
+        runner.source.configure(unjudged=job.unjudged)
     result = save_with(runner, selector, job.point, job.output, details)
     if job.features_csv is not None:
         with atomic_file(Path(job.features_csv)) as draft:

@@ -82,8 +82,7 @@ def open_to_calibrate(
         source = next(filter(None, (kind.install(nlp, title, request) for kind in SOURCES)), None)
         if source is None:
             raise SelectiveError(
-                f"{model} is no spaCy pipeline, and --spans needs one. Install it, or give its "
-                "folder."
+                f"{model} is no spaCy pipeline that is installed. Install it, or give its folder."
             )
         nlp, name = source.nlp, source.name
     runner, given = Runner(nlp, name, title), dict[str, Any]()
@@ -100,22 +99,25 @@ def open_to_calibrate(
 
 
 def open_opinion(runner: Runner, model: str, data: Dataset | None = None) -> Source:
-    """Another classifier for the same rows. `data` shows its labels, if only a Doc can."""
+    """Another model for the same rows. `data` shows its labels, if only a Doc can."""
     source = runner.source
-    trust = source.settings.trust_remote_code
-    nlp, request = load_despite_selectors(model), Request(runner.inputs)
-    if any(kind.gives_tags(nlp, model, list) for kind in SOURCES):
+    options: ModelOptions = {"trust_remote_code": source.settings.trust_remote_code}
+    nlp = load_despite_selectors(model)
+    request = source.opinion_request(nlp)
+    if not request.spans and any(kind.gives_tags(nlp, model, list) for kind in SOURCES):
         raise SelectiveError(f"The second opinion {model} is multi-label. Give an exclusive one.")
-    other = open_to_calibrate(nlp, model, request, None, {"trust_remote_code": trust})
+    other = open_to_calibrate(nlp, model, request, None, options)
     if other.inputs != runner.inputs:
         raise SelectiveError(
             f"The second opinion {model} takes {other.inputs}s, and {runner.title} takes "
             f"{runner.inputs}s. Give one that reads the same rows."
         )
     other.judge.selector, other.source.learnt = None, {}
+    other.source.score_words(True)
     if data is not None:
         other.find_labels(data)
-        other.judge.adopt_labels((), LabelMap.parse(None), f"The second opinion {model}")
+        labels = other.source.own_labels(source.labels)
+        other.judge.adopt_labels(labels, LabelMap.parse(None), f"The second opinion {model}")
     # Rows that either model was trained on flatter the confidence.
     trained = np.union1d(source.history.trained, other.source.history.trained)
     source.history = replace(source.history, trained=trained)

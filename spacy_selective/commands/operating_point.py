@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..calibration.certify import rows_needed
+from ..calibration.mask import choose_mask, require_documents
 from ..calibration.policy import DEFAULT_DELTA, OperatingPoint, choose_policy, require_random_sample
 from ..calibration.selector import Selector
 from ..calibration.shortlist import rows_for
 from ..core.atomic import atomic_file
 from ..core.errors import CertificationError, warn
 from ..core.identity import digest
-from ..core.labels import LabelMap
+from ..core.labels import LabelMap, match_labels
 from ..core.table import Omissions
+from ..data.dataset import Dataset
 from ..evaluation.metrics import Steps, share
 from ..tasks.base import Task
 from .runner import Runner
@@ -37,7 +39,10 @@ class FitResult:
     coverage: float | None
     risk: float | None
     certified: bool
-    """Whether the risk, or that of each `for_labels`, is bounded. Otherwise it is an estimate."""
+    """Whether the risk, or that of each `for_labels`, is bounded. Otherwise it is an estimate.
+
+    Where only `min_recall` was asked for, it speaks of the mask.
+    """
     operating_point: dict[str, Any]
     alternatives: list[dict[str, float]]
     comparison: Sequence[Mapping[str, Any]] = ()
@@ -53,14 +58,18 @@ def operating_point(
     delta: float | None,
     for_labels: Sequence[str] | str | None,
     shortlist: float | None,
+    min_recall: float | None,
     renames: LabelMap | None = None,
 ) -> OperatingPoint:
     names = [for_labels] if isinstance(for_labels, str) else list(for_labels or ())
-    return OperatingPoint(threshold, coverage, max_risk, delta, names, renames, shortlist)
+    return OperatingPoint(
+        threshold, coverage, max_risk, delta, names, renames, shortlist, min_recall
+    )
 
 
 def check_point(point: OperatingPoint, task: type[Task] | Task) -> None:
-    task.refuse_options("any", ["shortlist"] if point.shortlist is not None else [])
+    asked = {"shortlist": point.shortlist, "min_recall": point.min_recall}
+    task.refuse_options("any", [name for name, value in asked.items() if value is not None])
     task.check_threshold(point.threshold)
 
 
@@ -88,10 +97,24 @@ def require_enough_rows(
         )
 
 
+def require_gold_for_mask(point: OperatingPoint, labels: Sequence[str], data: Dataset) -> None:
+    """Refuse, before the model runs, a recall that a mask with no miss would not certify."""
+    found = match_labels(data.label_names, labels)
+    wanted: list[int | None] = [*point.positions(labels)]
+    for at in wanted or [None]:
+        has_one = [any(at in (None, found[s.label]) for s in row.spans) for row in data.examples]
+        count, name = len(np.unique(data.groups[has_one])), None if at is None else labels[at]
+        require_documents(count, point.min_recall or 0, point.delta_each(labels), name)
+
+
 def with_operating_point(
     selector: Selector, point: OperatingPoint, output: Path, seed: int
 ) -> Selector:
-    sample, shared = selector.sample, None
+    sample, shared, labels = selector.sample, None, selector.header.labels
+    if point.min_recall is not None:
+        promise = point.min_recall, point.delta or DEFAULT_DELTA
+        mask = choose_mask(selector.findable, *promise, labels, point.positions(labels), seed)
+        selector = replace(selector, policy=replace(selector.policy, mask=mask))
     if point.max_risk is not None:
         require_random_sample(sample.omissions)
         selector = replace(selector, attempts=_record_attempt(selector, point, output, seed))
@@ -99,9 +122,7 @@ def with_operating_point(
             shared = round(sum(attempt["delta"] for attempt in selector.attempts), 12)
     elif sample.omissions.bias:
         warn(f"The figures below may not hold for new rows: {sample.omissions.bias}")
-    policy = choose_policy(
-        selector.policy, point, sample, selector.header.labels, seed, shared, selector.cap
-    )
+    policy = choose_policy(selector.policy, point, sample, labels, seed, shared, selector.cap)
     if shared is not None:
         left = f"it holds with probability {1 - shared:.0%}" if shared < 1 else "none is left"
         warn(
@@ -153,13 +174,14 @@ def save_with(
     output: Path,
     details: Mapping[str, Any],
 ) -> FitResult:
-    if point.sets_threshold or point.shortlist is None:
+    if not point.leaves_threshold:
         runner.source.configure(threshold=None)
     runner.judge.selector = selector
     runner.save(output)
     policy, scores = selector.policy, selector.scores
     labels = selector.header.labels
-    asked = [policy.by_label[labels[at]] for at in point.positions(labels)] or [policy.overall]
+    positions = [] if point.leaves_threshold else point.positions(labels)
+    asked = [policy.by_label[labels[at]] for at in positions] or [policy.overall]
     sample = selector.sample
     in_scope = sample.watched.familiar[slice(None) if sample.gold is None else sample.gold >= 0]
     for cut in asked:
@@ -171,7 +193,7 @@ def save_with(
     if any(cut.certified for cut in policy.cuts) and scores.unused.any():
         scores = scores.take(scores.unused)
     answered = selector.answered(scores)
-    if not answered.any():
+    if not answered.any() and not point.leaves_threshold:
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
     known = scores.take(scores.known)
     steps, count = Steps.of(*known.candidates), len(known.correct)
@@ -191,7 +213,7 @@ def save_with(
         policy.overall.threshold,
         share(answered),
         share(~scores.correct[answered & scores.known]),
-        all(cut.certified for cut in asked),
+        all(cut.certified for cut in asked) or (point.leaves_threshold and bool(point.min_recall)),
         runner.judge.policy.to_dict(),
         alternatives,
         selector.comparison,

@@ -41,6 +41,7 @@ def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
         runner.task.figures(table, decisions),
         runner.task.counted(table, decisions),
     )
+    figures |= runner.task.gold_figures(graded, data, decider)
     table, is_ranked = table.take(is_counted), is_ranked[is_counted]
     confidence, reasons = decisions.confidence[is_counted], decisions.reasons[is_counted]
     rows = np.r_[table.rows, graded.unanswered]

@@ -31,6 +31,27 @@ def check_precision(
 ) -> PrecisionCheck | None:
     if (precision := source.backend.precision) == "float32":
         return None
+    check = (_of_labels if len(table.logits) else _of_spans)(source, table, data, precision)
+    if check.agreement < _LEAST_AGREEMENT:
+        finding = (
+            f"In {precision}, {check.agreement:.1%} of {check.rows} labels equal float32's, which "
+            "is under 99%."
+        )
+        if check.aurc is not None:
+            finding += f" MaxProb's AURC is {check.aurc:.4f}, against {check.float32_aurc:.4f}."
+        if not force:
+            raise SelectiveError(f"{finding} Use a higher --precision, or accept it with --force.")
+        warn(finding)
+    return check
+
+
+def _of_spans(source: Source, _: SignalTable, data: Dataset, precision: str) -> PrecisionCheck:
+    texts = data.texts[:: -(-len(data) // _MOST_ROWS)]
+    shared, total = np.sum(run_rows("Comparing with float32", texts, source.exact_agreement), 0)
+    return PrecisionCheck(precision, int(total), float(shared / total if total else 1), None, None)
+
+
+def _of_labels(source: Source, table: SignalTable, data: Dataset, precision: str) -> PrecisionCheck:
     rows = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
     lower = table.take(rows)
     texts = [data.texts_at(row) for row in lower.rows]
@@ -43,13 +64,4 @@ def check_precision(
     else:
         agreement = (exact.argmax(axis=1) == lower.predicted).mean()
         areas = [aurc(softmax(own).max(axis=1), own.argmax(axis=1) == lower.gold) for own in both]
-    check = PrecisionCheck(precision, len(rows), float(agreement), *areas)
-    if check.agreement < _LEAST_AGREEMENT:
-        finding = (
-            f"In {precision}, {check.agreement:.1%} of {check.rows} labels equal float32's, which "
-            f"is under 99%. MaxProb's AURC is {check.aurc:.4f}, against {check.float32_aurc:.4f}."
-        )
-        if not force:
-            raise SelectiveError(f"{finding} Use a higher --precision, or accept it with --force.")
-        warn(finding)
-    return check
+    return PrecisionCheck(precision, len(rows), float(agreement), *areas)

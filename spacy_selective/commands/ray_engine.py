@@ -200,8 +200,9 @@ class _Worker:
         records = runner.records([texts_from(row, runner.inputs) for row in cells])
         # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
         verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
-        shortlist = {"shortlist": [str]} if runner.judge.policy.shortlist else {}
-        schema = pa.schema(_arrow_type({**runner.task.record_types(verdict), **shortlist}))
+        more: dict[str, Any] = {"shortlist": [str]} if runner.judge.policy.shortlist else {}
+        more |= {"mask": [[int]], "redacted": str} if runner.judge.policy.mask else {}
+        schema = pa.schema(_arrow_type({**runner.task.record_types(verdict), **more}))
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
         added = pa.Table.from_pylist([*map(runner.task.as_written, records)], schema)

@@ -19,6 +19,7 @@ from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..core.table import SignalTable
+from ..core.words import Words
 from ..data.dataset import Dataset
 from ..data.docs import forgetting_words
 from ..data.options import Data
@@ -94,7 +95,7 @@ class Runner:
         title: str = "Scoring",
     ) -> Predictions:
         """The table of all rows, and which have no prediction. No Doc is kept, nor any word."""
-        done, unscored = 0, list[Unscored]()
+        done, unscored, words = 0, list[Unscored](), list[Words]()
 
         def observe(chunk: list[Texts]) -> SignalTable:
             nonlocal done
@@ -103,10 +104,11 @@ class Runner:
             unscored.extend(
                 own._replace(row=own.row + done, subject=None) for own in found.unscored
             )
+            words.extend(found.words)
             table, done = replace(found.table, rows=found.table.rows + done), done + len(chunk)
             return table
 
-        return Predictions(SignalTable.join(run_rows(title, rows, observe)), unscored)
+        return Predictions(SignalTable.join(run_rows(title, rows, observe)), unscored, words=words)
 
     def grade(
         self, data: Dataset, header: Header | None = None, wanted: Collection[str] = ()

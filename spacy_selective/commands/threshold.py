@@ -23,6 +23,7 @@ from .operating_point import (
     check_point,
     operating_point,
     require_enough_rows,
+    require_gold_for_mask,
     save_with,
     with_operating_point,
 )
@@ -40,6 +41,7 @@ def threshold(
     delta: float | None = None,
     for_labels: Sequence[str] | None = None,
     shortlist: float | None = None,
+    min_recall: float | None = None,
     split_by: str | None = None,
     unknown_labels: str = "refuse",
     seed: int = 0,
@@ -50,11 +52,19 @@ def threshold(
     """Set the threshold on the stored held-out scores, or on a fresh labelled file."""
     reader, target = Reader(ReadOptions(**options), output), Path(output)
     point = operating_point(
-        threshold, coverage, max_risk, delta, for_labels, shortlist, reader.options.renames
+        threshold,
+        coverage,
+        max_risk,
+        delta,
+        for_labels,
+        shortlist,
+        min_recall,
+        reader.options.renames,
     )
-    if not point.sets_threshold and shortlist is None:
+    if not point.sets_threshold and not point.leaves_threshold:
         raise SelectiveError(
-            "Say where to put it: give --threshold, --coverage, --max-risk or --shortlist."
+            "Say where to put it: give --threshold, --coverage, --max-risk, --shortlist or "
+            "--min-recall."
         )
     about_data = [name for name, value in {**options, "split_by": split_by}.items() if value]
     about_data += ["unknown_labels"] if unknown_labels != "refuse" else []
@@ -72,9 +82,10 @@ def threshold(
         )
     if labelled is not None:
         data = opened.read_gold(reader, labelled, split_by, unknown_labels)
-        data = as_sample(data, certifying=point.promises)
+        certifies = point.promises or min_recall is not None
+        data = as_sample(data, certifying=certifies)
         selector = _with_fresh_scores(opened, without_uncertain(data), point)
-        if counts := review_counts(data, "certify" if point.promises else "threshold"):
+        if counts := review_counts(data, "certify" if certifies else "threshold"):
             details["review"] = counts
     elif point.promises and not selector.sample.watched.unused.any():
         raise CertificationError(
@@ -86,11 +97,18 @@ def threshold(
 
 
 def _with_fresh_scores(runner: Runner, data: Dataset, point: OperatingPoint) -> Selector:
-    selector, seen = runner.selector, runner.seen_keys
+    selector, seen, graded = runner.selector, runner.seen_keys, None
+    if point.min_recall is not None:  # Nothing is fitted for a mask, so any row can certify it.
+        require_gold_for_mask(point, selector.header.labels, data)
+        runner.source.score_words(True)
+        graded = runner.grade(data)
+        selector = replace(selector, findable=graded.table.findable)
+        if not point.sets_threshold:
+            return selector
     fresh = data.without(seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, len(np.unique(fresh.groups)), data.omissions)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    table = runner.task.predictions(runner.grade(data).table)
+    table = runner.task.predictions((graded or runner.grade(data)).table)
     table = replace(table, unused=~np.isin(table.keys, seen))
     if not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")

@@ -24,7 +24,7 @@ def gain_text(entry: Mapping[str, Any]) -> str:
 
 
 def extra_figures(entry: Mapping[str, Any]) -> list[str]:
-    """Of one file's shortlists or tags, as sentences that lack only their start."""
+    """Of one file's shortlists, tags or mask, as sentences that lack only their start."""
     sentences = []
     if own := entry.get("shortlist"):
         sentences.append(
@@ -41,4 +41,10 @@ def extra_figures(entry: Mapping[str, Any]) -> list[str]:
             f"{percent(entry['texts_decided'])} of the {entry['texts']:,} texts have no tag that "
             f"abstains. Of the true tags, {percent(entry['true_tags_refused'])} got a no."
         )
+    if own := entry.get("mask"):
+        sentences.append(
+            f"the mask hides {percent(own['words_masked'])} of the words, and "
+            f"{percent(own['recall'])} of the gold spans in full."
+        )
+        sentences += [check["message"] for check in own["certificates"]]
     return sentences

@@ -8,6 +8,7 @@ import numpy as np
 
 from .header import Header, Role
 from .numeric import Array, softmax
+from .words import Findable
 
 SAMPLES = ("", "audit", "uncertain")
 """How a row came to be labelled: not known, drawn at random, or picked because it is hard."""
@@ -71,6 +72,8 @@ class SignalTable:
     tags: Array = field(default_factory=_nothing)
     """(n, labels): 1 where a tag applies to the row, 0 where it does not, -1 if that is unknown."""
     omissions: Omissions = field(default_factory=Omissions)
+    findable: Findable | None = None
+    """For spans: all that there were to find in the rows, proposed or not."""
 
     def __len__(self) -> int:
         return len(self.predicted)

@@ -32,6 +32,10 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
         first = {"format": _FORMAT, "format_version": FORMAT_VERSION, "rows": len(table)}
         header = json.loads(json.dumps(to_state(table.header), default=array_state))
         first |= {"header": header, "omissions": asdict(table.omissions)}
+        if table.findable is not None:
+            first["findable"] = json.loads(
+                json.dumps(to_state(table.findable), default=array_state)
+            )
         stream.write(json_line(first))
         for at, row in enumerate(rows):
             stored = {
@@ -72,7 +76,8 @@ def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]
             if len(rows) != first["rows"] or header is None:
                 raise ValueError(f"it has {len(rows)} rows, and its header says {first['rows']}")
             omissions = Omissions(**first.get("omissions", {}))
-            return replace(_table(header, rows), omissions=omissions), rows
+            findable = from_state(first.get("findable"))
+            return replace(_table(header, rows), omissions=omissions, findable=findable), rows
         except SelectiveError:
             raise
         except Exception as error:

@@ -69,7 +69,7 @@ def make_doc(nlp: Language, text: str) -> Doc:
     else:
         doc = nlp.make_doc(kept)
     if len(kept) < len(text):
-        doc.user_data[_SHORTENED] = True
+        doc.user_data[_SHORTENED] = len(text)
     return doc
 
 
@@ -116,6 +116,11 @@ def texts_of(doc: Doc, inputs: str) -> tuple[str, ...] | None:
 
 def was_shortened(doc: Doc) -> bool:
     return _SHORTENED in doc.user_data
+
+
+def whole_length(doc: Doc) -> int:
+    """Of the text that `make_doc` was given."""
+    return max(int(doc.user_data.get(_SHORTENED, 0)), len(doc.text))
 
 
 @contextlib.contextmanager

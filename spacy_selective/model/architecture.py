@@ -1,7 +1,7 @@
 """BERT, RoBERTa and DistilBERT seen as one architecture, for the fast run times."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ class Architecture:
     first_position: int
     """RoBERTa counts positions from past its padding id."""
     head: Callable[[Tensor], Tensor] | None
-    """From the first token's last state to logits. None for a bare encoder."""
+    """From a token's last state to logits: the first's, or each one's. None for a bare encoder."""
     dropout: float
     attention_dropout: float
     drops_attention_output: bool
@@ -66,9 +66,11 @@ def recognise(module: Any) -> Architecture | None:
     )
     if not (stock and plain and activation == "gelu"):
         return None
-    if config.model_type == "distilbert":
-        return _distilbert(module)
-    return _bert(module) if config.model_type in _BERT_LIKE else None
+    if config.model_type not in ("distilbert", *_BERT_LIKE):
+        return None
+    found = _distilbert(module) if config.model_type == "distilbert" else _bert(module)
+    tags_tokens = type(module).__name__.endswith("ForTokenClassification")
+    return replace(found, head=module.classifier) if tags_tokens else found
 
 
 def _bert(module: Any) -> Architecture:

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from ..core.errors import SelectiveError, first_line, require_choice
 from ..core.numeric import Array
 from .architecture import Architecture, recognise
-from .encoding import Encoder, Texts, batches_by_length
+from .encoding import Encoded, Encoder, Texts, batches_by_length
 from .hardware import has_native_bfloat16
 from .packed import PackedRuntime
 from .parity import SAMPLE, fast_path, ignores_padding
@@ -53,6 +53,18 @@ class Backend:
             return "float16 needs a GPU"
         return None
 
+    def on(self, module: Any, name: str, warn: Callable[[str], None]) -> "Backend":
+        """Itself, or with a warning the default, if this machine cannot run the module so."""
+        if obstacle := self.obstacle(module):
+            warn(f"{name} runs on {Backend()}, not on {self}: {obstacle}.")
+        return Backend() if obstacle else self
+
+    def require(self, module: Any) -> None:
+        if obstacle := self.obstacle(module):
+            raise SelectiveError(
+                f"Cannot run on {self}: {obstacle}. Use --runtime torch --precision float32."
+            )
+
     def __str__(self) -> str:
         return f"{self.runtime} {self.precision}"
 
@@ -69,34 +81,53 @@ class Engine:
 
     def run(self, rows: Sequence[Texts], layers: Sequence[int] = ()) -> tuple[Output, Array]:
         """The output for one or more rows, in their order, and which of them were truncated."""
-        # Neither a lock nor a pool of threads survives a fork, so each process has its own.
-        lock, built = self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
+        lock, built = self._own_state()
         with lock:
             encoded = self.encoder.encode(rows)
-            try:
-                if not built:
-                    built.append(self._build())
-                runtime = built[0]
-                batches = list(
-                    batches_by_length(encoded, runtime.batch_tokens, runtime.mixes_lengths)
-                )
-                outputs = [runtime.run([encoded[i] for i in batch], layers) for batch in batches]
-            except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
-                lengths = [len(row.ids) for row in encoded]
-                raise SelectiveError(
-                    f"{type(self.module).__name__} failed on rows of {min(lengths)} to "
-                    f"{max(lengths)} tokens: {first_line(error)}. Check that the model runs in "
-                    "transformers with this tokenizer. If only long rows fail, lower max_length."
-                ) from error
-        back = np.argsort(np.concatenate(batches))
+            order, outputs = self._run(encoded, layers, built)
+        back = np.argsort(order)
         values = np.concatenate([output.values for output in outputs])[back]
-        if not np.isfinite(values).all():
+        states = np.concatenate([output.states for output in outputs])[back]
+        return Output(values, states), np.array([row.truncated for row in encoded])
+
+    def run_tokens(self, rows: Sequence[Encoded]) -> list[Array]:
+        """For each row, the logits of its tokens."""
+        if not rows:
+            return []
+        lock, built = self._own_state()
+        with lock:
+            order, outputs = self._run(rows, (), built)
+        ends = np.cumsum([len(rows[at].ids) for at in order])
+        parts = np.split(np.concatenate([output.values for output in outputs]), ends[:-1])
+        return [parts[at] for at in np.argsort(order)]
+
+    def _own_state(self) -> tuple[threading.Lock, list[Runtime]]:
+        """Neither a lock nor a pool of threads survives a fork, so each process has its own."""
+        return self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
+
+    def _run(
+        self, rows: Sequence[Encoded], layers: Sequence[int], built: list[Runtime]
+    ) -> tuple[Array, list[Output]]:
+        """The order in which the rows ran, and the output of each batch."""
+        try:
+            if not built:
+                built.append(self._build())
+            runtime = built[0]
+            batches = list(batches_by_length(rows, runtime.batch_tokens, runtime.mixes_lengths))
+            outputs = [runtime.run([rows[i] for i in batch], layers) for batch in batches]
+        except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            lengths = [len(row.ids) for row in rows]
+            raise SelectiveError(
+                f"{type(self.module).__name__} failed on rows of {min(lengths)} to "
+                f"{max(lengths)} tokens: {first_line(error)}. Check that the model runs in "
+                "transformers with this tokenizer. If only long rows fail, lower max_length."
+            ) from error
+        if not all(np.isfinite(output.values).all() for output in outputs):
             raise SelectiveError(
                 f"The model gave NaN or infinity on {self.backend}. Use float32; if that is "
                 "what ran, its weights are damaged or its training diverged."
             )
-        states = np.concatenate([output.states for output in outputs])[back]
-        return Output(values, states), np.array([row.truncated for row in encoded])
+        return np.concatenate(batches), outputs
 
     def _build(self) -> Runtime:
         limit_threads_after_fork()

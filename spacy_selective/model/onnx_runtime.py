@@ -18,7 +18,7 @@ from ..core.numeric import Array
 from .architecture import Architecture, Block
 from .encoding import Encoded
 from .hardware import has_vnni
-from .runtime import Output, collect
+from .runtime import Output, collect, reads_first_token
 
 _FUSED = "com.microsoft"
 _TINY = 1e-9
@@ -45,7 +45,7 @@ class OnnxRuntime:
         onnxruntime.disable_telemetry_events()
         peaks = _input_peaks(architecture, exercise) if precision == "int8" else None
         graph = _Graph(architecture.heads, peaks)
-        model = graph.build(architecture.blocks, first_only=pooling != "mean")
+        model = graph.build(architecture.blocks, first_only=reads_first_token(pooling))
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     @torch.inference_mode()
@@ -59,7 +59,7 @@ class OnnxRuntime:
         if self._pooling == "mean":
             values = torch.from_numpy((last * mask[:, :, None]).sum(1) / lengths[:, None])
         else:
-            values = torch.from_numpy(last[:, 0])
+            values = torch.from_numpy(last[mask] if self._pooling == "tokens" else last[:, 0])
             values = self._architecture.head(values) if self._architecture.head else values
         return collect(values, [torch.from_numpy(firsts[:, depth - 1]) for depth in layers])
 

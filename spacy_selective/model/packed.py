@@ -12,7 +12,7 @@ from .architecture import Architecture, Block
 from .container import onednn_linear, reorder_for_onednn
 from .encoding import Encoded
 from .hardware import has_onednn
-from .runtime import Output, collect
+from .runtime import Output, collect, reads_first_token
 
 _BATCH_TOKENS = 1024
 
@@ -107,7 +107,7 @@ class PackedRuntime:
         self._architecture, self._pooling = architecture, pooling
         dtype, last = getattr(torch, precision), architecture.blocks[-1]
         self._layers = [
-            _Layer(block, architecture.heads, dtype, block is last and pooling != "mean")
+            _Layer(block, architecture.heads, dtype, block is last and reads_first_token(pooling))
             for block in architecture.blocks
         ]
 
@@ -125,5 +125,5 @@ class PackedRuntime:
         if self._pooling == "mean":
             x = torch.segment_reduce(x[: lengths.sum()], "mean", lengths=torch.from_numpy(lengths))
         elif self._architecture.head is not None:
-            x = self._architecture.head(x)
+            x = self._architecture.head(x[: lengths.sum()])
         return collect(x, [states[depth] for depth in layers])

@@ -65,8 +65,8 @@ def ignores_padding(module: Any, encoder: Encoder, readout: Readout) -> bool:
     rows, runtime = encoder.encode(_SHORT_AND_LONG), GeneralRuntime(module, readout)
     try:
         with _exactly(module):
-            padded = runtime.run(rows, ()).values[:1]
-            return agree(padded, runtime.run(rows[:1], ()).values, 1e-4)
+            alone = runtime.run(rows[:1], ()).values
+            return agree(runtime.run(rows, ()).values[: len(alone)], alone, 1e-4)
     except Exception:  # If the fault is not the padding's, real rows will meet it too.
         return False
 

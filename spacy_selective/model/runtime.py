@@ -16,17 +16,24 @@ class Readout:
     """What is taken from a forward pass."""
 
     pooling: str = "logits"
-    """`logits` for a classifier, and `mean` or `cls` for a bare encoder."""
+    """`logits` for a classifier, `tokens` for a tagger, and `mean` or `cls` for a bare encoder."""
     start: int = 0
     """The number of leading tokens that pooling leaves out."""
     probe_token: int = 0
     """Whose states are returned: 0 is the first token, and -1 the last."""
 
 
+def reads_first_token(pooling: str) -> bool:
+    return pooling in ("logits", "cls")
+
+
 @dataclass(frozen=True)
 class Output:
     values: Array
-    """(n, outputs): a classifier's logits, or an encoder's pooled state."""
+    """(n, outputs): a classifier's logits, or an encoder's pooled state.
+
+    For `tokens`, it has a row for each token, those of all texts end to end.
+    """
     states: Array
     """(n, layers asked for, width): the probe token's state after each."""
 
@@ -61,6 +68,9 @@ class GeneralRuntime:
                 output = forward(self._module, rows, **options)
         if readout.pooling == "logits":
             values = output["logits"]
+        elif readout.pooling == "tokens":
+            padded = zip(output["logits"], rows, strict=True)
+            values = torch.cat([logits[: len(row.ids)] for logits, row in padded])
         else:
             end = readout.start + 1 if readout.pooling == "cls" else None
             tokens = zip(output["last_hidden_state"].float(), rows, strict=True)

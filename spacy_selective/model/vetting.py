@@ -51,8 +51,40 @@ def require_whole_classifier(
     name: str, claimed: Sequence[str], module: Any, made_up: Sequence[str], unused: Sequence[str]
 ) -> None:
     """`claimed` are the classes that saved the model, as its config names them."""
+    _require_own_class(name, claimed, module, unused)
+    if other := [own for own in claimed if own.endswith(_OTHER_TASKS)]:
+        for_spans = ", or for its entities pass --spans ents" * ("Token" in other[0])
+        raise SelectiveError(
+            f"{name} was trained as {other[0]}, which does not label whole texts. Give a sequence "
+            f"classifier{for_spans}."
+        )
+    if made_up:
+        raise SelectiveError(
+            f"{name} is not a fine-tuned classifier: it has no weights for {listed(made_up, 2)}. "
+            "Fine-tune it with `spacy-selective train --base-model`."
+        )
+    _require_all_used(name, module, unused)
+
+
+def require_whole_tagger(
+    name: str, claimed: Sequence[str], module: Any, made_up: Sequence[str], unused: Sequence[str]
+) -> None:
+    _require_own_class(name, claimed, module, unused)
+    stock = [own for own in claimed if hasattr(transformers, own)]
+    is_other = stock and not any(own.endswith("ForTokenClassification") for own in stock)
+    if made_up or is_other:
+        cause = f"it was saved as {stock[0]}" if is_other else f"it lacks {listed(made_up, 2)}"
+        raise SelectiveError(
+            f"{name} has no entity labels: {cause}. For spans, give a fine-tuned token classifier "
+            "or a spaCy pipeline."
+        )
+    _require_all_used(name, module, unused)
+
+
+def _require_own_class(
+    name: str, claimed: Sequence[str], module: Any, unused: Sequence[str]
+) -> None:
     actual = type(module).__name__
-    unused = [key for key in unused if not _LEFTOVER.search(key)]
     if any(".lora_" in key for key in unused):
         raise SelectiveError(
             f"{name} has LoRA layers among its weights. Give the folder that the PeftModel's "
@@ -64,17 +96,11 @@ def require_whole_classifier(
             "with its code (register_for_auto_class) and set trust_remote_code. If the two "
             f'predict alike, set "architectures" to ["{actual}"] in its config.json.'
         )
-    if other := [own for own in claimed if own.endswith(_OTHER_TASKS)]:
-        raise SelectiveError(
-            f"{name} was trained as {other[0]}, which does not label whole texts. Give a sequence "
-            "classifier."
-        )
-    if made_up:
-        raise SelectiveError(
-            f"{name} is not a fine-tuned classifier: it has no weights for {listed(made_up, 2)}. "
-            "Fine-tune it with `spacy-selective train --base-model`."
-        )
-    if unused:
+
+
+def _require_all_used(name: str, module: Any, unused: Sequence[str]) -> None:
+    actual = type(module).__name__
+    if unused := [key for key in unused if not _LEFTOVER.search(key)]:
         raise SelectiveError(
             f"{name} has weights that {actual} would not use: {listed(unused, 2)}. If they take "
             "part in its predictions, save it with its code (register_for_auto_class) and set "

@@ -17,21 +17,23 @@ from ..sources.base import Batch, Source
 from .judge import Judge
 
 
-class Selective:
-    """Mixed into a spaCy Pipe. `judge` is for our commands, and no part of the public interface."""
+class Plumbing:
+    """Mixed into a spaCy Pipe that works in batches, and is saved as a folder."""
 
+    name: str
     get_error_handler: Callable[[], Any]
 
-    def __init__(self, source: Source) -> None:
-        self.name, self.judge = source.name, Judge(source)
-
     def predict(self, docs: Iterable[Doc]) -> list[Any]:
-        """Judge a batch without touching its Docs. There is one result for each."""
-        return self.judge.results(Batch(self.judge.source.settings.inputs, list(docs)))
+        raise NotImplementedError
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[Any]) -> None:
-        """Write what `predict` gave to the Docs."""
-        self.judge.task.set_annotations(list(docs), scores)
+        raise NotImplementedError
+
+    def _save(self, folder: Path) -> None:
+        raise NotImplementedError
+
+    def _load(self, folder: Path) -> None:
+        raise NotImplementedError
 
     def __call__(self, doc: Doc) -> Doc:
         self.set_annotations([doc], self.predict([doc]))
@@ -46,22 +48,12 @@ class Selective:
             else:
                 yield from docs
 
-    @property
-    def threshold(self) -> float:
-        """The threshold for every label that has none of its own. Change it in the config."""
-        return self.judge.policy.overall.threshold
-
-    @property
-    def operating_point(self) -> dict[str, Any]:
-        """The thresholds in force, how each was chosen, and whether it is certified."""
-        return self.judge.policy.to_dict()
-
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         with atomic_folder(Path(path)) as folder:
-            self.judge.save(folder)
+            self._save(folder)
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
-        self.judge.load(Path(path))
+        self._load(Path(path))
         return self
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
@@ -82,6 +74,37 @@ class Selective:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content)
             return self.from_disk(folder)
+
+
+class Selective(Plumbing):
+    """`judge` is for our commands, and no part of the public interface."""
+
+    def __init__(self, source: Source) -> None:
+        self.name, self.judge = source.name, Judge(source)
+
+    def predict(self, docs: Iterable[Doc]) -> list[Any]:
+        """Judge a batch without touching its Docs. There is one result for each."""
+        return self.judge.results(Batch(self.judge.source.settings.inputs, list(docs)))
+
+    def set_annotations(self, docs: Iterable[Doc], scores: list[Any]) -> None:
+        """Write what `predict` gave to the Docs."""
+        self.judge.task.set_annotations(list(docs), scores)
+
+    @property
+    def threshold(self) -> float:
+        """The threshold for every label that has none of its own. Change it in the config."""
+        return self.judge.policy.overall.threshold
+
+    @property
+    def operating_point(self) -> dict[str, Any]:
+        """The thresholds in force, how each was chosen, and whether it is certified."""
+        return self.judge.policy.to_dict()
+
+    def _save(self, folder: Path) -> None:
+        self.judge.save(folder)
+
+    def _load(self, folder: Path) -> None:
+        self.judge.load(folder)
 
 
 class Labelling(Selective):

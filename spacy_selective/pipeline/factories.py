@@ -203,9 +203,41 @@ def make_spans(
 
 
 @Language.factory(
-    "selective_trace", default_config={"annotator": "input", "spans": "ents", "beam": False}
+    "selective_trace",
+    default_config={"annotator": "input", "spans": "ents", "beam": False, "span_score": False},
 )
-def make_trace(nlp: Language, name: str, annotator: str, spans: str, beam: bool) -> Any:
+def make_trace(
+    nlp: Language, name: str, annotator: str, spans: str, beam: bool, span_score: bool
+) -> Any:
     from .trace import SelectiveTrace
 
-    return SelectiveTrace(nlp, name, annotator, spans, beam)
+    return SelectiveTrace(nlp, name, annotator, spans, beam, span_score)
+
+
+@Language.factory(
+    "selective_token_classifier",
+    assigns=["doc.ents", "token.ent_iob", "token.ent_type"],
+    default_config={
+        "model_name": None,
+        "spans": "ents",
+        "max_length": None,
+        "runtime": "auto",
+        "precision": "float32",
+        "trust_remote_code": False,
+    },
+)
+def make_token_classifier(
+    nlp: Language,
+    name: str,
+    model_name: str | None,
+    spans: str,
+    max_length: int | None,
+    runtime: str,
+    precision: str,
+    trust_remote_code: bool,
+) -> Any:
+    from ..sources.token_classifier import TaggerSettings, TokenClassifier
+    from .token_classifier import SelectiveTokenClassifier
+
+    settings = TaggerSettings(model_name, spans, max_length, runtime, precision, trust_remote_code)
+    return SelectiveTokenClassifier(TokenClassifier(nlp, name, settings))

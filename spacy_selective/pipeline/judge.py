@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from spacy.tokens import Doc
 
 from ..calibration.policy import Cut, Policy
 from ..calibration.selector import Decider, Selector
@@ -24,7 +23,7 @@ from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
 from ..sources.base import Batch, Predictions, Source
 from ..tasks.base import Record, Task
-from ..tasks.extensions import require_ours
+from ..tasks.extensions import register_later
 from ..tasks.kinds import task_for
 from .explanation import Explanation, explanations
 
@@ -130,6 +129,7 @@ class Judge:
         void = " The certificate of its threshold is void." if certified else ""
         if changes:
             void += " Its shortlists promise nothing." if saved.shortlist else ""
+            void += " Its mask promises nothing." if saved.mask else ""
             self.source.warn_once(
                 f"{name} no longer runs as it was calibrated: {'; '.join(changes)}. Its "
                 f"confidence may be off until you undo that or calibrate again.{void}"
@@ -184,5 +184,6 @@ class Judge:
         signals = tuple(signal.ready(self.context(folder=folder)) for signal in read)
         self.selector = replace(selector, header=replace(header, signals=signals))
         self._warn_of(self.departures(), selector.policy)
-        if header.request.tags or selector.policy.shortlist:  # Docs may come from other processes.
-            require_ours(Doc)
+        self.source.score_words(selector.policy.mask is not None)
+        if header.request.tags or selector.policy.shortlist or selector.policy.mask:
+            register_later()  # Docs may come from other processes.

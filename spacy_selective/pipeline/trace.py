@@ -1,6 +1,8 @@
 """`selective_trace`: notes which component added each span, and that component's own score."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from spacy.language import Language
@@ -10,18 +12,24 @@ from spacy.util import minibatch
 
 from ..core.errors import SelectiveError
 from ..sources.origins import Key, Origin, key_of, note_origins, origin_of, origins, spans_in
-from .beam import beam_scores
+from ..sources.word_notes import write_notes
+from .beam import beam_notes, beam_scores
 
 
 class SelectiveTrace:
     """Runs right after a component that may add spans, and credits it with those that are new.
 
     With `beam`, that component is an `ner`, and a beam search gives each of its entities a score.
+    With `span_score`, a span's `_.score` is taken for one.
     """
 
-    def __init__(self, nlp: Language, name: str, annotator: str, key: str, beam: bool) -> None:
+    def __init__(
+        self, nlp: Language, name: str, annotator: str, key: str, beam: bool, span_score: bool
+    ) -> None:
         self.name, self._nlp, self._annotator, self._key = name, nlp, annotator, key
-        self.beam = beam
+        self.beam, self.span_score = beam, span_score
+        self.notes_words = False
+        """Whether a beam also scores every word. `DocSpans` switches it on for a mask."""
 
     def __call__(self, doc: Doc) -> Doc:
         self._note([doc])
@@ -38,7 +46,7 @@ class SelectiveTrace:
             before, spans = origins(doc, self._key), spans_in(doc, self._key)
             now: dict[Key, Origin] = {}
             new, old = list[Span](), list[Span]()
-            for span, score in zip(spans, self._own_scores(doc, len(spans)), strict=True):
+            for span, score in zip(spans, self._own_scores(doc, spans), strict=True):
                 key = key_of(span)
                 known = key in before and span.id_ in ("", before[key].pattern)
                 now.setdefault(
@@ -54,13 +62,16 @@ class SelectiveTrace:
                     now[key] = now[key]._replace(score=score)
         for doc, now in zip(docs, notes, strict=True):
             note_origins(doc, self._key, now)
+        if self.notes_words:
+            for doc, own in zip(docs, beam_notes(self._recognizer(), docs), strict=True):
+                write_notes(doc, self._key, self._annotator, own)
 
-    def _own_scores(self, doc: Doc, count: int) -> Sequence[float | None]:
+    def _own_scores(self, doc: Doc, spans: Sequence[Span]) -> Sequence[float | None]:
         """spancat's, read now, before another component can put them out of step."""
         group = doc.spans.get(self._key) if self._key != "ents" else None
         scores = group.attrs.get("scores") if group is not None else None
-        if scores is None or np.size(scores) != count:
-            return [None] * count
+        if scores is None or np.size(scores) != len(spans):
+            return [_extension_score(span) if self.span_score else None for span in spans]
         values = np.ravel(np.asarray(scores, dtype=float)).tolist()  # Single labels come as (n, 1).
         return [score if 0 <= score <= 1 else None for score in values]
 
@@ -73,3 +84,13 @@ class SelectiveTrace:
                 "this pipeline. Calibrate again after renaming or removing a component."
             )
         return component
+
+
+def _extension_score(span: Span) -> float | None:
+    """The extension's default, which a span that nobody scored has too, is no score."""
+    if not Span.has_extension("score"):
+        return None
+    place: Any = ("._.", "score", span.start_char, span.end_char)
+    getter: Any = Span.get_extension("score")[2]
+    score = getter(span) if getter else span.doc.user_data.get(place)
+    return float(score) if isinstance(score, Real) and 0 <= float(score) <= 1 else None

@@ -8,11 +8,14 @@ from .neighbours import Neighbours
 from .probes import ProbeLogits
 from .second_opinion import MappedOpinion, SecondOpinion
 from .span_features import SpanFeatures
+from .span_opinion import SpanOpinion
 from .sts import Sts
 from .tag_neighbours import TagNeighbours
+from .token_scores import TokenScores
 from .words import Words
 
 SIGNALS: tuple[type[Signal], ...] = (
-    *(Words, SpanFeatures, ProbeLogits, Sts, Neighbours, TagNeighbours),
-    *(SecondOpinion, MappedOpinion, CalibT, CustomFeatures, SubjectDistance, WordingDistance),
+    *(Words, SpanFeatures, TokenScores, ProbeLogits, Sts, Neighbours, TagNeighbours),
+    *(SecondOpinion, MappedOpinion, SpanOpinion, CalibT),
+    *(CustomFeatures, SubjectDistance, WordingDistance),
 )

@@ -42,8 +42,9 @@ class SecondOpinion(Signal):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         ours, offers = context.source.labels, []
+        opinions = context.opinions.items() if context.subject is str else ()
         pairs = context.source.settings.inputs == "pair"
-        for number, (model, source) in enumerate(context.opinions.items(), start=1):
+        for number, (model, source) in enumerate(opinions, start=1):
             found = [match_labels(ours, source.labels)[label] for label in ours]
             same = set(found) == set(range(len(source.labels))) and len(found) == len(source.labels)
             order = cast(tuple[int, ...], tuple(found)) if same else None
@@ -94,7 +95,7 @@ class SecondOpinion(Signal):
 
     def ready(self, context: Context) -> Self:
         source = self._saved(context.folder) if context.folder else self.source
-        source = source or self._opened_again(context)
+        source = self._restored(source or self._opened_again(context))
         if source.retrained(self.header) or source.labels != self.header.labels:
             raise other_weights(context.source.name, self.cost)
         if changes := source.differences(self.header):
@@ -103,6 +104,10 @@ class SecondOpinion(Signal):
                 "Undo that, or calibrate again."
             )
         return replace(self, source=source)
+
+    def _restored(self, source: Source) -> Source:
+        """With whatever a component without a selector does not save."""
+        return source
 
     def _saved(self, folder: Path) -> Source:
         try:
@@ -146,6 +151,7 @@ class MappedOpinion(Derived):
         return [
             cls(own.name, own.model, own.order is not None, set(own.roles.values()) == {Role.INPUT})
             for own in context.offered_of(SecondOpinion)
+            if context.subject is str
         ]
 
     @property

@@ -18,6 +18,7 @@ from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.stored import Stored
 from ..core.table import SignalTable
+from ..core.words import Words
 from ..data.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
@@ -91,6 +92,8 @@ class Predictions:
     probabilities: Array | None = None
     truncated: Array | None = None
     states: Array = field(default_factory=lambda: np.empty(0))
+    words: Sequence[Words] = ()
+    """One for each row of the batch, while `score_words` is on."""
 
 
 class Source(ABC):
@@ -171,6 +174,14 @@ class Source(ABC):
         later = names[names.index(self.name) :]
         return Batch(self.settings.inputs, list(nlp.pipe(docs, disable=later)))
 
+    def opinion_request(self, other: Language | None) -> Request:
+        """What to ask of a second opinion. `other` is that model, if it is a pipeline."""
+        return Request(self.settings.inputs)
+
+    def own_labels(self, judged: Collection[str]) -> Collection[str]:
+        """To adopt as a second opinion on these labels, if it would take the gold data's."""
+        return ()
+
     def serves(self, request: Request) -> bool:
         """Whether `calibrate` can use this component as it is, and need not install one."""
         return False
@@ -199,6 +210,13 @@ class Source(ABC):
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
         """In float32, for a source whose `backend` has another precision."""
         raise NotImplementedError
+
+    def exact_agreement(self, rows: Sequence[Texts]) -> tuple[int, int]:
+        """For one without logits: how many predictions float32 shares, and how many either has."""
+        raise NotImplementedError
+
+    def score_words(self, is_on: bool) -> None:  # noqa: B027
+        """Whether to give the `words` of `Predictions`, if it has any."""
 
     def probed_states(self) -> States | None:
         """Where a probe should look, if it has hidden states."""

@@ -138,16 +138,11 @@ class SequenceClassifier(LabelSource):
     @property
     def backend(self) -> Backend:
         wanted = Backend.choose(self.settings.runtime, self.settings.precision)
-        if obstacle := wanted.obstacle(self.classifier.module):
-            self.warn_once(f"{self.name} runs on {Backend()}, not on {wanted}: {obstacle}.")
-        return Backend() if obstacle else wanted
+        return wanted.on(self.classifier.module, self.name, self.warn_once)
 
     def require_backend(self) -> None:
         wanted = Backend.choose(self.settings.runtime, self.settings.precision)
-        if obstacle := wanted.obstacle(self.classifier.module):
-            raise SelectiveError(
-                f"Cannot run on {wanted}: {obstacle}. Use --runtime torch --precision float32."
-            )
+        wanted.require(self.classifier.module)
 
     def header(self) -> Header:
         stamp = ClassifierStamp(

@@ -1,5 +1,6 @@
 """The entities or the span group that components before ours have proposed."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,17 +8,29 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 from spacy.language import Language
+from spacy.tokens import Doc
 
 from ..calibration.spans import ANNOTATOR, OWN_LABEL, SCORE
 from ..core.errors import SelectiveError, listed, require_choice
 from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key, match_labels
+from ..core.numeric import Array
 from ..core.table import SignalTable
-from .base import Batch, Predictions, Settings, Source, States, Unscored, add_component
+from ..core.words import Words
+from ..data.docs import blank, make_doc, was_shortened, whole_length
+from ..model.inference import Backend
+from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in
-from .upstream import DownstreamSource, Upstream
+from .token_classifier import TokenClassifier
+from .upstream import DownstreamSource, Upstream, token_classifier_of
+from .word_notes import spread, views, word_offsets
 
-_TRACE, _UNTRACED = "selective_trace", "untraced"
+_TRACE, _UNTRACED, _TAGGER = "selective_trace", "untraced", "selective_token_classifier"
+_RECOGNIZERS = ("ner", "beam_ner")
+_PIPELINE_NAME = re.compile(r"[a-z]{2,3}(_[a-z0-9]+)+")
+_TAGGER_SETTINGS = ("runtime", "precision", "max_length", "trust_remote_code")
+_OTHER_LABEL = 0.01
+"""For a mask of one label, how much it counts that a word may have any other."""
 # spaCy's own components that never add a span.
 _INERT = (
     *("tok2vec", "transformer", "curated_transformer", "tagger", "morphologizer", "parser"),
@@ -54,13 +67,18 @@ class DocSpans(DownstreamSource):
     settings: SpanSettings
     _labels: tuple[str, ...] = ()
     _renames: Mapping[str, str] = {}
-    _met_untraced = False
+    _met_untraced = _scores_words = False
 
     @classmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
         """With a trace after each component that could add spans. Earlier ones are replaced."""
-        if nlp is None or not (key := request.spans):
+        if not (key := request.spans):
             return None
+        if nlp is None:
+            if _PIPELINE_NAME.fullmatch(model) and not Path(model).exists():
+                return None
+            nlp = blank(request.lang or "en")
+            nlp.add_pipe(_TAGGER, config={"model_name": model, "spans": key})
         name, config = None, dict[str, Any](spans=key)
         for old in _ours(nlp, key, _TRACE, cls.factory):
             if (own := dict(nlp.get_pipe_config(old))).pop("factory") == cls.factory:
@@ -73,11 +91,17 @@ class DocSpans(DownstreamSource):
                 "a ner, a ruler or a spancat, or name the right span group with --spans."
             )
         for at, annotator in enumerate(["input", *annotators]):
-            is_ner = at > 0 and nlp.get_pipe_meta(annotator).factory in ("ner", "beam_ner")
+            is_ner = at > 0 and nlp.get_pipe_meta(annotator).factory in _RECOGNIZERS
+            is_foreign = at == 0 or proposes_spans(nlp.get_pipe_config(annotator), key) is None
             nlp.add_pipe(
                 _TRACE,
                 _free_name(nlp, f"{_TRACE}_{annotator}", key),
-                config={"annotator": annotator, "spans": key, "beam": request.beam and is_ner},
+                config={
+                    "annotator": annotator,
+                    "spans": key,
+                    "beam": request.beam and is_ner,
+                    "span_score": is_foreign,
+                },
                 before=None if at else annotators[0],
                 after=annotator if at else None,
             )
@@ -97,6 +121,21 @@ class DocSpans(DownstreamSource):
         if not self._labels:  # Once they are calibrated, other gold data are matched to them.
             spellings = {label_key(name): name for name in sorted(gold, reverse=True)}
             self._labels, self._renames = tuple(spellings.values())[::-1], dict(renames.model)
+
+    def opinion_request(self, other: Language | None) -> Request:
+        """Its spans may be in our group, in its entities, or in spaCy's default groups."""
+        configs = [other.get_pipe_config(name) for name in other.pipe_names] if other else []
+        keys = (self.settings.spans, "ents", "sc", "ruler")
+        found = (key for key in keys if any(proposes_spans(own, key) for own in configs))
+        return Request("text", None if other else self.nlp.lang, next(found, keys[0]))
+
+    def own_labels(self, judged: Collection[str]) -> Collection[str]:
+        """A component that does not list its labels is taken to use the judged ones."""
+        names = [
+            own for own in self.nlp.pipe_names if _may_add_spans(self.nlp, own, self.settings.spans)
+        ]
+        parts = map(self.nlp.get_pipe, names)
+        return {label for part in parts for label in getattr(part, "labels", judged)} or judged
 
     def position_of(self, name: str) -> int | None:
         """Of the gold label that one of the pipeline's stands for."""
@@ -136,7 +175,71 @@ class DocSpans(DownstreamSource):
             rows=np.array([row for row, *_ in judged], dtype=np.int64),
             offsets=np.array([(span.start_char, span.end_char) for span in spans]),
         )
-        return Predictions(table, unscored, [[span] for span in spans])
+        noting = self.noting(header) if self._scores_words and fitted else None
+        words = [] if noting is None else [self._words(doc, noting, header) for doc in batch.docs]
+        return Predictions(table, unscored, [[span] for span in spans], words=words)
+
+    def noting(self, header: Header) -> list[str]:
+        """The annotators that scored each word when this header was made."""
+        parts = cast(SpansStamp, header.source).upstream.components or {}
+        return [
+            name
+            for name, own in parts.items()
+            if own.get("factory") in (*_RECOGNIZERS, _TAGGER)
+            and proposes_spans(own, self.settings.spans)
+        ]
+
+    def score_words(self, is_on: bool) -> None:
+        self._scores_words, factories = is_on, self.nlp.pipe_factories
+        for name in _ours(self.nlp, self.settings.spans, _TRACE):
+            is_ner = factories.get(self.nlp.get_pipe_config(name)["annotator"]) in _RECOGNIZERS
+            cast(Any, self.nlp.get_pipe(name)).notes_words = is_on and is_ner
+
+    def _words(self, doc: Doc, noting: Collection[str], header: Header) -> Words:
+        offsets, parts = word_offsets(doc), views(doc, self.settings.spans, noting)
+        scores = np.zeros((len(offsets), len(header.labels) + 1), dtype=np.float32)
+        for part in parts or ():
+            own, anything = part.inside @ label_joins(part.labels, header), part.inside.sum(axis=1)
+            values = np.c_[np.maximum(own, _OTHER_LABEL * anything[:, None]), anything]
+            scores = np.maximum(scores, spread(offsets, part.offsets, values))
+        is_read = parts is not None and not was_shortened(doc)
+        return Words(offsets, scores.clip(max=1), whole_length(doc), is_read)
+
+    @property
+    def taggers(self) -> list[TokenClassifier]:
+        """The token classifiers that propose its spans."""
+        found = (token_classifier_of(part) for _, part in self.nlp.pipeline)
+        return [own for own in found if own and own.settings.spans == self.settings.spans]
+
+    def configure(self, **changes: Any) -> None:
+        theirs = {k: v for k, v in changes.items() if k in _TAGGER_SETTINGS and self.taggers}
+        for tagger in self.taggers:
+            tagger.configure(**theirs)
+        if theirs.get("trust_remote_code"):  # A second opinion is opened with it.
+            self.settings = replace(self.settings, trust_remote_code=True)
+        super().configure(**{k: v for k, v in changes.items() if k not in theirs})
+
+    @property
+    def backend(self) -> Backend:
+        backends = (own.backend for own in self.taggers)
+        return next((own for own in backends if own.precision != "float32"), Backend())
+
+    def require_backend(self) -> None:
+        for tagger in self.taggers:
+            tagger.require_backend()
+
+    def exact_agreement(self, rows: Sequence[Texts]) -> tuple[int, int]:
+        docs = [make_doc(self.nlp, text) for (text,) in rows]
+        lower, exact = (
+            {
+                (tagger.name, row, *span[:3])
+                for tagger in self.taggers
+                for row, proposal in enumerate(tagger.propose(docs, backend))
+                for span in proposal.spans
+            }
+            for backend in (None, Backend())
+        )
+        return len(lower & exact), len(lower | exact)
 
     def reads(self, name: str) -> bool:
         config = self.nlp.get_pipe_config(name)
@@ -156,13 +259,26 @@ class DocSpans(DownstreamSource):
         )
 
     def restore(self, annotated: Header) -> bool:
-        return isinstance(annotated.source, SpansStamp) and self.is_unchanged(annotated)
+        if not isinstance(annotated.source, SpansStamp):
+            return False
+        then = annotated.source.upstream.components or {}
+        for tagger in self.taggers:
+            own = then.get(tagger.name, {})
+            if (wanted := {k: own.get(k) for k in ("precision", "max_length")})["precision"]:
+                tagger.configure(**wanted, runtime="auto")
+        for name in _ours(self.nlp, self.settings.spans, _TRACE):
+            if "span_score" not in then.get(name, {}):  # Format 1 did not read it.
+                self._set_trace(name, span_score=False)
+        return self.is_unchanged(annotated)
+
+    def _set_trace(self, name: str, **settings: bool) -> None:
+        self.nlp.get_pipe_config(name).update(settings)
+        vars(self.nlp.get_pipe(name)).update(settings)
 
     def trimmed(self, fitted: Header, signals: Collection[str]) -> Header:
         if SCORE not in signals:
             for name in _ours(self.nlp, self.settings.spans, _TRACE):
-                self.nlp.get_pipe_config(name)["beam"] = False
-                cast(Any, self.nlp.get_pipe(name)).beam = False
+                self._set_trace(name, beam=False)
         stamp = replace(cast(SpansStamp, fitted.source), upstream=self.upstream())
         return replace(fitted, source=stamp)
 
@@ -177,6 +293,13 @@ class DocSpans(DownstreamSource):
 def label_positions(names: Collection[str], header: Header) -> dict[str, int]:
     """The gold label that each of the pipeline's labels stands for. Unjudged ones are left out."""
     return _positions(names, cast(SpansStamp, header.source).renames, header.labels)
+
+
+def label_joins(names: Sequence[str], header: Header) -> Array:
+    """(names, gold labels): True where the one stands for the other."""
+    positions = label_positions(names, header)
+    own = np.array([positions.get(name, -1) for name in names], dtype=np.int64)
+    return np.asarray(own[:, None] == np.arange(len(header.labels)))
 
 
 def _positions(

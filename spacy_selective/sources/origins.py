@@ -23,6 +23,8 @@ def proposes_spans(config: Mapping[str, Any], key: str) -> bool | None:
     """Whether a component with this config adds spans to `key`, or None if its kind is unknown."""
     if config["factory"] in ("ner", "beam_ner", "entity_ruler", "future_entity_ruler"):
         return key == "ents"
+    if config["factory"] == "selective_token_classifier":
+        return bool(config["spans"] == key)
     if config["factory"] in ("spancat", "spancat_singlelabel", "span_ruler"):
         return bool(config.get("annotate_ents") if key == "ents" else config["spans_key"] == key)
     return None

@@ -18,6 +18,7 @@ from ..core.stored import Stored
 from ..model.container import torch_modules
 from . import hashing
 from .base import Source
+from .token_classifier import TokenClassifier
 
 _RULERS = (EntityRuler, SpanRuler, AttributeRuler)
 _BYSTANDERS = ("selective_cats", "selective_spans", "selective_trace")
@@ -213,7 +214,10 @@ class DownstreamSource(Source):
             return getattr(getattr(named[1], "judge", None), "source", None) is not self
 
         disabled = self.nlp.disabled
-        return {k: v for k, v in takewhile(is_another, self.nlp.components) if k not in disabled}
+        parts = {k: v for k, v in takewhile(is_another, self.nlp.components) if k not in disabled}
+        for own in filter(None, map(token_classifier_of, parts.values())):
+            _ = own.tagger  # Until it is loaded, it has no weights to watch.
+        return parts
 
     def _settings_of(self, name: str, part: Any, patterns: str | None) -> dict[str, Any]:
         """From its config, and as the component itself now has them."""
@@ -222,8 +226,15 @@ class DownstreamSource(Source):
             own = {k: v for k, v in vars(part).items() if v is None or isinstance(v, (str, int))}
         if isinstance(own, dict) and isinstance(part, EntityRuler):  # `from_bytes` does this.
             own["lost_string_patterns"] = bool(part.phrase_patterns) and not part.phrase_matcher
+        if tagger := token_classifier_of(part):
+            own = tagger.in_force
         own = own if isinstance(own, dict) else {}
         return {**self.nlp.get_pipe_config(name), **own, "patterns": patterns}
+
+
+def token_classifier_of(component: Any) -> TokenClassifier | None:
+    held = getattr(component, "annotator", None)
+    return held if isinstance(held, TokenClassifier) else None
 
 
 def _upstream_of(header: Header) -> Upstream:

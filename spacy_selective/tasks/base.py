@@ -7,16 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 
 from ..calibration.estimator import Estimator
 from ..calibration.mapped import RawMaxProb
-from ..calibration.selector import Decisions
+from ..calibration.selector import Decider, Decisions
 from ..core.errors import SelectiveError, require_choice
 from ..core.header import Request
 from ..core.labels import label_key
 from ..core.numeric import Array
 from ..core.table import SignalTable
+from ..core.words import Words
 from ..data.dataset import Dataset, TextRow
 from ..data.gold import Gold
 from ..data.review_files import Question
@@ -27,6 +28,8 @@ from ..sources.base import Batch, Predictions, Source, Texts
 Record = dict[str, Any]
 """The fields that `apply` adds to a row."""
 Predict = Callable[[Sequence[Texts]], Predictions]
+
+_FOR_SPANS = ("min_recall", "unjudged")
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Graded:
     """By label, the predictions that count for nothing."""
     gold_counts: Array | None = None
     """(rows, labels): how much there was to find, for a task that has a recall."""
+    words: Sequence[Words] = ()
 
 
 class Task(ABC):
@@ -97,6 +101,9 @@ class Task(ABC):
         for name in given:
             if message := cls.refused_options.get(command, {}).get(name):
                 raise SelectiveError(message)
+            if name in _FOR_SPANS and cls.subject is not Span:
+                flag = name.replace("_", "-")
+                raise SelectiveError(f"--{flag} is for spans. Calibrate with --spans ents.")
 
     @classmethod
     def check_threshold(cls, threshold: float | None) -> None:
@@ -132,6 +139,10 @@ class Task(ABC):
 
     def figures(self, table: SignalTable, decisions: Decisions) -> dict[str, Any]:
         """Further metrics of a file."""
+        return {}
+
+    def gold_figures(self, graded: Graded, data: Dataset, selector: Decider) -> dict[str, Any]:
+        """Those that are about its gold, whatever was predicted."""
         return {}
 
     @abstractmethod

@@ -17,7 +17,7 @@ DOC_ATTRIBUTES = (
     "abstain_reason",
     "truncated",
 )
-LATER_ATTRIBUTES = ("tags", "shortlist")
+LATER_ATTRIBUTES = ("tags", "shortlist", "mask")
 """Programs may have extensions of these names, so they are registered only once a Doc is judged."""
 SPAN_ATTRIBUTES = ("calibrated_conf", "abstain", "abstain_reason", "annotator")
 Item = TypeVar("Item", Doc, Span)
@@ -74,12 +74,17 @@ def register() -> None:
 register()
 
 
+def register_later() -> None:
+    for name in LATER_ATTRIBUTES:
+        if not Doc.has_extension(name):
+            Doc.set_extension(name, default=None)
+
+
 def require_ours(kind: type[Doc] | type[Span], later: Iterable[str] = ()) -> None:
     """Refuse an extension that would hide our values, or whose own values we would overwrite."""
     register()
-    for name in LATER_ATTRIBUTES if kind is Doc else ():
-        if not Doc.has_extension(name):
-            Doc.set_extension(name, default=None)
+    if kind is Doc:
+        register_later()
     for name in (*DOC_ATTRIBUTES, "selective", *later) if kind is Doc else SPAN_ATTRIBUTES:
         extension: Any = kind.get_extension(name)  # Default, method, getter and setter.
         is_plain = all(part is None for part in extension)

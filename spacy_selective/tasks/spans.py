@@ -8,7 +8,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from spacy.tokens import Doc, Span, SpanGroup
 
-from ..calibration.selector import Decisions
+from ..calibration.selector import Decider, Decisions
 from ..calibration.spans import ANNOTATOR
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
@@ -26,7 +26,9 @@ from ..sources.base import Batch, Predictions, Texts
 from ..sources.doc_spans import DocSpans, SpanSettings, label_positions
 from ..sources.origins import key_of, origins, spans_in
 from .base import Graded, Record, Task, recorded_verdict, with_origin
-from .extensions import SPAN_ATTRIBUTES, require_ours, set_verdict
+from .extensions import SPAN_ATTRIBUTES, register_later, require_ours, set_verdict
+from .masks import findable, mask_figures
+from .redaction import mask_fields, set_mask
 from .render import render_stretch
 
 _CONTEXT_TOKENS, _MOST_CHARS_SHOWN = 20, 3000
@@ -50,6 +52,12 @@ class Verdict:
         return place | names | {name: getattr(self, name) for name in SPAN_ATTRIBUTES}
 
 
+class Verdicts(list[Verdict]):
+    """Those of one Doc."""
+
+    mask: list[list[int]] | None = None
+
+
 class SpanTask(Task):
     methods = ("precision", "logistic", "context")
     subject = Span
@@ -69,11 +77,8 @@ class SpanTask(Task):
             name: f"--{name.replace('_', '-')} is for classifiers, not for --spans."
             for name in (
                 "checkpoints",
-                "lang",
                 "component",
-                "force",
                 "train",
-                "second_opinions",
                 "multi_label",
                 "zero_shot",
                 "describe",
@@ -130,7 +135,18 @@ class SpanTask(Task):
         table = replace(
             table, omissions=table.omissions + Omissions(texts=int(is_sampled.sum()), silent=silent)
         )
-        return Graded(_annotated(table, data), unjudged=unjudged, gold_counts=counts)
+        if found.words:
+            positions = _positions(data.label_names, table.header)
+            table = replace(table, findable=findable(data, found.words, positions))
+        table = _annotated(table, data)
+        return Graded(table, unjudged=unjudged, gold_counts=counts, words=found.words)
+
+    def gold_figures(self, graded: Graded, data: Dataset, selector: Decider) -> dict[str, Any]:
+        if (mask := selector.policy.mask) is None:
+            return {}
+        positions, labels = _positions(data.label_names, selector.header), selector.header.labels
+        chosen_on = cast(Any, selector).findable.keys
+        return {"mask": mask_figures(mask, data, graded.words, positions, labels, chosen_on)}
 
     def annotation_rows(
         self, table: SignalTable, data: Dataset
@@ -165,10 +181,11 @@ class SpanTask(Task):
     def facets(self, table: SignalTable) -> dict[str, Array]:
         return {"annotators": table.columns[ANNOTATOR]}
 
-    def results(
-        self, batch: Batch, found: Predictions, decisions: Decisions
-    ) -> list[list[Verdict]]:
-        verdicts: list[list[Verdict]] = [[] for _ in batch.docs]
+    def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Verdicts]:
+        verdicts = [Verdicts() for _ in batch.docs]
+        if decisions.mask is not None:
+            for own, words in zip(verdicts, found.words, strict=True):
+                own.mask = decisions.mask.stretches(words, found.table.header.labels)
         columns = (found.table.rows, found.table.columns[ANNOTATOR], decisions.confidence.tolist())
         for (span,), reason, row, annotator, confidence in zip(
             found.subjects, decisions.reasons, *columns, strict=True
@@ -181,7 +198,10 @@ class SpanTask(Task):
 
     def set_annotations(self, docs: Sequence[Doc], results: Sequence[Sequence[Verdict]]) -> None:
         require_ours(Span)
+        register_later()
         for doc, verdicts in zip(docs, results, strict=True):
+            if (mask := getattr(verdicts, "mask", None)) is not None:
+                set_mask(doc, self.source.name, mask)
             for verdict in verdicts:
                 set_verdict(
                     verdict.span, {name: getattr(verdict, name) for name in SPAN_ATTRIBUTES}
@@ -189,11 +209,12 @@ class SpanTask(Task):
             if self._settings.remove_abstained and any(verdict.abstain for verdict in verdicts):
                 _remove_abstained(doc, self._settings.spans)
 
-    def records(self, batch: Batch, results: Sequence[Sequence[Verdict]]) -> list[Record]:
+    def records(self, batch: Batch, results: Sequence[Verdicts]) -> list[Record]:
         return [
             {"spans": [own.record() for own in sorted(verdicts, key=lambda v: key_of(v.span)[:2])]}
             | ({"truncated": True} if shortened else {})
-            for verdicts, shortened in zip(results, batch.shortened, strict=True)
+            | mask_fields(doc, verdicts.mask)
+            for doc, verdicts, shortened in zip(batch.docs, results, batch.shortened, strict=True)
         ]
 
     def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:

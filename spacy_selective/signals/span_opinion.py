@@ -1,0 +1,93 @@
+"""A second opinion on spans: what another pipeline or token classifier makes of the same text."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, cast
+
+import numpy as np
+from spacy.tokens import Doc, Span
+
+from ..core.header import Header, Role
+from ..core.labels import LabelMap
+from ..core.numeric import Array, logit
+from ..data.docs import forgetting_words
+from ..sources.base import Predictions, Source
+from ..sources.doc_spans import DocSpans, label_joins, label_positions
+from ..sources.origins import key_of, origins, spans_in
+from ..sources.word_notes import Notes, spread, views, word_offsets
+from .base import Context
+from .second_opinion import SecondOpinion
+from .token_scores import span_views, view_names
+
+_MATCHES = ("same_place", "same_span", "same_span_score")
+
+
+@dataclass(frozen=True)
+class SpanOpinion(SecondOpinion):
+    """Its header has the other model's own labels."""
+
+    kind = "span_opinion"
+
+    @classmethod
+    def offer(cls, context: Context) -> list[Self]:
+        opinions = context.opinions.items() if context.subject is Span else ()
+        return [
+            cls(number, model, source.name, source.header(), None, False, source)
+            for number, (model, source) in enumerate(opinions, start=1)
+        ]
+
+    @property
+    def roles(self) -> Mapping[str, Role]:
+        names = [
+            *view_names(self.name, self.header.labels),
+            *(f"{self.name}:{x}" for x in _MATCHES),
+        ]
+        return dict.fromkeys(names, Role.GENERAL)
+
+    def _restored(self, source: Source) -> Source:
+        source.adopt_labels(self.header.labels, LabelMap.parse(None), self.cost)
+        source.score_words(True)
+        return source
+
+    def columns(
+        self, found: Predictions, wanted: Collection[str], source: Source
+    ) -> dict[str, Array]:
+        spans, other = [span for (span,) in found.subjects], cast(DocSpans, self.source)
+        ours, key = {id(span.doc): span.doc for span in spans}, other.settings.spans
+        with forgetting_words(other.nlp):
+            docs = other.batch(other.nlp, [[doc.text] for doc in ours.values()]).docs
+            notes = {
+                at: _merged(doc, other, self.header) for at, doc in zip(ours, docs, strict=True)
+            }
+            proposed: dict[tuple[int, int, int], dict[str, float]] = {}
+            for at, doc in zip(ours, docs, strict=True):
+                known = origins(doc, key)
+                for start, end, label in map(key_of, spans_in(doc, key)):
+                    score = getattr(known.get((start, end, label)), "score", None)
+                    proposed.setdefault((at, start, end), {})[label] = 1 if score is None else score
+        places = [(id(span.doc), span.start_char, span.end_char) for span in spans]
+        positions = label_positions(
+            {k for own in proposed.values() for k in own}, found.table.header
+        )
+        matches = []
+        for place, label in zip(places, found.table.predicted, strict=True):
+            same = [v for k, v in proposed.get(place, {}).items() if positions.get(k) == label]
+            matches.append((place in proposed, bool(same), max(same, default=0)))
+        matched = np.array(matches, dtype=np.float64)
+        matched[:, -1] = logit(matched[:, -1], margin=1e-4)
+        viewed = span_views([(notes[at], *own) for at, *own in places], self.header.labels, found)  # type: ignore[misc]
+        columns = zip(self.roles, np.c_[viewed, matched].T, strict=True)
+        return {name: column for name, column in columns if name in wanted}
+
+
+def _merged(doc: Doc, source: DocSpans, header: Header) -> Notes:
+    """The highest that any of its annotators gives each word."""
+    words, labels = word_offsets(doc), source.labels
+    parts: Sequence[Notes] = views(doc, source.settings.spans, source.noting(header)) or ()
+    inside, goes_on = np.zeros((len(words), len(labels))), np.zeros(len(words))
+    for part in parts:
+        inside = np.maximum(
+            inside, spread(words, part.offsets, part.inside @ label_joins(part.labels, header))
+        )
+        goes_on = np.maximum(goes_on, spread(words, part.offsets, part.goes_on))
+    return Notes(labels, words, inside, goes_on)

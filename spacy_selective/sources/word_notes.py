@@ -1,0 +1,79 @@
+"""What annotators think of each word of a Doc, whether or not they made a span of it."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from spacy.tokens import Doc
+
+from ..core.numeric import Array
+from .origins import key_of, origins, spans_in
+
+
+class Notes(NamedTuple):
+    """Of one annotator. The rows are stretches of the text, in order and apart."""
+
+    labels: Sequence[str]
+    offsets: Array
+    """(n, 2), in characters."""
+    inside: Array
+    """(n, labels): the probability of being in a span with that label."""
+    goes_on: Array
+    """(n,): the probability of being in the same span as the stretch before."""
+
+
+def _place(key: str, annotator: str) -> str:
+    return f"selective_words:{key}:{annotator}"
+
+
+def write_notes(doc: Doc, key: str, annotator: str, notes: Notes) -> None:
+    numbers = (own.astype(np.float32) for own in (notes.inside, notes.goes_on))
+    offsets = notes.offsets.astype(np.int32)
+    doc.user_data[_place(key, annotator)] = (tuple(notes.labels), offsets, *numbers)
+
+
+def notes_of(doc: Doc, key: str, annotator: str) -> Notes | None:
+    found = doc.user_data.get(_place(key, annotator))
+    return None if found is None else Notes(*found)
+
+
+def word_offsets(doc: Doc) -> Array:
+    """(n, 2): the characters of each token that is not white space."""
+    found = [(token.idx, token.idx + len(token)) for token in doc if not token.is_space]
+    return np.array(found, dtype=np.int64).reshape(-1, 2)
+
+
+def overlapping(offsets: Array, stretches: Array) -> tuple[Array, Array]:
+    """For each stretch, the range of these ordered offsets that it touches: starts, and stops."""
+    firsts = np.searchsorted(offsets[:, 1], stretches[:, 0], side="right")
+    return firsts, np.maximum(np.searchsorted(offsets[:, 0], stretches[:, 1]), firsts)
+
+
+def spread(words: Array, stretches: Array, values: Array) -> Array:
+    """For each word, the highest of the values of the stretches that touch it, or 0."""
+    firsts, lasts = overlapping(words, stretches)
+    counts, found = lasts - firsts, np.zeros((len(words), *values.shape[1:]), dtype=np.float32)
+    targets = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+    np.maximum.at(found, targets, np.repeat(values, counts, axis=0))
+    return found
+
+
+def views(doc: Doc, key: str, noting: Collection[str]) -> list[Notes] | None:
+    """Of the annotators that note each word, and one of all other spans. None if any is missing.
+
+    The stretches of the last may overlap. Each has its own score, or 1 if there is none.
+    """
+    noted = [own for name in noting if (own := notes_of(doc, key, name)) is not None]
+    if len(noted) < len(noting):
+        return None
+    known, rest = origins(doc, key), []
+    for span in spans_in(doc, key):
+        origin = known.get(key_of(span))
+        if origin is None or origin.annotator not in noting:
+            rest.append((span, 1.0 if origin is None or origin.score is None else origin.score))
+    labels = sorted({span.label_ for span, _ in rest})
+    inside = np.zeros((len(rest), len(labels)))
+    for row, (span, score) in zip(inside, rest, strict=True):
+        row[labels.index(span.label_)] = score
+    offsets = np.array([key_of(span)[:2] for span, _ in rest], dtype=np.int64).reshape(-1, 2)
+    return [*noted, Notes(labels, offsets, inside, np.zeros(len(rest)))]
