@@ -75,11 +75,11 @@ def _span_group(folder, seed):
     _jittered(nlp, "spancat", folder, seed)
 
 
-def _early_spans(key):
+def _early_spans(key, load=spacy.load):
     """What the pipeline proposes early in a text is right."""
 
     def rows(model, count, seed):
-        docs = spacy.load(model).pipe(row["text"] for row in tiny.texts(count, seed))
+        docs = load(model).pipe(row["text"] for row in tiny.texts(count, seed))
         found = ((doc, doc.ents if key == "ents" else doc.spans[key]) for doc in docs)
         return [
             {
@@ -136,6 +136,14 @@ KINDS = {
     ),
     "ruler and ner": Kind(
         DocSpans, _ner, _early_spans("ents"), *["ner/model"] * 2, {"spans": "ents"}
+    ),
+    "token classifier": Kind(
+        DocSpans,
+        lambda folder, seed: tiny.save_model(folder, labels=tiny.IOB, seed=seed),
+        _early_spans("ents", tiny.tagging),
+        "selective_token_classifier/model/model.safetensors",
+        "model.safetensors",
+        {"spans": "ents"},
     ),
     "spancat and span_ruler": Kind(
         DocSpans, _span_group, _early_spans("sc"), *["spancat/model"] * 2, {"spans": "sc"}

@@ -22,6 +22,7 @@ from spacy_selective.sources.upstream import Upstream
 WORDS = [f"w{n}" for n in range(30)]
 VOCAB = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "yes", "no", "maybe", "not", "[", "]", "sep", *WORDS]
 NLI = ("CONTRADICTION", "NEUTRAL", "ENTAILMENT")
+IOB = ("O", "B-ORG", "I-ORG", "B-PER", "I-PER")
 _SIZES = {
     "distilbert": {"dim": 32, "n_layers": 3, "n_heads": 2, "hidden_dim": 64},
     "bart": {
@@ -58,13 +59,18 @@ def tokenizer(segments=True):
 
 
 def save_model(folder, kind="bert", labels=NLI, seed=0, spread=0.3, **config):
-    """Random weights, which depend on their names and the seed alone. None gives no head."""
+    """Random weights, which depend on their names and the seed alone. No labels, no head.
+
+    Labels with an O among them make it a token classifier.
+    """
     names = {"id2label": dict(enumerate(labels))} if labels else {}
     sizes = {"vocab_size": len(VOCAB), "max_position_embeddings": 66, "pad_token_id": 0}
     config = transformers.AutoConfig.for_model(
         kind, **sizes, **_SIZES.get(kind, _USUAL), **names, **config
     )
     auto = transformers.AutoModelForSequenceClassification if labels else transformers.AutoModel
+    if "O" in (labels or ()):
+        auto = transformers.AutoModelForTokenClassification
     model = auto.from_config(config)
     for name, weight in model.named_parameters():
         draws = np.random.RandomState(zlib.crc32(f"{seed}{name}".encode())).randint(
@@ -114,6 +120,12 @@ def read_jsonl(path):
 def blank_with(model, **config):
     nlp = spacy.blank("en")
     nlp.add_pipe("selective_classifier", config={"model_name": str(model), **config})
+    return nlp
+
+
+def tagging(model, **config):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("selective_token_classifier", config={"model_name": str(model), **config})
     return nlp
 
 

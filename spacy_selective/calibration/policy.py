@@ -242,7 +242,7 @@ def _certified_cut(sample: Sample, risk: float, delta: float, seed: int, where: 
     evidence = replace(evidence, unsure=sample.omissions.unsure)
     threshold = certify(evidence, risk, delta)
     if threshold is None:
-        raise CertificationError(f"{failure} {advice(evidence, risk, delta)}")
+        raise CertificationError(f"{failure} {advice(evidence, risk, delta)}{_unknown(unused)}")
     return Cut(threshold, "max_risk", risk).measured(independent)
 
 
@@ -256,5 +256,11 @@ def _certified_tags(sample: Sample, risk: float, delta: float, seed: int, cap: i
             f"A risk of {risk:g} cannot be certified at delta {delta:g} on the "
             f"{len(evidence.ways[0].correct)} likely tags of independent rows. "
             + evidence.advice(risk, delta)
+            + _unknown(evidence.ways[0])
         )
     return Cut(threshold, "max_risk", risk).measured(evidence.ways[0])
+
+
+def _unknown(scores: Scores) -> str:
+    count = int((~scores.known).sum())
+    return f" The gold says nothing of {count} likely tags, which count as wrong." * bool(count)

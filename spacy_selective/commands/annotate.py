@@ -11,7 +11,6 @@ import numpy as np
 from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request, Role
-from ..core.labels import match_labels
 from ..core.table import Omissions, SignalTable
 from ..data.annotations import write_annotations
 from ..data.audits import as_sample, without_uncertain
@@ -157,11 +156,7 @@ def annotate_rows(
     runner.judge.selector = None
     source.score_words(False)
     if descriptions:  # With --unknown-labels wrong, the data's other labels are out of scope.
-        known = match_labels(data.label_names, list(descriptions))
-        source.describe(
-            descriptions,
-            [k for k, at in known.items() if at is not None or not data.unknown_is_wrong],
-        )
+        source.describe(descriptions, data.label_names, only=data.unknown_is_wrong)
     data = runner.adopt_labels(data, reader.options.renames)
     source.require_backend()
     opinions = {name: open_opinion(runner, name, data) for name in _opinions_in(options)}

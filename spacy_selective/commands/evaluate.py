@@ -15,6 +15,7 @@ from ..calibration.influence import influence
 from ..calibration.targets import difficulty
 from ..core.atomic import atomic_folder, check_output_folder
 from ..core.errors import SelectiveError, warn
+from ..core.formatting import further_checks
 from ..core.identity import common_copies
 from ..core.numeric import Array
 from ..core.table import SignalTable
@@ -164,7 +165,7 @@ def _certificates(runner: Runner, judged: Mapping[str, Judged]) -> list[dict[str
                     check_certificate(cut, label, name, correct, copies, same_rows=same_rows)
                 )
     for name, one in judged.items():
-        for check in one.figures.get("mask", {}).get("certificates", ()):
+        for check in further_checks(one.figures):
             if check["status"] == CONTRADICTED:
                 warn(f"In {name}, {check['message']}")
     for check in checks:

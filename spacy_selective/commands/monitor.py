@@ -83,7 +83,10 @@ def monitor(
         "shift": shift,
         "risk": risk,
     }
-    found |= {"findings": findings(found), "next_steps": next_steps(found)}
+    policy, steps = runner.judge.policy, next_steps(found)
+    if unwatched := "mask" if policy.mask else "shortlist" if policy.shortlist else None:
+        steps.append(f"No alarm covers what the {unwatched} misses. Run `evaluate` on an audit.")
+    found |= {"findings": findings(found), "next_steps": steps}
     content = json.dumps(found, indent=1, allow_nan=False)
     with atomic_folder(target, _KIND) as draft:
         (draft / "monitor.json").write_text(content, "utf-8")

@@ -113,7 +113,7 @@ def open_opinion(runner: Runner, model: str, data: Dataset | None = None) -> Sou
             f"{runner.inputs}s. Give one that reads the same rows."
         )
     other.judge.selector, other.source.learnt = None, {}
-    other.source.score_words(True)
+    other.source.score_words(True, for_mask=False)
     if data is not None:
         other.find_labels(data)
         labels = other.source.own_labels(source.labels)

@@ -38,10 +38,9 @@ def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
     )
     decisions = decider.decide(table)
     figures, (is_counted, is_ranked) = (
-        runner.task.figures(table, decisions),
+        runner.task.figures(replace(graded, table=table), decisions, data, decider),
         runner.task.counted(table, decisions),
     )
-    figures |= runner.task.gold_figures(graded, data, decider)
     table, is_ranked = table.take(is_counted), is_ranked[is_counted]
     confidence, reasons = decisions.confidence[is_counted], decisions.reasons[is_counted]
     rows = np.r_[table.rows, graded.unanswered]

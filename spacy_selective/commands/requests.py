@@ -48,12 +48,14 @@ def plan_for(
     if request.zero_shot is not None:
         check_template(request.zero_shot)
     files, nlp = readable_twice(data), load_despite_selectors(model)
+    names = [own for own in selective_components(nlp) if component in (None, own)] if nlp else []
+    own = [runner_of(nlp, name, str(model)).source.request for name in names] if nlp else []
+    if tags is not None and len(own) == 1 and own[0].tags != tags and not request.spans:
+        request = replace(request, zero_shot=request.zero_shot or own[0].zero_shot)
     if tags is not None or request.spans:
         return Plan(nlp, replace(request, tags=bool(tags)), files)
     if request.zero_shot:
         return Plan(nlp, replace(request, tags=holds_tags(files, options)), files)
-    names = [own for own in selective_components(nlp) if component in (None, own)] if nlp else []
-    own = [runner_of(nlp, name, str(model)).source.request for name in names] if nlp else []
     if served := [one.tags for one in own if one.spans is None]:
         return Plan(nlp, replace(request, tags=all(served)), files)
     found = (

@@ -46,5 +46,10 @@ def extra_figures(entry: Mapping[str, Any]) -> list[str]:
             f"the mask hides {percent(own['words_masked'])} of the words, and "
             f"{percent(own['recall'])} of the gold spans in full."
         )
-        sentences += [check["message"] for check in own["certificates"]]
-    return sentences
+    return sentences + [check["message"] for check in further_checks(entry)]
+
+
+def further_checks(entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """What one file says of the promise of a shortlist or a mask."""
+    parts = (entry.get(name, {}) for name in ("shortlist", "mask"))
+    return [check for part in parts for check in part.get("certificates", ())]

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import json
+import re
 import shlex
 import warnings
 from collections import Counter
@@ -14,6 +15,9 @@ from ..core.errors import SelectiveError, listed, warn
 from .columns import LABEL_KEYS, Columns, cell, column_key, value_in
 from .files import Row
 from .marks import SAMPLE
+
+_ITEM = re.compile(r"""'[^']*'|"[^"]*"|-?\d++\.?+\d*+""")
+_AS_NUMPY_PRINTS = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern}))+\s*\]")
 
 Vote = TypeVar("Vote", bound=Hashable)
 AnyRow = TypeVar("AnyRow", bound=Row)
@@ -33,8 +37,10 @@ class GoldColumn:
 
 
 def structured(value: Any) -> Any:
-    """A table's cell holds a list or an object as JSON, or as pandas prints it."""
+    """A table's cell holds a list or an object as JSON, or as pandas or numpy prints it."""
     if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "{}"):
+        if _AS_NUMPY_PRINTS.fullmatch(value.strip()):  # Python would join these strings into one.
+            value = f"[{', '.join(_ITEM.findall(value.strip()[1:-1]))}]"
         for parse in (json.loads, ast.literal_eval):
             faults = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
             with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):

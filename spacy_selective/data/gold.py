@@ -72,7 +72,7 @@ def _vote(value: Any, verdict: str, renames: LabelMap) -> Gold:
     if len(set(map(label_key, labels))) > 1:
         raise SelectiveError(
             "It has several labels, and this model gives one. Tags need a multi-label model, "
-            "which `train --multi-label` makes."
+            "which `train --multi-label` makes, or `--zero-shot` with --multi-label."
         )
     value = labels[0] if labels else None
     label = text_of(renames.for_data(value))

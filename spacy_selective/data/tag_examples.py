@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,9 +21,11 @@ from .marks import GROUP, sample_of
 from .options import Data
 from .rows import Reader
 
-_SEPARATOR = re.compile(r"[,;|\n]")
+_SEPARATORS = (re.compile(r"[;|\n]"), re.compile(r",|(?<=\w)#(?=\w)"))
+"""A comma is part of a tag in a cell that has one of the first."""
 _TRUTH = {"1": True, "yes": True, "0": False, "no": False}
-_LEAST_SEVERAL = 0.02
+_LEAST_SEVERAL, _MOST_STRAYS, _MOST_SPREAD = 0.02, 0.1, 0.1
+_BITS = {0: False, 1: True, "0": False, "1": True}
 _COLUMNS = "0/1 columns"
 
 
@@ -35,7 +38,8 @@ class _Vote(NamedTuple):
 
 
 def split_tags(cell: str) -> list[str]:
-    return [part.strip() for part in _SEPARATOR.split(cell) if part.strip()]
+    separator = _SEPARATORS[not _SEPARATORS[0].search(cell)]
+    return [part.strip() for part in separator.split(cell) if part.strip()]
 
 
 def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | None) -> Dataset:
@@ -43,6 +47,11 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
         reading, renames = Reading(reader, rows, inputs), reader.options.renames
         flags = _flag_columns(reading.columns, reading.texts)
         column = GoldColumn(_COLUMNS) if flags else label_column(reading.columns, reading.texts)
+        width = (
+            0
+            if flags
+            else _vector_width([v for row in reading.examples for v in column.values(row)])
+        )
 
         def settled(task: list[TextRow]) -> TextRow | None:
             given = [
@@ -50,6 +59,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
                 for row in task
                 for value in ([_flags(row, flags)] if flags else column.values(row))
             ]
+            given = [(row, _from_vector(value, width) if width else value) for row, value in given]
             votes = [*filter(None, (_vote(*own, column, renames) for own in given))]
             if (vote := _majority(votes) if votes else None) is None:
                 reading.skip(task[0], "tasks that are tied" if votes else "rows with no gold tags")
@@ -58,6 +68,8 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
             return replace(task[0], tags=tuple(vote.tags), untagged=untagged, label=vote.cell)
 
         examples = [*filter(None, reading.each(by_task(reading.examples), settled))]
+        _refuse_a_row_for_each_tag(examples, rows.name)
+        examples = examples if flags else _with_answers_joined(examples)
         names = {label_key(tag) for example in examples for tag in example.tags}
         if not 0 < len(names) <= limits.LABELS:
             raise SelectiveError(
@@ -69,15 +81,27 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
 
 
 def _flag_columns(columns: Columns, texts: Sequence[str]) -> list[str]:
-    """Those that hold only 0, 1 or nothing, unless some other column has the gold."""
+    """Those of 0, 1 and now and then a word for unknown, unless another column has the gold."""
     if columns.options.label or any(row.answers is not None for row in columns.rows):
         return []
     flags = []
     for name in columns.names:
         if name not in texts and not is_ours_or_id(name):
-            values = {str(row.fields.get(name, "")) for row in columns.rows} - {"None"}
-            keys = set(map(label_key, values)) - {""} if len(values) < 20 else set()
-            flags += [name] * (bool(keys) and keys <= _TRUTH.keys())
+            values = Counter(str(row.fields.get(name, "")) for row in columns.rows)
+            keys = {
+                own: label_key(own)
+                for own in values
+                if len(values) < 20 and own.strip() not in ("", "None")
+            }
+            strays = [own for own, key in keys.items() if key not in _TRUTH]
+            is_count = any(own.isdigit() for own in strays)
+            if (
+                keys
+                and not is_count
+                and sum(map(values.__getitem__, strays))
+                <= _MOST_STRAYS * sum(map(values.__getitem__, keys))
+            ):
+                flags.append(name)
     with contextlib.suppress(SelectiveError):
         found = columns.label(texts)  # A tag can have a name like `quality` too.
         if found not in flags or column_key(found) == "label" or len(flags) < 2:
@@ -91,7 +115,7 @@ def _flags(row: Row, names: Sequence[str]) -> dict[str, bool | None]:
 
 def _truth(value: Any) -> bool | None:
     if isinstance(value, int | float):
-        return value > 0.5
+        return value > 0.5 if value >= 0 else None
     return _TRUTH.get(value if value in _TRUTH else label_key(value))
 
 
@@ -112,24 +136,103 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
         return _Vote(named([value]), []) if verdict == "accept" else _Vote([], named([value]))
     chosen = chosen_labels(value)
     if isinstance(value, dict) and not isinstance(value.get("choices"), list):
-        false = [name for name, own in value.items() if own is not None and own <= 0.5]
+        false = [name for name, own in value.items() if own is not None and 0 <= own <= 0.5]
         tags = named(chosen)
         return (
             _Vote(tags, [own for own in named(false) if own not in tags]) if tags or false else None
         )
-    if isinstance(value, list) and _is_vector(value):
-        return _Vote(named([at for at, own in enumerate(value) if own]))
     if isinstance(value, list | dict):
-        return _Vote(named(chosen))
+        tags, options = named(chosen), row.fields.get("options")
+        if (
+            isinstance(options, list)
+            and options
+            and all(isinstance(x, dict) and "id" in x for x in options)
+        ):
+            # Prodigy's annotator could choose only among these.
+            return _Vote(
+                tags, [own for own in named([x["id"] for x in options]) if own not in tags]
+            )
+        return _Vote(tags, cell=tags[0] if len(tags) == 1 else "")
     parts = split_tags(value) if isinstance(value, str) else [value]
     return _Vote(named(parts), cell=renames.for_data(value) if len(parts) < 2 else value.strip())
 
 
-def _is_vector(values: list[Any]) -> bool:
-    """A 0 or 1 for each of the model's outputs, and no list of numbered tags."""
-    if not all(isinstance(own, int | float) and own in (0, 1) for own in values):
-        return False
-    return len(set(values)) < len(values) or any(isinstance(own, float) for own in values)
+def _bits(value: Any) -> list[bool] | None:
+    """Of a list or a cell that holds nothing but several 0s and 1s."""
+    parts = re.split(r"[\s,;|]+", value.strip()) if isinstance(value, str) else value
+    if not isinstance(parts, list) or len(parts) < 2:
+        return None
+    bits = [_BITS.get(own) if isinstance(own, str | int | float) else None for own in parts]
+    return None if None in bits else [*map(bool, bits)]
+
+
+def _vector_width(values: Sequence[Any]) -> int:
+    """If the file has a 0 or 1 for each output, how many. One row could be the tags 0 and 1."""
+    given = [own for own in values if own not in (None, "", [])]
+    widths = Counter(len(bits) for bits in map(_bits, given) if bits)
+    return next((width for width, count in widths.items() if count > 0.9 * len(given)), 0)
+
+
+def _from_vector(value: Any, width: int) -> list[int] | None:
+    if value in (None, "", []):
+        return None
+    if (bits := _bits(value)) is None or len(bits) != width:
+        raise SelectiveError(
+            f"The other rows have a 0 or 1 for each of {width} tags, and it has not."
+        )
+    return [at for at, bit in enumerate(bits) if bit]
+
+
+def _refuse_a_row_for_each_tag(examples: Sequence[TextRow], name: str) -> None:
+    if any(len(row.tags) > 1 or row.untagged is not None for row in examples):
+        return
+    tags: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for row in examples:
+        tags[row.texts].update(row.tags)
+    if (count := sum(len(own) > 1 for own in tags.values())) > _MOST_SPREAD * len(tags):
+        raise SelectiveError(
+            f"{name} has {count} texts that come again with another tag, and no row with two. "
+            "If it has a row for each tag of a text, join them into one row, with a list of tags."
+        )
+
+
+def _with_answers_joined(examples: Sequence[TextRow]) -> list[TextRow]:
+    """Yes/no tasks bring a text once for each tag. If one comes twice, so did the text."""
+    joined: list[TextRow] = []
+    places, seen = dict[Any, int](), Counter[Any]()
+    for row in examples:
+        known = (*row.tags, *(row.untagged or ()))
+        if row.untagged is None or len(known) != 1 or sample_of(row.fields):
+            joined.append(row)
+            continue
+        seen[row.texts, known] += 1
+        at = places.setdefault((row.texts, seen[row.texts, known]), len(joined))
+        if at == len(joined):
+            joined.append(row)
+        else:
+            first = joined[at]
+            joined[at] = replace(
+                first,
+                tags=(*first.tags, *row.tags),
+                untagged=(*(first.untagged or ()), *row.untagged),
+            )
+    return joined
+
+
+def _never_known(data: Dataset, labels: Sequence[str]) -> list[str]:
+    truth = data.targets(labels)
+    return [label for at, label in enumerate(labels) if (truth[:, at] < 0).all()]
+
+
+def _with_blanks_unknown(data: Dataset) -> Dataset:
+    """A file that spells out "no" for its one label means something else by an empty cell."""
+    untagged = [row for row in data.examples if not row.tags and row.untagged is None]
+    blanks = {id(row) for row in untagged if is_missing(row.label)}
+    if not 0 < len(blanks) < len(untagged):
+        return data
+    warn(f"{data.name}: {len(blanks)} rows with no gold label are not judged.")
+    rows = [replace(row, untagged=()) if id(row) in blanks else row for row in data.examples]
+    return replace(data, examples=rows)
 
 
 def _majority(votes: Sequence[_Vote]) -> _Vote | None:
@@ -158,12 +261,21 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
     except SelectiveError:
         return len(_flag_columns(reading.columns, reading.texts)) > 1
     values = [value for row in reading.examples for value in column.values(row)]
+    if width := _vector_width(values):
+        return sum(
+            sum(own) > 1 for own in map(_bits, values) if own and len(own) == width
+        ) > _LEAST_SEVERAL * len(values)
     alone = {label_key(value) for value in values if isinstance(value, str | int)}
+    cells = {value for value in values if isinstance(value, str)}
+    mixed = Counter(label_key(part) for cell in cells for part in split_tags(cell))
+    alone |= {part for part, count in mixed.items() if count > 1}
 
     def is_several(value: Any) -> bool:
         if not isinstance(value, str):
             return len(set(map(label_key, chosen_labels(value)))) > 1
-        parts = split_tags(value)  # "Food, drink" is one label, unless its parts also come alone.
+        parts = split_tags(
+            value
+        )  # "Food, drink" is one label, unless its parts also come elsewhere.
         return len(parts) > 1 and all(label_key(part) in alone for part in parts)
 
     return sum(map(is_several, values)) > _LEAST_SEVERAL * len(values)
@@ -188,6 +300,11 @@ def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
 
     head = [*{row.label: row for row in data.examples}.values()] if len(labels) == 1 else []
     data = replace(data, examples=[*map(settled, data.examples)])
+    if len(labels) == 1:
+        data = _with_blanks_unknown(data)
+    if _COLUMNS in data.used_columns and (lacking := _never_known(data, labels)):
+        names = listed(lacking)
+        warn(f"{data.name} has no column of 0 and 1 for the tags {names}, so they are not judged.")
     unknown = sorted(k for k, at in match_labels(data.label_names, labels).items() if at is None)
     if unknown and len(unknown) < len(data.label_names) and _COLUMNS in data.used_columns:
         warn(f"{data.name}: the columns {listed(unknown)} are no tags of the model, and not read.")

@@ -59,23 +59,21 @@ def check_certificate(
     }
 
 
-def check_mask(
-    target: float, label: str | None, covered: Array, groups: Array, *, same_rows: bool
+def check_misses(
+    what: str, unit: str, target: float, held: Array, groups: Array, *, same_rows: bool
 ) -> dict[str, Any]:
-    """A document's spans are missed together, so a contradiction has to show in one of each."""
-    count, missed = len(covered), int((~covered).sum())
-    draws, is_short = covered[one_per_group(groups, seed=0)], missed > (1 - target) * count
+    """For a mask or a shortlist. Groups are missed whole, so one of each must contradict it."""
+    count, missed = len(held), int((~held).sum())
+    draws, is_short = held[one_per_group(groups, seed=0)], missed > (1 - target) * count
     status = "same_rows" if same_rows else "above" if is_short else "consistent"
     if is_short and bdtrc((~draws).sum() - 1, len(draws), 1 - target) < _LEVEL:
         status = CONTRADICTED
     status = status if count else "untested"
-    subject = "gold spans" if label is None else f"{label} spans"
-    remark = _REMARKS[status].replace("threshold", "mask").replace("above it", "more")
     return {
-        "label": label,
-        "min_recall": target,
+        "target": target,
         "status": status,
-        "message": f"the mask misses {missed:,} of {count:,} {subject}"
+        "message": f"the {what} misses {missed:,} of {count:,} {unit}"
         + (f" ({missed / count:.1%})" if count else "")
-        + f", and at most {(1 - target) * 100:.3g}% was certified. {remark}",
+        + f", and at most {(1 - target) * 100:.3g}% was certified. "
+        + _REMARKS[status].replace("threshold", what),
     }

@@ -46,7 +46,7 @@ class SpanOpinion(SecondOpinion):
 
     def _restored(self, source: Source) -> Source:
         source.adopt_labels(self.header.labels, LabelMap.parse(None), self.cost)
-        source.score_words(True)
+        source.score_words(True, for_mask=False)
         return source
 
     def columns(

@@ -22,6 +22,7 @@ from ..core.words import Words
 from ..data.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
+from .dollars import escaped, unescaped
 from .history import History
 
 Texts = Sequence[str]
@@ -39,6 +40,8 @@ class Settings:
     multi_label: bool | None = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            object.__setattr__(self, name, unescaped(value))
         require_choice("inputs", self.inputs, ("pair", "text"))
         if self.threshold is not None:
             Cut(self.threshold)
@@ -139,8 +142,10 @@ class Source(ABC):
     def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
         """Settle the labels, given those of the gold data. `title` names it in messages."""
 
-    def describe(self, descriptions: Mapping[str, str], gold: Collection[str]) -> None:
-        """Take on what the user says that each label means."""
+    def describe(
+        self, descriptions: Mapping[str, str], gold: Collection[str], *, only: bool = False
+    ) -> None:
+        """Take on what the user says that each label means. With `only`, it has no others."""
         raise SelectiveError("--describe belongs to --zero-shot.")
 
     @abstractmethod
@@ -193,7 +198,7 @@ class Source(ABC):
             flags = listed(f"--{name.replace('_', '-')}" for name in foreign)
             raise SelectiveError(f"{flags} is for Hugging Face models, and {self.name} has none.")
         self.settings = replace(self.settings, **changes)
-        config.update(changes)
+        config.update({name: escaped(value) for name, value in changes.items()})
 
     def trimmed(self, fitted: Header, signals: Collection[str]) -> Header:
         """Switch off work that serves none of these signals, and give the header for that."""
@@ -215,8 +220,8 @@ class Source(ABC):
         """For one without logits: how many predictions float32 shares, and how many either has."""
         raise NotImplementedError
 
-    def score_words(self, is_on: bool) -> None:  # noqa: B027
-        """Whether to give the `words` of `Predictions`, if it has any."""
+    def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:  # noqa: B027
+        """Whether to give the `words` of `Predictions`, if it has any. An opinion needs fewer."""
 
     def probed_states(self) -> States | None:
         """Where a probe should look, if it has hidden states."""
@@ -242,6 +247,6 @@ class Source(ABC):
 
 
 def add_component(nlp: Language, factory: str, name: str | None = None, **config: Any) -> Source:
-    component: Any = nlp.add_pipe(factory, name, config=config)
+    component: Any = nlp.add_pipe(factory, name, config={k: escaped(v) for k, v in config.items()})
     source: Source = component.judge.source
     return source

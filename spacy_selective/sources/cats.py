@@ -14,6 +14,7 @@ from ..core.header import Header, Request
 from ..core.numeric import Array, logit
 from ..data.docs import forgetting_words, make_doc, make_pair
 from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
+from .dollars import as_saved
 from .labelled import LabelSource, LabelStamp
 from .upstream import DownstreamSource, Upstream
 
@@ -121,7 +122,7 @@ class DocCats(DownstreamSource, LabelSource):
         return super().save(folder) | {"cats": tuple(self._cats)}
 
     def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
-        wanted = self.settings.labels or state["cats"]
+        wanted = as_saved(self.settings.labels or state["cats"], state["cats"])
         if fitted and set(wanted) != set(state["cats"]):
             raise SelectiveError(f"{self.name} was calibrated with other `labels`.")
         self._cats = list(state["cats"] if fitted else wanted)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -17,20 +18,18 @@ from ..core.labels import LabelMap, label_key, match_labels
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..core.words import Words
-from ..data.docs import blank, make_doc, was_shortened, whole_length
+from ..data.docs import blank, make_doc
 from ..model.inference import Backend
 from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in
 from .token_classifier import TokenClassifier
 from .upstream import DownstreamSource, Upstream, token_classifier_of
-from .word_notes import spread, views, word_offsets
+from .word_scores import score_words
 
 _TRACE, _UNTRACED, _TAGGER = "selective_trace", "untraced", "selective_token_classifier"
 _RECOGNIZERS = ("ner", "beam_ner")
 _PIPELINE_NAME = re.compile(r"[a-z]{2,3}(_[a-z0-9]+)+")
 _TAGGER_SETTINGS = ("runtime", "precision", "max_length", "trust_remote_code")
-_OTHER_LABEL = 0.01
-"""For a mask of one label, how much it counts that a word may have any other."""
 # spaCy's own components that never add a span.
 _INERT = (
     *("tok2vec", "transformer", "curated_transformer", "tagger", "morphologizer", "parser"),
@@ -175,35 +174,35 @@ class DocSpans(DownstreamSource):
             rows=np.array([row for row, *_ in judged], dtype=np.int64),
             offsets=np.array([(span.start_char, span.end_char) for span in spans]),
         )
-        noting = self.noting(header) if self._scores_words and fitted else None
-        words = [] if noting is None else [self._words(doc, noting, header) for doc in batch.docs]
+        words = self._words(batch.docs, header) if self._scores_words and fitted else []
         return Predictions(table, unscored, [[span] for span in spans], words=words)
 
-    def noting(self, header: Header) -> list[str]:
+    def noting(
+        self, header: Header, factories: Collection[str] = (*_RECOGNIZERS, _TAGGER)
+    ) -> list[str]:
         """The annotators that scored each word when this header was made."""
         parts = cast(SpansStamp, header.source).upstream.components or {}
         return [
             name
             for name, own in parts.items()
-            if own.get("factory") in (*_RECOGNIZERS, _TAGGER)
-            and proposes_spans(own, self.settings.spans)
+            if own.get("factory") in factories and proposes_spans(own, self.settings.spans)
         ]
 
-    def score_words(self, is_on: bool) -> None:
+    def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
         self._scores_words, factories = is_on, self.nlp.pipe_factories
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
             is_ner = factories.get(self.nlp.get_pipe_config(name)["annotator"]) in _RECOGNIZERS
             cast(Any, self.nlp.get_pipe(name)).notes_words = is_on and is_ner
+        for tagger in self.taggers:
+            tagger.reads_twice = is_on and for_mask
 
-    def _words(self, doc: Doc, noting: Collection[str], header: Header) -> Words:
-        offsets, parts = word_offsets(doc), views(doc, self.settings.spans, noting)
-        scores = np.zeros((len(offsets), len(header.labels) + 1), dtype=np.float32)
-        for part in parts or ():
-            own, anything = part.inside @ label_joins(part.labels, header), part.inside.sum(axis=1)
-            values = np.c_[np.maximum(own, _OTHER_LABEL * anything[:, None]), anything]
-            scores = np.maximum(scores, spread(offsets, part.offsets, values))
-        is_read = parts is not None and not was_shortened(doc)
-        return Words(offsets, scores.clip(max=1), whole_length(doc), is_read)
+    def _words(self, docs: Sequence[Doc], header: Header) -> list[Words]:
+        names = self.noting(header), self.noting(header, [_TAGGER])
+        joins = cache(lambda labels: label_joins(labels, header))
+        return [
+            score_words(doc, self.settings.spans, *names, lambda own: joins(tuple(own)))
+            for doc in docs
+        ]
 
     @property
     def taggers(self) -> list[TokenClassifier]:

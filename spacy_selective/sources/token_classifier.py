@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc, Span, Token
 
 from ..core.errors import SelectiveError, WarnOnce, listed
 from ..core.numeric import Array
@@ -17,9 +17,10 @@ from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..model.tagger import Pieces, Tagger
 from .origins import Origin, key_of, note_origins, origins, spans_in
-from .word_notes import Notes, overlapping, write_notes
+from .word_notes import Notes, overlapping, with_capitals, write_notes
 
 _UNTYPED = "ENTITY"
+_LONGEST_ACRONYM = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Proposal(NamedTuple):
     spans: Sequence[tuple[int, int, str, float]]
     """In tokens, with the label and the mean probability of the words' tags."""
     notes: Notes
+    with_capitals: Notes | None = None
 
 
 def scheme_of(tags: Sequence[str], name: str) -> list[str]:
@@ -64,6 +66,8 @@ class TokenClassifier:
         self.thinc_model, self.warn_once = holder(), WarnOnce()
         self._loaded: Tagger | None = None
         self._scheme: list[str] = []
+        self.reads_twice = False
+        """For a mask: once more with capitals, which shows names that were typed without."""
 
     @property
     def tagger(self) -> Tagger:
@@ -109,8 +113,15 @@ class TokenClassifier:
             self._adopt(Tagger(old.tokenizer, old.module, self.settings.max_length))
 
     def propose(self, docs: Sequence[Doc], backend: Backend | None = None) -> list[Proposal]:
-        read = self.tagger.read([doc.text for doc in docs], backend or self.backend)
-        labels = self.labels
+        backend = backend or self.backend
+        found = self._read(docs, [doc.text for doc in docs], backend)
+        if not self.reads_twice:
+            return found
+        again = self._read(docs, ["".join(map(_capitalised, doc)) for doc in docs], backend)
+        return [a._replace(with_capitals=b.notes) for a, b in zip(found, again, strict=True)]
+
+    def _read(self, docs: Sequence[Doc], texts: Sequence[str], backend: Backend) -> list[Proposal]:
+        read, labels = self.tagger.read(texts, backend), self.labels
         has_label = np.array([[tag[2:] == label for label in labels] for tag in self._scheme])
         goes_on = np.array([tag[0] in "ILEM" for tag in self._scheme])
         proposals = []
@@ -156,6 +167,8 @@ class TokenClassifier:
             doc.spans[key] = spans
         note_origins(doc, key, origins(doc, key) | {k: origin for k, (_, origin) in new.items()})
         write_notes(doc, key, self.name, proposal.notes)
+        if proposal.with_capitals is not None:
+            write_notes(doc, key, with_capitals(self.name), proposal.with_capitals)
 
     def save(self, folder: Path) -> None:
         self.tagger.save(folder / "model")
@@ -164,6 +177,14 @@ class TokenClassifier:
         trust = trusts_saved_code()  # The config came with the files, so it cannot vouch for code.
         self._adopt(Tagger.restore(folder / "model", self.settings.max_length, trust))
         _ = self.backend  # Says now, not at the first Doc, if the run time is not here.
+
+
+def _capitalised(token: Token) -> str:
+    """With its space, and as many characters as it had."""
+    text = token.text
+    rest = text[1:].lower() if text.isupper() and len(text) > _LONGEST_ACRONYM else text[1:]
+    new = text[:1].upper() + rest
+    return (text if token.is_stop or len(new) != len(text) else new) + token.whitespace_
 
 
 def _joined(pieces: Pieces, is_first: Array) -> tuple[Array, Array]:

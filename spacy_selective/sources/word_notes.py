@@ -22,6 +22,11 @@ class Notes(NamedTuple):
     """(n,): the probability of being in the same span as the stretch before."""
 
 
+def with_capitals(annotator: str) -> str:
+    """The name for its notes on the text with capital letters put in."""
+    return f"{annotator} with capitals"
+
+
 def _place(key: str, annotator: str) -> str:
     return f"selective_words:{key}:{annotator}"
 

@@ -12,13 +12,16 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
 from ..core.labels import NO_LABEL_FITS, LabelMap, label_key, match_labels
 from ..core.numeric import Array
+from ..data.dataset import MINUS_ONE
 from ..data.docs import blank
 from ..model.classifier import Inference
 from ..model.inference import Backend
 from .base import Source, States, Texts, add_component
 from .classifier import ClassifierSettings, ClassifierStamp, SequenceClassifier, entailment_among
+from .dollars import as_saved
 
 _PAIRS_AT_ONCE = 4096
+_WORDING = ("template", "labels", "descriptions")
 
 
 def check_template(template: str) -> None:
@@ -60,6 +63,8 @@ class ZeroShotStamp(ClassifierStamp):
 class ZeroShot(SequenceClassifier):
     factory = "selective_zero_shot"
     settings: ZeroShotSettings
+    inherited: Mapping[str, str] = {}
+    """The descriptions of the pipeline whose model it took, by the label's key."""
 
     @classmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
@@ -74,7 +79,18 @@ class ZeroShot(SequenceClassifier):
                 )
             model, request = str(folders[0].parent), replace(request, lang=nlp.lang)
         config = {"model_name": model, "template": request.zero_shot, "multi_label": request.tags}
-        return add_component(blank(request.lang or "en"), cls.factory, None, **config)
+        source = cast(
+            ZeroShot, add_component(blank(request.lang or "en"), cls.factory, None, **config)
+        )
+        for _, part in nlp.pipeline if nlp else ():
+            if isinstance(old := getattr(getattr(part, "judge", None), "source", None), ZeroShot):
+                source.inherited = old.descriptions
+        return source
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        own = zip(map(label_key, self.outputs), self.settings.descriptions, strict=False)
+        return {**self.inherited, **dict(own)}
 
     @property
     def request(self) -> Request:
@@ -100,14 +116,19 @@ class ZeroShot(SequenceClassifier):
                 "facebook/bart-large-mnli, or name its labels in the id2label of its config.json."
             )
 
-    def describe(self, descriptions: Mapping[str, str], gold: Collection[str]) -> None:
-        names = {label_key(name): name for name in (*descriptions, *sorted(gold), *self.outputs)}
-        names.pop(NO_LABEL_FITS, None)
-        before = dict(zip(map(label_key, self.outputs), self.settings.descriptions, strict=False))
+    def describe(
+        self, descriptions: Mapping[str, str], gold: Collection[str], *, only: bool = False
+    ) -> None:
         if self.outputs and not descriptions:  # Other labels in new gold are unknown ones.
             return
-        texts = before | {label_key(name): text for name, text in descriptions.items()}
+        texts = self.descriptions | {label_key(name): text for name, text in descriptions.items()}
+        names = {label_key(name): name for name in (*descriptions, *sorted(gold), *self.outputs)}
+        names.pop(NO_LABEL_FITS, None)
+        if MINUS_ONE not in texts:
+            names.pop(MINUS_ONE, None)
+        wanted = set(map(label_key, descriptions)) if only else names
         labels = list(dict.fromkeys([*self.outputs, *sorted(names.values())]))
+        labels = [label for label in labels if label_key(label) in wanted]
         if numbers := [
             own for own in labels if label_key(own) not in texts and not _has_a_word(own)
         ]:
@@ -158,6 +179,18 @@ class ZeroShot(SequenceClassifier):
         then = fitted.request.zero_shot, cast(ZeroShotStamp, fitted.source).descriptions
         is_same = then == (self.settings.template, tuple(self.settings.descriptions))
         return super().retrained(fitted) if is_same else ["the classifier, or for another template"]
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        own = self.settings
+        return super().save(folder) | {
+            "wording": (own.template, tuple(own.labels), tuple(own.descriptions))
+        }
+
+    def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
+        for name, saved in zip(_WORDING, state["wording"], strict=True):
+            value = as_saved(getattr(self.settings, name), saved)
+            self.configure(**{name: value if isinstance(value, str) else list(value)})
+        return super().load(folder, state, fitted)
 
     def restore(self, annotated: Header) -> bool:
         if not isinstance(stamp := annotated.source, ZeroShotStamp):

@@ -137,12 +137,10 @@ class Task(ABC):
         """Which predictions `evaluate` counts, and on which it compares the rankings."""
         return np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
 
-    def figures(self, table: SignalTable, decisions: Decisions) -> dict[str, Any]:
-        """Further metrics of a file."""
-        return {}
-
-    def gold_figures(self, graded: Graded, data: Dataset, selector: Decider) -> dict[str, Any]:
-        """Those that are about its gold, whatever was predicted."""
+    def figures(
+        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
+    ) -> dict[str, Any]:
+        """Further metrics of a file. The graded table is that of `predictions`."""
         return {}
 
     @abstractmethod

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from spacy.tokens import Doc
 
 from ..calibration.familiar import DEFAULT_UNFAMILIAR
-from ..calibration.selector import Decisions
+from ..calibration.selector import Decider, Decisions, Selector
 from ..calibration.targets import ANNOTATION_SCORES, annotation_score, difficulty
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request
@@ -168,13 +168,23 @@ class LabelTask(DocumentTask):
             for row, own, gold in zip(table.rows, table.predicted, rows, strict=True)
         ]
 
-    def figures(self, table: SignalTable, decisions: Decisions) -> dict[str, Any]:
-        if (lists := decisions.shortlists) is None:
+    def figures(
+        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
+    ) -> dict[str, Any]:
+        lists, promise, table = decisions.shortlists, decider.policy.shortlist, graded.table
+        if lists is None or promise is None:
             return {}
+        from ..evaluation.certificates import check_misses  # Serving needs no scipy.
+
         holds = np.array([gold in own for gold, own in zip(table.gold, lists, strict=True)])
         sizes, abstained = np.array([*map(len, lists)]), ~decisions.answered
+        same_rows = bool(np.isin(table.keys, cast(Selector, decider).sample.keys).mean() > 0.5)
+        check = check_misses(
+            "shortlist", "gold labels", promise.target, holds, table.groups, same_rows=same_rows
+        )
         return {
             "shortlist": {
+                "certificates": [check] * promise.certified,
                 "holds": share(holds),
                 "holds_interval": binomial_interval(int(holds.sum()), len(holds)),
                 "size": share(sizes),

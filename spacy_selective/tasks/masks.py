@@ -72,7 +72,7 @@ def mask_figures(
     chosen_on: Array,
 ) -> dict[str, Any]:
     """For the labels that the mask is for. `chosen_on` has the keys of the rows that cut it."""
-    from ..evaluation.certificates import check_mask  # Serving needs no scipy.
+    from ..evaluation.certificates import check_misses  # Serving needs no scipy.
 
     gold = [
         (row, span, label, bool(mask.hides(scores, labels).all()))
@@ -87,7 +87,15 @@ def mask_figures(
     same_rows = bool(np.isin(data.keys, chosen_on).mean() > 0.5)
     promises: dict[str | None, Any] = {label: names == label for label in mask.by_label}
     checks = [
-        check_mask(mask.target, label, covered[own], groups[own], same_rows=same_rows)
+        {"label": label}
+        | check_misses(
+            "mask",
+            f"{label or 'gold'} spans",
+            mask.target,
+            covered[own],
+            groups[own],
+            same_rows=same_rows,
+        )
         for label, own in (promises or {None: slice(None)}).items()
     ]
     missed = Counter(names[~covered].tolist())

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from spacy.tokens import Doc, Span, SpanGroup
 
-from ..calibration.selector import Decider, Decisions
+from ..calibration.selector import Decider, Decisions, Selector
 from ..calibration.spans import ANNOTATOR
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
 from ..core.labels import match_labels
 from ..core.numeric import Array
 from ..core.table import Omissions, SignalTable
+from ..core.words import Findable
 from ..data.answers import structured
 from ..data.dataset import Dataset, TextRow
 from ..data.gold_spans import GoldSpan
@@ -141,11 +142,13 @@ class SpanTask(Task):
         table = _annotated(table, data)
         return Graded(table, unjudged=unjudged, gold_counts=counts, words=found.words)
 
-    def gold_figures(self, graded: Graded, data: Dataset, selector: Decider) -> dict[str, Any]:
-        if (mask := selector.policy.mask) is None:
+    def figures(
+        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
+    ) -> dict[str, Any]:
+        if (mask := decider.policy.mask) is None:
             return {}
-        positions, labels = _positions(data.label_names, selector.header), selector.header.labels
-        chosen_on = cast(Any, selector).findable.keys
+        positions, labels = _positions(data.label_names, decider.header), decider.header.labels
+        chosen_on = cast(Findable, cast(Selector, decider).findable).keys
         return {"mask": mask_figures(mask, data, graded.words, positions, labels, chosen_on)}
 
     def annotation_rows(

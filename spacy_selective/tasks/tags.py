@@ -8,7 +8,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..calibration.familiar import DEFAULT_UNFAMILIAR
-from ..calibration.selector import Decisions
+from ..calibration.selector import Decider, Decisions
 from ..calibration.tags import TagScore, asserted, by_tag
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request
@@ -131,13 +131,15 @@ class TagTask(DocumentTask):
         own = asserted(table)
         return (own | (decisions.confidence > 0.5)) & (table.gold >= 0), own
 
-    def figures(self, table: SignalTable, decisions: Decisions) -> dict[str, Any]:
+    def figures(
+        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
+    ) -> dict[str, Any]:
         width, is_no = len(self.source.labels), decisions.refuted
         is_decided = np.asarray((decisions.answered | is_no).reshape(-1, width).all(axis=1))
         return {
             "texts": len(is_decided),
             "texts_decided": share(is_decided),
-            "true_tags_refused": share(is_no[table.correct]),
+            "true_tags_refused": share(is_no[graded.table.correct]),
         }
 
     def annotation_rows(

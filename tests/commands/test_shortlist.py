@@ -96,3 +96,12 @@ def test_review_puts_it_first(listing, tmp_path):
         assert options[: len(shortlist)] == shortlist
         assert [own["value"] for own in data["selective_options"]] == options
     assert 'value="$selective_options"' in (tmp_path / "tasks.xml").read_text()
+
+
+def test_evaluate_says_when_the_promise_is_broken(listing, tmp_path):
+    some = rows(300, 3)
+    found = api.evaluate(listing.output, some, tmp_path / "report")["pooled"]["shortlist"]
+    assert found["certificates"][0]["status"] == "consistent"
+    shifted = [a | {"label": b["label"]} for a, b in zip(some, some[::-1], strict=True)]
+    with pytest.warns(api.SelectiveWarning, match="shortlist misses .* contradict"):
+        api.evaluate(listing.output, shifted, tmp_path / "report")

@@ -309,3 +309,48 @@ def test_what_cannot_work_is_refused(tagging, model, tmp_path):
     ):
         with pytest.raises(SelectiveError, match=message):
             api.calibrate(source, data, tmp_path / "out", **options, **PLAIN)
+
+
+def column(*values, **more):
+    return [{"text": f"t{at}", "tags": own, **more} for at, own in enumerate(values)]
+
+
+@pytest.mark.parametrize(
+    "form", [list, str, "{0[0]},{0[1]}".format, lambda own: str(np.array(own))]
+)
+def test_vectors_are_told_from_numbered_tags_by_the_whole_file(form):
+    expected = [[1, 0], [0, 1], [1, 1], [0, 0]]
+    assert truth(column(*map(form, expected)), ["0", "1"]) == expected
+    assert truth(column([0], [1], [1, 0], []), ["0", "1"]) == expected
+    with pytest.raises(SelectiveError, match="each of 2 tags"):
+        truth(column(*map(form, expected * 5), [1]), ["0", "1"])
+
+
+def test_cells_as_other_tools_write_them():
+    assert truth(column("['a' 'b']", "a#b", "a; c, d")) == [[1, 1, 0], [1, 1, 0], [1, 0, 1]]
+    assert truth(column("C#", "F#,C#"), ["C#", "F#"]) == [[1, 0], [1, 1]]
+    assert truth(column(["spam"], ["ham"]), ["spam"]) == [[1], [0]]
+
+
+@pytest.mark.filterwarnings("ignore::spacy_selective.SelectiveWarning")
+def test_what_the_gold_does_not_say_is_unknown():
+    assert truth(column("1", "0", "", "-"), ["spam"]) == [[1], [0], [-1], [-1]]
+    assert truth(column({"a": 1, "b": -1})) == [[1, -1, -1]]
+    asked = {
+        "text": "t",
+        "accept": ["a"],
+        "answer": "accept",
+        "options": [{"id": "a"}, {"id": "b"}],
+    }
+    assert truth([asked]) == [[1, 0, -1]]
+    flags = [{"text": f"t{n}", "a": "?" if n == 0 else n % 2, "b": 1} for n in range(20)]
+    with pytest.warns(SelectiveWarning, match="no column of 0 and 1 for the tags c, d"):
+        assert truth(flags)[:2] == [[-1, 1, -1], [1, 1, -1]]
+
+
+def test_a_text_that_comes_once_for_each_tag():
+    answers = [("a", "accept"), ("b", "reject"), ("a", "accept")]
+    some = [{"text": "t", "label": tag, "answer": answer} for tag, answer in answers]
+    assert truth(some) == [[1, 0, -1], [1, -1, -1]]
+    with pytest.raises(SelectiveError, match="join them into one row"):
+        truth([{"text": "t", "label": tag} for tag in "ab"])

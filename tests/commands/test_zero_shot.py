@@ -84,3 +84,28 @@ def test_what_cannot_work_is_refused(nli, model, tmp_path):
     ):
         with pytest.raises(SelectiveError, match=re.escape(message)):
             api.calibrate(source, given, tmp_path / "out", **options)
+
+
+def test_dollars_survive_the_config(nli, tmp_path):
+    options = OPTIONS | {"zero_shot": "w1 ${}", "describe": {"$$": "w2 ${fee}", "$5": "w3 $5 $"}}
+    api.calibrate(nli, rows(["$$", "$5"]), tmp_path / "out", **options)
+    by_hand = spacy.blank("en")
+    by_hand.add_pipe("selective_zero_shot", config={"model_name": nli, "labels": ["$5 $$", "w1"]})
+    for nlp in (spacy.load(tmp_path / "out"), by_hand):
+        nlp.to_disk(tmp_path / "again")
+        assert spacy.load(tmp_path / "again")("w4").cats == pytest.approx(nlp("w4").cats)
+
+
+def test_calibrating_again_keeps_the_descriptions(nli, tmp_path):
+    def wording(folder):
+        return spacy.load(folder).pipeline[-1][1].judge.source.settings.hypotheses
+
+    first, again, data = tmp_path / "first", tmp_path / "again", rows(["a", "b", "c"])
+    api.calibrate(nli, data, first, describe={"a": "w1", "b": "w2", "c": "w3"}, **OPTIONS)
+    api.calibrate(first, data, again, **OPTIONS | {"zero_shot": "{}"})
+    assert wording(again) == ("w1", "w2", "w3")
+    api.calibrate(first, data, again, multi_label=True, sts_model="none")
+    assert wording(again) == wording(first)
+    assert sum(spacy.load(again)("w4").cats.values()) != pytest.approx(1)
+    api.calibrate(first, data, again, describe={"a": "w1", "b": "w5"}, unknown_labels="wrong")
+    assert wording(again) == ("w9 w1 w8", "w9 w5 w8")

@@ -75,11 +75,11 @@ def with_weights(version, folder):
     copy = shutil.copytree(version, folder / "copy")
     for name, labels in MODELS.items():
         tiny.save_model(folder / name, labels=labels)
-    for config in copy.glob("*/selective_*/*/config.json"):
-        shutil.copy(
-            folder / config.parent.name.replace("calib_t", "model") / "model.safetensors",
-            config.parent,
-        )
+    tiny.save_model(folder / "tagger", labels=tiny.IOB)
+    for config in copy.glob("**/selective_*/*/config.json"):
+        name = config.parent.name.replace("calib_t", "model")
+        name = "tagger" if "token_classifier" in config.parent.parent.name else name
+        shutil.copy(folder / name / "model.safetensors", config.parent)
     ner_pipeline().get_pipe("ner").model.to_disk(copy / "ner/ner/model")
     for config in copy.rglob("config.cfg"):
         spacy.blank("en").tokenizer.to_disk(config.parent / "tokenizer")
@@ -97,6 +97,7 @@ def outputs(pipeline, texts=TEXTS):
             doc._.calibrated_conf,
             doc._.abstain,
             *(x for e in doc.ents for x in (e._.calibrated_conf, e._.abstain)),
+            *(x for own in doc.user_data.get(("._.", "mask", None, None), ()) for x in own),
             *(x for own in (doc._.selective or {}).values() for x in _later(own)),
         ]
         for doc in spacy.load(pipeline).pipe(texts)
@@ -174,6 +175,14 @@ def _spans(target):
         for d in docs
     ]
     api.calibrate("ner", early, target / "ner", spans="ents", method="logistic")
+    tiny.save_model("tagger", labels=tiny.IOB)
+    docs = tiny.tagging("tagger").pipe(row["text"] for row in tiny.texts(60))
+    sure = [
+        {"text": d.text, "spans": [[e.start_char, e.end_char, e.label_] for e in d.ents[::2]]}
+        for d in docs
+    ]
+    options = {"spans": "ents", "method": "context", "second_opinions": ["tagger"]}
+    api.calibrate("tagger", sure, target / "mask", min_recall=0.2, **options)
 
 
 def main():

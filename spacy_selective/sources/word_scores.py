@@ -1,0 +1,56 @@
+"""From all annotators' notes on a Doc to the score of each word, which a mask is cut from.
+
+Nothing here is fitted, so every labelled row can certify. Stored masks depend on each weight.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+from spacy.tokens import Doc
+
+from ..core.numeric import Array
+from ..core.words import Words
+from ..data.docs import was_shortened, whole_length
+from .word_notes import Notes, notes_of, spread, views, with_capitals, word_offsets
+
+_OTHER_LABEL = 0.01
+"""For the mask of one label, the weight of a word's having any label."""
+_WITH_CAPITALS = 0.001
+_LINK, _LONGER_LINK = 0.03, 0.003
+"""For a word between two likely ones, as in Bank of England, and for the 's after one."""
+
+
+def score_words(
+    doc: Doc,
+    key: str,
+    noting: Collection[str],
+    taggers: Collection[str],
+    joins: Callable[[Sequence[str]], Array],
+) -> Words:
+    """`joins` gives, for an annotator's labels, which gold label each stands for."""
+    offsets, parts = word_offsets(doc), views(doc, key, noting)
+    again = [notes_of(doc, key, with_capitals(name)) for name in taggers]
+    scores = np.zeros((len(offsets), joins([]).shape[1] + 1), dtype=np.float32)
+
+    def add(part: Notes, weight: float) -> None:
+        own, anything = part.inside @ joins(part.labels), part.inside.sum(axis=1)
+        values = np.c_[np.maximum(own, _OTHER_LABEL * anything[:, None]), anything]
+        np.maximum(scores, weight * spread(offsets, part.offsets, values).clip(max=1), out=scores)
+
+    for part in parts or ():
+        add(part, 1)
+    for part in filter(None, again):
+        add(part, _WITH_CAPITALS)
+    text, is_read = doc.text, parts is not None and all(again) and not was_shortened(doc)
+    is_ending = np.array(
+        [text[a] in "'\u2019" or text[a:b] == "s" for a, b in offsets.tolist()], bool
+    )
+    return Words(offsets, _linked(scores, is_ending), whole_length(doc), is_read)
+
+
+def _linked(scores: Array, is_ending: Array) -> Array:
+    padded = np.pad(scores, ((2, 2), (0, 0)))
+    far_left, left, right, far_right = (padded[at : at + len(scores)] for at in (0, 1, 3, 4))
+    near = np.maximum(np.minimum(left, right), left * is_ending[:, None])
+    far = np.maximum(np.minimum(far_left, right), np.minimum(left, far_right))
+    return np.asarray(np.maximum.reduce([scores, _LINK * near, _LONGER_LINK * far]))
