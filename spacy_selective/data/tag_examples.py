@@ -142,7 +142,7 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
             _Vote(tags, [own for own in named(false) if own not in tags]) if tags or false else None
         )
     if isinstance(value, list | dict):
-        tags, options = named(chosen), row.fields.get("options")
+        tags, options = named(chosen), row.as_given.get("options")
         if (
             isinstance(options, list)
             and options

@@ -27,7 +27,8 @@ class SelectiveTokenClassifier(Plumbing, Pipe):
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self.annotator.labels
+        """Empty until the model is loaded, since `spacy.load` asks before it gives the files."""
+        return self.annotator.labels if self.annotator.is_loaded else ()
 
     def predict(self, docs: Iterable[Doc]) -> list[Proposal]:
         return self.annotator.propose(list(docs))

@@ -133,7 +133,7 @@ class DocSpans(DownstreamSource):
         names = [
             own for own in self.nlp.pipe_names if _may_add_spans(self.nlp, own, self.settings.spans)
         ]
-        parts = map(self.nlp.get_pipe, names)
+        parts = [token_classifier_of(part) or part for part in map(self.nlp.get_pipe, names)]
         return {label for part in parts for label in getattr(part, "labels", judged)} or judged
 
     def position_of(self, name: str) -> int | None:

@@ -81,6 +81,10 @@ class TokenClassifier:
             )
         return self._adopt(Tagger.load(own.model_name, own.max_length, own.trust_remote_code))
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._loaded is not None
+
     def _adopt(self, tagger: Tagger) -> Tagger:
         self._scheme = scheme_of(tagger.tags, self.settings.model_name or self.name)
         self._loaded, self.thinc_model.layers[:] = tagger, [tagger.thinc_model]

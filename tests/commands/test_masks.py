@@ -29,7 +29,7 @@ def numbered_names(doc):
     labels = {"p": "PER", "o": "ORG", "d": "DATE"}
     spans = [spacy.tokens.Span(doc, t.i, t.i + 1, labels[t.text[0]]) for t in words]
     scores = [int(token.text[1:]) / 100 for token in words]
-    doc.spans["sc"] = SpanGroup(doc, "sc", attrs={"scores": scores}, spans=spans)
+    doc.spans["sc"] = SpanGroup(doc, name="sc", attrs={"scores": scores}, spans=spans)
     return doc
 
 
@@ -98,7 +98,7 @@ def test_evaluate_apply_and_the_docs_agree(masking, tmp_path, cli):
     )
     printed = cli(
         "apply", masking, file, "-o", tmp_path / "o.jsonl", "--only", "id", "--only", "redacted"
-    )
+    ).output
     assert tiny.read_jsonl(tmp_path / "o.jsonl") == [
         {"id": at, "redacted": text} for at, text in enumerate(texts)
     ]
@@ -207,5 +207,6 @@ def test_a_changed_pipeline_voids_it(masking):
 
 def test_unjudged_spans_can_pass(names, tmp_path):
     api.calibrate(names, rows(30), tmp_path / "out", unjudged="keep", **SPANS)
-    (span,) = spacy.load(tmp_path / "out")("d9").spans["sc"]
+    doc = spacy.load(tmp_path / "out")("d9")
+    (span,) = doc.spans["sc"]
     assert (span._.abstain, span._.calibrated_conf) == (False, None)

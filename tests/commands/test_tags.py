@@ -82,7 +82,7 @@ def truth(data, labels=TAGS, **options):
 
 def test_every_form_of_gold():
     expected, names = [[1, 1, 0], [0, 0, 0], [0, 0, 1]], ["a", "b", "c"]
-    for column in (
+    for cells in (
         [["a", "b"], [], ["C"]],
         ["a, b", "", "c"],
         ["a|b", " ", "c"],
@@ -90,12 +90,12 @@ def test_every_form_of_gold():
         ["['a', 'b']", "[]", '["c"]'],
         [dict(zip(names, own, strict=True)) for own in expected],
     ):
-        assert truth([{"text": "t", "tags": own} for own in column], names) == expected
+        assert truth(column(*cells), names) == expected
     flags = [{"id": 1, "text": "t"} | dict(zip(names, own, strict=True)) for own in expected]
     assert truth(pd.DataFrame(flags), names) == expected
     vectors = [{"text": "t", "labels": own} for own in expected]
     assert truth(vectors, ["LABEL_0", "LABEL_1", "LABEL_2"]) == expected
-    assert truth([{"text": "t", "label": own} for own in ("c, d", "a;b")]) == [[0, 0, 1], [1, 1, 0]]
+    assert truth(column("c, d", "a;b")) == [[0, 0, 1], [1, 1, 0]]
     assert truth([{"text": "t", "cats": {"a": 1, "b": 0}}] * 2)[0] == [1, 0, -1]
     answers = [{"text": "t", "label": "a", "answer": own} for own in ("accept", "reject")]
     assert truth(answers) == [[1, -1, -1], [0, -1, -1]]
@@ -242,7 +242,10 @@ def test_rows_stay_small_with_many_tags(tmp_path):
 
 def test_train_makes_a_multi_label_model(config, tmp_path):
     some = [row | {"label": [tag[0] for tag in row["label"]]} for row in rows(500)]
-    result = api.train(some, tmp_path / "model", config=config, epochs=20)
+    base = tiny.save_model(
+        tmp_path / "base", labels=None, spread=0.05
+    )  # Smaller weights can stall.
+    result = api.train(some, tmp_path / "model", config=config, base_model=base, epochs=12)
     assert result.labels == ("a", "b", "c")
     assert result.heldout_accuracies[-1] > 0.9
     row = next(own for own in tiny.read_jsonl(tmp_path / "model/dynamics.jsonl") if own["label"])

@@ -23,7 +23,7 @@ TEXTS = [row["text"] for row in tiny.texts(40)]
 
 @pytest.fixture(scope="module")
 def tagger(tmp_path_factory):
-    return tiny.save_model(tmp_path_factory.mktemp("tagger"), labels=tiny.IOB)
+    return tiny.save_model(tmp_path_factory.mktemp("tagger"), labels=tiny.IOB, seed=1)
 
 
 def places(spans):

@@ -1,0 +1,157 @@
+"""A transformer for entities: its confidence, its use as a second opinion, masks, and speed.
+
+    python benchmarks/masks.py DATA WORK [quality] [masks] [guarantee] [speed]
+
+DATA holds uner_ewt/ and wnut17/. Each pipeline is kept in WORK.
+"""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import spacy
+import transformers
+from common import interleaved, processor, seconds, show
+from entities import JOINED, MODEL, WNUT
+
+import spacy_selective as api
+from spacy_selective.calibration.mask import choose_mask
+from spacy_selective.calibration.selector import Selector
+from spacy_selective.calibration.spans import SCORE
+from spacy_selective.core.formatting import decimal, gain_text, percent
+from spacy_selective.data.annotations import read_annotations
+from spacy_selective.data.options import ReadOptions
+from spacy_selective.data.rows import Reader
+from spacy_selective.data.span_examples import read_gold_spans
+from spacy_selective.evaluation import metrics
+
+TAGGER, TARGET, DELTA, TRIALS = "dslim/bert-base-NER", 0.95, 0.1, 1000
+DEV, TEST = (f"uner_ewt/en_ewt-ud-{part}.iob2" for part in ("dev", "test"))
+TESTS = {"UNER": (TEST, {}), "WNUT": ("wnut17/emerging.test.annotated", WNUT)}
+SET_UPS: dict[str, tuple[str, dict[str, Any]]] = {
+    "tagger": (TAGGER, {}),
+    "small": (MODEL, {"label_map": JOINED}),
+    "small+opinion": (MODEL, {"label_map": JOINED, "second_opinions": [TAGGER]}),
+}
+
+
+def pipeline(name: str, data: Path, work: Path) -> Path:
+    model, options = SET_UPS[name]
+    if not (work / name).exists():
+        api.calibrate(model, data / DEV, work / name, spans="ents", **options)
+    return work / name
+
+
+def evaluated(folder: Path, data: Path, test: str) -> dict[str, Any]:
+    file, renames = TESTS[test]
+    report = folder.with_name(f"{folder.name}-{test}")
+    return api.evaluate(folder, data / file, report, label_map=renames)["pooled"]
+
+
+def quality(data: Path, work: Path) -> None:
+    rows = []
+    for test, (file, renames) in TESTS.items():
+        api.annotate(TAGGER, data / file, work / "raw.jsonl", spans="ents", label_map=renames)
+        spans = read_annotations(work / "raw.jsonl")[0]
+        spans = spans.take(
+            np.isin(np.array(spans.header.labels)[spans.predicted], ["PER", "LOC", "ORG"])
+        )
+        raw = (f(spans.columns[SCORE], spans.correct) for f in (metrics.auroc, metrics.ece))
+        rows.append([test, "tagger, raw", percent(spans.correct.mean()), *map(decimal, raw)])
+        for name in SET_UPS:
+            own = evaluated(pipeline(name, data, work), data, test)
+            scores = (decimal(own["calibrator"][key]) for key in ("auroc", "ece"))
+            rows.append([test, name, percent(own["accuracy"]), *scores, gain_text(own)])
+    show(["Test", "Confidence", "Right", "AUROC", "ECE", "Gain [95%]"], rows)
+
+
+def masks(data: Path, work: Path) -> None:
+    rows = []
+    for name, target in (("tagger", TARGET), ("tagger", 0.9), ("small", TARGET), ("small", 0.8)):
+        folder = work / f"mask-{name}-{target}"
+        try:
+            if not folder.exists():  # Each row is an example of its own, and no second try.
+                (work / ".spacy-selective-attempts.json").unlink(missing_ok=True)
+                api.threshold(pipeline(name, data, work), output=folder, min_recall=target)
+        except api.CertificationError as error:
+            print(f"{name}: {error}\n")
+            continue
+        found = (evaluated(folder, data, test)["mask"] for test in TESTS)
+        figures = (percent(own[key]) for own in found for key in ("recall", "words_masked"))
+        rows.append([name, target, *figures])
+    show(["Model", "Target", "UNER: recall", "Masked", "WNUT: recall", "Masked"], rows)
+
+
+def guarantee(data: Path, work: Path) -> None:
+    """The test documents are the population. Each sample draws from them with replacement."""
+    folder, rng = work / "mask-population", np.random.default_rng(0)
+    if not folder.exists():
+        api.threshold(pipeline("tagger", data, work), data / TEST, output=folder, min_recall=0.5)
+    selector = Selector.load(next(folder.glob("*/selector.json")))
+    whole, rows = selector.findable, []
+    documents = [np.flatnonzero(whole.groups == own) for own in np.unique(whole.groups)]
+    for count in (150, 600):
+        recalls, masked = [], []
+        for trial in range(TRIALS):
+            drawn = [documents[at] for at in rng.integers(len(documents), size=count)]
+            groups = np.repeat(np.arange(count, dtype=np.uint64), [*map(len, drawn)])
+            taken = np.concatenate(drawn)
+            found = replace(
+                whole, labels=whole.labels[taken], groups=groups, scores=whole.scores[taken]
+            )
+            try:
+                mask = choose_mask(found, TARGET, DELTA, selector.header.labels, [], trial)
+            except api.CertificationError:
+                continue
+            covered = whole.scores[:, 1] >= mask.cut
+            recalls.append((np.mean([covered[own].mean() for own in documents]), covered.mean()))
+            masked.append(mask.masked)
+        broken = (np.array(recalls) < TARGET).sum(axis=0)
+        rows.append([count, len(masked), percent(float(np.median(masked))), *broken])
+    header = ["Broken for a span of a random document", "Broken over all spans"]
+    show(["Documents", f"Certified, of {TRIALS:,}", "Median masked", *header], rows)
+
+
+def speed(data: Path, work: Path) -> None:
+    """Run `masks` first."""
+    gold = read_gold_spans(Reader(ReadOptions(), work), data / TEST, "ents")
+    sentences = [text for (text,) in gold.texts]
+    texts, nlp = sentences[::8], spacy.load(pipeline("tagger", data, work))
+    peer = transformers.pipeline("token-classification", TAGGER, aggregation_strategy="first")
+    ours = [
+        {(own.start_char, own.end_char, own.label_) for own in doc.ents} for doc in nlp.pipe(texts)
+    ]
+    fits = [
+        (own["start"], own["end"], own["entity_group"]) in spans
+        for found, spans, doc in zip(peer(texts), ours, map(nlp.make_doc, texts), strict=True)
+        for own in found
+        if doc.char_span(own["start"], own["end"])
+    ]
+    print(f"{processor()}. Of their {len(fits)} spans that fit the tokens, we have {sum(fits)}.")
+    masking = spacy.load(work / f"mask-tagger-{TARGET}")
+    peers = {
+        f"transformers, batches of {n}": partial(peer, texts, batch_size=n) for n in (1, 4, 16)
+    }
+    contenders = {
+        "ours, with its confidence": lambda: list(nlp.pipe(texts)),
+        "ours, with a mask too": lambda: list(masking.pipe(texts)),
+    }
+    times = interleaved(contenders | peers, rounds=3)
+    best = min(times[name] for name in peers)
+    show(
+        ["Contender", "Sentences a second", "Times the best peer"],
+        [[k, f"{len(texts) / v:.1f}", f"{best / v:.2f}"] for k, v in times.items()],
+    )
+    words = " ".join(sentences).split()
+    short, long = (seconds(partial(nlp, " ".join(words[:n]))) for n in (2000, 20_000))
+    print(f"One Doc of 20,000 words takes {long / short:.1f} times as long as one of 2,000.")
+
+
+if __name__ == "__main__":
+    parts = {"quality": quality, "masks": masks, "guarantee": guarantee, "speed": speed}
+    Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
+    for part in sys.argv[3:] or parts:
+        parts[part](Path(sys.argv[1]), Path(sys.argv[2]))
