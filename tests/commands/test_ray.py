@@ -6,6 +6,7 @@ import socket
 
 import pandas as pd
 import pytest
+import spacy
 
 import spacy_selective as api
 from spacy_selective.commands import setup
@@ -153,3 +154,19 @@ def test_workers_get_string_patterns_and_components_that_only_save_to_disk(tmp_p
     found = tiny.read_jsonl(tmp_path / "ray.jsonl")
     assert [span["text"] for span in found[0]["spans"]] == ["Acme", "Apple", "Ada", "Bob", "Monday"]
     assert found == tiny.read_jsonl(tmp_path / "local.jsonl")
+
+
+def test_a_token_classifier_masks_a_ray_dataset(tmp_path):
+    import ray
+
+    model, out = tiny.save_model(tmp_path / "model", labels=tiny.IOB, seed=1), tmp_path / "out"
+    texts = [row["text"] for row in tiny.texts(150)]
+    gold = [{"text": text, "spans": [[0, text.index(" "), "ORG"]]} for text in texts]
+    api.calibrate(model, gold, out, spans="ents", min_recall=0.2)
+    ray.init("local", num_cpus=2, include_dashboard=False)
+    try:
+        dataset = ray.data.from_items([{"text": text} for text in texts], override_num_blocks=1)
+        found = {row["text"]: row["redacted"] for row in api.score_dataset(dataset, out).take_all()}
+    finally:
+        ray.shutdown()
+    assert found == {doc.text: api.redact(doc) for doc in spacy.load(out).pipe(texts)}

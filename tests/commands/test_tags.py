@@ -242,9 +242,7 @@ def test_rows_stay_small_with_many_tags(tmp_path):
 
 def test_train_makes_a_multi_label_model(config, tmp_path):
     some = [row | {"label": [tag[0] for tag in row["label"]]} for row in rows(500)]
-    base = tiny.save_model(
-        tmp_path / "base", labels=None, spread=0.05
-    )  # Smaller weights can stall.
+    base = tiny.save_model(tmp_path / "base", labels=None, spread=0.05)  # With less, it can stall.
     result = api.train(some, tmp_path / "model", config=config, base_model=base, epochs=12)
     assert result.labels == ("a", "b", "c")
     assert result.heldout_accuracies[-1] > 0.9
