@@ -132,10 +132,8 @@ def speed(data: Path, work: Path) -> None:
     ]
     print(f"{processor()}. Of their {len(fits)} spans that fit the tokens, we have {sum(fits)}.")
     masking = spacy.load(work / f"mask-tagger-{TARGET}")
-    peers = {
-        f"transformers, batches of {n}": partial(peer, texts, batch_size=n)
-        for n in (1, 2, 4, 8, 16)
-    }
+    sizes = (1, 2, 4, 8, 16)
+    peers = {f"transformers, batches of {n}": partial(peer, texts, batch_size=n) for n in sizes}
     contenders = {
         "ours, with its confidence": lambda: list(nlp.pipe(texts)),
         "ours, with a mask too": lambda: list(masking.pipe(texts)),
