@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -8,15 +9,51 @@ os.environ.setdefault("OMP_NUM_THREADS", "2")
 import pytest
 import spacy
 from hypothesis import settings
+from matplotlib.figure import Figure
+from spacy.lang.en import English
 from typer.testing import CliRunner
 
 import spacy_selective as api
+from spacy_selective.calibration import methods
 from spacy_selective.cli import app
 
 from . import tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Indexing the special cases of English is most of the time that a tiny pipeline takes to load.
+English.Defaults.tokenizer_exceptions = {
+    text: tokens
+    for text, tokens in English.Defaults.tokenizer_exceptions.items()
+    if text in ("'s", "don't", "can't", "U.S.", "Mr.", "Dr.", "Inc.") or text.isspace()
+}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks through all of torch and transformers.
+
+
+# What takes longest, and matters to few tests: the forests that `auto` tries, and drawing plots.
+SHORT_CUTS = {(methods, "_TRIAL_TREES"): 3, (Figure, "savefig"): lambda *_, **__: None}
+REAL = {place: getattr(*place) for place in SHORT_CUTS}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def short_cuts():
+    with pytest.MonkeyPatch.context() as patch:
+        for place, value in SHORT_CUTS.items():
+            patch.setattr(*place, value)
+        yield
+
+
+@pytest.fixture(scope="module")
+def in_full():
+    """For a file of tests that takes none of the short cuts."""
+    with pytest.MonkeyPatch.context() as patch:
+        for place, value in REAL.items():
+            patch.setattr(*place, value)
+        yield
 
 
 @pytest.fixture(scope="session")

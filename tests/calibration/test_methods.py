@@ -22,6 +22,7 @@ from spacy_selective.tasks.label import LabelTask
 
 from ..tiny import signal_table
 
+pytestmark = pytest.mark.usefixtures("in_full")
 METHODS = ["auto", "forest", "stacked", "calib-c", "maxprob"]
 
 

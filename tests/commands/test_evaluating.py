@@ -10,6 +10,7 @@ from spacy_selective import SelectiveWarning
 
 from .. import tiny
 
+pytestmark = pytest.mark.usefixtures("in_full")
 HTML = '<img src=x onerror="document.title=1"></script>'
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 

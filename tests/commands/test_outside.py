@@ -212,7 +212,7 @@ def test_what_cannot_work_is_refused(model, rules, nli, calibrated, tmp_path):
         (model, rows(60), {"unknown_labels": "skip"}, "refuse, wrong"),
         (rules, tiny.gold_spans(9), spans | {"unfamiliar": 0.1}, "for classifiers"),
         (rules, tiny.gold_spans(9), spans | {"unknown_labels": "wrong"}, "for classifiers"),
-        (rules, tiny.gold_spans(9), spans | {"second_opinions": [nli]}, "for classifiers"),
+        (rules, tiny.gold_spans(9), spans | {"second_opinions": [nli]}, "has no entity labels"),
     ):
         with pytest.raises(SelectiveError, match=message):
             api.calibrate(source, data, out, **options)

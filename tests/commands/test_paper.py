@@ -14,6 +14,8 @@ from spacy_selective.paper.results import verdict
 
 from .. import tiny
 
+pytestmark = pytest.mark.usefixtures("in_full")
+
 
 @pytest.fixture
 def owners(tmp_path, monkeypatch):
