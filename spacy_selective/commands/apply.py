@@ -22,6 +22,7 @@ from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader
 from ..tasks.base import Record, Task
 from .journal import Journal
+from .opening import selective_components
 from .runner import Runner
 from .setup import imported_code
 from .traffic import open_for_traffic, read_traffic, texts_in
@@ -83,6 +84,7 @@ def apply(
         runner, shown = open_for_traffic(pipeline, component, runtime, reader), list[Record]()
         task = runner.task
         task.refuse_options("apply", [name for name, own in options.items() if own])
+        _check_masks(runner, kept)
         journal.spare(None if in_place else data, runner.nlp.path, *imported_code)
         if in_place:
             _check_in_place(data, Path(output), runner, reader.options)
@@ -107,6 +109,22 @@ def apply(
         scored = _score(runner, examples, explain, engine, workers, address)
         run_rows(f"Scoring {rows.name}", scored, write, lambda own: own[0].texts, journal.rows)
     return _result(runner, journal.rows, tally, [] if kept else shown)
+
+
+def _check_masks(runner: Runner, kept: Sequence[str]) -> None:
+    """`redacted` has to be this pipeline's, and to lack none of its masks."""
+    ours = (replace(runner, name=name) for name in selective_components(runner.nlp))
+    masking = [own.name for own in ours if own.judge.policy.mask]
+    if runner.name in masking[:-1]:
+        raise SelectiveError(
+            f"{runner.title} has masks in {listed(masking)}, and `redacted` would lack the later "
+            f"ones. Give --component {masking[-1]}, which writes them all."
+        )
+    if "redacted" in kept and runner.name not in masking:
+        raise SelectiveError(
+            f"--only redacted needs a mask, and {runner.name} has none. Calibrate with "
+            "--min-recall."
+        )
 
 
 def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptions) -> None:
@@ -161,8 +179,7 @@ def _merged(example: TextRow, record: Record) -> Record:
 def _narrowed(lines: Sequence[Record], names: Sequence[str], is_first: bool) -> list[Record]:
     known = list(dict.fromkeys(name for line in lines for name in line))
     if is_first and (unknown := [name for name in names if name not in (*known, "truncated")]):
-        hint = " `redacted` needs a pipeline with --min-recall." * ("redacted" in unknown)
-        raise SelectiveError(f"--only {listed(unknown)} is none of: {listed(known, 20)}.{hint}")
+        raise SelectiveError(f"--only {listed(unknown)} is none of: {listed(known, 20)}.")
     return [{name: line.get(name) for name in names} for line in lines]
 
 

@@ -28,6 +28,7 @@ class Findable(Stored):
 
     kind = "findable"
     labels: Array
+    """-1 for one that the pipeline was not calibrated for."""
     groups: Array
     scores: Array
     """(spans, 2): the least among its words, for its own label and for any."""

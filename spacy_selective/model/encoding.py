@@ -45,7 +45,7 @@ class Encoder:
         limits = [size for size in (tokenizer.model_max_length, self._room) if 0 < size < 10**6]
         limit = int(min(limits)) if limits else None
         max_length = self.usable(max_length)
-        least = tokenizer.num_special_tokens_to_add(pair=True) + 2
+        least = max(tokenizer.num_special_tokens_to_add(pair=own) for own in (True, False)) + 2
         if max_length is not None and not least <= max_length <= (limit or max_length):
             raise SelectiveError(
                 f"max_length is {max_length}, but this model takes {least} to "

@@ -92,6 +92,8 @@ class Tagger:
             offsets = np.array(cut.offsets, dtype=np.int64).reshape(-1, 2)
             starts = np.array(self._word_starts(text, cut), dtype=bool)
             starts[:1] = True
+            if cut.tokens[:1] == ["\u2581"]:  # A space of the tokenizer's own, before the text.
+                offsets[0] = 0
             found.append(Pieces(offsets, starts, softmax(np.concatenate(parts))))
         return found
 
@@ -113,10 +115,10 @@ class Tagger:
     def _word_starts(self, text: str, cut: Any) -> list[bool]:
         """As transformers' pipeline has them: by the ## of WordPiece, and otherwise by spaces."""
         has_marks = getattr(self._cutter.backend_tokenizer.model, "continuing_subword_prefix", "")
-        unknown = self._cutter.unk_token_id
+        unknown, spaced = self._cutter.unk_token_id, f" {text}"
         return [
             number == unknown
-            or (len(piece) == end - start if has_marks else " " in text[start - 1 : start + 1])
+            or (len(piece) == end - start if has_marks else " " in spaced[start : start + 2])
             for number, piece, (start, end) in zip(cut.ids, cut.tokens, cut.offsets, strict=True)
         ]
 

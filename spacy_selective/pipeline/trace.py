@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.pipeline import EntityRecognizer
+from spacy.pipeline import EntityRecognizer, EntityRuler, SpanRuler
 from spacy.tokens import Doc, Span
 from spacy.util import minibatch
 
 from ..core.errors import SelectiveError
 from ..sources.origins import Key, Origin, key_of, note_origins, origin_of, origins, spans_in
-from ..sources.word_notes import write_notes
+from ..sources.word_notes import span_notes, write_notes
 from .beam import beam_notes, beam_scores
 
 
@@ -30,6 +30,8 @@ class SelectiveTrace:
         self.beam, self.span_score = beam, span_score
         self.notes_words = False
         """Whether a beam also scores every word. `DocSpans` switches it on for a mask."""
+        self.notes_matches = False
+        """Likewise, whether all of a ruler's matches are noted."""
 
     def __call__(self, doc: Doc) -> Doc:
         self._note([doc])
@@ -65,6 +67,11 @@ class SelectiveTrace:
         if self.notes_words:
             for doc, own in zip(docs, beam_notes(self._recognizer(), docs), strict=True):
                 write_notes(doc, self._key, self._annotator, own)
+        ruler = dict(self._nlp.components).get(self._annotator) if self.notes_matches else None
+        if isinstance(ruler, EntityRuler | SpanRuler):
+            for doc, new, _ in jobs:
+                matched = span_notes([(span, 1.0) for span in (*new, *_matches(ruler, doc))])
+                write_notes(doc, self._key, self._annotator, matched)
 
     def _own_scores(self, doc: Doc, spans: Sequence[Span]) -> Sequence[float | None]:
         """spancat's, read now, before another component can put them out of step."""
@@ -84,6 +91,19 @@ class SelectiveTrace:
                 "this pipeline. Calibrate again after renaming or removing a component."
             )
         return component
+
+
+def _matches(ruler: EntityRuler | SpanRuler, doc: Doc) -> list[Span]:
+    """Also those that it dropped for overlapping another span."""
+    if not len(ruler):
+        return []
+    if isinstance(ruler, SpanRuler):
+        return list(ruler.match(doc))
+    # The key of a pattern with an id is its label, the separator and the id.
+    return [
+        Span(doc, start, end, doc.vocab.strings[key].split(ruler.ent_id_sep)[0])
+        for key, start, end in ruler.match(doc)
+    ]
 
 
 def _extension_score(span: Span) -> float | None:

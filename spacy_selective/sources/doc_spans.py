@@ -27,7 +27,10 @@ from .upstream import DownstreamSource, Upstream, token_classifier_of
 from .word_scores import score_words
 
 _TRACE, _UNTRACED, _TAGGER = "selective_trace", "untraced", "selective_token_classifier"
+_INPUT = "input"
+"""The annotator of the spans that a Doc came with."""
 _RECOGNIZERS = ("ner", "beam_ner")
+_RULERS = ("entity_ruler", "future_entity_ruler", "span_ruler")
 _PIPELINE_NAME = re.compile(r"[a-z]{2,3}(_[a-z0-9]+)+")
 _TAGGER_SETTINGS = ("runtime", "precision", "max_length", "trust_remote_code")
 # spaCy's own components that never add a span.
@@ -89,7 +92,7 @@ class DocSpans(DownstreamSource):
                 f"No component of {model} ({listed(nlp.pipe_names)}) proposes spans in {key}. Add "
                 "a ner, a ruler or a spancat, or name the right span group with --spans."
             )
-        for at, annotator in enumerate(["input", *annotators]):
+        for at, annotator in enumerate([_INPUT, *annotators]):
             is_ner = at > 0 and nlp.get_pipe_meta(annotator).factory in _RECOGNIZERS
             is_foreign = at == 0 or proposes_spans(nlp.get_pipe_config(annotator), key) is None
             nlp.add_pipe(
@@ -191,18 +194,25 @@ class DocSpans(DownstreamSource):
     def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
         self._scores_words, factories = is_on, self.nlp.pipe_factories
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
-            is_ner = factories.get(self.nlp.get_pipe_config(name)["annotator"]) in _RECOGNIZERS
-            cast(Any, self.nlp.get_pipe(name)).notes_words = is_on and is_ner
+            trace: Any = self.nlp.get_pipe(name)
+            factory = factories.get(self.nlp.get_pipe_config(name)["annotator"])
+            trace.notes_words = is_on and factory in _RECOGNIZERS
+            trace.notes_matches = is_on and for_mask and factory in _RULERS
         for tagger in self.taggers:
             tagger.reads_twice = is_on and for_mask
 
     def _words(self, docs: Sequence[Doc], header: Header) -> list[Words]:
-        names = self.noting(header), self.noting(header, [_TAGGER])
+        noting = self.noting(header, (*_RECOGNIZERS, *_RULERS, _TAGGER))
+        names = noting, self.noting(header, [_TAGGER])
         joins = cache(lambda labels: label_joins(labels, header))
-        return [
+        found = [
             score_words(doc, self.settings.spans, *names, lambda own: joins(tuple(own)))
             for doc in docs
         ]
+        then = (cast(SpansStamp, header.source).upstream.components or {}).values()
+        traced = {own["annotator"] for own in then if own.get("factory") == _TRACE}
+        all_ran = traced <= {_INPUT, *self.nlp.pipe_names}
+        return found if all_ran else [own._replace(is_read=False) for own in found]
 
     @property
     def taggers(self) -> list[TokenClassifier]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 
 from ..core.numeric import Array
 from .origins import key_of, origins, spans_in
@@ -63,10 +63,20 @@ def spread(words: Array, stretches: Array, values: Array) -> Array:
     return found
 
 
+def span_notes(scored: Sequence[tuple[Span, float]]) -> Notes:
+    """Unlike other notes, their stretches may overlap."""
+    labels = sorted({span.label_ for span, _ in scored})
+    inside = np.zeros((len(scored), len(labels)))
+    for row, (span, score) in zip(inside, scored, strict=True):
+        row[labels.index(span.label_)] = score
+    offsets = np.array([key_of(span)[:2] for span, _ in scored], dtype=np.int64).reshape(-1, 2)
+    return Notes(labels, offsets, inside, np.zeros(len(scored)))
+
+
 def views(doc: Doc, key: str, noting: Collection[str]) -> list[Notes] | None:
     """Of the annotators that note each word, and one of all other spans. None if any is missing.
 
-    The stretches of the last may overlap. Each has its own score, or 1 if there is none.
+    Each of those spans has its own score, or 1 if there is none.
     """
     noted = [own for name in noting if (own := notes_of(doc, key, name)) is not None]
     if len(noted) < len(noting):
@@ -76,9 +86,4 @@ def views(doc: Doc, key: str, noting: Collection[str]) -> list[Notes] | None:
         origin = known.get(key_of(span))
         if origin is None or origin.annotator not in noting:
             rest.append((span, 1.0 if origin is None or origin.score is None else origin.score))
-    labels = sorted({span.label_ for span, _ in rest})
-    inside = np.zeros((len(rest), len(labels)))
-    for row, (span, score) in zip(inside, rest, strict=True):
-        row[labels.index(span.label_)] = score
-    offsets = np.array([key_of(span)[:2] for span, _ in rest], dtype=np.int64).reshape(-1, 2)
-    return [*noted, Notes(labels, offsets, inside, np.zeros(len(rest)))]
+    return [*noted, span_notes(rest)]

@@ -11,7 +11,7 @@ from spacy.tokens import Doc
 from ..core.numeric import Array
 from ..core.words import Words
 from ..data.docs import was_shortened, whole_length
-from .word_notes import Notes, notes_of, spread, views, with_capitals, word_offsets
+from .word_notes import Notes, notes_of, span_notes, spread, views, with_capitals, word_offsets
 
 _OTHER_LABEL = 0.01
 """For the mask of one label, the weight of a word's having any label."""
@@ -39,6 +39,8 @@ def score_words(
 
     for part in parts or ():
         add(part, 1)
+    if key == "ents":  # Nobody expects to read what the pipeline itself calls an entity.
+        add(span_notes([(span, 1.0) for span in doc.ents]), 1)
     for part in filter(None, again):
         add(part, _WITH_CAPITALS)
     text, is_read = doc.text, parts is not None and all(again) and not was_shortened(doc)

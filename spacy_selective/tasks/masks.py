@@ -17,14 +17,10 @@ from ..sources.word_notes import overlapping
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
 
 
-def _gold(
-    data: Dataset, words: Sequence[Words], positions: Mapping[str, int]
-) -> Iterator[tuple[int, GoldSpan, Array]]:
+def _gold(data: Dataset, words: Sequence[Words]) -> Iterator[tuple[int, GoldSpan, Array]]:
     """Each span of the sampled rows, with its row and the scores of its words."""
     for row in np.flatnonzero(~data.is_uncertain).tolist():
-        spans = [
-            span for span in dict.fromkeys(data.examples[row].spans) if span.label in positions
-        ]
+        spans = list(dict.fromkeys(data.examples[row].spans))
         places = np.array([span[:2] for span in spans], dtype=np.int64).reshape(-1, 2)
         own = words[row]
         for span, first, last in zip(spans, *overlapping(own.offsets, places), strict=True):
@@ -42,9 +38,9 @@ def _all_words(data: Dataset, words: Sequence[Words]) -> Array:
 
 def findable(data: Dataset, words: Sequence[Words], positions: Mapping[str, int]) -> Findable:
     rows, labels, scores = [], [], []
-    for row, span, own in _gold(data, words, positions):
+    for row, span, own in _gold(data, words):
         rows.append(row)
-        labels.append(positions[span.label])
+        labels.append(positions.get(span.label, -1))
         scores.append(own[:, [labels[-1], -1]].min(axis=0, initial=1))
     every, bias = _all_words(data, words), data.omissions.bias
     if any(example.unannotated for example in data.examples):
@@ -74,10 +70,11 @@ def mask_figures(
     """For the labels that the mask is for. `chosen_on` has the keys of the rows that cut it."""
     from ..evaluation.certificates import check_misses  # Serving needs no scipy.
 
+    named = {name: labels[at] for name, at in positions.items()}
     gold = [
         (row, span, label, bool(mask.hides(scores, labels).all()))
-        for row, span, scores in _gold(data, words, positions)
-        if (label := labels[positions[span.label]]) in (mask.by_label or labels)
+        for row, span, scores in _gold(data, words)
+        if (label := named.get(span.label, span.label)) in mask.by_label or not mask.by_label
     ]
     names, groups = np.array([own[2] for own in gold]), data.groups[[own[0] for own in gold]]
     covered, hidden = (

@@ -9,7 +9,8 @@ from ..core.errors import SelectiveError
 from .extensions import register_later
 
 _BLOCK = "█"
-_MASKS = "selective_masks"
+_MASKED = "selective_masked"
+"""Says that the Doc's mask is ours."""
 
 
 def blanked(text: str, stretches: Sequence[Sequence[int]]) -> str:
@@ -21,19 +22,32 @@ def blanked(text: str, stretches: Sequence[Sequence[int]]) -> str:
 
 
 def mask_fields(doc: Doc, mask: list[list[int]] | None) -> dict[str, Any]:
-    return {} if mask is None else {"mask": mask, "redacted": blanked(doc.text, mask)}
+    if mask is None:
+        return {}
+    mask = united([*(_mask_of(doc) or ()), *mask])
+    return {"mask": mask, "redacted": blanked(doc.text, mask)}
 
 
-def set_mask(doc: Doc, component: str, stretches: Sequence[Sequence[int]]) -> None:
-    """What any component masks is masked."""
+def _mask_of(doc: Doc) -> list[list[int]] | None:
+    register_later()  # The Doc may come from a DocBin.
+    return united(doc._.mask) if _MASKED in doc.user_data and doc._.mask is not None else None
+
+
+def set_mask(doc: Doc, stretches: list[list[int]]) -> None:
+    """What any component of any pipeline has masked stays masked."""
     _, *own_code = Doc.get_extension("mask")
-    if any(own_code) or (doc._.mask is not None and _MASKS not in doc.user_data):
+    if any(own_code) or (_MASKED not in doc.user_data and not _is_spare(doc._.mask, stretches)):
         raise SelectiveError(
             "Other code uses Doc._.mask, which spacy-selective has to set. Give that extension "
             "another name, or get the results from score(nlp, rows), which sets none."
         )
-    masks = doc.user_data[_MASKS] = {**doc.user_data.get(_MASKS, {}), component: stretches}
-    doc._.mask = united([stretch for own in masks.values() for stretch in own])
+    doc._.mask = united([*(_mask_of(doc) or ()), *stretches])
+    doc.user_data[_MASKED] = True
+
+
+def _is_spare(value: object, stretches: list[list[int]]) -> bool:
+    """`Doc.from_json` brings a mask back without our mark."""
+    return value is None or (isinstance(value, list) and value == stretches)
 
 
 def united(stretches: Sequence[Sequence[int]]) -> list[list[int]]:
@@ -48,11 +62,14 @@ def united(stretches: Sequence[Sequence[int]]) -> list[list[int]]:
 
 def redact(doc: Doc) -> str:
     """The text, with a block for each character of `doc._.mask`. All offsets stay as they are."""
-    masks = doc.user_data.get(_MASKS) if isinstance(doc, Doc) else None
-    if masks is None:
+    if not isinstance(doc, Doc):
         raise SelectiveError(
-            "redact() needs a Doc from a pipeline that has a mask. Make one with "
-            "`calibrate --spans ents --min-recall 0.95`."
+            f"redact() takes a Doc, not a {type(doc).__name__}. For a span, use "
+            "redact(span.doc)[span.start_char : span.end_char]."
         )
-    register_later()  # The Doc may come from a DocBin.
-    return blanked(doc.text, united(doc._.mask))
+    if (mask := _mask_of(doc)) is None:
+        raise SelectiveError(
+            "This Doc has no mask. Run it through a pipeline made with `calibrate --spans ents "
+            "--min-recall 0.95`, and again if it was cut from, or joined of, other Docs."
+        )
+    return blanked(doc.text, mask)

@@ -204,7 +204,7 @@ class SpanTask(Task):
         register_later()
         for doc, verdicts in zip(docs, results, strict=True):
             if (mask := getattr(verdicts, "mask", None)) is not None:
-                set_mask(doc, self.source.name, mask)
+                set_mask(doc, mask)
             for verdict in verdicts:
                 set_verdict(
                     verdict.span, {name: getattr(verdict, name) for name in SPAN_ATTRIBUTES}
@@ -307,7 +307,8 @@ def _gold(data: Dataset, header: Header) -> tuple[Mapping[tuple[int, ...], set[i
     if unknown := sorted(names - set(positions)):
         warn(
             f"{data.name} has spans labelled {listed(unknown)}, which the pipeline was not "
-            "calibrated for. They are left out, from recall too, unless --label-map renames them."
+            "calibrated for. They are left out, from recall too, unless --label-map renames them. "
+            "Only a mask for all labels counts them."
         )
     gold: dict[tuple[int, ...], set[int]] = defaultdict(set)
     counts = np.zeros((len(data), len(header.labels)), dtype=np.int64)

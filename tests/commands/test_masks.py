@@ -143,8 +143,8 @@ def test_a_mask_for_one_label_by_every_way_to_set_it(names, tmp_path):
 
 
 @pytest.mark.parametrize("annotator", ["ner", "tagger"])
-def test_a_model_masks_words_that_it_makes_no_span_of(annotator, tmp_path):
-    model = tiny.save_model(tmp_path / "tagger", labels=tiny.IOB)
+def test_a_model_masks_words_that_it_makes_no_span_of(annotator, tmp_path, monkeypatch):
+    model = tiny.save_model(tmp_path / "tagger", labels=tiny.IOB, seed=2)
     nlp = ner_pipeline() if annotator == "ner" else tiny.tagging(model)
     nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "ORG", "pattern": "yes"}])
     nlp.to_disk(tmp_path / "model")
@@ -152,12 +152,16 @@ def test_a_model_masks_words_that_it_makes_no_span_of(annotator, tmp_path):
         {"text": row["text"], "spans": [[0, row["text"].index(" "), "ORG"]]}
         for row in tiny.texts(150)
     ]
-    api.calibrate(tmp_path / "model", some, tmp_path / "out", spans="ents", min_recall=0.28)
+    monkeypatch.setattr("spacy_selective.calibration.mask._MOST_MASKED", 1)  # They are random.
+    api.calibrate(tmp_path / "model", some, tmp_path / "out", spans="ents", min_recall=0.8)
     served = spacy.load(tmp_path / "out")
     found = api.evaluate(tmp_path / "out", some, tmp_path / "report")["pooled"]["mask"]
     docs = [served(row["text"]) for row in some]
-    assert found["recall"] == np.mean([api.redact(doc)[0] == "█" for doc in docs]) > 0.28
-    assert found["recall"] > np.mean([doc[0].text == "yes" for doc in docs])
+    assert found["recall"] == np.mean([api.redact(doc)[0] == "█" for doc in docs]) > 0.8
+    assert found["recall"] > np.mean([bool(doc[0].ent_type) for doc in docs])
+    api.threshold(tmp_path / "out", output=tmp_path / "low", min_recall=0.05)
+    docs = spacy.load(tmp_path / "low").pipe(row["text"] for row in some)
+    assert all(set(api.redact(d)[e.start_char : e.end_char]) == {"█"} for d in docs for e in d.ents)
     name = "selective_trace_ner" if annotator == "ner" else "selective_token_classifier"
     assert api.redact(served("w1 w2", disable=[name])) == "█████"
 
@@ -195,6 +199,74 @@ def test_what_cannot_be_promised(names, masking, nli, tmp_path):
         with pytest.raises(SelectiveError):
             api.apply(masking, file, output, only=[only])
     assert tiny.read_jsonl(file) == rows(3)
+
+
+@pytest.mark.parametrize("factory", ["entity_ruler", "span_ruler"])
+def test_a_match_is_masked_though_another_span_has_its_place(factory, tmp_path):
+    nlp, settings = spacy.blank("en"), {"annotate_ents": True} if factory == "span_ruler" else {}
+    places = [{"label": "LOC", "pattern": name} for name in ("Paris", "the Ada")]
+    people = [{"label": "PER", "pattern": name, "id": "x"} for name in ("Paris", "Ada Day", "Bo")]
+    nlp.add_pipe("entity_ruler", "places").add_patterns(places)
+    nlp.add_pipe(factory, "people", config=settings).add_patterns(people)
+    nlp.add_pipe("entity_ruler", "last", config={"overwrite_ents": True}).add_patterns(places)
+    nlp.to_disk(tmp_path / "rules")
+    some = [
+        {"text": f"Bo of Paris has a lot of words {at}", "spans": [[0, 2, "PER"], [6, 11, "LOC"]]}
+        for at in range(40)
+    ]
+    options = {"spans": "ents", "method": "precision", "min_recall": 0.9, "for_labels": ["PER"]}
+    api.calibrate(tmp_path / "rules", some, tmp_path / "out", **options)
+    served, text = spacy.load(tmp_path / "out"), "Paris met the Ada Day"
+    assert api.redact(served(text)) == "█████ met the ███████"
+    assert api.redact(served(text, disable=["people"])) == "█████ met the ███████"
+    with served.select_pipes(disable=["people"]), pytest.warns(SelectiveWarning, match="not run"):
+        assert api.redact(served(text)) == "█" * len(text)
+
+
+def test_masks_add_up_across_pipelines_and_components(names, masking, tmp_path):
+    text, both = "p99 at o99", "███ at ███"
+    for label in ("PER", "ORG"):
+        api.threshold(masking, output=tmp_path / label, min_recall=0.9, for_labels=[label])
+    per, org = spacy.load(tmp_path / "PER"), spacy.load(tmp_path / "ORG")
+    assert (api.redact(per(text)), api.redact(org(per(text)))) == ("███ at o99", both)
+    per.add_pipe("entity_ruler").add_patterns([{"label": "ORG", "pattern": "o99"}])
+    per.to_disk(tmp_path / "one")
+    firms = [{"text": f"o99 and more words {at}", "spans": [[0, 3, "ORG"]]} for at in range(40)]
+    two = tmp_path / "two"
+    api.calibrate(tmp_path / "one", firms, two, spans="ents", method="precision", min_recall=0.9)
+    assert api.score(spacy.load(two), [text])[0]["redacted"] == both
+    file, out = tiny.write_jsonl(tmp_path / "in.jsonl", [{"text": text}]), tmp_path / "o.jsonl"
+    with pytest.raises(SelectiveError, match="--component selective_spans_ents"):
+        api.apply(two, file, out, component="selective_spans")
+    api.apply(two, file, out, component="selective_spans_ents", only=["redacted"])
+    assert tiny.read_jsonl(out) == [{"redacted": both}]
+    api.calibrate(names, rows(30), tmp_path / "plain", **SPANS)
+    tiny.write_jsonl(file, [{"text": text, "redacted": text}])
+    with pytest.raises(SelectiveError, match="needs a mask"):
+        api.apply(tmp_path / "plain", file, out, only=["redacted"])
+
+
+def test_gold_of_a_new_label_counts_as_missed(masking, tmp_path):
+    some = [row | {"spans": [*row["spans"], [8, 11, "CITY"]]} for row in rows(99, 2)]
+    with pytest.warns(SelectiveWarning):
+        found = api.evaluate(masking, some, tmp_path / "report")["pooled"]["mask"]
+    assert found["labels"]["CITY"] == {"gold_spans": 99, "missed": 99}
+    assert found["certificates"][0]["status"] == "contradicted"
+    with pytest.raises(CertificationError, match="3% have"), pytest.warns(SelectiveWarning):
+        api.threshold(masking, some, output=tmp_path / "out", min_recall=0.9)
+
+
+def test_a_copy_of_a_doc_is_redacted_only_once_it_has_been_read(masking):
+    nlp = spacy.load(masking)
+    doc = nlp("we met p99")
+    with pytest.raises(SelectiveError, match="For a span"):
+        api.redact(doc[1:])
+    part = doc[1:].as_doc(copy_user_data=True)
+    stored = spacy.tokens.Doc(nlp.vocab).from_json(doc.to_json(underscore=["mask"]))
+    for copy in (part, stored):
+        with pytest.raises(SelectiveError, match="has no mask"):
+            api.redact(copy)
+        assert api.redact(nlp(copy)).endswith("met ███")
 
 
 def test_a_changed_pipeline_voids_it(masking):

@@ -75,7 +75,7 @@ def with_weights(version, folder):
     copy = shutil.copytree(version, folder / "copy")
     for name, labels in MODELS.items():
         tiny.save_model(folder / name, labels=labels)
-    tiny.save_model(folder / "tagger", labels=tiny.IOB)
+    tiny.save_model(folder / "tagger", labels=tiny.IOB, seed=2)
     for config in copy.glob("**/selective_*/*/config.json"):
         name = config.parent.name.replace("calib_t", "model")
         name = "tagger" if "token_classifier" in config.parent.parent.name else name
@@ -175,7 +175,7 @@ def _spans(target):
         for d in docs
     ]
     api.calibrate("ner", early, target / "ner", spans="ents", method="logistic")
-    tiny.save_model("tagger", labels=tiny.IOB)
+    tiny.save_model("tagger", labels=tiny.IOB, seed=2)
     docs = tiny.tagging("tagger").pipe(row["text"] for row in tiny.texts(60))
     sure = [
         {"text": d.text, "spans": [[e.start_char, e.end_char, e.label_] for e in d.ents[::2]]}

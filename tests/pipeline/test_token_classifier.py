@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 import spacy
+import tokenizers
 import torch
 import transformers
 from spacy.language import Language
@@ -184,3 +185,27 @@ def test_a_second_opinion_tells_right_spans_from_wrong_ones(as_pipeline, tagger,
 
     assert auroc() < 0.8
     assert auroc(second_opinions=[tmp_path / "other" if as_pipeline else tagger]) > 0.97
+
+
+@pytest.mark.filterwarnings("ignore:Tokenizer does not support")
+def test_a_unigram_tokenizer_with_no_template_for_pairs(tmp_path):
+    model = tiny.save_model(tmp_path, labels=tiny.IOB)
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "▁", *"w0123456789"]
+    core = tokenizers.Tokenizer(tokenizers.models.Unigram([(own, -1.0) for own in pieces], 1))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    core.post_processor = tokenizers.processors.TemplateProcessing(
+        "[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
+    )
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, pad_token="[PAD]", unk_token="[UNK]", model_max_length=64
+    ).save_pretrained(tmp_path)
+    texts = [f"w{at} w{at + 7}" for at in range(30)]
+    peer = transformers.pipeline("token-classification", model, aggregation_strategy="first")
+    for doc, own in zip(tiny.tagging(model).pipe(texts), peer(texts), strict=True):
+        spans = (
+            doc.char_span(e["start"], e["end"], e["entity_group"], alignment_mode="contract")
+            for e in own
+        )
+        assert places(doc.ents) == places(filter(None, spans))
+    with pytest.raises(SelectiveError, match="takes 4 to 64"):
+        tiny.tagging(model, max_length=2)("w1")
