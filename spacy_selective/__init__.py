@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .commands.evaluate import evaluate as evaluate
     from .commands.explain import explain as explain
     from .commands.fit import fit as fit
+    from .commands.match import match as match
+    from .commands.matcher import Matcher as Matcher
     from .commands.monitor import monitor as monitor
     from .commands.ray_engine import score_dataset as score_dataset
     from .commands.review import review as review
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CertificationError": "core.errors",
     "Judgement": "tasks.documents",
+    "Matcher": "commands.matcher",
     "SelectiveError": "core.errors",
     "SelectiveWarning": "core.errors",
     "accepted": "tasks.extensions",
@@ -45,6 +48,7 @@ _HOMES = {
     "explain": "commands.explain",
     "fit": "commands.fit",
     "make_pair": "data.docs",
+    "match": "commands.match",
     "monitor": "commands.monitor",
     "redact": "tasks.redaction",
     "render_spans": "tasks.render",

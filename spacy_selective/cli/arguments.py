@@ -12,6 +12,7 @@ from . import tables
 from .options import (
     COMPONENT,
     DATA,
+    ENGINE,
     METHOD,
     POINT,
     RUNTIME,
@@ -36,6 +37,9 @@ Model = Annotated[str, Argument(help="A hub name, a Hugging Face folder or a spa
 Pipeline = Annotated[str, Argument(help="A calibrated pipeline: a folder or an installed package.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
+Rows = Annotated[
+    str, Option("--output", "-o", metavar="FILE", help=".jsonl, .csv, .tsv, .parquet or -.")
+]
 Config = Annotated[str | None, Option(metavar="CFG", help="A file, `quick` or `bert-base`.")]
 Lang = Annotated[str, Option(metavar="CODE", help="The language of the texts.")]
 
@@ -121,30 +125,44 @@ def evaluate(
     tables.evaluated(api.evaluate(pipeline, data, output, **options), output)
 
 
-@command(app, DATA, RUNTIME, COMPONENT, SETUP)
+@command(app, DATA, ENGINE, RUNTIME, COMPONENT, SETUP)
 def apply(
     pipeline: Pipeline,
     input: Annotated[str, Argument(help="The rows to score, or - for standard input.")],
-    output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help=".jsonl, .csv, .tsv, .parquet or -.")
-    ],
+    output: Rows,
     abstained: Annotated[str | None, Option(metavar="FILE", help="Those rows go here.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from an interrupted run.")] = False,
     explain: Annotated[bool, Option("--explain", help="Add the reasons, in words.")] = False,
     only: Annotated[
         list[str] | None, Option(metavar="FIELD", help="Write only this field. Repeatable.")
     ] = None,
-    engine: Annotated[str, Option(metavar="NAME", help="local or ray.")] = "local",
-    workers: Annotated[int | None, Option(metavar="N", min=1, help="On Ray.")] = None,
-    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Of a Ray cluster.")] = None,
     **options: Any,
 ) -> None:
     """Score a file: every row, in order, with its confidence and whether to abstain."""
-    options |= {"engine": engine, "workers": workers, "address": address, "explain": explain}
     result = api.apply(
-        pipeline, input, output, abstained=abstained, only=only, resume=resume, **options
+        pipeline, input, output, abstained=abstained, only=only, explain=explain, **options
     )
     tables.applied(result, stderr="-" in (output, abstained) or output.startswith("/dev/"))
+
+
+@command(app, DATA, ENGINE, RUNTIME, COMPONENT, SETUP)
+def match(
+    pipeline: Pipeline,
+    texts: Annotated[str, Argument(help="A list, with one text a row.")],
+    output: Rows,
+    as_label: Annotated[str, Option("--as", metavar="LABEL", help="The label that means a match.")],
+    against: Annotated[
+        str | None, Option(metavar="FILE", help="Pair the texts with these, not with each other.")
+    ] = None,
+    candidates: Annotated[int, Option(metavar="K", help="The nearest texts to judge.")] = 5,
+    sts_model: Annotated[
+        str | None, Option(metavar="NAME", help="The encoder to search with.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Find the duplicates in a list: judge each text against its nearest, and form clusters."""
+    options |= {"against": against, "candidates": candidates, "sts_model": sts_model}
+    result = api.match(pipeline, texts, output, as_label=as_label, **options)
+    tables.matched(result, stderr=output == "-" or output.startswith("/dev/"))
 
 
 @command(app, DATA, RUNTIME, COMPONENT, SETUP)

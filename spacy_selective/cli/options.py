@@ -18,7 +18,10 @@ def _group(panel: str, *options: tuple[str, Any, Any, str, str]) -> Group:
     group = []
     for name, kind, default, usage, text in options:
         flag, _, metavar = usage.partition(" ")
-        option = typer.Option(flag, metavar=metavar or None, help=text, rich_help_panel=panel)
+        least = 1 if name == "workers" else None
+        option = typer.Option(
+            flag, metavar=metavar or None, min=least, help=text, rich_help_panel=panel
+        )
         keyword = inspect.Parameter.KEYWORD_ONLY
         group.append(
             inspect.Parameter(name, keyword, default=default, annotation=Annotated[kind, option])
@@ -154,6 +157,7 @@ SIGNALS = _group(
         'For an NLI model: "This text is about {}."',
     ),
     ("describe", _Texts, None, "--describe LABEL=TEXT", "What goes into the template. Repeatable."),
+    ("symmetric", bool, False, "--symmetric", "Give both orders of a pair the same answer."),
     ("spans", _Text, None, "--spans KEY", "Judge spans: `ents`, or the key of a span group."),
     ("beam", bool, True, "--beam/--no-beam", "Use ner's beam scores: better, and slower."),
     ("checkpoints", Path | None, None, "--checkpoints DIR", "A Trainer's, for the dynamics."),
@@ -174,6 +178,13 @@ SIGNALS = _group(
 COMPONENT = _group(
     "Model",
     ("component", _Text, None, "--component NAME", "Which one, in a pipeline that has several."),
+)
+ENGINE = _group(
+    "Long jobs",
+    ("resume", bool, False, "--resume", "Go on from an interrupted run."),
+    ("engine", str, "local", "--engine NAME", "local or ray."),
+    ("workers", int | None, None, "--workers N", "On Ray."),
+    ("address", _Text, None, "--address HOST:PORT", "Of a Ray cluster."),
 )
 SETUP = _group(
     "Model",

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..commands.annotate import AnnotateResult
     from ..commands.apply import ApplyResult
     from ..commands.convert import ConvertResult
+    from ..commands.match import MatchResult
     from ..commands.operating_point import FitResult
     from ..commands.review import ReviewResult
     from ..commands.train import TrainResult
@@ -311,6 +312,26 @@ def applied(result: "ApplyResult", stderr: bool) -> None:
             "them pass, calibrate with --unjudged keep.",
             stderr,
         )
+
+
+def matched(result: "MatchResult", stderr: bool) -> None:
+    largest = f", and the largest has {result.largest:,}" * bool(result.clusters)
+    _say(f"Clusters among {result.texts:,} texts: {result.clusters:,}{largest}.", stderr)
+    reasons = listed(f"{reason} {count:,}" for reason, count in result.abstained.items())
+    _say(
+        f"Of {result.pairs:,} candidate pairs, {result.accepted:,} match, and {result.copies:,} of "
+        f"those are exact copies. Abstained: {reasons}.",
+        stderr,
+    )
+    if result.unmerged:
+        _say(f"Matches too weak to join two clusters, and so in none: {result.unmerged:,}.", stderr)
+    if result.certified_risk is not None:
+        _say(
+            f"At most {percent(result.certified_risk)} of the matches are wrong, if the pipeline "
+            "was certified on pairs that match drew from a list like this one.",
+            stderr,
+        )
+    _say("To have people check a sample, give the output to `review`.", stderr)
 
 
 def reviewed(result: "ReviewResult") -> None:

@@ -141,6 +141,11 @@ def annotate_rows(
     data = task.to_calibrate(as_sample(join_datasets(parts, split_by), certifying=certifying))
     data = task.with_unknown_labels(data, options.get("unknown_labels", "refuse"))
     request = replace(request, inputs=data.inputs)
+    if options.get("symmetric") and data.inputs != "pair":
+        raise SelectiveError(
+            f"--symmetric is for pairs, and {data.name} holds single texts. Leave it out, or name "
+            "the second text with --text-b."
+        )
     training = None if train is None else task.read_gold(reader, train, request, None).scorable()
     checkpoints = find_checkpoints(folder) if (folder := options.get("checkpoints")) else []
 

@@ -1,9 +1,8 @@
 """`apply`: score a file of any size, in order, in bounded memory, and resumably."""
 
 import contextlib
-import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -11,9 +10,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.errors import SelectiveError, listed, require_choice, warn
-from ..core.identity import digest
-from ..core.progress import chunks_of, run_rows
+from ..core.errors import SelectiveError, listed, warn
+from ..core.progress import run_rows
 from ..data.columns import free_names
 from ..data.dataset import TextRow
 from ..data.gold import Gold
@@ -21,7 +19,8 @@ from ..data.in_place import StrictReader, can_rewrite, require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader
 from ..tasks.base import Record, Task
-from .journal import Journal
+from .engines import Engine
+from .journal import Journal, identity_of
 from .opening import selective_components
 from .runner import Runner
 from .setup import imported_code
@@ -70,10 +69,7 @@ def apply(
     output. Rows that abstain go to `abstained` instead, if that is given. `explain` adds to
     each decision its reasons, in words. `only` names the fields to write, the input's or ours.
     """
-    require_choice("--engine", engine, ("local", "ray"))
-    if engine == "local" and (workers or address):
-        raise SelectiveError("--workers and --address belong to --engine ray.")
-    reader = Reader(ReadOptions(**options), output)
+    where, reader = Engine(engine, workers, address), Reader(ReadOptions(**options), output)
     journal = Journal([output] if abstained is None else [output, abstained])
     if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
         raise SelectiveError(f"There is no file {data}. Check the path.")
@@ -89,7 +85,7 @@ def apply(
         if in_place:
             _check_in_place(data, Path(output), runner, reader.options)
         rows = stack.enter_context(read_traffic(reader, data, runner))
-        identity = _identity(runner, reader, (explain, *kept) if kept else explain)
+        identity = identity_of(runner, reader, (explain, *kept) if kept else explain)
         stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
         examples = texts_in(rows, runner.inputs)
         gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
@@ -106,7 +102,7 @@ def apply(
             routes = [int(abstained is not None and task.needs_review(own)) for _, own in chunk]
             journal.write([example for example, _ in chunk], lines, routes, tally)
 
-        scored = _score(runner, examples, explain, engine, workers, address)
+        scored = where.score(runner, examples, explain=explain)
         run_rows(f"Scoring {rows.name}", scored, write, lambda own: own[0].texts, journal.rows)
     return _result(runner, journal.rows, tally, [] if kept else shown)
 
@@ -132,40 +128,6 @@ def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptio
     with read_traffic(StrictReader(options, target), data, runner) as rows:
         examples = texts_in(rows, runner.inputs) if rows.head else ()
         require_all_kept(target, (example.as_given for example in examples), options)
-
-
-def _identity(runner: Runner, reader: Reader, form: object) -> str:
-    """What has to be the same for a run to be resumed, besides the rows themselves."""
-    source, selector, folder = runner.source, runner.judge.selector, Path(runner.nlp.path or "")
-    # Any component before ours, down to one pattern, can change the result.
-    names = runner.nlp.pipe_names if source.needs_docs else []
-    files = sorted(file for name in names for file in (folder / name).rglob("*") if file.is_file())
-    model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], source.header()
-    fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
-    parts = (model, fitted, source.settings, runner.judge.policy, reader.options, form)
-    return f"{digest(map(repr, parts)):016x}"
-
-
-def _score(
-    runner: Runner,
-    examples: Iterable[TextRow],
-    explain: bool,
-    engine: str,
-    workers: int | None,
-    address: str | None,
-) -> Iterator[tuple[TextRow, Record]]:
-    chunks = chunks_of(examples, lambda example: example.texts)
-    scored: Iterable[tuple[Sequence[TextRow], Sequence[Record]]]
-    if engine == "ray":
-        from .ray_engine import score_on_ray
-
-        scored = score_on_ray(runner, chunks, explain, workers, address)
-    else:
-        scored = (
-            (chunk, runner.records([row.texts for row in chunk], explain)) for chunk in chunks
-        )
-    for chunk, records in scored:
-        yield from zip(chunk, records, strict=True)
 
 
 def _merged(example: TextRow, record: Record) -> Record:

@@ -135,6 +135,8 @@ def fit(
             f"{annotations}, line 1: these annotations were made by another model than {model}, or "
             "with other labels. Run annotate with this one, or give fit the model that made them."
         )
+    if runner.source.settings.symmetric != header.request.symmetric:
+        runner.source.configure(symmetric=header.request.symmetric)
     return finish(runner, _usable(runner, table, str(annotations)), rows, job, {}, earlier)
 
 

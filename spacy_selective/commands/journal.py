@@ -1,4 +1,4 @@
-"""The output of a running `apply`: hidden partial files, and a note of how far they are whole."""
+"""The output of a long job: hidden partial files, and a note of how far they are whole."""
 
 import contextlib
 import hashlib
@@ -13,11 +13,26 @@ from typing import IO, Any
 
 from ..core.atomic import atomic_file, beside, check_output_file, file_identity, locked
 from ..core.errors import SelectiveError
+from ..core.identity import digest
 from ..data.dataset import TextRow
 from ..data.options import PathName, refuse_to_overwrite
+from ..data.rows import Reader
 from ..data.writing import check_format, json_line, publish_rows
+from .runner import Runner
 
-_START_AGAIN = "Leave out --resume to start again."
+START_AGAIN = "Leave out --resume to start again."
+
+
+def identity_of(runner: Runner, reader: Reader, form: object) -> str:
+    """What has to be the same for a run to be resumed, besides the rows themselves."""
+    source, selector, folder = runner.source, runner.judge.selector, Path(runner.nlp.path or "")
+    # Any component before ours, down to one pattern, can change the result.
+    names = runner.nlp.pipe_names if source.needs_docs else []
+    files = sorted(file for name in names for file in (folder / name).rglob("*") if file.is_file())
+    model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], source.header()
+    fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
+    parts = (model, fitted, source.settings, runner.judge.policy, reader.options, form)
+    return f"{digest(map(repr, parts)):016x}"
 
 
 class Journal:
@@ -46,6 +61,12 @@ class Journal:
     def tally(self) -> Mapping[str, int]:
         return dict(self._state["tally"])
 
+    def resumable(self, resume: bool) -> Path | None:
+        """The output beside which progress is kept, unless one is a stream."""
+        if resume and self._note is None:
+            raise SelectiveError("--resume needs files as output, not a stream.")
+        return self._note and self._files[0]
+
     def spare(self, *inputs: Any) -> None:
         """Refuse to go on if any of these would be written over."""
         for target in self._files:
@@ -64,8 +85,8 @@ class Journal:
     def open(self, identity: str, *, resume: bool, in_place: bool) -> Iterator[None]:
         """The outputs appear when the block ends without an error."""
         self._state["identity"] = [identity, *(target.name for target in self._targets)]
-        if resume:
-            self._resume()
+        if self.resumable(resume) and self._note and resume:
+            self._resume(self._note)
         elif self._note is not None:
             self._note.unlink(missing_ok=True)
         try:
@@ -84,7 +105,7 @@ class Journal:
         """Pass over the rows that are done, and check that they are the same ones."""
         self._see(islice(examples, self.rows))
         if self.rows and self._seen.hexdigest() != self._state["input"]:
-            raise SelectiveError(f"The input has changed since the interrupted run. {_START_AGAIN}")
+            raise SelectiveError(f"The input has changed since the interrupted run. {START_AGAIN}")
 
     def write(
         self,
@@ -114,17 +135,15 @@ class Journal:
         for example in examples:
             self._seen.update(json_line(example.fields))
 
-    def _resume(self) -> None:
-        if self._note is None:
-            raise SelectiveError("--resume needs files as output, not a stream.")
+    def _resume(self, note: Path) -> None:
         try:
-            state = json.loads(self._note.read_text("utf-8"))
+            state = json.loads(note.read_text("utf-8"))
             sizes = [beside(target, "partial").stat().st_size for target in self._targets]
         except (FileNotFoundError, ValueError):
             return  # Stopped before the first chunk, or while the outputs were put in place.
         if state["identity"] != self._state["identity"]:
             raise SelectiveError(
-                f"The interrupted run had another pipeline or options. {_START_AGAIN}"
+                f"The interrupted run had another pipeline or options. {START_AGAIN}"
             )
         if any(size < whole for size, whole in zip(sizes, state["sizes"], strict=True)):
             return

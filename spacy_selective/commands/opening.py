@@ -31,6 +31,7 @@ class ModelOptions(TypedDict, total=False):
     precision: str | None
     max_length: int | None
     sts_model: str | None
+    symmetric: bool
     trust_remote_code: bool | None
 
 

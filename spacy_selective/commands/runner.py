@@ -1,7 +1,7 @@
 """Rows through a pipeline: as far as one of our components, and then through its judge."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -119,11 +119,20 @@ class Runner:
         found = self.predict(data.texts, header, wanted, f"Scoring {data.name}")
         return self.task.grade(found, data, self.title)
 
-    def records(self, rows: Sequence[Texts], explain: bool = False) -> list[Record]:
-        """For one chunk. Nothing is kept from it, so a resumed run gives the very same digits."""
+    def records(
+        self,
+        rows: Sequence[Texts],
+        explain: bool = False,
+        embedded: Mapping[str, Array] | None = None,
+    ) -> list[Record]:
+        """For one chunk. Nothing is kept from it, so a resumed run gives the very same digits.
+
+        `embedded` has the vectors that the sentence encoder gave some of the texts.
+        """
         with forgetting_words(self.nlp):
             for signal in self.judge.signals:
                 signal.forget()
+                signal.remember(embedded or {})
             batch = self.batch(rows)
             if not explain:
                 return self.task.records(batch, self.judge.results(batch))

@@ -39,6 +39,8 @@ class Request(Stored):
     """Whether any number of the labels can apply."""
     zero_shot: str | None = None
     """The template, if an NLI model is to classify single texts."""
+    symmetric: bool = False
+    """Whether the order of a pair's texts means nothing."""
 
     def __post_init__(self) -> None:
         require_choice("inputs", self.inputs or "text", ("pair", "text"))

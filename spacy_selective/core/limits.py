@@ -8,3 +8,6 @@ WHOLE_FILE_BYTES = 512 * 2**20
 GZIP_BYTES = 2**30
 GZIP_RATIO = 100
 """A gzip file may unpack to GZIP_BYTES, or to this many times its size if that is more."""
+LISTED_TEXTS = 5_000_000
+CANDIDATES = 100
+"""For `match`: the rows of a list, and the pairs that are judged for each."""

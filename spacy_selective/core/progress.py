@@ -44,10 +44,11 @@ def run_rows(
     work: Callable[[list[Row]], Result],
     texts: TextsOf = tuple,
     done: int = 0,
+    total: int | None = None,
 ) -> list[Result]:
     """The one loop over rows: what `work` gives for each chunk. `done` rows came before these."""
     results = []
-    with progress(title, len(rows) if isinstance(rows, Sized) else None) as advance:
+    with progress(title, len(rows) if isinstance(rows, Sized) else total) as advance:
         advance(done)
         for chunk in chunks_of(rows, texts):
             results.append(work(chunk))

@@ -3,7 +3,7 @@
 import copy
 import json
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -101,6 +101,9 @@ class Similarity:
     def forget(self) -> None:
         """Empty the cache, after which results no longer depend, by a last bit, on earlier rows."""
         self._cache = OrderedDict()
+
+    def remember(self, embedded: Mapping[str, Array]) -> None:
+        self._cache.update((digest([text.strip()]), own) for text, own in embedded.items())
 
     def __call__(self, pairs: Sequence[Texts], backend: Backend) -> Array:
         sides = self.embed([text for pair in pairs for text in pair], backend)

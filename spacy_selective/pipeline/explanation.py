@@ -14,10 +14,15 @@ from ..calibration.selector import Decider, Selector
 from ..core.numeric import softmax
 from ..core.table import SignalTable
 from ..signals.base import signals_of
+from ..sources.labelled import DISAGREEMENT
 from ..tasks.base import Record, Task
 
 _LEAST_CHANGE, _MOST_NAMED = 0.005, 3
-_OWN_TOPICS = {LOGITS: "the model's own scores", "score": "its annotator's own score"}
+_OWN_TOPICS = {
+    DISAGREEMENT: "how far the two orders agree",
+    LOGITS: "the model's own scores",
+    "score": "its annotator's own score",
+}
 _OWN_TOPICS |= dict.fromkeys(tags.OWN, _OWN_TOPICS[LOGITS])
 _UNSCORED = {
     "empty": "the text is empty",

@@ -36,6 +36,7 @@ def make_scorer() -> Callable[..., dict[str, Any]]:
         "features": [],
         "trust_remote_code": False,
         "multi_label": None,
+        "symmetric": False,
         "scorer": _SCORER,
     },
     default_score_weights={"selective_accuracy": 1.0, **_WEIGHTS},
@@ -55,6 +56,7 @@ def make_classifier(
     features: list[str],
     trust_remote_code: bool,
     multi_label: bool | None,
+    symmetric: bool,
     scorer: Callable[..., Any] | None,
 ) -> Any:
     from ..sources.classifier import ClassifierSettings, SequenceClassifier
@@ -73,6 +75,7 @@ def make_classifier(
         sts_model=sts_model,
         trust_remote_code=trust_remote_code,
         multi_label=multi_label,
+        symmetric=symmetric,
     )
     return SelectiveClassifier(SequenceClassifier(nlp, name, settings), scorer)
 
@@ -138,6 +141,7 @@ def make_zero_shot(
         "sts_model": "auto",
         "trust_remote_code": False,
         "multi_label": None,
+        "symmetric": False,
         "scorer": _SCORER,
     },
     default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
@@ -152,6 +156,7 @@ def make_cats(
     sts_model: str | None,
     trust_remote_code: bool,
     multi_label: bool | None,
+    symmetric: bool,
     scorer: Callable[..., Any] | None,
 ) -> Any:
     from ..sources.cats import CatsSettings, DocCats
@@ -165,6 +170,7 @@ def make_cats(
         sts_model=sts_model,
         trust_remote_code=trust_remote_code,
         multi_label=multi_label,
+        symmetric=symmetric,
     )
     return SelectiveCats(DocCats(nlp, name, settings), scorer)
 

@@ -164,6 +164,9 @@ class Signal(SignalStamp):
     def forget(self) -> None:
         """Empty any cache, after which no result depends, by a last bit, on earlier rows."""
 
+    def remember(self, embedded: Mapping[str, Array]) -> None:
+        """Take on what `embed` gave for these single texts, and so not work it out again."""
+
 
 @dataclass(frozen=True)
 class Derived(Signal):

@@ -39,7 +39,7 @@ class Sts(Signal):
         if name is None or name.casefold() == "none" or not uses & set(context.roles):
             return []
         if name == "auto":
-            name = DEFAULT_STS_MODEL if request.lang == "en" else MULTILINGUAL_STS_MODEL
+            name = _default(context.source)
         elif name == DEFAULT_STS_MODEL and request.lang != "en":
             warn(
                 f"The STS model is English, and the pipeline's language is {request.lang}. Pass "
@@ -117,6 +117,29 @@ class Sts(Signal):
 
     def forget(self) -> None:
         self.similarity.forget()
+
+    def remember(self, embedded: Mapping[str, Array]) -> None:
+        self.similarity.remember(embedded)
+
+
+def encoder_for(context: Context, name: str | None) -> Sts:
+    """To search with: the named one, or the pipeline's own, or the one that it was offered."""
+    if name is not None and name.casefold() == "none":
+        raise SelectiveError("match finds its candidates with an encoder. Name one in --sts-model.")
+    for own in context.earlier:
+        if isinstance(own, Sts) and name in (None, own.model):
+            return own
+    name = name or context.source.settings.sts_model or "none"
+    name = _default(context.source) if name.casefold() in ("auto", "none") else name
+    try:
+        similarity = _fetch(name, context)
+    except SelectiveError as error:
+        raise SelectiveError(f"{error} --sts-model names another encoder to search with.") from None
+    return Sts(name, similarity.fingerprint, similarity=similarity)
+
+
+def _default(source: Source) -> str:
+    return DEFAULT_STS_MODEL if source.request.lang == "en" else MULTILINGUAL_STS_MODEL
 
 
 def _fetch(name: str, context: Context) -> Similarity:

@@ -38,11 +38,14 @@ class Settings:
     sts_model: str | None = None
     trust_remote_code: bool = False
     multi_label: bool | None = None
+    symmetric: bool = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             object.__setattr__(self, name, unescaped(value))
         require_choice("inputs", self.inputs, ("pair", "text"))
+        if self.symmetric and self.inputs != "pair":
+            raise SelectiveError('symmetric is for pairs. Set inputs = "pair", or leave it out.')
         if self.threshold is not None:
             Cut(self.threshold)
 

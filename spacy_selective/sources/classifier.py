@@ -172,7 +172,9 @@ class SequenceClassifier(LabelSource):
         return self.classifier.infer(rows, backend, *(states or ()))
 
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
-        return self.by_label(self.infer(rows, Backend(), None).logits)
+        orders = [rows, *[[row[::-1] for row in rows]] * self.settings.symmetric]
+        found = [self.by_label(self.infer(own, Backend(), None).logits) for own in orders]
+        return np.asarray(np.mean(found, axis=0))
 
     def probed_states(self) -> States | None:
         token = self.classifier.probe_token

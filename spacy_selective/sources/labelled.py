@@ -12,10 +12,11 @@ from spacy.language import Language
 from ..core.errors import SelectiveError
 from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key
-from ..core.numeric import Array, logsumexp
+from ..core.numeric import Array, logsumexp, softmax
 from ..core.table import SignalTable
 from .base import Batch, Predictions, Settings, Source, States, Unscored
 
+DISAGREEMENT = "order_disagreement"
 _ADVICE = {
     "no_pair": "got a Doc that is not a pair, and abstains on it. Build pairs with "
     "make_pair(nlp, a, b), or join the two texts with one ' ||| '.",
@@ -66,7 +67,32 @@ class LabelSource(Source):
             return Predictions(SignalTable(header, rows, {}, rows=rows), unscored)
         scored = self.score(batch, rows, header, states)
         subjects = [batch.texts[row] for row in rows.tolist()]
-        return replace(scored, unscored=unscored, subjects=subjects)
+        scored = replace(scored, unscored=unscored, subjects=subjects)
+        return self._in_both_orders(scored, states) if self.settings.symmetric else scored
+
+    def _in_both_orders(self, given: Predictions, states: States | None) -> Predictions:
+        """The mean of the logits. Signals get the texts sorted, so none of them sees the order."""
+        table, pairs = given.table, given.subjects
+        batch, rows = self.batch(self.nlp, [(b, a) for a, b in pairs]), np.arange(len(pairs))
+        if any(self.fault(batch, row) for row in range(len(pairs))):
+            raise SelectiveError(f"{self.name} is symmetric, and got cats for one order only.")
+        swapped = self.score(batch, rows, table.header, states)
+        both, changes = (table.logits, swapped.table.logits), dict[str, Any]()
+        logits, columns = np.mean(both, axis=0), {}
+        if not self.has_tags:  # As a score for each label, it lets a regression flatten the logits.
+            gap = np.abs(softmax(both[0]) - softmax(both[1])).max(axis=1, keepdims=True)
+            columns[DISAGREEMENT] = gap * (logits - logits.mean(axis=1, keepdims=True))
+        table = replace(table, predicted=logits.argmax(axis=1), logits=logits, columns=columns)
+        if given.truncated is not None and swapped.truncated is not None:
+            changes["truncated"] = given.truncated | swapped.truncated
+            table = replace(
+                table, vetoes=np.where(given.truncated, table.vetoes, swapped.table.vetoes)
+            )
+        if states is not None:
+            is_sorted = np.array([a.strip() <= b.strip() for a, b in pairs])
+            changes["states"] = np.where(is_sorted[:, None, None], given.states, swapped.states)
+        subjects = [tuple(sorted(pair, key=str.strip)) for pair in pairs]
+        return replace(given, table=table, subjects=subjects, probabilities=None, **changes)
 
     def table(self, header: Header, logits: Array, rows: Array, **arrays: Any) -> SignalTable:
         logits = self.by_label(logits)
@@ -77,7 +103,8 @@ class LabelSource(Source):
 
     @property
     def request(self) -> Request:
-        return Request(self.settings.inputs, self.language, tags=self.has_tags)
+        own = self.settings
+        return Request(own.inputs, self.language, tags=self.has_tags, symmetric=own.symmetric)
 
     @property
     @abstractmethod
@@ -143,6 +170,8 @@ class LabelSource(Source):
         self.language, self.renames = state["language"], dict(state["renames"])
         if fitted and self.settings.multi_label not in (None, fitted.request.tags):
             raise SelectiveError(f"{self.name} was calibrated with another `multi_label`.")
+        if fitted and self.settings.symmetric != fitted.request.symmetric:
+            raise SelectiveError(f"{self.name} was calibrated with another `symmetric`.")
         if fitted:
             self.settings = replace(self.settings, multi_label=fitted.request.tags)
         return super().load(folder, state, fitted)

@@ -118,6 +118,13 @@ class Task(ABC):
     def title(self) -> str:
         """Its name in metrics.json."""
 
+    def require_pairs(self, title: str) -> None:
+        """Refuse unless a record is one label for a pair."""
+        raise SelectiveError(
+            f"match needs a classifier that gives one label to a pair of texts, and {title} is "
+            "none. Calibrate a pair classifier, such as one that `train` made from labelled pairs."
+        )
+
     def check_gold(self, data: Dataset, predict: Predict) -> Dataset:
         """As the source's labels have it read. Refuses gold that does not fit them."""
         return data

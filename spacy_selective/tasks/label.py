@@ -73,6 +73,13 @@ class LabelTask(DocumentTask):
     def title(self) -> str:
         return self.source.settings.inputs
 
+    def require_pairs(self, title: str) -> None:
+        if self.source.settings.inputs != "pair":
+            raise SelectiveError(
+                f"match needs a classifier of pairs, and {title} takes single texts. Calibrate a "
+                "pair classifier, such as one that `train` made from labelled pairs."
+            )
+
     def check_gold(self, data: Dataset, predict: Predict) -> Dataset:
         labels = self.source.labels
         whole = data.for_labels(labels)

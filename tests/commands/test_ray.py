@@ -170,3 +170,13 @@ def test_a_token_classifier_masks_a_ray_dataset(tmp_path):
     finally:
         ray.shutdown()
     assert found == {doc.text: api.redact(doc) for doc in spacy.load(out).pipe(texts)}
+
+
+def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
+    texts = [{"text": text} for pair in tiny.sides(tiny.pairs(30, seed=7)) for text in pair]
+    for engine in ("local", "ray"):
+        api.match(calibrated, texts, tmp_path / f"{engine}.jsonl", as_label="same", engine=engine)
+    local, far = (pd.read_json(tmp_path / f"{own}.jsonl", lines=True) for own in ("local", "ray"))
+    assert len(local) > 100
+    pd.testing.assert_frame_equal(local.drop(columns="cats"), far.drop(columns="cats"), atol=1e-5)

@@ -1,0 +1,254 @@
+"""`match`: the duplicates in a list. Each text is judged against its nearest others alone."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from ..core.atomic import atomic_file, beside
+from ..core.errors import SelectiveError
+from ..core.identity import digest
+from ..core.numeric import Array
+from ..core.progress import chunks_of, run_rows
+from ..data.dataset import TextRow
+from ..data.listing import Listing
+from ..data.options import Data, DataOptions, PathName, ReadOptions
+from ..data.rows import Reader
+from ..matching.candidates import embedded_pairs
+from ..matching.clusters import clusters
+from ..matching.vectors import VectorFile
+from ..tasks.base import Record
+from .engines import Engine
+from .journal import START_AGAIN, Journal, identity_of
+from .pairing import DEFAULT_CANDIDATES, Pairing
+from .setup import imported_code
+from .traffic import open_for_traffic
+
+
+@dataclass(frozen=True)
+class MatchResult:
+    texts: int
+    pairs: int
+    """The rows that were written."""
+    copies: int
+    """Of those, pairs of the very same text."""
+    accepted: int
+    """Pairs that were answered with the label, copies among them."""
+    unmerged: int
+    """Accepted pairs that were too little to join their two clusters."""
+    abstained: dict[str, int]
+    """By reason."""
+    clusters: int
+    largest: int
+    """The number of rows in the largest cluster."""
+    certified_risk: float | None
+    """That of the pipeline for the label, if it has one."""
+
+
+def match(
+    pipeline: PathName,
+    texts: Data,
+    output: PathName,
+    *,
+    as_label: str,
+    against: Data | None = None,
+    candidates: int = DEFAULT_CANDIDATES,
+    sts_model: PathName | None = None,
+    resume: bool = False,
+    runtime: str | None = None,
+    engine: str = "local",
+    workers: int | None = None,
+    address: str | None = None,
+    component: str | None = None,
+    **options: Unpack[DataOptions],
+) -> MatchResult:
+    """Write a row for each candidate pair, with `apply`'s fields and its cluster.
+
+    `as_label` is the label that means a match. With `against`, each of `texts` is paired with
+    those texts, and not with its own list.
+    """
+    where, reader = Engine(engine, workers, address), Reader(ReadOptions(**options), output)
+    if reader.options.label or reader.options.text_b:
+        raise SelectiveError("match reads one text a row. Leave out --label and --text-b.")
+    journal, numbers = Journal([output]), dict[str, int]()
+    with journal.lock():
+        journal.spare(texts, against, pipeline, sts_model, *imported_code)
+        old = None if against is None else Listing.read(reader, against, numbers)
+        known, new = len(numbers), Listing.read(reader, texts, numbers)
+        runner = open_for_traffic(pipeline, component, runtime, reader)
+        pairing = Pairing(runner, as_label, candidates, sts_model)
+        distinct = list(numbers)
+        del numbers
+        asking = None if old is None else np.unique(new.distinct[new.distinct >= 0])
+        listed = digest(chain(distinct, map(str, () if asking is None else (known, *asking))))
+        identity = identity_of(runner, reader, (listed, candidates, pairing.encoder))
+        with _workplace(journal, identity, resume) as folder:
+            vectors = _embedded(pairing, distinct, folder / "vectors")
+            if not (stored := folder / "pairs").exists():
+                with atomic_file(stored) as draft, draft.open("wb") as stream:
+                    size = len(distinct) if old is None else known
+                    np.save(stream, embedded_pairs(vectors, size, asking, candidates))
+            pairs, judged = np.load(stored), folder / "judged.jsonl"
+            if not judged.exists():
+                _judge(pairing, where, distinct, vectors, pairs, Journal([judged]))
+            found = _Found(pairing, new, old, pairs, judged, len(distinct))
+            with journal.open(identity, resume=False, in_place=False):
+                for chunk in chunks_of(found.rows(), lambda own: (own["text_a"], own["text_b"])):
+                    journal.write((), chunk, [0] * len(chunk), {})
+    return found.result()
+
+
+@contextlib.contextmanager
+def _workplace(journal: Journal, identity: str, resume: bool) -> Iterator[Path]:
+    """A hidden folder for each step's result. It stays after a failure, for `--resume`."""
+    if (target := journal.resumable(resume)) is None:
+        with tempfile.TemporaryDirectory() as name:
+            yield Path(name)
+        return
+    folder = beside(target, "matching")
+    if not resume:
+        shutil.rmtree(folder, ignore_errors=True)
+    elif any(own.name != identity for own in folder.glob("*")):
+        raise SelectiveError(
+            f"The interrupted run had other texts, options or another pipeline. {START_AGAIN}"
+        )
+    (folder / identity).mkdir(parents=True, exist_ok=True)
+    yield folder / identity
+    shutil.rmtree(folder)
+
+
+def _embedded(pairing: Pairing, texts: Sequence[str], path: Path) -> VectorFile:
+    vectors, done = VectorFile(path), 0
+
+    def embed(chunk: list[str]) -> None:
+        nonlocal done
+        if done + len(chunk) > len(vectors):
+            vectors.write(done, pairing.embed(chunk))
+        done += len(chunk)
+
+    run_rows("Embedding", texts, embed, lambda text: [text])
+    return vectors
+
+
+def _judge(
+    pairing: Pairing,
+    where: Engine,
+    texts: Sequence[str],
+    vectors: VectorFile,
+    pairs: Array,
+    journal: Journal,
+) -> None:
+    """Write a record for each pair."""
+    rows = (TextRow(at, {}, (texts[a], texts[b])) for at, (a, b) in enumerate(_each(pairs)))
+
+    def vectors_of(chunk: Sequence[TextRow]) -> Array:
+        return vectors[pairs[[row.line for row in chunk]]]
+
+    def locally(chunk: Sequence[TextRow]) -> list[Record]:
+        return pairing.judge([row.texts for row in chunk], vectors_of(chunk))
+
+    def write(scored: Sequence[tuple[TextRow, Record]]) -> None:
+        chunk, records = zip(*scored, strict=True)
+        lines = list(map(pairing.written, records, vectors_of(chunk)))
+        journal.write(chunk, lines, [0] * len(chunk), {})
+
+    with journal.open("pairs", resume=True, in_place=False):
+        journal.skip(rows)
+        scored = where.score(pairing.runner, rows, locally)
+        run_rows("Judging", scored, write, lambda own: own[0].texts, journal.rows, len(pairs))
+
+
+def _each(pairs: Array) -> Iterator[list[int]]:
+    for start in range(0, len(pairs), 2**16):
+        yield from pairs[start : start + 2**16].tolist()
+
+
+class _Found:
+    """Judged pairs of distinct texts, as clusters and as pairs of the user's rows."""
+
+    def __init__(
+        self,
+        pairing: Pairing,
+        new: Listing,
+        old: Listing | None,
+        pairs: Array,
+        judged: Path,
+        size: int,
+    ) -> None:
+        self._pairing, self._new, self._old, self._pairs = pairing, new, old, pairs
+        self._judged, self._size = judged, size
+        sureness = pairing.runner.task.sureness
+        verdicts = (
+            (sureness(own) if pairing.accepts(own) else 0 if own["abstain"] else -1)
+            for own in self._records()
+        )
+        support = np.fromiter(verdicts, np.float64, len(pairs))
+        is_link = support > 0
+        self._lowest = clusters(size, pairs[is_link], support[is_link], pairs[support < 0])
+        self._tally, self._numbers = Counter[str](), dict[int, int]()
+        self._is_merged = [np.zeros(len(own.texts), dtype=bool) for own in filter(None, (new, old))]
+
+    def _records(self) -> Iterator[Record]:
+        with self._judged.open("rb") as stream:
+            yield from map(json.loads, stream)
+
+    def _with_copies(self) -> Iterator[tuple[int, int, Record]]:
+        """The judged pairs, and each text with itself before those in which it is the first."""
+        copy, done = self._pairing.copy_record(), 0
+        for (first, second), record in zip(_each(self._pairs), self._records(), strict=True):
+            yield from ((own, own, copy) for own in range(done, first + 1))
+            done = first + 1
+            yield first, second, record
+        yield from ((own, own, copy) for own in range(done, self._size))
+
+    def rows(self) -> Iterator[Record]:
+        other = self._old or self._new
+        (order_a, starts_a), (order_b, starts_b) = (
+            own.rows_by_text(self._size) for own in (self._new, other)
+        )
+        for first, second, record in self._with_copies():
+            rows_a = order_a[starts_a[first] : starts_a[first + 1]]
+            rows_b = order_b[starts_b[second] : starts_b[second + 1]]
+            if self._old is not None:
+                rows_b = rows_b[:1]
+            else:  # The first row of a text stands for its copies.
+                rows_a, rows_b = rows_a[:1], rows_b[1:] if first == second else rows_b[:1]
+            for a in rows_a.tolist():
+                for b in rows_b.tolist():
+                    sides = self._new.fields(a, "a") | other.fields(b, "b")
+                    cluster = self._note(a, b, first, second, record)
+                    yield dict(sorted(sides.items())) | record | {"cluster": cluster}
+
+    def _note(self, a: int, b: int, first: int, second: int, record: Record) -> int | None:
+        """Count a row, and give its cluster. Those are numbered as they turn up."""
+        self._tally.update(pairs=1, copies=first == second)
+        if record["abstain"]:
+            self._tally[f"abstained:{record['abstain_reason']}"] += 1
+        if not self._pairing.accepts(record):
+            return None
+        is_merged = self._lowest[first] == self._lowest[second]
+        self._tally.update(accepted=1, unmerged=not is_merged)
+        if not is_merged:
+            return None
+        self._is_merged[0][a] = self._is_merged[-1][b] = True
+        return self._numbers.setdefault(int(self._lowest[first]), len(self._numbers))
+
+    def result(self) -> MatchResult:
+        tally, listings = self._tally, filter(None, (self._new, self._old))
+        merged = [own.distinct[rows] for own, rows in zip(listings, self._is_merged, strict=True)]
+        return MatchResult(
+            len(self._new.texts),
+            **{name: int(tally[name]) for name in ("pairs", "copies", "accepted", "unmerged")},
+            abstained={key.partition(":")[2]: n for key, n in tally.items() if ":" in key},
+            clusters=len(self._numbers),
+            largest=int(np.bincount(self._lowest[np.concatenate(merged)], minlength=1).max()),
+            certified_risk=self._pairing.certified_risk,
+        )
