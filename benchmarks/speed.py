@@ -1,14 +1,14 @@
 """Pairs a second, from strings to `calibrated_conf`, against the bare model in its usual runners.
 
-    python benchmarks/speed.py DATA WORK [--rows N] [--rounds N]
+    python benchmarks/speed.py SETS WORK [--peers PYTHON] [--rows N] [--rounds N] [--compared N]
 
-Run `classifiers.py nli` first: this fits on its annotations, with STS and all features.
+PYTHON is that of the environment for `speed_peers.py`. The pipelines are kept in WORK.
 """
 
 import argparse
-import cProfile
-import pstats
-from collections.abc import Callable
+import json
+import subprocess
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,77 +16,80 @@ from typing import Any
 import numpy as np
 import spacy
 import torch
-import transformers
 from common import CROSS_ENCODER, interleaved, processor, public_rows, seconds, show
 from sentence_transformers import CrossEncoder
 
 import spacy_selective as api
-from spacy_selective.data.annotations import read_annotations
-from spacy_selective.model.hardware import has_native_bfloat16, has_onednn
+from spacy_selective.evaluation.intervals import binomial_interval
+from spacy_selective.model.hardware import has_native_bfloat16, has_onednn, has_vnni
 from spacy_selective.model.packed import _Linear
 
-NAME = "selective_classifier"
+NAME, DEFAULT, BUDGET = "selective_classifier", "CrossEncoder, default", "--max-slowdown 1.05"
 Pairs = list[tuple[str, str]]
+Runner = Callable[..., Sequence[int]]
 
 
-def forget(nlp: spacy.Language) -> None:
-    """So that no round profits from the one before."""
-    for signal in nlp.get_pipe(NAME).judge.signals:
-        signal.forget()
-
-
-def ours(nlp: spacy.Language, pairs: Pairs) -> list[tuple[str, float]]:
-    forget(nlp)
-    docs = nlp.pipe(api.make_pair(nlp, a, b) for a, b in pairs)
-    return [(doc._.predicted, doc._.calibrated_conf) for doc in docs]
-
-
-def best_batch(model: CrossEncoder, pairs: Pairs) -> int:
-    times = {n: seconds(partial(model.predict, pairs[:96], batch_size=n)) for n in (4, 8, 16, 32)}
-    return min(times, key=times.__getitem__)
-
-
-def peers(pairs: Pairs, bfloat16: bool) -> dict[str, Callable[[Pairs], object]]:
-    plain, classify = (
-        CrossEncoder(CROSS_ENCODER),
-        transformers.pipeline("text-classification", CROSS_ENCODER),
-    )
-    runners = {
-        "CrossEncoder, default": plain.predict,
-        "transformers.pipeline": lambda rows: classify(
-            [{"text": a, "text_pair": b} for a, b in rows]
-        ),
+def pipelines(heldout: list[dict[str, str]], work: Path, lower: list[str]) -> dict[str, Path]:
+    set_ups: dict[tuple[str, str], dict[str, Any]] = {
+        ("float32", "default"): {},
+        ("float32", "--method stacked"): {"method": "stacked"},
+        **{(precision, BUDGET): {"max_slowdown": 1.05} for precision in ("float32", *lower)},
     }
-    models = {"float32": plain}
-    if bfloat16:
-        models["bfloat16"] = CrossEncoder(CROSS_ENCODER, model_kwargs={"dtype": torch.bfloat16})
-    try:
-        models["ONNX float32"] = CrossEncoder(CROSS_ENCODER, backend="onnx")
-    except Exception as error:
-        print(f"CrossEncoder's ONNX back end is left out: {str(error)[:120]}")
-    for name, model in models.items():
-        model.predict(pairs[:8])
-        size = best_batch(model, pairs)
-        runners[f"CrossEncoder, {name}, batch {size}"] = partial(model.predict, batch_size=size)
-    return runners
+    found = {}
+    for number, ((precision, title), options) in enumerate(set_ups.items()):
+        file, folder = work / f"speed-{precision}.jsonl", work / f"speed-{precision}-{number}"
+        if not file.exists():
+            print(api.annotate(CROSS_ENCODER, heldout, file, precision=precision))
+        if not folder.exists():
+            result = api.fit(CROSS_ENCODER, file, folder, **options)
+            print(f"{precision}, {title}: {result.method}, running {result.details['costs']}")
+        found[f"ours, {precision}, {title}"] = folder
+    return found
+
+
+def ours(nlp: spacy.Language, pairs: Pairs) -> list[int]:
+    component = nlp.get_pipe(NAME)
+    for signal in component.judge.signals:  # So that no round profits from the one before.
+        signal.forget()
+    docs = nlp.pipe(api.make_pair(nlp, a, b) for a, b in pairs)
+    return [component.labels.index(doc._.predicted) for doc in docs]
+
+
+def in_torch(model: CrossEncoder, pairs: Pairs, size: int = 32) -> list[int]:
+    return list(model.predict(pairs, batch_size=size).argmax(axis=1))
+
+
+def elsewhere(python: Path, heldout: Pairs, work: Path) -> dict[str, Runner]:
+    command = [python, Path(__file__).with_name("speed_peers.py")]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def ask(message: Any) -> Any:
+        print(json.dumps(message), file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    names = ask({"model": CROSS_ENCODER, "work": str(work), "heldout": heldout, "vnni": has_vnni()})
+    return {name: partial(lambda own, pairs, size: ask([own, pairs, size]), name) for name in names}
+
+
+def at_best_batch(runners: dict[str, Runner], pairs: Pairs) -> dict[str, Runner]:
+    found = {}
+    for name, run in runners.items():
+        run(pairs[:32], size=8)
+        times = {size: seconds(partial(run, pairs[:96], size=size)) for size in (1, 4, 8, 16, 32)}
+        size = min(times, key=times.__getitem__)
+        found[f"CrossEncoder, {name}, batch {size}"] = partial(run, size=size)
+    return found
 
 
 def multiplications(nlp: spacy.Language, pairs: Pairs) -> int:
     """Floating-point operations in the linear layers and attention that we cannot avoid."""
-    judge, total = nlp.get_pipe(NAME).judge, 0
-    classifier = judge.source.classifier
-    sts = next(signal.similarity for signal in judge.signals if signal.kind == "sts")
-    texts = [[text] for text in {text.strip() for pair in pairs for text in pair}]
-    for module, rows, first_only in (
-        (classifier.module, classifier.encoder.encode(pairs), True),
-        (sts._module, sts._encoder.encode(texts), False),
-    ):
-        width, config = module.config.hidden_size, module.config
-        weights = 4 * width**2 + 2 * width * config.intermediate_size
-        for n in (len(row.ids) for row in rows):
-            layer = n * weights + 2 * n * n * width
-            total += 2 * ((config.num_hidden_layers - first_only) * layer + first_only * weights)
-    return total
+    classifier = nlp.get_pipe(NAME).judge.source.classifier
+    config = classifier.module.config
+    width = config.hidden_size
+    weights = 4 * width**2 + 2 * width * config.intermediate_size
+    lengths = np.array([len(row.ids) for row in classifier.encoder.encode(pairs)])
+    layer = lengths * weights + 2 * lengths**2 * width
+    return int(2 * ((config.num_hidden_layers - 1) * layer + weights).sum())
 
 
 @torch.inference_mode()
@@ -101,81 +104,60 @@ def matrix_kernels() -> dict[str, Callable[[], object]]:
     }
 
 
-def overhead(nlp: spacy.Language, pairs: Pairs) -> float:
-    """The share of a stream's time outside the two transformers' engines. Profiling inflates it."""
-    with cProfile.Profile() as profile:
-        ours(nlp, pairs)
-    stats: Any = pstats.Stats(profile)
-    engines = [
-        v[3] for k, v in stats.stats.items() if k[0].endswith("inference.py") and k[2] == "run"
-    ]
-    return float(1 - sum(engines) / stats.total_tt)
+def unchanged(labels: Sequence[int], exact: Sequence[int]) -> str:
+    same = int(np.equal(labels, exact).sum())
+    low, high = binomial_interval(same, len(exact))
+    return f"{same / len(exact):.2%} [{100 * low:.1f}, {100 * high:.1f}]"
 
 
-def main(data: Path, work: Path, rows: int, rounds: int) -> None:
-    pairs = [(r["text_a"], r["text_b"]) for r in public_rows("MNLI mismatched", data)[:rows]]
-    for method in ("stacked", "maxprob"):
-        if not (work / method).exists():
-            options = {"method": method, "unfamiliar": 0 if method == "maxprob" else None}
-            api.fit(CROSS_ENCODER, work / "nli-heldout.jsonl", work / method, **options)
-    bfloat16 = has_native_bfloat16(torch.device("cpu"))
-    backends = [
-        ("torch", "float32"),
-        ("onnx", "float32"),
-        ("onnx", "int8"),
-        *[("torch", "bfloat16")] * bfloat16,
-    ]
-    pipelines = {
-        f"ours, {runtime} {precision}": spacy.load(
-            work / "stacked",
-            config={"components": {NAME: {"runtime": runtime, "precision": precision}}},
-        )
-        for runtime, precision in backends
+def main(data: Path, work: Path, peers: Path | None, rows: int, rounds: int, compared: int) -> None:
+    work.mkdir(parents=True, exist_ok=True)
+    heldout, test = (public_rows(f"MNLI {half}", data) for half in ("matched", "mismatched"))
+    known, test = ([(row["text_a"], row["text_b"]) for row in own] for own in (heldout, test))
+    pairs, bfloat16 = test[:rows], has_native_bfloat16(torch.device("cpu"))
+    folders = pipelines(heldout[:1500], work, ["int8", *["bfloat16"] * bfloat16])
+    loaded = {name: spacy.load(folder) for name, folder in folders.items()}
+    others = {
+        name: partial(in_torch, CrossEncoder(CROSS_ENCODER, model_kwargs={"dtype": name}))
+        for name in ("float32", *["bfloat16"] * bfloat16)
     }
-    exact = pipelines["ours, torch float32"]
-    pipelines["ours, torch float32, no STS (maxprob)"] = spacy.load(work / "maxprob")
-    runners = peers(pairs, bfloat16) | {name: partial(ours, nlp) for name, nlp in pipelines.items()}
+    runners: dict[str, Runner] = {DEFAULT: others["float32"]}
+    runners |= at_best_batch(others | (elsewhere(peers, known[:300], work) if peers else {}), pairs)
+    runners |= {name: partial(ours, nlp) for name, nlp in loaded.items()}
     for run in runners.values():
-        run(pairs[:8])
+        run(pairs[:32])
     kernels = matrix_kernels()
-    times = interleaved(
-        {name: partial(run, pairs) for name, run in runners.items()} | kernels, rounds
-    )
+    times = interleaved({k: partial(run, pairs) for k, run in runners.items()} | kernels, rounds)
     matrix_speed = 100 * 2 * 1024 * 768 * 3072 / min(times.pop(name) for name in kernels)
-    default = times["CrossEncoder, default"]
-    print(f"{processor()}; {rows} pairs; median of {rounds} rounds")
-    table = [[name, f"{rows / own:.0f}", f"{default / own:.2f}"] for name, own in times.items()]
-    show(["Contender", "Pairs a second", "Times CrossEncoder's default"], table)
 
-    single, predict = pairs[:48], runners["CrossEncoder, default"]
+    lean = loaded[lean_name := f"ours, float32, {BUDGET}"]
     calls = {
-        "peer": lambda: [predict([pair]) for pair in single],
-        "ours": lambda: [(forget(exact), exact(" ||| ".join(p))) for p in single],
+        "peer": lambda: [runners[DEFAULT]([pair]) for pair in pairs[:48]],
+        "ours": lambda: [lean(api.make_pair(lean, *pair)) for pair in pairs[:48]],
     }
     one = interleaved(calls, rounds)
-    limit = multiplications(exact, pairs) / matrix_speed / times["ours, torch float32"]
-    print(f"Share of the limit, at {matrix_speed / 1e9:.0f} GFLOP/s: {limit:.0%}")
+    limit = multiplications(lean, pairs) / matrix_speed / times[lean_name]
+    print(f"{processor()}; {rows} pairs; median of {rounds} rounds")
+    print(f"{lean_name}: {limit:.0%} of the matrix speed, {matrix_speed / 1e9:.0f} GFLOP/s")
     print(f"One call, over CrossEncoder.predict's time: {one['ours'] / one['peer']:.2f}")
-    print(f"Features, selector and Docs: {overhead(exact, pairs):.1%} of a stream's time")
 
-
-def agreement(work: Path) -> None:
-    """With the float32 labels that classifiers.py stored."""
-    rows = read_annotations(work / "nli-heldout.jsonl")[1]
-    for precision in ("int8", *["bfloat16"] * has_native_bfloat16(torch.device("cpu"))):
-        settings = {"runtime": "auto", "precision": precision}
-        nlp = spacy.load(work / "maxprob", config={"components": {NAME: settings}})
-        records = nlp.get_pipe(NAME).score_pairs((row["text_a"], row["text_b"]) for row in rows)
-        same = [own.predicted == row["predicted"] for own, row in zip(records, rows, strict=True)]
-        print(f"{precision}: {np.mean(same):.1%} of {len(rows)} labels unchanged")
+    exact = runners[lean_name](test[:compared])
+    table = (
+        [
+            *(name, f"{rows / own:.0f}", f"{times[DEFAULT] / own:.2f}"),
+            "" if "float32" in name or name == DEFAULT else unchanged(run(test[:compared]), exact),
+        ]
+        for (name, own), run in zip(times.items(), runners.values(), strict=True)
+    )
+    show(["Contender", "Pairs a second", "Times the default", "Labels unchanged"], table)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--rows", type=int, default=240)
+    parser.add_argument("--peers", type=Path)
+    parser.add_argument("--rows", type=int, default=400)
     parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    main(**vars(arguments))
-    agreement(arguments.work)
+    parser.add_argument("--compared", type=int, default=3000, help="Pairs to compare labels on.")
+    main(**vars(parser.parse_args()))

@@ -1,11 +1,11 @@
 """Where each distance is cut, so that only a small share of ordinary rows is turned away."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..core.errors import warn
-from ..core.header import Role
 from ..core.numeric import Array
 from ..core.table import SignalTable
 
@@ -14,18 +14,20 @@ _MARGIN = 1e-4
 """So that rounding cannot turn away rows that are tied at a limit."""
 
 
-def distance_limits(table: SignalTable, share: float) -> dict[str, float]:
+def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> dict[str, float]:
     """From out-of-fold distances, all cut at the same rank. Rows out of scope take no part.
 
     A new row lies beyond the m-th farthest of n with probability m / (n + 1). Each text counts
     once, or a single odd one that repeats would set the limits.
     """
+    if not share:
+        return {}
     table = table.take(table.gold >= 0)
     table = table.take(np.unique(table.keys, return_index=True)[1])
     allowed = share * (len(table) + 1)
     # With few rows, even the farthest makes a limit that turns away more than was asked for.
-    names = table.names(Role.DISTANCE)[: max(int(allowed - 0.5), 0)]
-    if share and not names:
+    names = names[: max(int(allowed - 0.5), 0)]
+    if not names:
         warn(
             f"{len(table)} held-out rows are too few to tell what is unfamiliar at --unfamiliar "
             f"{share:g}, so no row is turned away as such. Label more, or raise that share."

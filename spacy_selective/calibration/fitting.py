@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.errors import listed, warn
+from ..core.header import Role
 from ..core.identity import take_groups
 from ..core.numeric import Array
 from ..core.table import SignalTable
@@ -57,7 +58,10 @@ def fit_selector(
         confidence[fitting] = fitted.confidence
     elif not settings.baseline.ranks_without_fit:  # If it does, its two numbers cannot overfit.
         confidence[fitting] = _in_order_of(fitted.confidence, served[fitting], own.predicted)
-    limits = distance_limits(own, settings.unfamiliar) if settings.unfamiliar else {}
+    if settings.unfamiliar and own.names(Role.DISTANCE) and not fitted.distances:
+        warn("--max-slowdown leaves no time to check for unfamiliar rows. Raise it to have that.")
+        settings = replace(settings, unfamiliar=0.0)
+    limits = distance_limits(own, fitted.distances, settings.unfamiliar)
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now

@@ -1,5 +1,6 @@
 """The table of methods, and `auto`, which chooses among them by cross-validation."""
 
+import timeit
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,6 +16,7 @@ from ..core.table import SignalTable
 from ..evaluation import metrics
 from ..evaluation.intervals import bootstrap_gains, interval
 from .blend import fit_blend
+from .budget import Budget, affordable, distances, is_read, resting_on
 from .estimator import Estimator, Fitter, out_of_fold
 from .forest import Forest, ForestSettings
 from .mapped import Mapped, RawMaxProb
@@ -104,6 +106,7 @@ class FitSettings:
     seed: int = 0
     unfamiliar: float = 0.0
     """The share of ordinary rows that may be turned away."""
+    budget: Budget | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.unfamiliar <= 0.5:
@@ -149,7 +152,9 @@ class Fitted:
     comparison: list[dict[str, Any]]
     """One entry a method, where `auto` compared them."""
     trials: list[dict[str, Any]]
-    """One entry for each optional signal that `auto` tried."""
+    """One entry for each optional or costly signal that `auto` tried."""
+    distances: list[str]
+    """Those to cut at."""
 
 
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
@@ -159,26 +164,50 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         return lambda rows: METHODS[name].fit(rows, replace(settings, forest=forest))
 
     method, comparison = _feasible(table, settings), list[dict[str, Any]]()
-    tried = []
+    fit = trial(settings.methods[-1] if method == "auto" else method, None)
+    tried: list[tuple[dict[str, Any], set[str]]] = []
+    if settings.budget is not None:
+        if method == settings.methods[0]:
+            table = table.without(is_read(table, table.columns))
+        table = affordable(
+            table,
+            settings.budget,
+            lambda own, read: _try_signal(own, read, fit, settings)["gain"] or 0,
+        )
     if method == "auto":
-        for signal in table.header.signals:
-            if signal.is_optional and signal.roles:
-                entry = _try_signal(
-                    table, signal.roles, trial(settings.methods[-1], None), settings
-                )
-                table = table if entry["kept"] else table.without(signal.roles)
-                tried.append({"signal": signal.kind, **entry})
+        for signal in sorted(table.header.signals, key=lambda own: not own.is_optional):
+            columns = is_read(table, resting_on(table, signal))
+            if columns and (signal.is_optional or signal.cost):
+                # The encoder of a single text gives nothing but its neighbours.
+                same = [entry for entry, own in tried if own == columns]
+                entry = same[0] if same else _try_signal(table, columns, fit, settings)
+                table = table if entry["kept"] else table.without(columns)
+                tried.append((entry | {"signal": signal.kind, "cost": signal.cost}, columns))
         names = [name for name in settings.methods if METHODS[name].signal is None]
+        names = [own for own in names if own == names[0] or _in_time(table, own, settings)]
         trials = {name: trial(name, _TRIAL_SAMPLES) for name in names}
         scores = _cross_validate(table, trials, settings.seed)
         among = settings.baseline.contested(table)
         scores = {name: [own[among] for own in repeats] for name, repeats in scores.items()}
-        by_brier = any(own["kept"] for own in tried)
+        by_brier = any(own["kept"] and not own["cost"] for own, _ in tried)
         method, comparison = _choose(
             table.take(among), scores, settings.baseline, by_brier=by_brier
         )
     confidence = _held_out(table, trial(method, None), settings.seed)
-    return Fitted(method, METHODS[method].fit(table, settings), confidence, comparison, tried)
+    estimator, entries = METHODS[method].fit(table, settings), [entry for entry, _ in tried]
+    return Fitted(
+        method, estimator, confidence, comparison, entries, distances(table, estimator.signals)
+    )
+
+
+def _in_time(table: SignalTable, method: str, settings: FitSettings) -> bool:
+    """Whether the calibrator itself fits into what its signals leave of the budget."""
+    if (budget := settings.budget) is None:
+        return True
+    estimator, rows = METHODS[method].fit(table, settings), table.take(np.arange(len(table))[:128])
+    seconds = min(timeit.repeat(lambda: estimator.confidence(rows), number=1, repeat=3)) / len(rows)
+    read = [*estimator.signals, *distances(table, estimator.signals)]
+    return budget.spent(table.header, read) + seconds / budget.seconds <= budget.spare
 
 
 def _try_signal(

@@ -153,7 +153,7 @@ def match(
     against: Annotated[
         str | None, Option(metavar="FILE", help="Pair the texts with these, not with each other.")
     ] = None,
-    candidates: Annotated[int, Option(metavar="K", help="The nearest texts to judge.")] = 5,
+    candidates: Annotated[int, Option(metavar="K", help="The nearest texts to judge.")] = 10,
     sts_model: Annotated[
         str | None, Option(metavar="NAME", help="The encoder to search with.")
     ] = None,

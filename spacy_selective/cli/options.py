@@ -110,6 +110,7 @@ METHOD = _group(
         "The forest's target: as1, as2 or as3.",
     ),
     ("unfamiliar", _Number, None, "--unfamiliar SHARE", "Of ordinary rows, to turn away. 0.02."),
+    ("max_slowdown", _Number, None, "--max-slowdown X", "At most X times the bare model's time."),
     (
         "unjudged",
         _Text,
@@ -162,7 +163,7 @@ SIGNALS = _group(
     ("beam", bool, True, "--beam/--no-beam", "Use ner's beam scores: better, and slower."),
     ("checkpoints", Path | None, None, "--checkpoints DIR", "A Trainer's, for the dynamics."),
     ("features", _Texts, None, "--feature NAME", "A registered feature function. Repeatable."),
-    ("precision", _Text, None, "--precision P", "float32, bfloat16, float16 (GPU) or int8 (onnx)."),
+    ("precision", _Text, None, "--precision P", "float32, bfloat16, float16 (GPU) or int8."),
     ("force", bool, False, "--force", "Accept a precision that changes over 1% of labels."),
     ("max_length", int | None, None, "--max-length N", "The most tokens that the model reads."),
     ("sts_model", _Text, None, "--sts-model NAME", "The sentence encoder, or `none`."),

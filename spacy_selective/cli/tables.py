@@ -94,20 +94,24 @@ def annotated(result: "AnnotateResult", output: Path) -> None:
 
 def _signals(result: "FitResult") -> None:
     details = result.details
-    for trial in details.get("trials", ()):
+    trials, times = details.get("trials", ()), details.get("slowdowns", {})
+    for trial in (own for own in trials if not own["cost"]):
         verdict = "help, and are kept" if trial["kept"] else "do not help here, and are left out"
         name = trial["signal"].replace("_", " ").capitalize()
         _say(f"{name} {verdict}: they add a gain of {gain_text(trial)}.")
-    for name in details.get("costs", ()):
-        times = details.get("slowdowns", {}).get(name)
-        cost = (
-            "takes the time that annotate showed"
-            if times is None
-            else f"makes it {1 + times:.1f} times as slow"
-        )
+    costly, kept = {own["cost"]: own for own in trials if own["cost"]}, details.get("costs", ())
+    for name in dict.fromkeys((*kept, *costly)):
+        cost = "takes the time that annotate showed"
+        cost = f"makes it {1 + times[name]:.1f} times as slow" if name in times else cost
+        cost += f" and adds a gain of {gain_text(costly[name])}" if name in costly else ""
+        if name not in kept:
+            _say(f"The pipeline does without {name}, which {cost}.")
+            continue
+        is_idle = name in costly and not costly[name]["kept"]
         flag = "--sts-model none" if times else "`annotate --sts-model none`"
         switch = "" if "opinion" in name else f" {flag} turns it off."
-        _say(f"The pipeline runs {name}, which {cost}.{switch}")
+        reason = " It finds unfamiliar rows." * is_idle
+        _say(f"The pipeline runs {name}, which {cost}.{reason}{switch}")
     if result.unfamiliar is not None:
         _say(
             "Rows that are unlike the labelled ones abstain as unfamiliar. So do "
@@ -126,6 +130,8 @@ def _details(details: Mapping[str, Any]) -> None:
                 f"{decimal(check['float32_aurc'], 4)} in float32."
             )
         )
+        if check["run_again"]:
+            _say(f"{percent(check['run_again'])} were near another label, and ran in float32 too.")
     if entries := details.get("precision"):
         rows = [
             (e["annotator"], e["label"], e["spans"], e["right"], percent(e["right"] / e["spans"]))

@@ -22,7 +22,7 @@ from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
 from .checkpoints import find_checkpoints, watch_checkpoints
 from .opening import ModelOptions, open_opinion, open_to_calibrate
-from .precision_check import PrecisionCheck, check_precision
+from .precision_check import PrecisionCheck, check_precision, with_margin
 from .requests import Plan, plan_for
 from .runner import Runner
 from .setup import imported_code
@@ -191,7 +191,7 @@ def annotate_rows(
     if checkpoints:
         watch_checkpoints(source, data, checkpoints)
 
-    header = replace(source.header(), signals=signals)
+    header = with_margin(runner, replace(source.header(), signals=signals), data)
     wanted = [
         name for name, role in header.roles.items() if role in roles and role is not Role.INPUT
     ]
@@ -208,7 +208,7 @@ def annotate_rows(
         table.gold_probs.shape[1] if len(table.gold_probs) else None,
         dict(graded.unjudged.most_common()),
         check_precision(source, sampled, data, options.get("force", False)),
-        slowdowns(runner, data, header),
+        slowdowns(runner, data.texts, header),
         int(table.is_uncertain.sum()),
     )
     return Annotated(runner, replace(table, rows=np.arange(len(table))), rows, result)

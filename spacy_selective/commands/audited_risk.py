@@ -34,7 +34,7 @@ def audited_risk(runner: Runner, files: Sequence[Dataset]) -> dict[str, Any]:
     data = as_sample(whole)
     found["uncertain"] = int(data.is_uncertain.sum())
     data, batches = _in_order(data.take(~data.is_uncertain), files)
-    table = runner.grade(data).table
+    table = runner.grade(data, serving=True).table
     if (is_used := _used(runner, table, batches)).any():
         warn(
             f"{is_used.sum()} of the reviewed rows made this pipeline or its threshold, so they "

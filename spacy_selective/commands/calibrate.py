@@ -33,6 +33,7 @@ def calibrate(
     min_recall: float | None = None,
     unjudged: str | None = None,
     unfamiliar: float | None = None,
+    max_slowdown: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
     features_csv: PathName | None = None,
@@ -50,7 +51,9 @@ def calibrate(
     plan = planned(model, labelled, options)
     settings = fit_settings(plan.request, method, annotation_score, config, seed, unfamiliar)
     roles, has_opinions = settings.asked.roles, bool(options.get("second_opinions"))
-    job = FitJob(Path(output), settings, point, config, features_csv, has_opinions, unjudged)
+    job = FitJob(
+        Path(output), settings, point, config, features_csv, has_opinions, unjudged, max_slowdown
+    )
     job.check_options(plan.request)
     if min_recall is not None and not plan.request.beam:
         raise SelectiveError("A mask needs the beam's alternatives. Leave out --no-beam.")

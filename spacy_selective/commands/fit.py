@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..calibration.budget import Budget
 from ..calibration.fitting import LEAST_TO_SPLIT, fit_selector, for_certifying, set_aside
 from ..calibration.forest import ForestSettings
 from ..calibration.methods import FitSettings
@@ -15,7 +16,7 @@ from ..calibration.policy import OperatingPoint
 from ..calibration.selector import Selector
 from ..core.atomic import atomic_file, check_output_file, check_output_folder
 from ..core.errors import SelectiveError, require_choice, warn
-from ..core.header import Request, Role
+from ..core.header import Header, Request, Role
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
 from ..data.config import read_config
@@ -38,6 +39,7 @@ from .operating_point import (
 )
 from .runner import PIPELINE, Runner
 from .setup import imported_code
+from .timing import budget_for
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class FitJob:
     features_csv: PathName | None
     has_opinions: bool
     unjudged: str | None
+    max_slowdown: float | None
 
     def check_options(self, request: Request) -> None:
         task = task_for(request)
@@ -58,6 +61,18 @@ class FitJob:
         if self.unjudged is not None:
             task.refuse_options("any", ["unjudged"])
             require_choice("--unjudged", self.unjudged, ("abstain", "keep"))
+        if self.max_slowdown is not None:
+            task.refuse_options("any", ["max_slowdown"])
+            if not self.max_slowdown >= 1:
+                raise SelectiveError(
+                    f"--max-slowdown is {self.max_slowdown:g}, and a confidence cannot make the "
+                    "model faster. Give 1 or more: 1.05 allows 5% more time."
+                )
+            if self.settings.asked.signal:
+                raise SelectiveError(
+                    f"--method {self.settings.method} runs a model of its own, whatever that "
+                    "takes. Leave out --max-slowdown, or use --method auto."
+                )
 
     def check_outputs(self, model: PathName, *inputs: Any) -> None:
         is_pipeline = (Path(model) / "config.cfg").is_file()
@@ -100,13 +115,17 @@ def fit(
     min_recall: float | None = None,
     unjudged: str | None = None,
     unfamiliar: float | None = None,
+    max_slowdown: float | None = None,
     config: PathName | None = None,
     seed: int = 0,
     features_csv: PathName | None = None,
     component: str | None = None,
     trust_remote_code: bool = False,
 ) -> FitResult:
-    """Fit a calibrator on the file that `annotate` wrote for `model`. The model does not run."""
+    """Fit a calibrator on the file that `annotate` wrote for `model`.
+
+    The model does not run, except on a few rows to time it for `max_slowdown`.
+    """
     point = operating_point(threshold, coverage, max_risk, delta, for_labels, shortlist, min_recall)
     table, rows = read_annotations(annotations)
     header = table.header
@@ -118,7 +137,9 @@ def fit(
             )
         settings = replace(settings, unfamiliar=0.0)
     has_opinions = any(signal.is_asked_for for signal in signals_of(header))
-    job = FitJob(Path(output), settings, point, config, features_csv, has_opinions, unjudged)
+    job = FitJob(
+        Path(output), settings, point, config, features_csv, has_opinions, unjudged, max_slowdown
+    )
     job.check_options(header.request)
     job.check_outputs(model, annotations)
     job.check_rows(table.take(~table.is_uncertain), header.labels)
@@ -196,6 +217,12 @@ def finish(
     for signal in signals_of(fitted.header):
         as_served = signal.as_served(as_served)
     predictions = runner.task.predictions(fitted)
+    if job.max_slowdown is not None:
+        earlier = _ready(runner, fitted.header, earlier)
+        header = replace(fitted.header, signals=earlier)
+        settings = replace(
+            settings, budget=budget_for(runner, lesson.texts, header, job.max_slowdown)
+        )
     selector = fit_selector(predictions, settings, runner.task.predictions(as_served))
     has_neighbours = any(own.takes_any_row for own in signals_of(selector.header))
     neighbours = uncertain.keys[uncertain.gold >= 0] if has_neighbours else table.keys[:0]
@@ -204,9 +231,7 @@ def finish(
     selector = with_operating_point(selector, job.point, job.output, settings.seed)
     selector = _ready_to_serve(runner, selector, earlier)
     costs = [own.cost for own in signals_of(selector.header) if own.cost]
-    for signal in signals_of(table.header):
-        if signal.is_asked_for and signal.cost not in costs:
-            warn(f"The method {selector.method} does not read {signal.cost}, so it is left out.")
+    _warn_of_unused(signals_of(table.header), selector, settings.budget)
     details = details | selector.baseline.details() | selector.estimator.details()
     details |= {"trials": selector.trials, "costs": costs}
     if len(uncertain) or table.sampled.any():
@@ -242,9 +267,30 @@ def _with_fitted_signals(lesson: Lesson, settings: FitSettings) -> SignalTable:
     return replace(table, header=replace(table.header, signals=tuple(fitted)))
 
 
-def _ready_to_serve(runner: Runner, selector: Selector, earlier: Sequence[Signal]) -> Selector:
+def _warn_of_unused(offered: Sequence[Signal], selector: Selector, budget: Budget | None) -> None:
+    costs = [own.cost for own in selector.header.signals]
+    tried = {own["cost"]: own["kept"] for own in selector.trials}
+    for signal in (own for own in offered if own.cost and own.cost not in costs):
+        name = str(signal.cost)
+        if (
+            budget
+            and name not in tried
+            and (time := budget.times[tuple(signal.roles)]) > budget.spare
+        ):
+            warn(f"It would take {1 + time:.2f} times as long with {name}, so that is left out.")
+        elif signal.is_asked_for and tried.get(name) is False:
+            warn(f"No gain was shown for {name}, so it is left out. Name a --method to keep it.")
+        elif signal.is_asked_for:
+            warn(f"The method {selector.method} does not read {name}, so it is left out.")
+
+
+def _ready(runner: Runner, header: Header, earlier: Sequence[Signal]) -> tuple[Signal, ...]:
     context = runner.judge.context(earlier=earlier, open_opinion=partial(open_opinion, runner))
-    signals = tuple(signal.ready(context) for signal in signals_of(selector.header))
+    return tuple(signal.ready(context) for signal in signals_of(header))
+
+
+def _ready_to_serve(runner: Runner, selector: Selector, earlier: Sequence[Signal]) -> Selector:
+    signals = _ready(runner, selector.header, earlier)
     header = runner.source.trimmed(selector.header, selector.widths)
     return replace(selector, header=replace(header, signals=signals))
 

@@ -87,8 +87,8 @@ def open_to_calibrate(
             )
         nlp, name = source.nlp, source.name
     runner, given = Runner(nlp, name, title), dict[str, Any]()
-    if options.get("precision"):
-        given["runtime"] = "auto"
+    if precision := options.get("precision"):
+        given["runtime"] = runner.source.runtime_for(precision)
     given |= {option: value for option, value in options.items() if value}
     if sts_model := options.get("sts_model"):
         given["sts_model"] = str(sts_model)

@@ -31,7 +31,7 @@ class Judged:
 
 
 def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
-    graded = runner.grade(data)
+    graded = runner.grade(data, serving=True)
     table, decider = (
         runner.task.predictions(graded.table),
         runner.judge.decider(graded.table.header),

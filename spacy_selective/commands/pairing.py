@@ -15,7 +15,7 @@ from ..sources.base import Texts
 from ..tasks.base import Record
 from .runner import Runner
 
-DEFAULT_CANDIDATES = 5
+DEFAULT_CANDIDATES = 10
 
 
 class Pairing:

@@ -1,19 +1,22 @@
 """Lower precision is allowed only where the held-out rows show that it changes next to nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..calibration.closeness import is_close, margin_for
 from ..core.errors import SelectiveError, warn
+from ..core.header import Header
 from ..core.numeric import softmax
 from ..core.progress import run_rows
 from ..core.table import SignalTable
 from ..data.dataset import Dataset
 from ..evaluation.metrics import aurc
 from ..sources.base import Source
+from .runner import Runner
 
 _LEAST_AGREEMENT = 0.99
-_MOST_ROWS = 2000
+_MOST_ROWS, _MARGIN_ROWS = 2000, 600
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,21 @@ class PrecisionCheck:
     """The share of labels that equal float32's."""
     aurc: float | None
     float32_aurc: float | None
+    run_again: float = 0.0
+    """The share of rows that are so near another label that they run in float32 too."""
+
+
+def with_margin(runner: Runner, header: Header, data: Dataset) -> Header:
+    """Which says how near a boundary a row has to be to run again in float32."""
+    if runner.source.backend.precision == "float32" or not header.source.has_logits:
+        return header
+    texts = data.texts[:: -(-len(data) // _MARGIN_ROWS)]
+    table = runner.predict(texts, header, title="Trying the precision").table
+    if not len(table):
+        return header
+    scored = [texts[row] for row in table.rows]
+    exact = np.concatenate(run_rows("Trying float32", scored, runner.source.exact_logits))
+    return replace(header, source=replace(header.source, margin=margin_for(table, exact)))
 
 
 def check_precision(
@@ -64,4 +82,5 @@ def _of_labels(source: Source, table: SignalTable, data: Dataset, precision: str
     else:
         agreement = (exact.argmax(axis=1) == lower.predicted).mean()
         areas = [aurc(softmax(own).max(axis=1), own.argmax(axis=1) == lower.gold) for own in both]
-    return PrecisionCheck(precision, len(rows), float(agreement), *areas)
+    again = float(is_close(lower, table.header.source.margin).mean())
+    return PrecisionCheck(precision, len(rows), float(agreement), areas[0], areas[1], again)

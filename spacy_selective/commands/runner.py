@@ -93,6 +93,8 @@ class Runner:
         header: Header | None = None,
         wanted: Collection[str] = (),
         title: str = "Scoring",
+        *,
+        serving: bool = False,
     ) -> Predictions:
         """The table of all rows, and which have no prediction. No Doc is kept, nor any word."""
         done, unscored, words = 0, list[Unscored](), list[Words]()
@@ -100,7 +102,7 @@ class Runner:
         def observe(chunk: list[Texts]) -> SignalTable:
             nonlocal done
             with forgetting_words(self.nlp):
-                found = self.judge.observe(self.batch(chunk), header, wanted)
+                found = self.judge.observe(self.batch(chunk), header, wanted, serving=serving)
             unscored.extend(
                 own._replace(row=own.row + done, subject=None) for own in found.unscored
             )
@@ -111,12 +113,20 @@ class Runner:
         return Predictions(SignalTable.join(run_rows(title, rows, observe)), unscored, words=words)
 
     def grade(
-        self, data: Dataset, header: Header | None = None, wanted: Collection[str] = ()
+        self,
+        data: Dataset,
+        header: Header | None = None,
+        wanted: Collection[str] = (),
+        *,
+        serving: bool = False,
     ) -> Graded:
-        """With these columns of the header's signals: by default, those of the selector."""
+        """With these columns of the header's signals: by default, those of the selector.
+
+        `serving` is for measuring the thresholds in force, and not for choosing new ones.
+        """
         if header is None and self.judge.selector is not None:
             header, wanted = self.selector.header, self.selector.widths
-        found = self.predict(data.texts, header, wanted, f"Scoring {data.name}")
+        found = self.predict(data.texts, header, wanted, f"Scoring {data.name}", serving=serving)
         return self.task.grade(found, data, self.title)
 
     def records(

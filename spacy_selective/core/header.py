@@ -1,7 +1,7 @@
 """Where a table of predictions came from. A selector is valid for that origin alone."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -51,6 +51,8 @@ class SourceStamp(Stored):
     """What a source records of itself, so that it can tell later whether it is still the same."""
 
     has_logits: ClassVar[bool] = True
+    margin: float = field(default=0.0, kw_only=True)
+    """In lower precision: a row whose logits are nearer to a boundary is run again in float32."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,15 @@ class SignalStamp(Stored):
     """The columns of earlier signals that it reads."""
     is_optional: ClassVar[bool] = False
     """If so, `auto` keeps its columns only where they are shown to help."""
+    cost: ClassVar[str | None] = None
+    """What to call it, if it runs a model of its own. It too has to show that it helps."""
+    stands_in_for: ClassVar[str | None] = None
+    """For a distance: a costlier one that it can replace."""
+
+    @property
+    def does_as_well(self) -> bool:
+        """As the one that it stands in for."""
+        return False
 
     @property
     def roles(self) -> Mapping[str, Role]:

@@ -60,7 +60,7 @@ class Classifier:
             tokenizer, module, options.max_length, options.truncation, self.prompt
         )
         self._fingerprint: str | None = None
-        self._engine: Engine | None = None
+        self._engines: dict[Backend, Engine] = {}
 
     @classmethod
     def load(
@@ -190,15 +190,15 @@ class Classifier:
         return self._fingerprint
 
     def weights_changed(self) -> None:
-        self._fingerprint = self._engine = None
+        self._fingerprint, self._engines = None, {}
 
     def infer(
         self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = (), token: int = 0
     ) -> Inference:
         """The states are those of `token` after each of `layers`."""
-        engine, readout = self._engine, Readout(probe_token=token)
-        if engine is None or engine.backend != backend or (layers and engine.readout != readout):
-            engine = self._engine = Engine(self.module, self.encoder, readout, backend)
+        engine, readout = self._engines.get(backend), Readout(probe_token=token)
+        if engine is None or (layers and engine.readout != readout):
+            engine = self._engines[backend] = Engine(self.module, self.encoder, readout, backend)
         output, truncated = engine.run(rows, layers)
         return Inference(_two_or_more(output.values), output.states, truncated)
 

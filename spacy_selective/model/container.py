@@ -50,5 +50,23 @@ def onednn_linear(x: Any, weight: Any, bias: Any, *, gelu: bool) -> Any:
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *fused)
 
 
+def int8_for_onednn(codes: Any) -> Any:
+    return torch.ops.onednn.qlinear_prepack(codes, [1024, codes.shape[1]])
+
+
+def onednn_int8_linear(codes: Any, weight: Any, scales: Any, bias: Any) -> torch.Tensor:
+    """From unsigned bytes to float32. No zero point is given, as that is slower on AVX2."""
+    zeros, output = torch.zeros(len(scales), dtype=torch.int64), (1.0, 0, torch.float32)
+    y: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
+        codes, 1.0, 0, weight, scales, zeros, bias, *output, "none", [], ""
+    )
+    return y
+
+
+def gelu_in_place(x: torch.Tensor) -> torch.Tensor:
+    torch.ops.aten.gelu_(x)
+    return x
+
+
 def replace_backend(tokenizer: Any, backend: Any) -> None:
     tokenizer._tokenizer = backend

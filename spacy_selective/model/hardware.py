@@ -33,6 +33,10 @@ def has_onednn() -> bool:
     )
 
 
+def has_onednn_int8() -> bool:
+    return has_onednn() and hasattr(torch.ops.onednn, "qlinear_pointwise")
+
+
 def has_vnni() -> bool:
     """Whether int8 products are summed in 32 bits."""
     return bool(getattr(torch.cpu, "_is_vnni_supported", bool)())

@@ -14,12 +14,13 @@ from ..core.errors import SelectiveError, first_line, require_choice
 from ..core.numeric import Array
 from .architecture import Architecture, recognise
 from .encoding import Encoded, Encoder, Texts, batches_by_length
-from .hardware import has_native_bfloat16
+from .hardware import has_native_bfloat16, has_onednn_int8
+from .int8 import inputs_seen
 from .packed import PackedRuntime
 from .parity import SAMPLE, fast_path, ignores_padding
 from .runtime import GeneralRuntime, Output, Readout, Runtime
 
-PRECISIONS = {"torch": ("float32", "bfloat16", "float16"), "onnx": ("float32", "int8")}
+PRECISIONS = {"torch": ("float32", "bfloat16", "float16", "int8"), "onnx": ("float32", "int8")}
 _HOME_PROCESS = os.getpid()
 
 
@@ -30,7 +31,10 @@ class Backend:
 
     @classmethod
     def choose(cls, runtime: str, precision: str) -> "Backend":
-        """`auto` is torch, whose packed path is the fastest exact one, unless only ONNX will do."""
+        """`auto` is torch, whose packed path is the fastest exact one.
+
+        For int8 it is ONNX, which every processor has, and stored pipelines were calibrated with.
+        """
         require_choice("runtime", runtime, ["auto", *PRECISIONS])
         if runtime == "auto":
             runtime = "onnx" if precision == "int8" else "torch"
@@ -47,6 +51,11 @@ class Backend:
                 return "the onnx run time is for CPUs, and spaCy is set to a GPU"
             if recognise(module) is None:
                 return "the onnx run time is for BERT, RoBERTa and DistilBERT encoders"
+        elif self.precision == "int8":
+            if device.type != "cpu" or not has_onednn_int8():
+                return "int8 on torch is for x86 processors with AVX2"
+            if recognise(module) is None:
+                return "int8 is for BERT, RoBERTa and DistilBERT encoders"
         if self.precision == "bfloat16" and not has_native_bfloat16(device):
             return "this processor has no native bfloat16"
         if self.precision == "float16" and device.type == "cpu":
@@ -64,6 +73,11 @@ class Backend:
             raise SelectiveError(
                 f"Cannot run on {self}: {obstacle}. Use --runtime torch --precision float32."
             )
+
+    @property
+    def arithmetic(self) -> str:
+        """Equal for those that give the same results. Each run time has an int8 of its own."""
+        return "int8 on torch" if self == Backend("torch", "int8") else self.precision
 
     def __str__(self) -> str:
         return f"{self.runtime} {self.precision}"
@@ -137,18 +151,19 @@ class Engine:
         # Lower precision differs by design, so the trial is of the same code in float32.
         fast = fast_path(*parts, lambda architecture: self._fast(architecture, "float32"))
         if fast is None:
-            precision = "float32" if self.backend.runtime == "onnx" else precision
+            precision = "float32" if precision == "int8" else precision
             return GeneralRuntime(self.module, self.readout, precision, ignores_padding(*parts))
         architecture, runtime = fast
         return runtime if precision == "float32" else self._fast(architecture, precision)
 
     def _fast(self, architecture: Architecture, precision: str) -> Runtime:
-        if self.backend.runtime == "torch":
-            return PackedRuntime(architecture, self.readout.pooling, precision)
-        from .onnx_runtime import OnnxRuntime
-
         def exercise() -> None:
             GeneralRuntime(self.module, self.readout).run(self.encoder.encode(SAMPLE), ())
+
+        if self.backend.runtime == "torch":
+            seen = inputs_seen(architecture, exercise) if precision == "int8" else None
+            return PackedRuntime(architecture, self.readout.pooling, precision, seen)
+        from .onnx_runtime import OnnxRuntime
 
         return OnnxRuntime(architecture, self.readout.pooling, precision, exercise)
 

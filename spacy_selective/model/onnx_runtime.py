@@ -4,7 +4,6 @@ The graph is built straight from the weights when the model is first used, so a 
 no second copy of them and loads wherever ONNX Runtime is missing.
 """
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from ..core.numeric import Array
 from .architecture import Architecture, Block
 from .encoding import Encoded
 from .hardware import has_vnni
+from .int8 import inputs_seen
 from .runtime import Output, collect, reads_first_token
 
 _FUSED = "com.microsoft"
@@ -68,17 +68,8 @@ def _input_peaks(
     architecture: Architecture, exercise: Callable[[], object]
 ) -> dict[nn.Module, Array]:
     """The largest input on each channel of each linear layer, `down` aside, which gains nothing."""
-    peaks = {}
-
-    def note(layer: nn.Module, inputs: tuple[torch.Tensor]) -> None:
-        peaks[layer] = inputs[0].abs().flatten(0, -2).amax(0).numpy()
-
-    with contextlib.ExitStack() as hooks:
-        for block in architecture.blocks:
-            for layer in (block.query, block.key, block.value, block.attention_out, block.up):
-                hooks.enter_context(layer.register_forward_pre_hook(note))
-        exercise()
-    return peaks
+    seen, downs = inputs_seen(architecture, exercise), [own.down for own in architecture.blocks]
+    return {k: torch.maximum(v.high, -v.low).numpy() for k, v in seen.items() if k not in downs}
 
 
 class _Graph:

@@ -1,6 +1,6 @@
 """The fast torch run time: no padding, fused layers, and a last layer for the first token only."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -12,9 +12,11 @@ from .architecture import Architecture, Block
 from .container import onednn_linear, reorder_for_onednn
 from .encoding import Encoded
 from .hardware import has_onednn
+from .int8 import Inputs, Int8AfterGelu, Int8Linear
 from .runtime import Output, collect, reads_first_token
 
 _BATCH_TOKENS = 1024
+Seen = Mapping[nn.Module, Inputs]
 
 
 def _aligned(x: Tensor) -> Tensor:
@@ -52,13 +54,19 @@ def _split(x: Tensor, runs: Sequence[tuple[int, int]]) -> Sequence[Tensor]:
 class _Layer:
     """One block on the tokens of all rows end to end. Sums and norms stay in float32."""
 
-    def __init__(self, block: Block, heads: int, dtype: torch.dtype, first_only: bool) -> None:
+    def __init__(
+        self, block: Block, heads: int, dtype: torch.dtype, first_only: bool, seen: Seen | None
+    ) -> None:
+        """With what its linear layers have `seen`, they are in int8."""
         self._block, self._heads, self._first_only = block, heads, first_only
         projections = [block.query] if first_only else [block.query, block.key, block.value]
-        self._project = _Linear(projections, dtype)
-        self._out = _Linear([block.attention_out], dtype)
-        self._up = _Linear([block.up], dtype)
-        self._down = _Linear([block.down], dtype)
+
+        def linear(*layers: nn.Linear) -> _Linear | Int8Linear:
+            return Int8Linear(layers, seen[layers[0]]) if seen else _Linear(layers, dtype)
+
+        self._project, self._out = linear(*projections), linear(block.attention_out)
+        self._up = linear(block.up)
+        self._down = Int8AfterGelu(block.down, seen[block.down]) if seen else linear(block.down)
 
     def __call__(self, x: Tensor, runs: Sequence[tuple[int, int]], firsts: Tensor) -> Tensor:
         if self._first_only:
@@ -103,13 +111,16 @@ class PackedRuntime:
     batch_tokens = _BATCH_TOKENS
     mixes_lengths = True
 
-    def __init__(self, architecture: Architecture, pooling: str, precision: str) -> None:
-        self._architecture, self._pooling = architecture, pooling
-        dtype, last = getattr(torch, precision), architecture.blocks[-1]
-        self._layers = [
-            _Layer(block, architecture.heads, dtype, block is last and reads_first_token(pooling))
-            for block in architecture.blocks
-        ]
+    def __init__(
+        self, architecture: Architecture, pooling: str, precision: str, seen: Seen | None = None
+    ) -> None:
+        """int8 needs `seen`. A layer for the first token alone costs little, and stays exact."""
+        self._architecture, self._pooling, self._layers = architecture, pooling, []
+        dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
+        for block in architecture.blocks:
+            first_only = block is architecture.blocks[-1] and reads_first_token(pooling)
+            own = None if first_only else seen
+            self._layers.append(_Layer(block, architecture.heads, dtype, first_only, own))
 
     @torch.inference_mode()
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..calibration.closeness import is_close, nudged
 from ..calibration.policy import Cut, Policy
 from ..calibration.selector import Decider, Selector
 from ..core.bundle import read_bundle, write_bundle
 from ..core.errors import SelectiveError, other_weights, warn
 from ..core.header import Header
 from ..core.labels import LabelMap
+from ..core.numeric import Array
 from ..core.stored import from_state, to_state
 from ..core.table import SignalTable
 from ..core.versions import current_component
@@ -58,8 +60,43 @@ class Judge:
     def context(self, **more: Any) -> Context:
         return Context(self.source, self.task.subject, **{"earlier": self.signals, **more})
 
-    def observe(self, batch: Batch, header: Header | None, wanted: Collection[str]) -> Predictions:
-        """Run the source once a row, and add the wanted columns of the header's signals."""
+    def observe(
+        self, batch: Batch, header: Header | None, wanted: Collection[str], *, serving: bool = False
+    ) -> Predictions:
+        """Run the source, and add the wanted columns of the header's signals.
+
+        In lower precision, rows near another label are run again in float32, and when `serving`,
+        those near the selector's threshold too.
+        """
+        found = self._observed(batch, header, wanted)
+        table, margin = found.table, found.table.header.source.margin
+        if not (margin and len(table)) or self.source.backend.precision == "float32":
+            return found
+        close = is_close(table, margin) | (serving and self._near_threshold(table, margin))
+        if not close.any():
+            return found
+        again = self._observed(batch.exactly(table.rows[close].tolist()), header, wanted).table
+        table = SignalTable.join([table.take(~close), replace(again, rows=table.rows[close])])
+        return replace(found, table=table.take(np.argsort(table.rows)))
+
+    def _near_threshold(self, table: SignalTable, margin: float) -> Array:
+        """Never with a promise in force: that was made for the scores as they first come."""
+        decider, outcomes = self.decider(table.header), []
+        if decider.policy.shortlist or any(cut.certified for cut in decider.policy.cuts):
+            return np.zeros(len(table), dtype=bool)
+        for step in (-margin, margin):
+            moved = nudged(table, step)
+            for signal in self.signals:
+                moved = signal.as_served(moved)
+            decisions = decider.decide(moved := self.task.predictions(moved))
+            outcomes.append(
+                decisions.answered + 2 * (decisions.refuted & moved.header.request.tags)
+            )
+        return np.isin(table.rows, moved.rows[outcomes[0] != outcomes[1]])
+
+    def _observed(
+        self, batch: Batch, header: Header | None, wanted: Collection[str]
+    ) -> Predictions:
         wanted = header.needed_for(wanted) if header else set()
         signals = signals_of(header.giving(wanted)) if header else ()
         states = {own for signal in signals if (own := signal.states(self.source))}
@@ -88,7 +125,7 @@ class Judge:
         header, wanted = (
             (self.selector.header, self.selector.widths) if self.selector else (None, {})
         )
-        found = self.observe(batch, header, wanted)
+        found = self.observe(batch, header, wanted, serving=True)
         decider = self.decider(found.table.header)
         table = self.task.predictions(found.table)
         return self.task.results(batch, found, decider.decide(table)), decider, table

@@ -100,8 +100,6 @@ class Signal(SignalStamp):
     Stored selectors depend on what each column means: give a changed one a new name.
     """
 
-    cost: ClassVar[str | None] = None
-    """What to call it, if it runs a model of its own and so takes time."""
     is_asked_for: ClassVar[bool] = False
     """If so, the user named its model, and is told where that goes unused."""
     role: ClassVar[Role | None] = None

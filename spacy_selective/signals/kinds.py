@@ -12,10 +12,11 @@ from .span_opinion import SpanOpinion
 from .sts import Sts
 from .tag_neighbours import TagNeighbours
 from .token_scores import TokenScores
+from .vocabulary import VocabularyDistance
 from .words import Words
 
 SIGNALS: tuple[type[Signal], ...] = (
     *(Words, SpanFeatures, TokenScores, ProbeLogits, Sts, Neighbours, TagNeighbours),
     *(SecondOpinion, MappedOpinion, SpanOpinion, CalibT),
-    *(CustomFeatures, SubjectDistance, WordingDistance),
+    *(CustomFeatures, SubjectDistance, VocabularyDistance, WordingDistance),
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from spacy.language import Language
@@ -57,9 +57,15 @@ class Batch:
     inputs: str
     docs: Sequence[Doc] = ()
     bare: Sequence[Texts] = ()
+    exact: bool = False
+    """Whether to run them in float32, whatever the source's precision."""
 
     def __len__(self) -> int:
         return len(self.docs or self.bare)
+
+    def exactly(self, rows: Sequence[int]) -> "Batch":
+        docs, bare = ([own[row] for row in rows] if own else () for own in (self.docs, self.bare))
+        return Batch(self.inputs, cast(Sequence[Doc], docs), cast(Sequence[Texts], bare), True)
 
     @cached_property
     def texts(self) -> Sequence[Texts]:
@@ -211,6 +217,10 @@ class Source(ABC):
     def backend(self) -> Backend:
         """The run time for transformers, which the signals' models share."""
         return Backend()
+
+    def runtime_for(self, precision: str) -> str:
+        """The one to calibrate with, if the user names none."""
+        return "auto"
 
     def require_backend(self) -> None:  # noqa: B027
         """Serving may fall back to another run time. Calibrating for a missing one may not."""

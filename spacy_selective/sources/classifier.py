@@ -16,6 +16,7 @@ from ..data.docs import blank
 from ..model.classifier import Classifier, Inference, LoadOptions, declares_tags
 from ..model.container import holder
 from ..model.encoding import TRUNCATIONS
+from ..model.hardware import has_onednn_int8
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
@@ -140,6 +141,9 @@ class SequenceClassifier(LabelSource):
         wanted = Backend.choose(self.settings.runtime, self.settings.precision)
         return wanted.on(self.classifier.module, self.name, self.warn_once)
 
+    def runtime_for(self, precision: str) -> str:
+        return "torch" if precision == "int8" and has_onednn_int8() else "auto"
+
     def require_backend(self) -> None:
         wanted = Backend.choose(self.settings.runtime, self.settings.precision)
         wanted.require(self.classifier.module)
@@ -158,7 +162,7 @@ class SequenceClassifier(LabelSource):
         self, batch: Batch, rows: Array, header: Header, states: States | None
     ) -> Predictions:
         texts = [batch.texts[row] for row in rows]
-        result = self.infer(texts, self.backend, states)
+        result = self.infer(texts, Backend() if batch.exact else self.backend, states)
         if not cast(ClassifierStamp, header.source).exact and self._split_marker is None:
             joined, markers = " ".join(map(" ".join, texts)), self.classifier.encoder.markers
             self._split_marker = next((marker for marker in markers if marker in joined), None)
@@ -197,7 +201,8 @@ class SequenceClassifier(LabelSource):
     def differences(self, fitted: Header) -> list[str]:
         stamp = cast(ClassifierStamp, fitted.source)
         then = vars(stamp) | {"max_length": self.classifier.encoder.usable(stamp.max_length)}
-        now = vars(self.header().source)
+        then["precision"] = Backend(stamp.runtime, stamp.precision).arithmetic
+        now = vars(self.header().source) | {"precision": self.backend.arithmetic}
         found = [f"{k} is {now[k]}, not {then[k]}" for k in _SCORE_SETTINGS if now[k] != then[k]]
         if not stamp.exact and self._split_marker:
             found.append(f"{self._split_marker} is one token, which an earlier release split")

@@ -68,15 +68,19 @@ class LabelSource(Source):
         scored = self.score(batch, rows, header, states)
         subjects = [batch.texts[row] for row in rows.tolist()]
         scored = replace(scored, unscored=unscored, subjects=subjects)
-        return self._in_both_orders(scored, states) if self.settings.symmetric else scored
+        return (
+            self._in_both_orders(scored, states, batch.exact) if self.settings.symmetric else scored
+        )
 
-    def _in_both_orders(self, given: Predictions, states: States | None) -> Predictions:
+    def _in_both_orders(
+        self, given: Predictions, states: States | None, exact: bool
+    ) -> Predictions:
         """The mean of the logits. Signals get the texts sorted, so none of them sees the order."""
         table, pairs = given.table, given.subjects
         batch, rows = self.batch(self.nlp, [(b, a) for a, b in pairs]), np.arange(len(pairs))
         if any(self.fault(batch, row) for row in range(len(pairs))):
             raise SelectiveError(f"{self.name} is symmetric, and got cats for one order only.")
-        swapped = self.score(batch, rows, table.header, states)
+        swapped = self.score(replace(batch, exact=exact), rows, table.header, states)
         both, changes = (table.logits, swapped.table.logits), dict[str, Any]()
         logits, columns = np.mean(both, axis=0), {}
         if not self.has_tags:  # As a score for each label, it lets a regression flatten the logits.

@@ -108,7 +108,7 @@ class TokenClassifier:
         """Its settings as far as they shape its scores, in place of those of its config."""
         idle = dict.fromkeys(("model_name", "runtime", "trust_remote_code"))
         length, tags = self.tagger.encoder.max_length, list(self._scheme)
-        return idle | {"max_length": length, "precision": self.backend.precision, "tags": tags}
+        return idle | {"max_length": length, "precision": self.backend.arithmetic, "tags": tags}
 
     def configure(self, **changes: Any) -> None:
         before, self.settings = self.settings, replace(self.settings, **changes)

@@ -89,6 +89,7 @@ class SpanTask(Task):
             "unknown_labels": "--unknown-labels is for classifiers. A wrong span counts anyway.",
             "unfamiliar": "--unfamiliar is for classifiers, not for spans.",
             "shortlist": "--shortlist is for classifiers, not for spans.",
+            "max_slowdown": "--max-slowdown is for classifiers. For spans, --no-beam saves most.",
         },
         "evaluate": {
             "annotations": "--annotations adds training dynamics, which spans do not have."

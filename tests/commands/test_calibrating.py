@@ -10,6 +10,7 @@ import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.commands import precision_check
 from spacy_selective.model.classifier import Classifier
+from spacy_selective.model.hardware import has_onednn_int8
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
 
 from .. import tiny
@@ -283,7 +284,8 @@ def test_lower_precision_is_checked_and_served(hf, tmp_path, monkeypatch):
         api.calibrate(hf, FRESH, tmp_path / "out", **options)
     result = api.calibrate(hf, FRESH, tmp_path / "out", force=True, **options)
     assert result.details["precision_check"]["agreement"] > 0.9
-    assert str(spacy.load(tmp_path / "out").get_pipe(NAME).judge.source.backend) == "onnx int8"
+    backend = spacy.load(tmp_path / "out").get_pipe(NAME).judge.source.backend
+    assert str(backend) == ("torch int8" if has_onednn_int8() else "onnx int8")
 
 
 def test_other_languages_get_their_warnings(hf, encoder, tmp_path, monkeypatch):

@@ -43,7 +43,7 @@ def test_neighbours_find_mistakes_that_the_scores_hide(routed, model, cli, words
     data = tiny.write_jsonl(tmp_path / "rows.jsonl", rows(300))
     printed = cli("calibrate", model, data, "-o", tmp_path / "out", "--sts-model", words).stdout
     assert "Neighbours help, and are kept" in printed
-    assert "times as slow. --sts-model none turns it off" in printed
+    assert re.search(r"times as slow and adds a gain of \+.*--sts-model none turns it", printed)
 
 
 def test_auto_leaves_out_neighbours_that_know_nothing(model, words, tmp_path):
@@ -262,7 +262,7 @@ def test_spans_and_older_pipelines_are_explained(entities, nlp, tmp_path):
 def test_no_word_of_the_labelled_rows_is_saved(model, rules, words, tmp_path):
     held = [row | {"text": f"{row['text']} secret{at}"} for at, row in enumerate(rows(300))]
     options = {"second_opinions": [saved(tmp_path / "other", noise=0.1)], "sts_model": words}
-    api.calibrate(model, held, tmp_path / "out", **options)
+    api.calibrate(model, held, tmp_path / "out", method="stacked", **options)
     spans = [row | {"text": f"{row['text']} secret"} for row in tiny.gold_spans(60)]
     api.calibrate(rules, spans, tmp_path / "spans", spans="ents")
     files = list(tmp_path.rglob("strings.json"))

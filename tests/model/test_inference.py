@@ -8,6 +8,7 @@ from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.model import onnx_runtime, packed, similarity
 from spacy_selective.model.architecture import recognise
 from spacy_selective.model.classifier import Classifier, LoadOptions
+from spacy_selective.model.hardware import has_onednn_int8
 from spacy_selective.model.inference import Backend
 
 from .. import tiny
@@ -61,6 +62,16 @@ def test_int8_is_close_and_does_not_depend_on_the_batch(nli, monkeypatch, vnni):
     exact, lower = classifier.infer(ROWS, Backend()).logits, classifier.infer(ROWS, int8).logits
     assert 1e-4 < np.abs(exact - lower).mean() < 0.1
     np.testing.assert_allclose(classifier.infer(ROWS[:1], int8).logits, lower[:1], atol=1e-4)
+
+
+@pytest.mark.skipif(not has_onednn_int8(), reason="needs an x86 processor")
+@pytest.mark.parametrize("kind", FAST)
+def test_torchs_int8_is_close_and_does_not_depend_on_the_batch(tmp_path, kind):
+    classifier, int8 = load(tiny.save_model(tmp_path, kind)), Backend("torch", "int8")
+    exact, lower = classifier.infer(ROWS, Backend()).logits, classifier.infer(ROWS, int8).logits
+    assert 1e-4 < np.abs(exact - lower).mean() < 0.15 * exact.std()
+    alone = np.concatenate([classifier.infer([row], int8).logits for row in ROWS[:20]])
+    np.testing.assert_allclose(alone, lower[:20], atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [*FAST, "electra"])

@@ -1,0 +1,71 @@
+"""Can the rarity of a row's words tell another subject as well as the sentence encoder does?
+
+    python benchmarks/distances.py DATA
+
+Each distance is fitted on 1,000 rows of one set, and cut so that it turns away 1% of 500 more.
+"""
+
+import random
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from classifiers import banking_rows
+from common import public_rows, show
+
+from spacy_selective.calibration.geometry import Cloud, Clusters, cluster_means
+from spacy_selective.core.formatting import percent
+from spacy_selective.model.inference import Backend
+from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
+from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
+
+Rows = list[tuple[str, ...]]
+FITTED, FRESH = 1000, 500
+
+
+def turned_away(sets: list, fit: Callable) -> list[float]:
+    """The share of each set, by the distance of each other one."""
+    shares = []
+    for own in sets:
+        distance = fit(own[:FITTED])
+        limit = np.quantile(distance(own[FITTED:]), 0.99)
+        shares += [(distance(other[FITTED:]) > limit).mean() for other in sets if other is not own]
+    return shares
+
+
+def compare(sets: list[Rows], encoder: Similarity) -> list[str]:
+    sets = [random.Random(0).sample(own, FITTED + FRESH) for own in sets]
+    is_pair = len(sets[0][0]) == 2
+    vectors = [
+        np.mean([encoder.embed(list(side), Backend()) for side in zip(*own, strict=True)], axis=0)
+        for own in sets
+    ]
+    by_encoder = turned_away(
+        vectors,
+        lambda own: Cloud.fit(own, 0.5) if is_pair else Clusters(cluster_means(own, FITTED // 10)),
+    )
+    by_words = turned_away(
+        [[*map(hashed, own)] for own in sets],
+        lambda own: VocabularyDistance(is_pair).learnt(own).distances,
+    )
+    return [
+        f"{percent(np.mean(own))} ({percent(min(own))} to {percent(max(own))})"
+        for own in (by_encoder, by_words)
+    ]
+
+
+def main(data: Path) -> None:
+    encoder = Similarity.from_name(DEFAULT_STS_MODEL)
+    pairs = [
+        [(row["text_a"], row["text_b"]) for row in public_rows(name, data)]
+        for name in ("MRPC", "QQP", "SNLI", "MNLI matched")
+    ]
+    texts = [[row[:1] for row in own] for own in pairs]
+    texts.append([(row["text"],) for row in banking_rows(data / "banking77")[1]])
+    rows = [[name, *compare(own, encoder)] for name, own in (("pairs", pairs), ("texts", texts))]
+    show(["Turned away: mean and range", "Sentence encoder", "Rarity of words"], rows)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
