@@ -88,9 +88,9 @@ def test_a_budget_that_cannot_be_kept_is_refused(trained, annotations, rules, tm
 
 
 def test_auto_drops_an_encoder_that_adds_nothing(trained, encoder, cli, tmp_path):
-    rng = random.Random(0)
-    some = [rng.choice(HELD_OUT) if "maybe" in own["text_b"] else own for own in HELD_OUT]
-    some = [own | {"label": other["label"]} for own, other in zip(HELD_OUT, some, strict=True)]
+    rng, some = random.Random(8), tiny.pairs(600, 8)
+    for row in (own for own in some if "maybe" in own["text_b"]):  # Nothing tells these apart now.
+        row["label"] = rng.choice(["same", "different"])
     data = tiny.write_jsonl(tmp_path / "rows.jsonl", some)
     printed = cli("calibrate", trained, data, "-o", tmp_path / "out", "--sts-model", encoder).stdout
     assert "does without the sentence encoder" in printed
@@ -169,7 +169,10 @@ def test_rows_near_a_boundary_get_float32s_answer(trained, rough, tmp_path, symm
 def test_a_certified_threshold_meets_the_scores_that_it_was_made_on(trained, rough, tmp_path):
     api.calibrate(
         *(trained, HELD_OUT, tmp_path / "out"),
-        precision="int8", method="maxprob", sts_model="none", max_risk=0.1,
+        precision="int8",
+        method="maxprob",
+        sts_model="none",
+        max_risk=0.1,
     )
     api.annotate(tmp_path / "out", FRESH, tmp_path / "a.jsonl", precision="int8", sts_model="none")
     annotated = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()[1:])
