@@ -47,7 +47,7 @@ def compare(sets: list[Rows], encoder: Similarity) -> list[str]:
     )
     by_words = turned_away(
         [[*map(hashed, own)] for own in sets],
-        lambda own: VocabularyDistance(is_pair).learnt(own).distances,
+        lambda own: VocabularyDistance(is_pair).learnt(own, FITTED).distances,
     )
     return [
         f"{percent(np.mean(own))} ({percent(min(own))} to {percent(max(own))})"

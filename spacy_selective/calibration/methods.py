@@ -193,6 +193,11 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         method, comparison = _choose(
             table.take(among), scores, settings.baseline, by_brier=by_brier
         )
+    elif method != settings.methods[0] and not _in_time(table, method, settings):
+        raise SelectiveError(
+            f"--method {method} takes more time than --max-slowdown leaves. Raise that, or use "
+            "--method auto."
+        )
     confidence = _held_out(table, trial(method, None), settings.seed)
     estimator, entries = METHODS[method].fit(table, settings), [entry for entry, _ in tried]
     return Fitted(

@@ -158,7 +158,7 @@ SIGNALS = _group(
         'For an NLI model: "This text is about {}."',
     ),
     ("describe", _Texts, None, "--describe LABEL=TEXT", "What goes into the template. Repeatable."),
-    ("symmetric", bool, False, "--symmetric", "Give both orders of a pair the same answer."),
+    ("symmetric", bool | None, None, "--symmetric/--no-symmetric", "One answer for both orders."),
     ("spans", _Text, None, "--spans KEY", "Judge spans: `ents`, or the key of a span group."),
     ("beam", bool, True, "--beam/--no-beam", "Use ner's beam scores: better, and slower."),
     ("checkpoints", Path | None, None, "--checkpoints DIR", "A Trainer's, for the dynamics."),

@@ -102,20 +102,20 @@ def _signals(result: "FitResult") -> None:
     costly, kept = {own["cost"]: own for own in trials if own["cost"]}, details.get("costs", ())
     for name in dict.fromkeys((*kept, *costly)):
         cost = "takes the time that annotate showed"
-        cost = f"makes it {1 + times[name]:.1f} times as slow" if name in times else cost
+        cost = f"makes the pipeline {1 + times[name]:.1f} times as slow" if name in times else cost
         cost += f" and adds a gain of {gain_text(costly[name])}" if name in costly else ""
         if name not in kept:
-            _say(f"The pipeline does without {name}, which {cost}.")
+            _say(f"The pipeline does without {name}. Running it {cost}.")
             continue
         is_idle = name in costly and not costly[name]["kept"]
         flag = "--sts-model none" if times else "`annotate --sts-model none`"
         switch = "" if "opinion" in name else f" {flag} turns it off."
         reason = " It finds unfamiliar rows." * is_idle
-        _say(f"The pipeline runs {name}, which {cost}.{reason}{switch}")
+        _say(f"Running {name} {cost}.{reason}{switch}")
     if result.unfamiliar is not None:
         _say(
-            "Rows that are unlike the labelled ones abstain as unfamiliar. So do "
-            f"{percent(result.unfamiliar)} of those. --unfamiliar 0 turns that off."
+            f"{percent(result.unfamiliar)} of these rows abstain as unfamiliar, which is unlike "
+            "those that the calibrator learnt from. `calibrate --unfamiliar 0` turns that off."
         )
 
 

@@ -143,7 +143,7 @@ def annotate_rows(
     request = replace(request, inputs=data.inputs)
     if options.get("symmetric") and data.inputs != "pair":
         raise SelectiveError(
-            f"--symmetric is for pairs, and {data.name} holds single texts. Leave it out, or name "
+            f"{data.name} holds single texts, and --symmetric is for pairs. Leave it out, or name "
             "the second text with --text-b."
         )
     training = None if train is None else task.read_gold(reader, train, request, None).scorable()

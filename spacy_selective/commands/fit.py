@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -63,10 +64,10 @@ class FitJob:
             require_choice("--unjudged", self.unjudged, ("abstain", "keep"))
         if self.max_slowdown is not None:
             task.refuse_options("any", ["max_slowdown"])
-            if not self.max_slowdown >= 1:
+            if not (isinstance(self.max_slowdown, Real) and self.max_slowdown >= 1):
                 raise SelectiveError(
-                    f"--max-slowdown is {self.max_slowdown:g}, and a confidence cannot make the "
-                    "model faster. Give 1 or more: 1.05 allows 5% more time."
+                    f"--max-slowdown is {self.max_slowdown!r}. Give a number of 1 or more, as a "
+                    "confidence cannot make the model faster: 1.05 allows 5% more time."
                 )
             if self.settings.asked.signal:
                 raise SelectiveError(

@@ -85,7 +85,7 @@ def match(
         known, new = len(numbers), Listing.read(reader, texts, numbers)
         runner = open_for_traffic(pipeline, component, runtime, reader)
         pairing = Pairing(runner, as_label, candidates, sts_model)
-        distinct = list(numbers)
+        distinct = (old.first_texts(0) if old else []) + new.first_texts(known)
         del numbers
         asking = None if old is None else np.unique(new.distinct[new.distinct >= 0])
         listed = digest(chain(distinct, map(str, () if asking is None else (known, *asking))))

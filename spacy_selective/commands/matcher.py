@@ -48,8 +48,8 @@ class Matcher:
 
     def add(self, texts: Iterable[Text]) -> None:
         """An empty text, or a copy of a known one, takes a number and nothing else."""
-        if isinstance(texts, Text):
-            raise SelectiveError("add takes a list of texts. For one, pass [text].")
+        if isinstance(texts, Text) or not isinstance(texts, Iterable) or hasattr(texts, "columns"):
+            raise SelectiveError("Matcher takes a list of texts: [text], or one column of a table.")
         given = [*map(text_of, texts)]
         with self._lock:
             for chunk in chunks_of(given, lambda text: [text]):

@@ -31,7 +31,7 @@ class ModelOptions(TypedDict, total=False):
     precision: str | None
     max_length: int | None
     sts_model: str | None
-    symmetric: bool
+    symmetric: bool | None
     trust_remote_code: bool | None
 
 
@@ -90,6 +90,8 @@ def open_to_calibrate(
     if precision := options.get("precision"):
         given["runtime"] = runner.source.runtime_for(precision)
     given |= {option: value for option, value in options.items() if value}
+    if options.get("symmetric") is False and runner.source.settings.symmetric:
+        given["symmetric"] = False
     if sts_model := options.get("sts_model"):
         given["sts_model"] = str(sts_model)
     if features := options.get("features"):

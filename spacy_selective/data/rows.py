@@ -3,7 +3,8 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, MutableSequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from os import PathLike
@@ -35,7 +36,11 @@ class Reader:
     options: ReadOptions
     output: PathName
     """The command's output. Skipped rows are kept beside it."""
-    bad_rows: int = field(default=0, init=False)
+    bad_lines: MutableSequence[int] = field(default_factory=lambda: array("q"), init=False)
+
+    @property
+    def bad_rows(self) -> int:
+        return len(self.bad_lines)
 
     @property
     def side_file(self) -> Path:
@@ -71,7 +76,7 @@ class Reader:
         entry = {"file": name, unit: bad.line, "problem": bad.problem, "raw": bad.raw}
         with self.side_file.open("a" if self.bad_rows else "w", encoding="utf-8") as stream:
             stream.write(json.dumps(entry) + "\n")
-        self.bad_rows += 1
+        self.bad_lines.append(bad.line)
 
 
 class Rows:

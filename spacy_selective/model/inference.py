@@ -77,7 +77,7 @@ class Backend:
     @property
     def arithmetic(self) -> str:
         """Equal for those that give the same results. Each run time has an int8 of its own."""
-        return "int8 on torch" if self == Backend("torch", "int8") else self.precision
+        return "torch's own int8" if self == Backend("torch", "int8") else self.precision
 
     def __str__(self) -> str:
         return f"{self.runtime} {self.precision}"
@@ -152,7 +152,10 @@ class Engine:
         fast = fast_path(*parts, lambda architecture: self._fast(architecture, "float32"))
         if fast is None:
             precision = "float32" if precision == "int8" else precision
-            return GeneralRuntime(self.module, self.readout, precision, ignores_padding(*parts))
+            # In half precision, padding changes the rounding. A GPU needs its full batches anyway.
+            may_pad = precision == "float32" or self.module.device.type != "cpu"
+            mixes = may_pad and ignores_padding(*parts)
+            return GeneralRuntime(self.module, self.readout, precision, mixes)
         architecture, runtime = fast
         return runtime if precision == "float32" else self._fast(architecture, precision)
 

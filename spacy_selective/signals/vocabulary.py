@@ -17,7 +17,9 @@ from ..core.table import SignalTable
 from ..sources.base import Predictions, Source, Texts
 from .base import Context, Lesson, Signal
 
-_WORD = re.compile(r"\w+|[^\w\s]")
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+"""In Chinese, Japanese, Thai and other scripts without spaces, a character stands for a word."""
 _FOLDS, _LEAST_TO_FIT, _MOST_CHARS = 10, 30, 10_000
 
 
@@ -26,7 +28,7 @@ class VocabularyDistance(Signal):
     kind = "vocabulary_distance"
     role = Role.DISTANCE
     stands_in_for = "subject_distance"
-    pairs: bool
+    is_english_pair: bool
     words: Array | None = None
     """Sorted hashes of those that several rows have."""
     shares: Array | None = None
@@ -36,12 +38,13 @@ class VocabularyDistance(Signal):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         is_of_use = context.subject is str and Role.DISTANCE in context.roles
-        return [cls(context.source.settings.inputs == "pair")] * is_of_use
+        request = context.source.request
+        return [cls(request.inputs == "pair" and request.lang == "en")] * is_of_use
 
     @property
     def does_as_well(self) -> bool:
-        """As `benchmarks/distances.py` shows."""
-        return self.pairs
+        """As `benchmarks/distances.py` shows. Other languages were not measured."""
+        return self.is_english_pair
 
     @property
     def roles(self) -> Mapping[str, Role]:
@@ -59,19 +62,21 @@ class VocabularyDistance(Signal):
         folds = group_folds(table.groups, _FOLDS, lesson.seed)
         if min((~fold[known]).sum() for fold in folds) < _LEAST_TO_FIT:
             return self, table
-        fitted = self.learnt([rows[at] for at in known])
+        fitted = self.learnt([rows[at] for at in known], len(known))
         served, column = np.zeros(table.rows.max() + 1), fitted.distances(rows)
         served[table.rows] = column
         for fold in folds:
             own = np.flatnonzero(fold & lesson.is_free)
-            others = self.learnt([rows[at] for at in known[~fold[known]]])
-            column[own] = others.distances([rows[at] for at in own])
+            others = self.learnt([rows[at] for at in known[~fold[known]]], len(known))
+            # Never less than as served, or rows that are tied could all land beyond the limit.
+            column[own] = np.maximum(column[own], others.distances([rows[at] for at in own]))
         return replace(fitted, served=served), table.with_columns({self.kind: column})
 
-    def learnt(self, rows: Sequence[Array]) -> Self:
+    def learnt(self, rows: Sequence[Array], total: int) -> Self:
+        """Any other word has the share of one row in `total`, which is the same for all folds."""
         words, counts = np.unique(np.concatenate(rows), return_counts=True)
         is_common = counts >= LEAST_ROWS
-        shares = np.log(np.append(counts[is_common] + 1, 1) / len(rows))
+        shares = np.log(np.append(counts[is_common] / len(rows), 1 / total))
         return replace(self, words=words[is_common], shares=shares)
 
     def distances(self, rows: Sequence[Array]) -> Array:

@@ -205,7 +205,10 @@ class Source(ABC):
         config = self.nlp.get_pipe_config(self.name)
         if foreign := [name for name in changes if name not in config]:
             flags = listed(f"--{name.replace('_', '-')}" for name in foreign)
-            raise SelectiveError(f"{flags} is for Hugging Face models, and {self.name} has none.")
+            raise SelectiveError(
+                f"{self.name} has no such setting as {flags}, which is for a Hugging Face "
+                "classifier. Leave it out."
+            )
         self.settings = replace(self.settings, **changes)
         config.update({name: escaped(value) for name, value in changes.items()})
 

@@ -79,7 +79,10 @@ class LabelSource(Source):
         table, pairs = given.table, given.subjects
         batch, rows = self.batch(self.nlp, [(b, a) for a, b in pairs]), np.arange(len(pairs))
         if any(self.fault(batch, row) for row in range(len(pairs))):
-            raise SelectiveError(f"{self.name} is symmetric, and got cats for one order only.")
+            raise SelectiveError(
+                f"{self.name} is symmetric, so it runs the components before it on the swapped "
+                "pair, and they gave no cats. Keep them enabled, or calibrate with --no-symmetric."
+            )
         swapped = self.score(replace(batch, exact=exact), rows, table.header, states)
         both, changes = (table.logits, swapped.table.logits), dict[str, Any]()
         logits, columns = np.mean(both, axis=0), {}

@@ -66,6 +66,8 @@ def test_the_calibrator_counts_too(model, words, clock, tmp_path):
     clock(seconds=1e-12)
     result = api.calibrate(model, rows(400), tmp_path / "out", max_slowdown=2, sts_model=words)
     assert result.method == "maxprob"
+    with pytest.raises(SelectiveError, match="forest takes more time than --max-slowdown leaves"):
+        api.calibrate(model, rows(400), tmp_path / "out", max_slowdown=2, method="forest")
 
 
 def test_no_time_at_all_leaves_the_models_own_score(model, words, tmp_path):
@@ -74,9 +76,9 @@ def test_no_time_at_all_leaves_the_models_own_score(model, words, tmp_path):
     assert (result.method, kinds_run(tmp_path / "out")) == ("maxprob", set())
 
 
-@pytest.mark.parametrize("slowdown", [0.9, -1, float("nan")])
+@pytest.mark.parametrize("slowdown", [0.9, -1, float("nan"), "1.1"])
 def test_a_budget_under_1_is_refused(model, tmp_path, slowdown):
-    with pytest.raises(SelectiveError, match="Give 1 or more"):
+    with pytest.raises(SelectiveError, match="Give a number of 1 or more"):
         api.calibrate(model, rows(400), tmp_path / "out", max_slowdown=slowdown)
 
 
@@ -107,6 +109,30 @@ def test_only_words_of_several_rows_are_kept_as_hashes(model, tmp_path):
     signals = spacy.load(tmp_path / "out").pipeline[-1][1].judge.signals
     (kept,) = (own.words for own in signals if own.kind == "vocabulary_distance")
     assert [zlib.crc32(word) in kept for word in (b"rare", b"usual")] == [False, True]
+
+
+def unfamiliar(folder, some):
+    found = api.score(spacy.load(folder), some)
+    return np.mean([own["abstain_reason"] == "unfamiliar" for own in found])
+
+
+def test_texts_of_rare_words_alone_are_familiar_if_the_labelled_ones_were_so(model, tmp_path):
+    some = [row | {"text": f"code{at}"} if at % 2 else row for at, row in enumerate(rows(400))]
+    api.calibrate(model, some, tmp_path / "out", sts_model="none")
+    assert unfamiliar(tmp_path / "out", [f"other{at}" for at in range(100)]) == 0
+
+
+def test_a_script_without_spaces_is_judged_by_its_characters(model, tmp_path):
+    rng = random.Random(0)
+
+    def drawn(first, count):
+        letters = [chr(0x4E00 + first + at) for at in range(60)]
+        return ["".join(rng.choices(letters, k=12)) for _ in range(count)]
+
+    some = [row | {"text": text} for row, text in zip(rows(400), drawn(0, 400), strict=True)]
+    api.calibrate(model, some, tmp_path / "out", sts_model="none")
+    assert unfamiliar(tmp_path / "out", drawn(0, 300)) < 0.06
+    assert unfamiliar(tmp_path / "out", drawn(500, 100)) == 1
 
 
 @given(st.floats(0.02, 1), st.integers(2, 4), st.integers(0, 99))

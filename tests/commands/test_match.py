@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import warnings
@@ -206,6 +207,36 @@ def test_symmetric_gives_both_orders_one_answer(trained, encoder, tmp_path, kind
     assert api.explain(nlp, doc).calibrated_conf == pytest.approx(doc._.calibrated_conf, abs=1e-5)
     with pytest.raises(SelectiveError, match="another `symmetric`"):
         spacy.load(out, config={f"components.selective_{kind}.symmetric": False})
+    for asked in (None, False):
+        options = {"symmetric": asked, "method": "maxprob", "sts_model": "none"}
+        api.calibrate(out, tiny.pairs(80, 8), tmp_path / "again", **options)
+        config = spacy.load(tmp_path / "again").config["components"][f"selective_{kind}"]
+        assert config["symmetric"] == (asked is None)
+
+
+def test_the_texts_that_are_judged_are_those_that_are_written(encoder, tmp_path):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("tests_first_is_longer")
+    nlp.to_disk(model := tmp_path / "model")
+    api.calibrate(model, tiny.pairs(80, 8), out := tmp_path / "out", sts_model="none")
+    spaced = [{"text": f" {text}\n"} for text in TEXTS[:12]]
+    for options in ({}, {"against": ROWS[12:24]}):
+        found = matched(out, spaced, tmp_path, sts_model=encoder, **options)[1]
+        scored = api.score(spacy.load(out), tiny.sides(found))
+        assert [own["maxprob"] for own in found] == [own["maxprob"] for own in scored]
+
+
+@pytest.mark.parametrize("bad", [[1], [*range(150), 152]])
+def test_rows_keep_their_index_and_id_after_bad_ones(merging, tmp_path, bad):
+    given = [{"text": f"w1 w{at % 30} w{at // 30}"} for at in range(160)]
+    given[-1]["id"] = "last"
+    lines = ("{oops}" if at in bad else json.dumps(row) for at, row in enumerate(given))
+    (data := tmp_path / "texts.jsonl").write_text("\n".join(lines))
+    found = matched(merging, data, tmp_path, skip_bad_rows=True, candidates=1)[1]
+    seen = {(row[f"index_{x}"], row[f"text_{x}"], row[f"id_{x}"]) for row in found for x in "ab"}
+    assert seen == {
+        (at, row["text"], row.get("id")) for at, row in enumerate(given) if at not in bad
+    }
 
 
 def test_symmetric_is_for_pairs(nli, tmp_path):

@@ -8,7 +8,7 @@ from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.model import onnx_runtime, packed, similarity
 from spacy_selective.model.architecture import recognise
 from spacy_selective.model.classifier import Classifier, LoadOptions
-from spacy_selective.model.hardware import has_onednn_int8
+from spacy_selective.model.hardware import has_native_bfloat16, has_onednn_int8
 from spacy_selective.model.inference import Backend
 
 from .. import tiny
@@ -149,3 +149,10 @@ def test_a_models_own_code_does_not_run(tmp_path):
     with pytest.raises(SelectiveError, match="trust_remote_code"):
         load(tmp_path)
     assert not proof.exists()
+
+
+@pytest.mark.skipif(not has_native_bfloat16(torch.device("cpu")), reason="needs bfloat16")
+def test_bfloat16_off_the_fast_path_does_not_depend_on_the_batch(tmp_path):
+    classifier, half = load(tiny.save_model(tmp_path, "electra")), Backend("torch", "bfloat16")
+    alone = np.concatenate([classifier.infer([row], half).logits for row in ROWS])
+    np.testing.assert_allclose(alone, classifier.infer(ROWS, half).logits, atol=1e-4)
