@@ -105,7 +105,6 @@ def merges(data: Path, work: Path) -> None:
     right, merged, _ = questions.figures(ours, HELD_OUT)
     for aim, cut in (
         ("best F1", max(tuned, key=lambda own: tuned[own][0] / sum(tuned[own][1:]))),
-        ("our recall", min(tuned, key=lambda own: abs(tuned[own][0] - right))),
         (
             "our precision",
             min(tuned, key=lambda own: abs(np.divide(*tuned[own][:2]) - right / merged)),

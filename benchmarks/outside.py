@@ -28,6 +28,7 @@ from spacy_selective.data.annotations import read_annotations, write_annotations
 from spacy_selective.evaluation import metrics
 from spacy_selective.evaluation.intervals import binomial_interval, interval
 from spacy_selective.evaluation.summary import Outcomes, summarise
+from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
 
 Rows = list[dict[str, str]]
 DUPLICATES = {"1": "duplicate", "0": "not_duplicate"}
@@ -50,7 +51,10 @@ class Experiment:
         return path
 
     def table(self, part: str, rows: Any) -> SignalTable:
-        return read_annotations(self._annotated(part, rows))[0]
+        """With each row's words, which no stored column has."""
+        table, stored = read_annotations(self._annotated(part, rows))
+        texts = ([row.get(key, "") for key in ("text", "text_a", "text_b")] for row in stored)
+        return table.with_columns({"words": np.fromiter(map(hashed, texts), object)})
 
     def fit(self, *, without: tuple[str, ...] = (), **options: Any) -> Selector:
         table, rows = read_annotations(self.heldout)
@@ -59,8 +63,9 @@ class Experiment:
         table = table.without([name for own in gone for name in own.roles])
         table = replace(table, header=replace(table.header, signals=kept))
         folder, file = (self.model.parent / f"outside-fitted{end}" for end in ("", ".jsonl"))
-        write_annotations(file, table, ({"label": row["label"]} for row in rows))
-        api.fit(self.model, file, folder, **options)
+        kept_fields = ("label", "text", "text_a", "text_b")
+        write_annotations(file, table, ({k: r[k] for k in kept_fields if k in r} for r in rows))
+        print(f"{self.name} runs", api.fit(self.model, file, folder, **options).details["costs"])
         return Selector.load(next(folder.glob("*/selector.json")))
 
     def costs(self) -> None:
@@ -75,6 +80,8 @@ NEW = ("neighbours", "second_opinion", "mapped_opinion")
 def outcomes(selector: Selector, table: SignalTable) -> Outcomes:
     for signal in selector.header.signals:
         table = signal.as_served(table)
+        if isinstance(signal, VocabularyDistance):
+            table = table.with_columns({signal.kind: signal.distances(table.columns["words"])})
     decided = selector.decide(table)
     unfamiliar = decided.reasons == "unfamiliar"
     parts = (table.maxprob, table.correct, decided.answered, table.groups, unfamiliar)

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import spacy
 import torch
+import transformers
 from common import CROSS_ENCODER, interleaved, processor, public_rows, seconds, show
 from sentence_transformers import CrossEncoder
 
@@ -67,7 +68,8 @@ def elsewhere(python: Path, heldout: Pairs, work: Path) -> dict[str, Runner]:
         print(json.dumps(message), file=process.stdin, flush=True)
         return json.loads(process.stdout.readline())
 
-    names = ask({"model": CROSS_ENCODER, "work": str(work), "heldout": heldout, "vnni": has_vnni()})
+    folder = str(Path(transformers.utils.cached_file(CROSS_ENCODER, "config.json")).parent)
+    names = ask({"model": folder, "work": str(work), "heldout": heldout, "vnni": has_vnni()})
     return {name: partial(lambda own, pairs, size: ask([own, pairs, size]), name) for name in names}
 
 

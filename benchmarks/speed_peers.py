@@ -34,25 +34,19 @@ def onnx(name: str, folder: Path, processor: str) -> dict[str, CrossEncoder]:
 
 def openvino(name: str, folder: Path, heldout: list[list[str]]) -> dict[str, CrossEncoder]:
     """Its int8 has static scales from the held-out pairs. Its default may be bfloat16."""
-    if not (folder / "int8").exists():
+    plain, int8 = folder / "plain", folder / "int8"
+    if not int8.exists():
         model = CrossEncoder(name, backend="openvino")
-        model.save_pretrained(str(folder))
+        for own in (plain, int8):
+            model.save_pretrained(str(own))
         rows = Dataset.from_list([dict(model.tokenizer(*pair)) for pair in heldout])
         config = OVConfig(quantization_config=OVQuantizationConfig())
-        OVQuantizer.from_pretrained(model.model).quantize(rows, folder / "int8", ov_config=config)
+        OVQuantizer.from_pretrained(model.model).quantize(rows, int8, ov_config=config)
     exact = {"ov_config": {"INFERENCE_PRECISION_HINT": "f32"}}
-    settings = {
-        "float32": ("openvino", exact),
-        "default": ("openvino", {}),
-        "int8": ("int8", {}),
-    }
+    settings = {"float32": (plain, exact), "default": (plain, {}), "int8": (int8, {})}
     return {
-        f"OpenVINO {precision}": CrossEncoder(
-            str(folder),
-            backend="openvino",
-            model_kwargs={"file_name": f"{part}/openvino_model.xml", **more},
-        )
-        for precision, (part, more) in settings.items()
+        f"OpenVINO {precision}": CrossEncoder(str(own), backend="openvino", model_kwargs=more)
+        for precision, (own, more) in settings.items()
     }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.numeric import Array
 from ..core.table import SignalTable
 
-_FLIPS = 0.0015
+_FLIPS = 0.001
 """The share of labels that may be expected to differ from float32's."""
 _MARGINS = (0.0, *np.geomspace(1 / 64, 16, 21).tolist())
 
