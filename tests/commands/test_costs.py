@@ -200,9 +200,9 @@ def test_a_certified_threshold_meets_the_scores_that_it_was_made_on(trained, rou
         sts_model="none",
         max_risk=0.1,
     )
-    api.annotate(tmp_path / "out", FRESH, tmp_path / "a.jsonl", precision="int8", sts_model="none")
+    api.annotate(trained, HELD_OUT, tmp_path / "a.jsonl", precision="int8", sts_model="none")
     annotated = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()[1:])
-    served = api.score(spacy.load(tmp_path / "out"), tiny.sides(FRESH))
+    served = api.score(spacy.load(tmp_path / "out"), tiny.sides(HELD_OUT))
     assert [own["maxprob"] for own in served] == pytest.approx(
         [own["maxprob"] for own in annotated], abs=1e-5
     )
