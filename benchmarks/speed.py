@@ -116,7 +116,8 @@ def main(data: Path, work: Path, peers: Path | None, rows: int, rounds: int, com
     work.mkdir(parents=True, exist_ok=True)
     heldout, test = (public_rows(f"MNLI {half}", data) for half in ("matched", "mismatched"))
     known, test = ([(row["text_a"], row["text_b"]) for row in own] for own in (heldout, test))
-    pairs, bfloat16 = test[:rows], has_native_bfloat16(torch.device("cpu"))
+    pairs, is_limited = test[:rows], torch.backends.cpu.get_cpu_capability() == "AVX2"
+    bfloat16 = has_native_bfloat16(torch.device("cpu")) and not is_limited
     folders = pipelines(heldout[:1500], work, ["int8", *["bfloat16"] * bfloat16])
     loaded = {name: spacy.load(folder) for name, folder in folders.items()}
     others = {
