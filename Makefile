@@ -41,8 +41,9 @@ $(LABEL_STUDIO)/bin/label-studio:
 
 fuzz: $(VENV)/.dev
 	$(INSTALL) atheris
-	$(BIN)/python scripts/fuzz.py readers -max_total_time=300
-	$(BIN)/python scripts/fuzz.py selector -max_total_time=300
+	$(BIN)/python scripts/fuzz.py readers -max_total_time=600
+	$(BIN)/python scripts/fuzz.py exports -max_total_time=600
+	$(BIN)/python scripts/fuzz.py selector -max_total_time=600
 
 $(VENV)/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

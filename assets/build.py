@@ -1,5 +1,6 @@
 """Write the sample files in this folder from questions.txt and sentences.txt. It is seeded."""
 
+import csv
 import json
 import random
 import re
@@ -15,6 +16,16 @@ Group = list[list[str]]
 TEST_GROUPS = 130
 ENTITY_SKIP = 4086
 """Random words that the entity files skip. Another number gives them other names."""
+
+TEST_TICKET_GROUPS = 110
+# The headings of questions.txt that each team answers for.
+TEAMS = {
+    "money": "Billing|Subscriptions|Bank|Loans|Investing|Crypto|Payroll|Tax",
+    "delivery": "Shipping|Shop orders|Deliveries|Food delivery|Post office",
+    "devices": "Phones|Computers|Audio|Appliances|Smart home|Televisions|Assorted devices",
+    "software": "Desktop|Cloud|Workplace|Developers|Security|Data|Office software|Operating",
+    "utilities": "Mobile network|Broadband|Energy|Water|Telecom",
+}
 
 # The people and firms are invented.
 NAMES = {
@@ -63,6 +74,37 @@ def pairs_of(name: str, groups: list[Group], rng: random.Random) -> Iterator[dic
             yield {"text_a": a, "text_b": b, "label": label, "selective_group": f"{name}-{number}"}
 
 
+def ticket_groups() -> list[list[dict[str, str]]]:
+    """The texts of each line that stands under a team's heading."""
+    groups, team = [], None
+    for number, line in enumerate((HERE / "questions.txt").read_text("utf-8").splitlines()):
+        if line[:1] in ("#", "="):
+            team = next((k for k, starts in TEAMS.items() if re.match(starts, line[2:])), None)
+        elif line and team:
+            own = {"label": team, "selective_group": f"line-{number + 1}"}
+            groups.append([{"text": text, **own} for text in re.split(r" [|~] ", line)])
+    return groups
+
+
+def tagged(groups: list[list[dict[str, str]]]) -> Iterator[dict[str, str]]:
+    """Two groups at a time give messages with one question or two, and so one tag or two."""
+    for first, second in zip(groups[::2], groups[1::2], strict=False):
+        parts = [[first[0]], [second[0]], *zip(first[1:], second[1:], strict=False)]
+        for part in parts:
+            yield {
+                "text": " ".join(row["text"] for row in part),
+                "tags": ";".join(sorted({row["label"] for row in part})),
+                "selective_group": first[0]["selective_group"],
+            }
+
+
+def write_table(path: Path, rows: list[dict[str, str]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.DictWriter(stream, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
 def filled(template: str, rng: random.Random) -> dict[str, Any]:
     text, spans, done = "", [], 0
     for slot in re.finditer(r"\{(\w+)\}|\[(.+?)\]\((\w+)\)", template):
@@ -89,11 +131,18 @@ def main(folder: Path) -> None:
         ("travel", domains["travel"]),
     ):
         write(folder / f"{name}.jsonl", pairs_of(name, groups, rng))
+    unseen = sorted(text for group in support[:TEST_GROUPS] for texts in group for text in texts)
+    write_table(folder / "inbox.csv", [{"text": text} for text in unseen])
     rng = random.Random(0)
     rng.getrandbits(32 * ENTITY_SKIP)
     templates = lines_of("sentences.txt")
     for name, own in (("dev", templates[:26]), ("test", templates[26:])):
         write(folder / f"entities_{name}.jsonl", (filled(t, rng) for t in own for _ in range(8)))
+    tickets = ticket_groups()
+    random.Random(0).shuffle(tickets)
+    for end, own in (("", tickets[TEST_TICKET_GROUPS:]), ("_test", tickets[:TEST_TICKET_GROUPS])):
+        write_table(folder / f"tickets{end}.csv", [row for group in own for row in group])
+        write_table(folder / f"tags{end}.csv", list(tagged(own)))
 
 
 if __name__ == "__main__":

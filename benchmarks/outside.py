@@ -25,7 +25,7 @@ from spacy_selective.calibration.selector import Selector
 from spacy_selective.core.formatting import gain_text, percent
 from spacy_selective.core.table import SignalTable
 from spacy_selective.data.annotations import read_annotations, write_annotations
-from spacy_selective.evaluation import metrics
+from spacy_selective.evaluation import metrics, plots
 from spacy_selective.evaluation.intervals import binomial_interval, interval
 from spacy_selective.evaluation.summary import Outcomes, summarise
 from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
@@ -33,7 +33,7 @@ from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
 Rows = list[dict[str, str]]
 DUPLICATES = {"1": "duplicate", "0": "not_duplicate"}
 QQP_TEST = slice(2000, 4000)
-"""The released features were chosen on the rows before these."""
+"""The word features were chosen on the rows before these."""
 
 
 class Experiment:
@@ -132,7 +132,7 @@ def elsewhere(selectors: Mapping[str, Selector], sets: Mapping[str, SignalTable]
 
 
 def variants(experiment: Experiment) -> dict[str, Selector]:
-    return {"released": experiment.fit(without=NEW, unfamiliar=0), "default": experiment.fit()}
+    return {"own signals": experiment.fit(without=NEW, unfamiliar=0), "default": experiment.fit()}
 
 
 def out_of_scope(texts: list[str]) -> Rows:
@@ -164,7 +164,10 @@ def textcat(data: Path, work: Path) -> None:
     if not (work / "outside-trained").exists():
         api.calibrate(work / "textcat", heldout, work / "outside-trained", train=train)
     trained = Selector.load(next((work / "outside-trained").glob("*/selector.json")))
-    in_domain(selectors | {"with --train": trained}, experiment.table("test", test))
+    tested = experiment.table("test", test)
+    in_domain(selectors | {"with --train": trained}, tested)
+    curves = {"Routing 77 banking intents": outcomes(selectors["default"], tested)}
+    plots.save(plots.risk_coverage(curves, "The model's own score"), work / "risk_coverage.png")
     sets = strange_texts(data, test).items()
     elsewhere(selectors, {name: experiment.table(name.split()[0], rows) for name, rows in sets})
     experiment.costs()
@@ -230,7 +233,7 @@ def pairs(data: Path, work: Path) -> None:
     heldout, test = work / "mrpc/heldout.jsonl", rows_of("MRPC")
     experiment = Experiment(work / "mrpc", "mrpc", heldout, second_opinions=[CROSS_ENCODER])
     selectors = {
-        "released": experiment.fit(without=NEW, unfamiliar=0),
+        "own signals": experiment.fit(without=NEW, unfamiliar=0),
         "default": experiment.fit(without=NEW[1:]),
         "second opinion": experiment.fit(),
     }

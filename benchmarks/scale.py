@@ -1,6 +1,6 @@
 """How time and memory grow, and what we cost those who do not use us. Linux only.
 
-    python benchmarks/scale.py WORK [fit] [report] [apply] [limits] [import]
+    python benchmarks/scale.py WORK [workflow] [fit] [report] [apply] [limits] [import]
 
 `fit` needs `classifiers.py nli` to have run in WORK, and `apply` needs `entities.py`.
 """
@@ -9,6 +9,7 @@ import gzip
 import json
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -135,8 +136,22 @@ def import_time(work: Path) -> None:
     print(f"Our factories add {statistics.median(times) * 1000:.0f} ms to a spacy.load\n")
 
 
+def workflow(work: Path) -> None:
+    """What `make run` does after the install. It comes first, as the peak is of all children."""
+    root, project = Path(__file__).parent.parent, work / "project"
+    shutil.rmtree(project, ignore_errors=True)
+    for name in ("assets", "configs"):
+        shutil.copytree(root / name, project / name)
+    shutil.copy(root / "project.yml", project)
+    run = [sys.executable, "-m", "spacy", "project", "run", "all"]
+    took = seconds(lambda: subprocess.run(run, cwd=project, check=True))
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
+    print(f"spacy project run all: {took:.0f} s, and a peak of {peak:.1f} GB\n")
+
+
 if __name__ == "__main__":
-    parts = {"fit": fit, "report": report, "apply": apply, "limits": limits, "import": import_time}
+    parts = {"workflow": workflow, "fit": fit, "report": report, "apply": apply}
+    parts |= {"limits": limits, "import": import_time}
     print(processor())
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

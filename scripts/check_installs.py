@@ -44,7 +44,7 @@ def check(kind: str, folder: Path) -> None:
     ):
         run(python.with_name("spacy-selective"), *command.split(), cwd=folder, HF_HUB_OFFLINE="1")
     assert len(tiny.read_jsonl(folder / "scored.jsonl")) == 400
-    assert "are answered" in (folder / "report/report.html").read_text("utf-8")
+    assert "of the 400 rows" in (folder / "report/report.html").read_text("utf-8")
 
     shutil.copy(ROOT / "project.yml", folder)
     run(python, "-m", "spacy", "project", "run", "package", cwd=folder)

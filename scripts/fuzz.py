@@ -1,6 +1,6 @@
 """Fuzz the readers or the selector loader with atheris. Only a SelectiveError may come out.
 
-python scripts/fuzz.py readers|selector [libFuzzer's options]
+python scripts/fuzz.py readers|exports|selector [libFuzzer's options]
 """
 
 import contextlib
@@ -20,14 +20,19 @@ with atheris.instrument_imports(include=["spacy_selective"]):
     from spacy_selective.calibration.selector import Selector
     from spacy_selective.core.bundle import read_bundle, write_bundle
     from spacy_selective.core.errors import SelectiveError
-    from spacy_selective.data import examples
     from spacy_selective.data.annotations import read_annotations
+    from spacy_selective.data.audits import as_sample
+    from spacy_selective.data.examples import read_labelled
     from spacy_selective.data.options import ReadOptions
     from spacy_selective.data.rows import Reader
+    from spacy_selective.data.span_examples import read_gold_spans
+    from spacy_selective.data.tag_examples import read_tags
+    from spacy_selective.data.writing import json_line
     from spacy_selective.pipeline import judge  # noqa: F401  (It registers every stored kind.)
-from spacy_selective.data.writing import json_line
 
-FIXTURES = Path(__file__).parent.parent / "tests/formats/v1"
+TESTS = Path(__file__).parent.parent / "tests"
+FIXTURES, CASES = TESTS / "formats", TESTS / "data/cases"
+SUFFIXES = ["", *sorted({path.suffix for path in CASES.iterdir()})]
 SEEDS = [
     b'text_a,text_b,label\n"a, ""b""",c,1\n',
     b"sep=;\nTitle\n\ntext;label\na;x\n",
@@ -35,7 +40,12 @@ SEEDS = [
     b'{"text": "ab cd", "label": 1.0, "spans": [{"start": 0, "end": 2, "label": "X"}]}\n',
     b'[\n{"text": "a", "label": "x"},\n{"text": 1e5, "label": true}]',
     b"# newdoc\n# text = a b\n1\ta\tB-X\n2\tb\tI-X\n\nc O\n",
-    b"\n".join((FIXTURES / "annotations.jsonl").read_bytes().splitlines()[:3]),
+    b"text,tags,selective_sample,selective_task\na,x;y,audit,1\n[[b|X]],,uncertain,\n",
+    b"text,x,y\na,0,1\nb,1,?\n",
+    *(
+        b"\n".join(path.read_bytes().splitlines()[:3])
+        for path in sorted(FIXTURES.glob("v*/*.jsonl"))
+    ),
 ]
 ODD: list[Any] = [
     None,
@@ -56,26 +66,45 @@ ODD: list[Any] = [
 ]
 
 
-def readers(data: bytes) -> None:
-    flags, path = data[0] if data else 0, FOLDER / "input"
-    path.write_bytes(data[1:])
+def read_all_ways(path: Path, flags: int) -> None:
     options = ReadOptions(no_header=bool(flags & 1), skip_bad_rows=bool(flags & 2))
-    reader = Reader(options, FOLDER / "out")
-    with contextlib.suppress(SelectiveError):
-        if flags & 4:
-            read = examples.read_gold_spans(reader, path, "ents")
-        else:
-            read = examples.read_labelled(reader, path)
-        for example in read.examples:
-            json.loads(json_line(example.fields))
+    for read in (
+        lambda reader: read_labelled(reader, path),
+        lambda reader: read_gold_spans(reader, path, "ents"),
+        lambda reader: read_tags(reader, path, None, None),
+    ):
+        with contextlib.suppress(SelectiveError):
+            for example in as_sample(read(Reader(options, FOLDER / "out"))).examples:
+                json.loads(json_line(example.fields))
     with contextlib.suppress(SelectiveError):
         read_annotations(path)
 
 
-def selector(data: bytes) -> None:
-    """Edits a real selector and renews its checksum, so that the checks behind it are reached."""
+def readers(data: bytes) -> None:
+    """The first byte picks the options and the file's ending."""
+    flags = data[0] if data else 0
+    path = FOLDER / f"input{SUFFIXES[(flags >> 2) % len(SUFFIXES)]}"
+    path.write_bytes(data[1:])
+    read_all_ways(path, flags)
+
+
+def exports(data: bytes) -> None:
+    """Edits a tool's records value by value, since changed bytes are seldom still JSON."""
     choose = atheris.FuzzedDataProvider(data)
-    state = copy.deepcopy(choose.PickValueInList(STATES))
+    flags, records = choose.ConsumeIntInRange(0, 1) * 2, edited(choose, RECORDS)
+    (FOLDER / "input.json").write_text(json.dumps(records), "utf-8")
+    read_all_ways(FOLDER / "input.json", flags)
+
+
+def records_in(path: Path) -> Any:
+    with contextlib.suppress(ValueError):
+        text = path.read_text("utf-8")
+        lines = filter(None, text.splitlines())
+        return json.loads(text) if path.suffix == ".json" else [*map(json.loads, lines)]
+
+
+def edited(choose: Any, originals: list[Any]) -> Any:
+    state = copy.deepcopy(choose.PickValueInList(originals))
     for _ in range(choose.ConsumeIntInRange(1, 3)):
         parent, key = None, None
         node = state
@@ -99,7 +128,12 @@ def selector(data: bytes) -> None:
             )
         else:
             parent[key] = copy.deepcopy(choose.PickValueInList(ODD))
-    write_bundle(FOLDER / "selector.json", state)
+    return state
+
+
+def selector(data: bytes) -> None:
+    """Edits a real selector and renews its checksum, so that the checks behind it are reached."""
+    write_bundle(FOLDER / "selector.json", edited(atheris.FuzzedDataProvider(data), STATES))
     with contextlib.suppress(SelectiveError):
         loaded = Selector.load(FOLDER / "selector.json")
         loaded.answered(loaded.scores)
@@ -109,12 +143,18 @@ def selector(data: bytes) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     STATES = [read_bundle(path, dict) for path in sorted(FIXTURES.rglob("selector.json"))]
+    found = (path for path in sorted(CASES.glob("*.json*")) if path.name != "expected.json")
+    RECORDS = [*filter(None, map(records_in, found))]
     with tempfile.TemporaryDirectory() as temporary:
         FOLDER = Path(temporary)
         (FOLDER / "corpus").mkdir()
         for at, seed in enumerate(SEEDS):
-            for flags in (0, 3, 6):
+            for flags in (0, 3):
                 (FOLDER / f"corpus/{at}-{flags}").write_bytes(bytes([flags]) + seed)
-        target = {"readers": readers, "selector": selector}[sys.argv[1]]
+        for path in CASES.iterdir():
+            if path.is_file() and path.name != "expected.json":
+                flags = SUFFIXES.index(path.suffix) << 2
+                (FOLDER / "corpus" / path.name).write_bytes(bytes([flags]) + path.read_bytes())
+        target = {"readers": readers, "exports": exports, "selector": selector}[sys.argv[1]]
         atheris.Setup([sys.argv[0], str(FOLDER / "corpus"), "-timeout=10", *sys.argv[2:]], target)
         atheris.Fuzz()

@@ -48,6 +48,7 @@ class Method:
 class Baseline(Method):
     """A method that the others are measured against, and that needs next to no rows."""
 
+    meaning: str = "the model's own score"
     reference: Fitter
     """Gives the confidence that a user would have without us."""
     held_out: Callable[[SignalTable], Array]
@@ -78,6 +79,7 @@ METHODS: dict[str, Method] = {
     "blend": Method(lambda table, _: fit_blend(table)),
     "precision": Baseline(
         lambda table, _: AnnotatorPrecision.fit(table),
+        meaning="how often each annotator is right",
         reference=AnnotatorPrecision.fit,
         held_out=held_out_precision,
         ranks_without_fit=False,
@@ -164,6 +166,8 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         return lambda rows: METHODS[name].fit(rows, replace(settings, forest=forest))
 
     method, comparison = _feasible(table, settings), list[dict[str, Any]]()
+    if method == "forest" or (method == "auto" and settings.annotation_score):
+        _warn_without_history(table, settings.annotation_score)
     fit = trial(settings.methods[-1] if method == "auto" else method, None)
     tried: list[tuple[dict[str, Any], set[str]]] = []
     if settings.budget is not None:
@@ -226,7 +230,13 @@ def _try_signal(
     if (spread := interval(draws)) is None:
         return {"kept": False, "gain": None, "gain_interval": None}
     added = float(np.nanmean(draws))
-    return {"kept": bool(added > np.nanstd(draws)), "gain": added, "gain_interval": spread}
+    with_it, without = (metrics.aurc(own, table.correct) or 0 for own in scores)
+    return {
+        "kept": bool(added > np.nanstd(draws)),
+        "gain": added,
+        "gain_interval": spread,
+        "fewer_errors": max(1 - with_it / without, 0) if without else 0,
+    }
 
 
 def _feasible(table: SignalTable, settings: FitSettings) -> str:
@@ -237,12 +247,38 @@ def _feasible(table: SignalTable, settings: FitSettings) -> str:
         least_rows, least_each, fallback = _LEAST[0], 1, method
     if rows >= least_rows and min(wrong, rows - wrong) >= least_each:
         return method
+    effect = "is only a rough guess"
+    if fallback != method:
+        effect = f"goes only by {settings.baseline.meaning}"
     warn(
-        f"There are {rows} held-out predictions, and {wrong} are mistakes: too few to learn from. "
-        f"The confidence is a smoothed {fallback}. Label more rows, hard ones among them, until "
-        f"there are {least_rows} with at least {least_each} right and {least_each} wrong."
+        f"The {rows:,} labelled predictions, {wrong:,} of them wrong, are too few to learn from, "
+        f"so the confidence {effect}. {_rows_to_add(rows, wrong, least_rows, least_each)}"
     )
     return fallback
+
+
+def _rows_to_add(rows: int, wrong: int, least_rows: int, least_each: int) -> str:
+    """Hand-picked mistakes would bend the confidence, so the advice is always more of the same."""
+    rarer, kind = min((wrong, "wrong"), (rows - wrong, "right"))
+    if not rarer:
+        return f"None of them is {kind}: label more rows, drawn at random, until some are."
+    needed = max(least_rows, -(-rows * least_each // rarer))
+    why = f", to have {least_each} that are {kind}" * (rarer < least_each)
+    return f"Label more rows, drawn at random: it takes about {needed:,} in all{why}."
+
+
+def _warn_without_history(table: SignalTable, score: str | None) -> None:
+    """A row that was not watched in training has one probability for all epochs."""
+    history = table.gold_probs
+    is_flat = (history == history[:, :1]).all(axis=1)
+    if history.shape[1] > 1:
+        is_flat &= (history[:, 0] > 0) & (history[:, 0] < 1)  # A watched row can be saturated.
+    if score != "as1" and is_flat.any():
+        warn(
+            "`forest` learns from how each row fared from epoch to epoch, and "
+            f"{is_flat.sum()} of {len(table)} rows have no training history, so the final model "
+            "stands in. Use the held-out rows of `train`, or pass --checkpoints."
+        )
 
 
 def _held_out(table: SignalTable, fit: Fitter, seed: int) -> Array:

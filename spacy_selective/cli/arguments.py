@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import spacy_selective as api
 
-from . import tables
+from . import evaluate_summary, fit_summary, summaries
 from .options import (
     COMPONENT,
     DATA,
@@ -22,11 +22,13 @@ from .options import (
     TAGS,
     TRUST,
     UNKNOWN,
+    Program,
     command,
 )
 
 app = typer.Typer(
-    help="Calibrated confidence and abstention for spaCy pipelines.",
+    cls=Program,
+    help="Know which of a model's answers to trust. Start with calibrate, then evaluate.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -41,6 +43,7 @@ Rows = Annotated[
     str, Option("--output", "-o", metavar="FILE", help=".jsonl, .csv, .tsv, .parquet or -.")
 ]
 Config = Annotated[str | None, Option(metavar="CFG", help="A file, `quick` or `bert-base`.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the research metrics.")]
 Lang = Annotated[str, Option(metavar="CODE", help="The language of the texts.")]
 
 
@@ -57,12 +60,14 @@ def train(
     epochs: Annotated[int | None, Option(metavar="N", help="Overrides the config's.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Overrides the config's.")] = None,
     lang: Lang = "en",
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Fine-tune a classifier, recording the held-out rows' gold probability after each epoch."""
+    """Fine-tune a classifier, and keep some rows aside to calibrate it on."""
     options |= {"heldout": heldout, "heldout_size": heldout_size, "base_model": base_model}
-    tables.trained(
-        api.train(train, output, config=config, epochs=epochs, seed=seed, lang=lang, **options)
+    summaries.trained(
+        api.train(train, output, config=config, epochs=epochs, seed=seed, lang=lang, **options),
+        verbose,
     )
 
 
@@ -71,10 +76,11 @@ def annotate(
     model: Model,
     heldout: Annotated[str, Argument(help="Labelled rows that the model was not trained on.")],
     output: File,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Write each held-out row's prediction, difficulty, annotation scores and features."""
-    tables.annotated(api.annotate(model, heldout, output, **options), output)
+    """The first half of calibrate: run the model on labelled rows, and store what it gives."""
+    fit_summary.annotated(api.annotate(model, heldout, output, **options), model, output, verbose)
 
 
 @command(app, METHOD, POINT, TRUST, COMPONENT, SETUP)
@@ -82,10 +88,11 @@ def fit(
     model: Model,
     annotations: Annotated[Path, Argument(help="The file that annotate wrote for this model.")],
     output: Folder,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Fit a calibrator on annotations, set its threshold, and save a finished pipeline."""
-    tables.fitted(api.fit(model, annotations, output, **options))
+    """The second half of calibrate: learn the confidence, and save a finished pipeline."""
+    fit_summary.fitted(api.fit(model, annotations, output, **options), verbose)
 
 
 @command(app, METHOD, POINT, DATA, SPLIT, UNKNOWN, SIGNALS, TAGS, RUNTIME, TRUST, COMPONENT, SETUP)
@@ -93,11 +100,14 @@ def calibrate(
     model: Model,
     labelled: Annotated[list[str], Argument(help="Labelled rows like those you will serve.")],
     output: Folder,
-    train: Annotated[str | None, Option(metavar="FILE", help="Its training rows.")] = None,
+    train: Annotated[
+        str | None, Option(metavar="FILE", help="The model's training rows, which help.")
+    ] = None,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Give any classifier, or any pipeline's entities, a confidence: annotate and fit in one."""
-    tables.fitted(api.calibrate(model, labelled, output, train=train, **options))
+    """Give a classifier, or a pipeline's entities, a confidence and a threshold."""
+    fit_summary.fitted(api.calibrate(model, labelled, output, train=train, **options), verbose)
 
 
 @command(app, POINT, DATA, SPLIT, UNKNOWN, RUNTIME, COMPONENT, SETUP)
@@ -105,24 +115,30 @@ def threshold(
     pipeline: Pipeline,
     output: Folder,
     labelled: Annotated[str | None, Argument(help="Fresh rows. Else the stored scores.")] = None,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Move the threshold, or certify a risk, without fitting again."""
-    tables.fitted(api.threshold(pipeline, labelled, output=output, **options))
+    """Move the threshold, or certify an error rate, without calibrating again."""
+    fit_summary.fitted(api.threshold(pipeline, labelled, output=output, **options), verbose)
 
 
 @command(app, DATA, SPLIT, UNKNOWN, RUNTIME, COMPONENT, SETUP)
 def evaluate(
     pipeline: Pipeline,
-    data: Annotated[list[str], Argument(help="Labelled test files, in domain and out.")],
+    data: Annotated[list[str], Argument(help="Labelled files that it was not calibrated on.")],
     output: Folder,
     report_by: Annotated[str | None, Option(metavar="COLUMN", help="Also report by value.")] = None,
-    annotations: Annotated[Path | None, Option(metavar="FILE", help="Adds difficulty.")] = None,
+    annotations: Annotated[
+        Path | None, Option(metavar="FILE", help="From annotate: adds a list of suspect labels.")
+    ] = None,
+    verbose: Verbose = False,
     **options: Any,
 ) -> None:
-    """Measure risk against coverage: metrics.json, report.html and plots."""
+    """Measure how much is answered and how much of that is wrong, and write a report."""
     options |= {"report_by": report_by, "annotations": annotations}
-    tables.evaluated(api.evaluate(pipeline, data, output, **options), output)
+    evaluate_summary.evaluated(
+        api.evaluate(pipeline, data, output, **options), pipeline, output, verbose
+    )
 
 
 @command(app, DATA, ENGINE, RUNTIME, COMPONENT, SETUP)
@@ -141,7 +157,9 @@ def apply(
     result = api.apply(
         pipeline, input, output, abstained=abstained, only=only, explain=explain, **options
     )
-    tables.applied(result, stderr="-" in (output, abstained) or output.startswith("/dev/"))
+    summaries.applied(
+        result, pipeline, output, stderr="-" in (output, abstained) or output.startswith("/dev/")
+    )
 
 
 @command(app, DATA, ENGINE, RUNTIME, COMPONENT, SETUP)
@@ -162,7 +180,7 @@ def match(
     """Find the duplicates in a list: judge each text against its nearest, and form clusters."""
     options |= {"against": against, "candidates": candidates, "sts_model": sts_model}
     result = api.match(pipeline, texts, output, as_label=as_label, **options)
-    tables.matched(result, stderr=output == "-" or output.startswith("/dev/"))
+    summaries.matched(result, pipeline, output, stderr=output == "-" or output.startswith("/dev/"))
 
 
 @command(app, DATA, RUNTIME, COMPONENT, SETUP)
@@ -183,7 +201,7 @@ def review(
 ) -> None:
     """Write tasks for people: a random audit, shuffled with the uncertain rows that teach most."""
     options |= {"to": to, "uncertain": uncertain, "audit": audit, "seed": seed}
-    tables.reviewed(api.review(pipeline, input, output, **options))
+    summaries.reviewed(api.review(pipeline, input, output, **options))
 
 
 @command(app, DATA, UNKNOWN, RUNTIME, COMPONENT, SETUP)
@@ -198,7 +216,7 @@ def monitor(
 ) -> None:
     """Check that the promise still stands: monitor.html, monitor.json, and status 4 on an alarm."""
     found = api.monitor(pipeline, input, output, reviewed=reviewed, **options)
-    tables.monitored(found, output)
+    summaries.monitored(found, output)
     if found["alarm"]:
         raise typer.Exit(_ALARM)
 
@@ -211,7 +229,7 @@ def convert(
     **options: Any,
 ) -> None:
     """Write labelled rows as a .spacy file, for spacy train and spacy evaluate."""
-    tables.converted(api.convert(input, output, lang=lang, **options), output)
+    summaries.converted(api.convert(input, output, lang=lang, **options), output)
 
 
 @command(app, SETUP)
@@ -235,4 +253,4 @@ def paper(
     from ..paper.experiment import Scale, reproduce
 
     scale = Scale(config, seeds, train_rows, heldout_rows, test_rows, stress_rows)
-    tables.reproduced(reproduce(task, data, output, scale), output)
+    summaries.reproduced(reproduce(task, data, output, scale), output)

@@ -7,10 +7,29 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from .terminal import running
 
 Group = list[inspect.Parameter]
+
+
+def _plain_flags(parameters: list[Any]) -> list[Any]:
+    """A flag takes no value, so its help shows none. That goes for --help too."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class Program(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_flags(super().get_params(ctx))
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _plain_flags(super().get_params(ctx))
 
 
 def _group(panel: str, *options: tuple[str, Any, Any, str, str]) -> Group:
@@ -61,19 +80,25 @@ SPLIT = _group(
 )
 UNKNOWN = _group(
     "Reading data",
-    ("unknown_labels", str, "refuse", "--unknown-labels HOW", "refuse, or wrong: out of scope."),
+    (
+        "unknown_labels",
+        str,
+        "refuse",
+        "--unknown-labels HOW",
+        "For a gold label that the model lacks: refuse, or count any answer as wrong.",
+    ),
 )
 POINT = _group(
-    "Operating point",
-    ("threshold", _Number, None, "--threshold T", "Answer above this confidence. 0.8 at first."),
+    "How much to answer",
+    ("threshold", _Number, None, "--threshold T", "Answer above this confidence, 0.8 by default."),
     ("coverage", _Number, None, "--coverage C", "Answer this share of rows."),
-    ("max_risk", _Number, None, "--max-risk R", "Certify this error rate among answered rows."),
+    ("max_risk", _Number, None, "--max-risk R", "Guarantee at most this error rate, like 0.05."),
     (
         "delta",
         _Number,
         None,
         "--delta D",
-        "The chance that the certificate fails. 0.1 if not given.",
+        "The chance that a guarantee fails, 0.1 by default.",
     ),
     ("for_labels", _Texts, None, "--for-label LABEL", "Only among rows predicted so. Repeatable."),
     (
@@ -88,12 +113,12 @@ POINT = _group(
         _Number,
         None,
         "--min-recall R",
-        "Certify a mask over this share of gold spans.",
+        "Guarantee that a mask hides this share of the entities.",
     ),
     ("seed", int, 0, "--seed N", "For splits, folds and forests."),
 )
 METHOD = _group(
-    "Calibrator",
+    "The confidence",
     (
         "method",
         str,
@@ -109,7 +134,13 @@ METHOD = _group(
         "--annotation-score S",
         "The forest's target: as1, as2 or as3.",
     ),
-    ("unfamiliar", _Number, None, "--unfamiliar SHARE", "Of ordinary rows, to turn away. 0.02."),
+    (
+        "unfamiliar",
+        _Number,
+        None,
+        "--unfamiliar SHARE",
+        "How many ordinary rows may be turned away as unfamiliar, 0.02 by default.",
+    ),
     ("max_slowdown", _Number, None, "--max-slowdown X", "At most X times the bare model's time."),
     (
         "unjudged",
@@ -161,13 +192,25 @@ SIGNALS = _group(
     ("symmetric", bool | None, None, "--symmetric/--no-symmetric", "One answer for both orders."),
     ("spans", _Text, None, "--spans KEY", "Judge spans: `ents`, or the key of a span group."),
     ("beam", bool, True, "--beam/--no-beam", "Use ner's beam scores: better, and slower."),
-    ("checkpoints", Path | None, None, "--checkpoints DIR", "A Trainer's, for the dynamics."),
+    (
+        "checkpoints",
+        Path | None,
+        None,
+        "--checkpoints DIR",
+        "A Trainer's checkpoints, for --method forest.",
+    ),
     ("features", _Texts, None, "--feature NAME", "A registered feature function. Repeatable."),
     ("precision", _Text, None, "--precision P", "float32, bfloat16, float16 (GPU) or int8."),
     ("force", bool, False, "--force", "Accept a precision that changes over 1% of labels."),
     ("max_length", int | None, None, "--max-length N", "The most tokens that the model reads."),
     ("sts_model", _Text, None, "--sts-model NAME", "The sentence encoder, or `none`."),
-    ("second_opinions", _Texts, None, "--second-opinion MODEL", "Its scores help. Repeatable."),
+    (
+        "second_opinions",
+        _Texts,
+        None,
+        "--second-opinion MODEL",
+        "Another model, whose scores go into the confidence. Repeatable.",
+    ),
     (
         "lang",
         _Text,
@@ -210,6 +253,6 @@ def command(app: typer.Typer, *groups: Group) -> Callable[[Callable[..., None]],
         parameters = [*own, *(parameter for group in groups for parameter in group)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command()(run)
+        app.command(cls=_Command)(run)
 
     return register

@@ -1,6 +1,7 @@
 """Messages, warnings and progress on standard error, and the exit status."""
 
 import contextlib
+import logging
 import os
 import re
 import sys
@@ -12,7 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from ..core.errors import CertificationError, SelectiveError, SelectiveWarning, clipped
+from ..core.errors import CertificationError, SelectiveError, SelectiveWarning, clipped, logger
 from ..core.progress import Advance, display
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,6 +33,11 @@ def console(*, stderr: bool) -> Console:
 
 def _say(kind: str, message: object, style: str) -> None:
     console(stderr=True).print(f"{kind}: {printable(message)}", style=style, soft_wrap=True)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say("Note", record.getMessage(), "")
 
 
 @contextlib.contextmanager
@@ -59,7 +65,9 @@ def running() -> Iterator[None]:
             said.add(str(message))
             _say("Warning", message, "yellow")
 
-    token = display.set(_bar)
+    token, notes, level = display.set(_bar), _Notes(), logger.level
+    logger.addHandler(notes)
+    logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings(action="always", category=SelectiveWarning):
             warnings.showwarning = show  # type: ignore[assignment]
@@ -79,3 +87,5 @@ def running() -> Iterator[None]:
         raise typer.Exit(130) from None
     finally:
         display.reset(token)
+        logger.removeHandler(notes)
+        logger.setLevel(level)

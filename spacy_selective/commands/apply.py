@@ -45,6 +45,8 @@ class ApplyResult:
     """Among answered rows that have a gold label, if `label` was given."""
     examples: list[dict[str, Any]] = field(default_factory=list)
     """A few answered and a few abstained."""
+    unit: str = "rows"
+    """What `answered` and `abstained` count."""
 
 
 def apply(
@@ -192,6 +194,7 @@ def _result(runner: Runner, rows: int, tally: Counter[str], shown: list[Record])
         expected,
         tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
         sorted(shown, key=lambda row: row["abstain_reason"] or ""),
+        runner.task.words.get("watched", runner.task.words["unit"]),
     )
 
 

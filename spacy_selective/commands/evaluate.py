@@ -15,7 +15,6 @@ from ..calibration.influence import influence
 from ..calibration.targets import difficulty
 from ..core.atomic import atomic_folder, check_output_folder
 from ..core.errors import SelectiveError, warn
-from ..core.formatting import further_checks
 from ..core.identity import common_copies
 from ..core.numeric import Array
 from ..core.table import SignalTable
@@ -27,7 +26,9 @@ from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_o
 from ..data.rows import Reader
 from ..evaluation.certificates import CONTRADICTED, check_certificate
 from ..evaluation.report import Report, write_report
+from ..evaluation.sentences import further_checks
 from ..evaluation.summary import Case, Outcomes, summarise
+from ..pipeline.explanation import topics_of
 from .opening import open_pipeline
 from .outcomes import SHOWN, Judged, judge_file
 from .runner import Runner
@@ -82,6 +83,7 @@ def evaluate(
     words = ["spacy-selective", "threshold", str(pipeline), "--output", folder]
     words += ["--component", component] if component else []
     report = Report(
+        str(pipeline),
         metrics,
         {name: one.outcomes for name, one in judged.items()},
         shlex.join(words) + " --threshold=",
@@ -89,7 +91,12 @@ def evaluate(
         mistakes[:SHOWN],
         *(_heldout_parts(*held) if held else ()),
     )
-    report = replace(report, least_threshold=runner.task.least_threshold)
+    report = replace(
+        report,
+        least_threshold=runner.task.least_threshold,
+        unfamiliar=[case for one in judged.values() for case in one.unfamiliar][:SHOWN],
+        topics=topics_of(tables[0].header),
+    )
     with atomic_folder(target, _REPORT) as draft:
         (draft / "metrics.json").write_text(json.dumps(metrics, indent=1, allow_nan=False), "utf-8")
         write_report(report, draft)
@@ -249,10 +256,16 @@ def _metrics(
     for name in parts[0].facets.keys() - {"labels"}:
         golds = {} if gold is None else dict.fromkeys(set(facet(name)), gold)
         metrics[name] = breakdown(facet(name), golds)
+    order = _by_risk if gold is None else _f1
+    metrics["labels"] = dict(sorted(metrics["labels"].items(), key=lambda own: order(own[1])))
     if gold is not None:
-        metrics["labels"] = dict(sorted(metrics["labels"].items(), key=lambda own: _f1(own[1])))
         metrics["unjudged"] = dict(sum((one.graded.unjudged for one in parts), Counter[str]()))
     return metrics
+
+
+def _by_risk(entry: Mapping[str, Any]) -> tuple[float, float]:
+    """Sorts the highest error rate first, then the least answered."""
+    return -(entry["risk"] or 0), entry["coverage"] or 0
 
 
 def _f1(entry: Mapping[str, Any]) -> tuple[float, float]:

@@ -24,6 +24,7 @@ from ..data.config import read_config
 from ..data.dataset import Dataset
 from ..data.options import PathName, refuse_to_overwrite
 from ..data.writing import write_csv
+from ..evaluation.metrics import share
 from ..signals.base import Lesson, Signal, signals_of
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
@@ -172,8 +173,8 @@ def fit_settings(
 ) -> FitSettings:
     task, forest = task_for(request), ForestSettings(**read_config(config, "forest"))
     task.refuse_options("any", ["unfamiliar"] if unfamiliar else [])
-    share = task.unfamiliar if unfamiliar is None else unfamiliar
-    return FitSettings(task.methods, method, score, forest, seed, share)
+    unfamiliar = task.unfamiliar if unfamiliar is None else unfamiliar
+    return FitSettings(task.methods, method, score, forest, seed, unfamiliar)
 
 
 def _usable(runner: Runner, table: SignalTable, name: str) -> SignalTable:
@@ -182,7 +183,10 @@ def _usable(runner: Runner, table: SignalTable, name: str) -> SignalTable:
     runner.source.configure(features=[])
     for signal in signals_of(table.header):
         if missing := signal.lacks(runner.source):
-            warn(f"{runner.title} lacks {missing}, so that signal of {name} is left out.")
+            warn(
+                f"{runner.title} lacks {missing}, so that signal of {name} is left out. To keep "
+                "it, use `calibrate`."
+            )
             table = table.without(signal.roles)
         else:
             runner.source.configure(**signal.settings())
@@ -251,6 +255,9 @@ def finish(
     if job.unjudged is not None:
         runner.source.configure(unjudged=job.unjudged)
     result = save_with(runner, selector, job.point, job.output, details)
+    if result.all_risk is None:  # The stored tags are the calibrator's, and not the model's own.
+        own = settings.baseline.contested(predictions) & (predictions.gold >= 0)
+        result = replace(result, all_risk=share(~predictions.correct[own]))
     if job.features_csv is not None:
         with atomic_file(Path(job.features_csv)) as draft:
             write_csv(draft, lambda: _feature_rows(predictions, settings))
@@ -278,11 +285,17 @@ def _warn_of_unused(offered: Sequence[Signal], selector: Selector, budget: Budge
             and name not in tried
             and (time := budget.times[tuple(signal.roles)]) > budget.spare
         ):
-            warn(f"It would take {1 + time:.2f} times as long with {name}, so that is left out.")
+            warn(
+                f"It would take {1 + time:.2f} times as long with {name}, so that is left out. "
+                "Raise --max-slowdown to keep it."
+            )
         elif signal.is_asked_for and tried.get(name) is False:
             warn(f"No gain was shown for {name}, so it is left out. Name a --method to keep it.")
         elif signal.is_asked_for:
-            warn(f"The method {selector.method} does not read {name}, so it is left out.")
+            warn(
+                f"The method {selector.method} does not read {name}, so it is left out. Name "
+                "another --method to keep it."
+            )
 
 
 def _ready(runner: Runner, header: Header, earlier: Sequence[Signal]) -> tuple[Signal, ...]:

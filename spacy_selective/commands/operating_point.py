@@ -12,15 +12,17 @@ import numpy as np
 from ..calibration.certify import rows_needed
 from ..calibration.mask import choose_mask, require_documents
 from ..calibration.policy import DEFAULT_DELTA, OperatingPoint, choose_policy, require_random_sample
+from ..calibration.sample import Sample
 from ..calibration.selector import Selector
 from ..calibration.shortlist import rows_for
 from ..core.atomic import atomic_file
 from ..core.errors import CertificationError, warn
 from ..core.identity import digest
 from ..core.labels import LabelMap, match_labels
+from ..core.numeric import Array, softmax
 from ..core.table import Omissions
 from ..data.dataset import Dataset
-from ..evaluation.metrics import Steps, share
+from ..evaluation.metrics import Steps, risk_of_the_surest, share
 from ..tasks.base import Task
 from .runner import Runner
 
@@ -49,6 +51,13 @@ class FitResult:
     details: Mapping[str, Any] = field(default_factory=dict)
     unfamiliar: float | None = None
     """The share of the held-out rows in scope that is turned away, if any can be."""
+    rows: int = 0
+    """The predictions that `coverage` is a share of."""
+    all_risk: float | None = None
+    """The error rate of the model when nothing abstains."""
+    baseline_risk: float | None = None
+    """That of answering as many rows by the model's own score, where that is stored."""
+    words: Mapping[str, str] = field(default_factory=dict)
 
 
 def operating_point(
@@ -190,8 +199,9 @@ def save_with(
                 f"--coverage {point.coverage:g} is out of reach: {1 - cut.coverage:.1%} of the "
                 "rows are unfamiliar. Calibrate with a lower --unfamiliar to answer more."
             )
-    if any(cut.certified for cut in policy.cuts) and scores.unused.any():
-        scores = scores.take(scores.unused)
+    is_certified = any(cut.certified for cut in policy.cuts) and scores.unused.any()
+    shown = scores.unused if is_certified else np.ones_like(scores.unused)
+    scores = scores.take(shown)
     answered = selector.answered(scores)
     if not answered.any() and not point.leaves_threshold:
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
@@ -219,4 +229,15 @@ def save_with(
         selector.comparison,
         details,
         share(~in_scope) if policy.limits else None,
+        len(answered),
+        share(~known.correct) if sample.best_tags is None else None,
+        _baseline_risk(sample, shown, int(answered.sum())),
+        runner.task.words,
     )
+
+
+def _baseline_risk(sample: Sample, rows: Array, answered: int) -> float | None:
+    if sample.logits is None or not len(sample.logits):
+        return None
+    own_score = softmax(sample.logits[rows].astype(float)).max(axis=1)
+    return risk_of_the_surest(own_score, sample.scores.correct[rows], answered)

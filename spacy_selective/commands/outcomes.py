@@ -28,6 +28,8 @@ class Judged:
     mistakes: Sequence[Case]
     figures: dict[str, Any]
     """Those that only its task has."""
+    unfamiliar: Sequence[Case]
+    """The first few rows that were turned away as such."""
 
 
 def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
@@ -66,4 +68,9 @@ def judge_file(runner: Runner, data: Dataset, name: str) -> Judged:
         for case, row, score in zip(cases, rows[worst], confidence[worst], strict=True)
     ]
     facets = {facet: padded(values, None) for facet, values in facets.items()}
-    return Judged(data, replace(graded, table=table), outcomes, rows, facets, mistakes, figures)
+    unfamiliar = [
+        Case(data.texts_at(row), "", "", f"{name}, {data.unit} {data.examples[row].line}")
+        for row in np.unique(rows[outcomes.unfamiliar])[: SHOWN // 3]
+    ]
+    graded = replace(graded, table=table)
+    return Judged(data, graded, outcomes, rows, facets, mistakes, figures, unfamiliar)

@@ -10,7 +10,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from ..core.atomic import atomic_folder, beside, check_output_folder, locked
-from ..core.errors import SelectiveError, listed, warn
+from ..core.errors import SelectiveError, listed, note
 from ..core.identity import digest, exact_keys
 from ..core.labels import label_key, match_labels
 from ..core.numeric import Array, sigmoid, softmax
@@ -94,7 +94,7 @@ def train(
     # As project.yml has it, unless it is given a held-out file.
     if any(same_file(file, heldout) for file in files):
         if heldout_size is None:
-            warn(f"{heldout} is the training file, so the held-out rows are split off from it.")
+            note(f"{heldout} is the training file, so the held-out rows are split off from it.")
         heldout = None
     if heldout is not None and heldout_size:
         raise SelectiveError("Give --heldout or --heldout-size, not both.")

@@ -1,7 +1,10 @@
 """The exceptions and the warning that users see."""
 
+import logging
 import warnings
 from collections.abc import Iterable
+
+logger = logging.getLogger("spacy_selective")
 
 
 class SelectiveError(ValueError):
@@ -17,7 +20,13 @@ class SelectiveWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """For what the user can act on. The message says how."""
     warnings.warn(message, SelectiveWarning, stacklevel=3)
+
+
+def note(message: str) -> None:
+    """For what is worth knowing, and asks nothing of the user."""
+    logger.info("%s", message)
 
 
 class WarnOnce:

@@ -51,6 +51,11 @@ def risk_curve(confidence: Array, correct: Array) -> Array:
     return Steps.of(confidence, correct).errors_by_row() / np.arange(1, len(correct) + 1)
 
 
+def risk_of_the_surest(confidence: Array, correct: Array, count: int) -> float | None:
+    count = min(count, len(correct))
+    return float(risk_curve(confidence, correct)[count - 1]) if count else None
+
+
 def area_under_risk(errors_by_row: Array) -> float:
     """Trapezoids, from a point at coverage 0 that has the first row's risk."""
     risk = errors_by_row / np.arange(1, len(errors_by_row) + 1)

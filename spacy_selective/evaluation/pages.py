@@ -3,7 +3,8 @@
 import jinja2
 
 from ..core.errors import clipped
-from ..core.formatting import decimal, extra_figures, gain_text, percent
+from ..core.formatting import decimal, gain_text, percent, upper_first
+from . import sentences
 
 
 def template(name: str) -> jinja2.Template:
@@ -14,5 +15,6 @@ def template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, decimal=decimal, gain=gain_text, clipped=clipped)
-    environment.filters["extra_figures"] = extra_figures
+    environment.filters["upper_first"] = upper_first
+    environment.globals["sentences"] = sentences
     return environment.get_template(name)

@@ -31,7 +31,7 @@ def risk_coverage(files: Mapping[str, Outcomes], baseline: str) -> Figure:
         # The first few rows swing between 0 and 1, and would set the scale for nothing.
         ranks = np.unique(np.linspace(count // 100, count - 1, _POINTS).astype(int))
         curves = (
-            ("Calibrator", own.confidence, _OWN, "-"),
+            ("Our confidence", own.confidence, _OWN, "-"),
             (baseline, own.baseline, _BASELINE, "--"),
             ("Best possible", own.correct.astype(float), _IDEAL, ":"),
         )
@@ -41,7 +41,7 @@ def risk_coverage(files: Mapping[str, Outcomes], baseline: str) -> Figure:
         if own.answered.any():
             point = (own.answered.mean(), 1 - own.correct[own.answered].mean())
             axes.plot(*point, "o", color=_OWN, markeredgecolor="white", label="Threshold")
-        _label(axes, "Coverage (share answered)", "Risk (errors among answered)")
+        _label(axes, "Answered (coverage)", "Wrong among those (risk)")
         axes.set_title(clipped(name, 44), parse_math=False, fontsize=11)
         axes.set(xlim=(0, 1.02), ylim=(0, None))
     return figure
@@ -51,7 +51,9 @@ def reliability(outcomes: Outcomes, baseline: str) -> Figure:
     figure = Figure(figsize=(4.8, 3.6), layout="constrained")
     axes, own = figure.add_subplot(), outcomes.scored()
     axes.plot([0, 1], [0, 1], ":", color=_IDEAL, label="Perfect")
-    axes.plot(*equal_bins(own.confidence, own.correct)[:2], "o-", color=_OWN, label="Calibrator")
+    axes.plot(
+        *equal_bins(own.confidence, own.correct)[:2], "o-", color=_OWN, label="Our confidence"
+    )
     axes.plot(*equal_bins(own.baseline, own.correct)[:2], "s--", color=_BASELINE, label=baseline)
     _label(axes, "Stated confidence", "Share right")
     return figure

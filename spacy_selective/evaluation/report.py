@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.formatting import BASELINE_TITLES
+from ..core.formatting import upper_first
 from ..core.numeric import Array
 from . import plots
-from .metrics import Steps
+from .metrics import Steps, share
 from .pages import template
 from .summary import Case, Outcomes
 
@@ -22,6 +22,7 @@ _MOST_TABLE_ROWS = 200
 
 @dataclass(frozen=True)
 class Report:
+    pipeline: str
     metrics: Mapping[str, Any]
     files: Mapping[str, Outcomes]
     command: str
@@ -32,12 +33,15 @@ class Report:
     """For Figure 1: values of the held-out rows by name, each with whether the model was right."""
     suspects: Sequence[Case] = ()
     least_threshold: float = -1.0
+    unfamiliar: Sequence[Case] = ()
+    topics: Mapping[str, str] = field(default_factory=dict)
+    """What the names in `influence` are about."""
 
 
 def write_report(report: Report, folder: Path) -> None:
     """The page, and each of its plots as a file."""
     pooled = Outcomes.join(list(report.files.values()))
-    scored, baseline = pooled.scored(), BASELINE_TITLES[report.metrics["baseline"]]
+    scored, baseline = pooled.scored(), upper_first(report.metrics["words"]["baseline"])
     figures = {
         "risk_coverage": plots.risk_coverage(report.files, baseline),
         "reliability": plots.reliability(pooled, baseline),
@@ -63,7 +67,8 @@ def write_report(report: Report, folder: Path) -> None:
     page = template("report.html.jinja").render(
         report=report,
         metrics=report.metrics,
-        baseline=baseline,
+        unfamiliar_risk=share(~pooled.correct[pooled.unfamiliar]),
+        familiar_risk=share(~pooled.correct[~pooled.unfamiliar & np.isfinite(pooled.confidence)]),
         images=images,
         stops=slider_stops(
             pooled,

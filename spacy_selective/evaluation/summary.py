@@ -72,7 +72,7 @@ def summarise(outcomes: Outcomes, baseline_name: str, draws: int | None = None) 
         "coverage": metrics.share(outcomes.answered),
         "unfamiliar": metrics.share(outcomes.unfamiliar),
         "risk": metrics.share(wrong),
-        "baseline_risk": _risk_of_the_surest(rows, len(wrong)),
+        "baseline_risk": metrics.risk_of_the_surest(rows.baseline, rows.correct, len(wrong)),
         "risk_interval": binomial_interval(int(wrong.sum()), len(wrong)),
         "least_aurc": least,
         "gain": gain,
@@ -80,12 +80,6 @@ def summarise(outcomes: Outcomes, baseline_name: str, draws: int | None = None) 
         "calibrator": own,
         baseline_name: base,
     }
-
-
-def _risk_of_the_surest(rows: Outcomes, count: int) -> float | None:
-    """What answering as many rows by the baseline's confidence would give."""
-    count = min(count, len(rows))
-    return float(metrics.risk_curve(rows.baseline, rows.correct)[count - 1]) if count else None
 
 
 def _quality(confidence: Array, correct: Array) -> dict[str, Any]:

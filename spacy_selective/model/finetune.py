@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from ..core.atomic import atomic_file
-from ..core.errors import SelectiveError, warn
+from ..core.errors import SelectiveError, note
 from ..core.numeric import Array
 from ..core.progress import progress
 from .classifier import Classifier, LoadOptions
@@ -133,11 +133,11 @@ def _resume(checkpoint: Checkpoint, module: Any, optimizer: Any) -> list[Epoch]:
     try:
         stored = safetensors.safe_open(checkpoint.path, "pt", str(module.device))
     except safetensors.SafetensorError:
-        warn(f"The checkpoint {checkpoint.path} is damaged, so training starts again.")
+        note(f"The checkpoint {checkpoint.path} is damaged, so training starts again.")
         return []
     notes, keys = stored.metadata(), set(stored.keys())
     if notes["run"] != checkpoint.run:
-        warn("An interrupted run had other rows or settings, so training starts again.")
+        note("An interrupted run had other rows or settings, so training starts again.")
         return []
     for name, weight in module.named_parameters():
         weight.data.copy_(stored.get_tensor(f"{name}/weight"))
@@ -145,5 +145,5 @@ def _resume(checkpoint: Checkpoint, module: Any, optimizer: Any) -> list[Epoch]:
             if f"{name}/{key}" in keys:
                 optimizer.state[weight][key] = stored.get_tensor(f"{name}/{key}").clone()
     losses, logits = json.loads(notes["losses"]), stored.get_tensor("logits").cpu().numpy().copy()
-    warn(f"Resuming an interrupted run after epoch {len(losses)}.")
+    note(f"Resuming an interrupted run after epoch {len(losses)}.")
     return [Epoch(*epoch) for epoch in zip(losses, logits, strict=True)]

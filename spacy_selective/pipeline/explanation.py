@@ -11,6 +11,7 @@ from ..calibration import tags
 from ..calibration.contributions import LOGITS, contributions
 from ..calibration.familiar import beyond
 from ..calibration.selector import Decider, Selector
+from ..core.header import Header
 from ..core.numeric import softmax
 from ..core.table import SignalTable
 from ..signals.base import signals_of
@@ -156,7 +157,7 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
     if not len(table):
         return []
     labels, policy = table.header.labels, decider.policy
-    topics = _OWN_TOPICS | {k: own.topic(k) for own in signals_of(table.header) for k in own.roles}
+    topics = topics_of(table.header)
     thresholds = policy.thresholds(labels)[table.predicted].tolist()
     details: list[Record] = [
         {
@@ -180,3 +181,8 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
             )
             own |= {"typical": float(start[at]), "signals": dict(moves)}
     return details
+
+
+def topics_of(header: Header) -> dict[str, str]:
+    """What each column is about, in words."""
+    return _OWN_TOPICS | {name: own.topic(name) for own in signals_of(header) for name in own.roles}

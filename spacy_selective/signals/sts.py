@@ -106,7 +106,10 @@ class Sts(Signal):
         if similarity.fingerprint != self.weights:
             raise other_weights(source.name, "its sts model")
         if source.settings.sts_model not in ("auto", self.model):
-            source.warn_once(f"{source.name} keeps the STS model that it was calibrated with.")
+            source.warn_once(
+                f"{source.name} keeps the STS model that it was calibrated with. "
+                "To use another, calibrate again with --sts-model."
+            )
         return replace(self, similarity=similarity)
 
     def settings(self) -> dict[str, Any]:

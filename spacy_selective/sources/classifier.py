@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 from spacy.language import Language
 
-from ..core.errors import SelectiveError, require_choice, warn
+from ..core.errors import SelectiveError, note, require_choice, warn
 from ..core.header import Header, Request
 from ..core.numeric import Array
 from ..core.progress import run_rows
@@ -183,7 +183,7 @@ class SequenceClassifier(LabelSource):
     def probed_states(self) -> States | None:
         token = self.classifier.probe_token
         if token is None:
-            warn(f"{self.settings.model_name} returns no hidden_states, so it gets no probes.")
+            note(f"{self.settings.model_name} returns no hidden_states, so it gets no probes.")
         return None if token is None else States(self.classifier.probe_layers, token)
 
     def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:

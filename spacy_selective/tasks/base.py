@@ -57,6 +57,9 @@ class Task(ABC):
     words: ClassVar[Mapping[str, str]]
     """For people: the `unit` that is counted, the name of the `share_right`, and the `baseline`.
 
+    With `verb`, `candidates` and `everything`, a result reads "it answers 80% of the rows.
+    Answering all, ...".
+
     `watched` and `answered` say what `monitor` counts, if that is not the same.
     """
     without_calibrator: ClassVar[str]

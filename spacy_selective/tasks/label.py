@@ -10,7 +10,7 @@ from spacy.tokens import Doc
 from ..calibration.familiar import DEFAULT_UNFAMILIAR
 from ..calibration.selector import Decider, Decisions, Selector
 from ..calibration.targets import ANNOTATION_SCORES, annotation_score, difficulty
-from ..core.errors import SelectiveError, listed, warn
+from ..core.errors import SelectiveError, listed, note, warn
 from ..core.header import Request
 from ..core.identity import exact_keys
 from ..core.labels import NO_LABEL_FITS, label_key, label_text, match_labels
@@ -38,6 +38,9 @@ class LabelTask(DocumentTask):
         "unit": "rows",
         "share_right": "Accuracy",
         "baseline": "the model's own score",
+        "candidates": "rows",
+        "verb": "answers",
+        "everything": "Answering all",
     }
     without_calibrator = (
         "calibrated_conf is None and the threshold applies to maxprob. Fit one with "
@@ -150,12 +153,6 @@ class LabelTask(DocumentTask):
         final = softmax(table.logits)[np.arange(len(table)), gold]
         places = history.find(exact_keys(texts))
         watched = places >= 0
-        if not watched.all():
-            warn(
-                f"{(~watched).sum()} of {len(table)} rows have no training history, so their "
-                "difficulty comes from the final model alone (E = 1). Only --method forest reads "
-                "it. `train` records it for its held-out rows, and --checkpoints recovers it."
-            )
         if not watched.any():
             return np.asarray(final[:, None])
         by_output = history.probabilities[places[watched]]
@@ -257,7 +254,7 @@ class LabelTask(DocumentTask):
 
         def gold_of(row: TextRow) -> Gold:
             if sample_of(row.fields) == UNCERTAIN:
-                warn(f"The uncertain rows of {rows.name} are no sample, and not in the risk.")
+                note(f"The uncertain rows of {rows.name} are no sample, and not in the risk.")
                 return Gold()
             try:
                 gold = (read_gold([row], column, reader.options.renames) or Gold()).among(labels)

@@ -66,6 +66,9 @@ class SpanTask(Task):
         "unit": "spans",
         "share_right": "Precision",
         "baseline": "their annotators' precision",
+        "candidates": "spans",
+        "verb": "accepts",
+        "everything": "Accepting all",
     }
     without_calibrator = (
         "every span is unjudged. Fit one with "

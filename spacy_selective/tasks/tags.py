@@ -37,6 +37,9 @@ class TagTask(DocumentTask):
         "unit": "tags",
         "share_right": "Model's precision",
         "baseline": "the model's own score",
+        "candidates": "likely tags",
+        "verb": "says yes to",
+        "everything": "Taking the model's own tags",
         "watched": "rows",
         "answered": "given a tag",
     }

@@ -44,29 +44,27 @@ def test_every_flag_reaches_the_function_of_that_name(name):
     rest = get_type_hints(function).get("options")
     keywords = {*parameters, *(get_args(rest)[0].__annotations__ if rest else ())}
     flags = {own.name for own in command.params if own.param_type_name == "option"}
-    assert flags - {"code", "gpu"} <= keywords
+    assert flags - {"code", "gpu", "verbose"} <= keywords
 
 
 def test_the_whole_workflow_on_single_texts(cli, config, tmp_path):
     data, model = tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.texts(900)), tmp_path / "model"
     notes, out = tmp_path / "notes.jsonl", tmp_path / "out"
-    trained = cli("train", data, "-o", model, "--config", config).stdout
+    trained = cli("train", data, "-o", model, "--config", config, "--verbose").stdout
     annotated = cli("annotate", model, model / "heldout.jsonl", "-o", notes).stdout
     right = [row["correct"] for row in tiny.read_jsonl(notes)[1:]]
+    assert f"right on {sum(right) / 180:.1%} of 180 held-out" in trained.splitlines()[0]
     assert re.search(rf"^\s*3 +\S+ +{sum(right) / 180:.1%}$", trained, re.MULTILINE)
-    assert re.search(rf"^\s*180 +{sum(right) / 180:.1%} +3$", annotated, re.MULTILINE)
+    assert annotated.startswith(f"The model is right on {sum(right) / 180:.1%} of its 180 ")
     options = ["--method", "forest", "--annotation-score", "as1", "--coverage", 0.5]
     fitted = cli("fit", model, notes, "-o", out, *options).stdout
     cut = spacy.load(out).get_pipe("selective_classifier").operating_point["overall"]
-    figures = f"{cut['threshold']:.4f} +180 +{cut['coverage']:.1%} +{cut['risk']:.1%}"
-    assert re.search(f"all labels +{figures} +estimate, out of fold", fitted)
+    assert f"{cut['coverage']:.1%} of the 180 rows, and {cut['risk']:.1%} of those" in fitted
+    assert f"The threshold is {cut['threshold']:.4g}, and comes with no guarantee" in fitted
     assert "900 Docs" in cli("convert", data, "-o", tmp_path / "rows.spacy").stdout
     evaluated = cli("evaluate", out, tmp_path / "rows.spacy", "-o", tmp_path / "report").stdout
     pooled = json.loads((tmp_path / "report/metrics.json").read_text())["pooled"]
-    figures = " +".join(
-        f"{pooled[name]:.1%}" for name in ("accuracy", "coverage", "unfamiliar", "risk")
-    )
-    assert re.search(f"rows.spacy +900 +{figures}", evaluated)
+    assert evaluated.startswith(f"In rows.spacy, it answers {pooled['coverage']:.1%} of the 900 ")
     (tmp_path / "lines.txt").write_text("yes w1, w2\nno, w3, message\n")
     cli("apply", out, tmp_path / "lines.txt", "-o", tmp_path / "scored.jsonl", "--runtime", "onnx")
     assert [row["text"] for row in tiny.read_jsonl(tmp_path / "scored.jsonl")] == [

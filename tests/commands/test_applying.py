@@ -89,7 +89,7 @@ def test_standard_input_and_output(cli, calibrated):
     assert json.loads(result.stdout)["text_b"] == "\x1b[31m[red]yes"
     assert "\\x1b[31m[red]yes" in result.stderr
     assert "\x1b" not in result.output
-    assert "Coverage" in result.stderr
+    assert "at calibration" in result.stderr
 
 
 def test_the_output_may_be_the_input(calibrated, rows):

@@ -246,7 +246,7 @@ def test_the_table_and_the_warning_agree_after_a_retry(two, cli, tmp_path):
     data = tiny.write_jsonl(tmp_path / "rows.jsonl", sample(600))
     cli("calibrate", two, data, "-o", out := tmp_path / "out", "--max-risk", 0.05)
     printed = cli("threshold", out, "-o", out, "--max-risk", 0.1).output
-    assert "holds with probability 80%" in " ".join(printed.split())
+    assert "holds with probability 80%" in printed and "certified: with probability 80%" in printed
     assert spacy.load(out).pipeline[-1][1].operating_point["overall"]["delta"] == 0.2
     with pytest.warns(SelectiveWarning, match="none is left"):
         assert not api.threshold(out, output=out, max_risk=0.2, delta=0.8).certified

@@ -63,10 +63,12 @@ def test_the_page_in_a_browser(report, cli, tmp_path):
         page.on("pageerror", events.append)
         page.on("request", lambda r: r.url.startswith(("file:", "data:")) or events.append(r))
         page.goto((report / "report.html").as_uri())
-        assert f"{pooled['coverage']:.1%} of 60 rows are answered" in page.inner_text("body")[:100]
+        subject, summary = filter(None, page.inner_text("body").splitlines()[:3])
+        assert subject.endswith("calibrated on home.jsonl, $away$<b>.jsonl")
+        assert summary.startswith(f"It answers {pooled['coverage']:.1%} of the 60 rows, and ")
         assert page.inner_text("#risk") == f"{pooled['risk']:.1%}"
         assert HTML in page.inner_text(".cases")
-        assert page.title() == "Risk and coverage"
+        assert page.title().endswith(": what it answers")
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         for width in (1300, 360):
             page.set_viewport_size({"width": width, "height": 800})

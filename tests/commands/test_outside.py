@@ -41,9 +41,13 @@ def test_neighbours_find_mistakes_that_the_scores_hide(routed, model, cli, words
     assert gain(tmp_path / "plain", tmp_path) < 0.1
     assert not (tmp_path / "plain" / NAME / "sts").exists()
     data = tiny.write_jsonl(tmp_path / "rows.jsonl", rows(300))
-    printed = cli("calibrate", model, data, "-o", tmp_path / "out", "--sts-model", words).stdout
-    assert "Neighbours help, and are kept" in printed
-    assert re.search(r"times as slow and adds a gain of \+.*--sts-model none turns it", printed)
+    printed = cli(
+        "calibrate", model, data, "-o", tmp_path / "out", "--sts-model", words, "-v"
+    ).stdout
+    assert "Neighbours are kept" in printed
+    assert re.search(
+        r"times as slow, for about \d\d+% fewer wrong.*gain of \+.*none turns it", printed
+    )
 
 
 def test_auto_leaves_out_neighbours_that_know_nothing(model, words, tmp_path):

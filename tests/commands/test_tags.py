@@ -225,7 +225,7 @@ def test_apply_explain_review_and_monitor(tagged, cli, tmp_path):
         "reasons"
     ] == ["risk"]
     assert (
-        "of the tags that are yes are right"
+        "Taking the model's own tags"
         in cli("evaluate", tagged, file, "-o", tmp_path / "report").stdout
     )
 

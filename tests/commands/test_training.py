@@ -27,8 +27,9 @@ def test_the_held_out_rows_and_their_dynamics(trained, annotations):
 
 def test_dynamics_are_matched_by_content(trained, annotations, encoder, tmp_path):
     rows = [*tiny.read_jsonl(trained / "heldout.jsonl")[::-1], *tiny.pairs(3, seed=8)]
+    api.annotate(trained, rows, tmp_path / "a.jsonl", sts_model=encoder)
     with pytest.warns(SelectiveWarning, match="3 of 403 rows have no training history"):
-        api.annotate(trained, rows, tmp_path / "a.jsonl", sts_model=encoder)
+        api.fit(trained, tmp_path / "a.jsonl", tmp_path / "out", method="forest")
     before, after = (
         [r["difficulty"] for r in tiny.read_jsonl(p)[1:]]
         for p in (annotations, tmp_path / "a.jsonl")

@@ -204,6 +204,7 @@ def test_the_commands_for_spans(cli, rules, tmp_path):
         "tests.room_ends_in_zero",
         "--features-csv",
         table,
+        "--verbose",
     ]
     printed = cli(
         "calibrate", rules, dev, "--spans", "ents", "--method", "logistic", "-o", out, *options

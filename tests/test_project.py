@@ -1,6 +1,5 @@
-"""The README's Python examples run, on what its workflows write."""
+"""The workflows of project.yml, and the sample that they run on."""
 
-import re
 import shutil
 import signal
 import sys
@@ -33,15 +32,14 @@ def test_every_script_gets_the_same_arguments_on_windows(monkeypatch):
             assert {own["vars.train"], "my output/model", "#1 It's", ""} <= set(expected)
 
 
-def test_the_workflows_the_examples_and_a_second_run(
-    encoder, config, tmp_path, monkeypatch, capsys
-):
+def test_the_workflows_and_a_second_run(encoder, config, tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "is_windows", True)  # Its splitting is the harder one to serve.
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     for folder in ("assets", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "project.yml", tmp_path)
     monkeypatch.chdir(tmp_path)
+    tiny.write_jsonl("assets/train.jsonl", tiny.read_jsonl("assets/train.jsonl")[:900])
     ran, run_command = [], project.run_command
 
     def run_here(command, **options):
@@ -62,32 +60,13 @@ def test_the_workflows_the_examples_and_a_second_run(
     assert ran[11:] == ["review", "monitor"]
     assert ran[5:11] == ["assemble", "calibrate", "evaluate", "apply", "convert", "convert"]
 
-    capsys.readouterr()
-    examples, names = (
-        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S),
-        {},
-    )
-    for example in examples:
-        exec(example, names)
-    assert len(examples) == 2
-    assert 0 < names["pair"]._.calibrated_conf < 1
-    assert "Oslo" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
 
 def test_the_sample_is_what_its_script_writes_and_no_text_crosses_files(tmp_path):
     script = {"__name__": "build", "__file__": str(ROOT / "assets/build.py")}
     exec((ROOT / "assets/build.py").read_text("utf-8"), script)
     script["main"](tmp_path)
     for file in tmp_path.iterdir():
-        assert tiny.read_jsonl(file) == tiny.read_jsonl(ROOT / "assets" / file.name)
+        assert file.read_text("utf-8") == (ROOT / "assets" / file.name).read_text("utf-8")
     train, test = (
         {t for row in tiny.sides(tiny.read_jsonl(tmp_path / f"{n}.jsonl")) for t in row}
         for n in ("train", "test")

@@ -1,0 +1,186 @@
+"""What `annotate`, `fit`, `calibrate` and `threshold` print when they end."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import listed
+from ..core.formatting import decimal, gain_text, percent, upper_first
+from ..evaluation import sentences
+from .printing import next_step, review_uses, say, table, unjudged
+
+if TYPE_CHECKING:
+    from ..commands.annotate import AnnotateResult
+    from ..commands.operating_point import FitResult
+
+
+def annotated(result: "AnnotateResult", model: str, output: Path, verbose: bool) -> None:
+    right = f"{percent(result.accuracy)} of its {result.rows:,} held-out predictions"
+    say(f"The model is right on {right}. Wrote {output}.", style="bold")
+    next_step("fit a calibrator on them", "fit", model, output, "--output", "calibrated")
+    unjudged(result.unjudged)
+    if result.precision_check:
+        _precision_check(vars(result.precision_check), verbose)
+    if result.uncertain:
+        say(f"{result.uncertain:,} uncertain rows are kept too, to serve as neighbours.")
+    for name, times in result.slowdowns.items():
+        say(f"If it is kept, {name} makes the pipeline {1 + times:.1f} times as slow.")
+    if verbose:
+        say(f"Epochs of training history, which only `forest` reads: {result.epochs or 0}.")
+
+
+def fitted(result: "FitResult", verbose: bool) -> None:
+    point, details = result.operating_point, result.details
+    _mask(point.get("mask"))
+    outcome = sentences.outcome(result.words, result.rows, result.coverage, result.risk)
+    say(f"On the labelled rows, {outcome}", style="bold")
+    say(
+        *filter(None, [sentences.without_us(result.words, result.all_risk, result.baseline_risk)]),
+        *_by_label(result),
+        *sentences.promises(point),
+    )
+    if any(cut["certified"] for cut in (point["overall"], *point["by_label"].values())):
+        say("That holds only for new rows from the same source as the labelled ones.")
+    else:
+        say("These figures are estimates. --max-risk sets a threshold with a guarantee.")
+    _shortlist(point.get("shortlist"))
+    say(f"Saved {result.output}.")
+    command = ("evaluate", result.output, "TEST_FILE", "--output", "report")
+    next_step("check it on other labelled rows", *command)
+
+    _other_thresholds(result)
+    _annotators(details.get("precision", ()))
+    say("")
+    unjudged(details.get("unjudged"))
+    review_uses(details.get("review"))
+    if details.get("precision_check"):
+        _precision_check(details["precision_check"], verbose)
+    _signals(result, verbose)
+    if verbose:
+        _calibrator(result)
+
+
+def _by_label(result: "FitResult") -> list[str]:
+    return [
+        f"Where the model says {label}, "
+        + sentences.outcome(result.words, cut["rows"], cut["coverage"], cut["risk"])
+        for label, cut in result.operating_point["by_label"].items()
+    ]
+
+
+def _mask(mask: Mapping[str, Any] | None) -> None:
+    if mask:
+        spans = f"spans of each of {listed(mask['by_label'])}" if mask["by_label"] else "gold spans"
+        say(
+            f"The mask hides {percent(mask['masked'])} of the words. With probability "
+            f"{1 - mask['delta']:.0%}, it wholly covers at least {mask['target'] * 100:g}% of the "
+            f"{spans} in new texts from the same source.",
+            style="bold",
+        )
+        say("`apply --only redacted` writes the masked texts. The rest is about single spans.", "")
+
+
+def _shortlist(shortlist: Mapping[str, Any] | None) -> None:
+    if shortlist:
+        say(
+            f"The shortlist has {shortlist['size']:.1f} labels on average. With probability "
+            f"{1 - shortlist['delta']:.0%}, it holds the right one for at least "
+            f"{shortlist['target'] * 100:g}% of new rows from the same source."
+        )
+
+
+def _other_thresholds(result: "FitResult") -> None:
+    table(
+        "What other thresholds would give",
+        ["Threshold", "Answered", "Wrong among those"],
+        [
+            (
+                sentences.threshold(own["threshold"], result.operating_point),
+                percent(own["coverage"]),
+                percent(own["risk"]),
+            )
+            for own in result.alternatives
+        ],
+        legend="These are estimates. `spacy-selective threshold` moves it without fitting again.",
+    )
+
+
+def _annotators(entries: Any) -> None:
+    rows = [
+        (own["annotator"], own["label"], own["spans"], percent(own["right"] / own["spans"]))
+        for own in sorted(entries, key=lambda entry: -entry["spans"])
+    ]
+    table("How often each annotator is right", ["Annotator", "Label", "Spans", "Right"], rows)
+
+
+def _precision_check(check: Mapping[str, Any], verbose: bool) -> None:
+    agreement = f"{percent(check['agreement'])} of {check['rows']:,} labels"
+    say(f"In {check['precision']}, {agreement} equal float32's.")
+    if check["run_again"]:
+        say(f"{percent(check['run_again'])} were near another label, and ran in float32 too.")
+    if verbose and check["aurc"] is not None:
+        areas = f"{decimal(check['aurc'], 4)}, against {decimal(check['float32_aurc'], 4)}"
+        say(f"The AURC of the model's own score is {areas} in float32.")
+
+
+def _effect(trial: Mapping[str, Any], verbose: bool) -> str:
+    """Averaged over all thresholds, since the trial comes before any is set."""
+    gain = f" (a gain of {gain_text(trial)})" * verbose
+    if not trial["kept"]:
+        return f"no clear drop in wrong answers{gain}"
+    return f"about {trial['fewer_errors']:.0%} fewer wrong answers{gain}"
+
+
+def _signals(result: "FitResult", verbose: bool) -> None:
+    details = result.details
+    trials, times = details.get("trials", ()), details.get("slowdowns", {})
+    is_plain = bool(result.comparison) and result.comparison[0]["method"] == result.method
+    if is_plain:
+        say(f"No other signal helped here, so the confidence goes by {result.words['baseline']}.")
+    for trial in (own for own in trials if verbose and not own["cost"]):
+        name = upper_first(trial["signal"].replace("_", " "))
+        verdict = "kept" if trial["kept"] else "left out"
+        say(f"{name} are {verdict}: they bring {_effect(trial, verbose)}.")
+    costly, kept = {own["cost"]: own for own in trials if own["cost"]}, details.get("costs", ())
+    for name in dict.fromkeys((*kept, *costly)):
+        cost = "takes the time that annotate showed"
+        cost = f"makes the pipeline {1 + times[name]:.1f} times as slow" if name in times else cost
+        cost += f", for {_effect(costly[name], verbose)}" if name in costly and not is_plain else ""
+        if name not in kept:
+            say(f"The pipeline does without {name}. Running it {cost}.")
+            continue
+        is_idle = is_plain or (bool(trials) and not costly.get(name, {}).get("kept"))
+        flag = "--sts-model none" if times else "`annotate --sts-model none`"
+        switch = "" if "opinion" in name else f" {flag} turns it off."
+        reason = " It stays to find unfamiliar rows." * is_idle
+        say(f"Running {name} {cost}.{reason}{switch}")
+    if result.unfamiliar is not None:
+        say(
+            f"{percent(result.unfamiliar)} of the rows abstain as unfamiliar: they are unlike most "
+            "labelled ones. `calibrate --unfamiliar 0` turns that check off."
+        )
+
+
+def _calibrator(result: "FitResult") -> None:
+    say(f"The calibrator is {result.method}.")
+    table(
+        "Methods, by cross-validation on the labelled rows",
+        ["Method", "AURC", "Gain [95%]", "Brier"],
+        [
+            (
+                entry["method"] + " (chosen)" * (entry["method"] == result.method),
+                decimal(entry["aurc"], 4),
+                gain_text(entry),
+                decimal(entry["brier"]),
+            )
+            for entry in result.comparison
+        ],
+    )
+    if result.comparison:
+        say(*(f"{name}: {sentences.GLOSSARY[name]}" for name in ("AURC", "Gain", "Brier")))
+    table(
+        "The calibrator's regression",
+        ["Feature", "Coefficient"],
+        [(name, f"{value:+.2f}") for name, value in result.details.get("coefficients", {}).items()],
+        legend="A positive one raises the confidence as the feature grows.",
+    )

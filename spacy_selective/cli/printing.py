@@ -1,0 +1,79 @@
+"""Sentences and tables on the terminal. Users' text stays text in both."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ..core.errors import clipped, listed
+from .terminal import console, printable
+
+_USES = {
+    "fit": "fit the calibrator",
+    "certify": "certify the risk",
+    "threshold": "set the threshold",
+    "measure": "are measured",
+    "neighbours": "serve as neighbours",
+    "left_out": "are left out",
+    "train": "are trained on",
+    "heldout": "are held out",
+}
+
+
+def say(*sentences: str, stderr: bool = False, style: str = "") -> None:
+    """A line for each."""
+    for sentence in sentences:
+        console(stderr=stderr).print(printable(sentence), soft_wrap=True, style=style)
+
+
+def next_step(advice: str, *command: object, stderr: bool = False) -> None:
+    """The command stands on a line of its own, to be copied."""
+    if not command:
+        say(f"Next: {advice}.", stderr=stderr)
+        return
+    line = shlex.join(["spacy-selective", *map(str, command)])
+    say(f"Next: {advice}:", f"  {line}", stderr=stderr)
+
+
+def table(
+    title: str,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    legend: str = "",
+    most: int = 60,
+    stderr: bool = False,
+) -> None:
+    grid, body = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), list(rows)
+    if not body:
+        return
+    for position, name in enumerate(header):
+        side: Any = "right" if position else "left"
+        grid.add_column(Text(printable(name)), justify=side, overflow="fold")
+    for row in body[:most]:
+        grid.add_row(*(Text(clipped(printable(value), 110)) for value in row))
+    screen = console(stderr=stderr)
+    screen.print(f"\n{printable(title)}", style="bold")
+    screen.print(grid)
+    if len(body) > most:
+        say(f"... and {len(body) - most} more", stderr=stderr)
+    if legend:
+        say(legend, stderr=stderr, style="dim")
+
+
+def review_uses(counts: Mapping[str, Mapping[str, int]] | None) -> None:
+    """Where the rows that came back from reviewers went."""
+    for kind, uses in (counts or {}).items():
+        parts = [f"{count:,} {_USES[use]}" for use, count in uses.items() if count]
+        say(
+            f"Of the {kind} rows, {' and '.join(parts)}." if parts else f"There are no {kind} rows."
+        )
+
+
+def unjudged(counts: Mapping[str, int] | None) -> None:
+    if counts:
+        labels = listed(f"{label} ({count})" for label, count in counts.items())
+        say(f"These spans are unjudged, since the gold data never uses their label: {labels}.")

@@ -1,0 +1,151 @@
+"""What the commands with a short result print when they end: the answer, then the next step."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import clipped, listed
+from ..core.formatting import decimal, percent
+from ..evaluation.sentences import GLOSSARY
+from .printing import next_step, review_uses, say, table
+
+if TYPE_CHECKING:
+    from ..commands.apply import ApplyResult
+    from ..commands.convert import ConvertResult
+    from ..commands.match import MatchResult
+    from ..commands.review import ReviewResult
+    from ..commands.train import TrainResult
+
+_REASONS = {
+    "low_confidence": "for low confidence",
+    "unfamiliar": "as unfamiliar",
+    "truncated": "as too long",
+    "no_pair": "for being no pair",
+    "empty": "as empty",
+    "no_cats": "for having no cats",
+    "unjudged": "as unjudged",
+}
+_HOW_TO_REVIEW = {
+    "label-studio": "paste the XML into a new project's labelling interface, and import the tasks",
+    "prodigy": "load it into a choice recipe, or for spans into ner.manual or spans.manual",
+    "table": "fill in `label` from the top down. Where `predicted` is right, copy it there",
+}
+
+
+def trained(result: "TrainResult", verbose: bool) -> None:
+    say(
+        f"After training on {result.train_rows:,} rows, the model is right on "
+        f"{percent(result.heldout_accuracies[-1])} of {result.heldout_rows:,} held-out ones.",
+        style="bold",
+    )
+    review_uses(result.review)
+    say(f"Saved {result.output}.")
+    command = ("calibrate", result.output, result.output / "heldout.jsonl")
+    next_step("give it a confidence", *command, "--output", "calibrated")
+    if verbose:
+        epochs = enumerate(zip(result.losses, result.heldout_accuracies, strict=True), start=1)
+        rows = [(epoch, decimal(loss), percent(accuracy)) for epoch, (loss, accuracy) in epochs]
+        table("By epoch", ["Epoch", "Training loss", "Held-out accuracy"], rows)
+
+
+def _abstentions(counts: Mapping[str, int]) -> str:
+    parts = [f"{count:,} {_REASONS.get(reason, reason)}" for reason, count in counts.items()]
+    return f"It abstains on {listed(parts)}." if parts else "It abstains on none."
+
+
+def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> None:
+    expected, rows = result.expected_coverage, f"{result.rows:,} rows"
+    share = "" if result.coverage is None else f" That is {percent(result.coverage)}"
+    share += (
+        f", against {percent(expected)} at calibration" if share and expected is not None else ""
+    )
+    answers = f"{result.answered:,} of the {rows}"
+    if result.unit != "rows":
+        answers = f"{result.answered:,} {result.unit} in the {rows}"
+    say(f"It answers {answers}.{share}{'.' * bool(share)}", stderr=stderr, style="bold")
+    say(_abstentions(result.abstained), stderr=stderr)
+    if result.risk is not None:
+        say(f"Of the answers with a gold label, {percent(result.risk)} are wrong.", stderr=stderr)
+    if result.abstained.get("unjudged"):
+        say(
+            "The unjudged ones have a label that the gold data never had, and are in no share. "
+            "To let them pass, calibrate with --unjudged keep.",
+            stderr=stderr,
+        )
+    if not stderr:
+        say(f"Wrote {output}.")
+    command = ("review", pipeline, "INPUT", "--output", "tasks.xlsx")
+    next_step("to learn how many answers are wrong, have some checked", *command, stderr=stderr)
+    _examples(result.examples, stderr)
+
+
+def _examples(examples: Sequence[Mapping[str, Any]], stderr: bool) -> None:
+    if any("explanation" in example for example in examples):
+        for example in examples:
+            say("", clipped(example["text"], 300), f"  {example['explanation']}", stderr=stderr)
+        return
+    rows = [
+        (
+            example["text"],
+            example.get("predicted") or example["label"],
+            decimal(example["calibrated_conf"] or example.get("maxprob")),
+            (example["abstain_reason"] or "answered").replace("low_confidence", "abstained"),
+        )
+        for example in examples
+    ]
+    table("Examples", ["Text", "Label", "Confidence", "Decision"], rows, stderr=stderr)
+
+
+def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> None:
+    largest = f", and the largest has {result.largest:,}" * bool(result.clusters)
+    clusters = f"Clusters among {result.texts:,} texts: {result.clusters:,}{largest}."
+    say(clusters, stderr=stderr, style="bold")
+    say(
+        f"Of {result.pairs:,} candidate pairs, {result.accepted:,} match, and {result.copies:,} of "
+        f"those are exact copies. {_abstentions(result.abstained)}",
+        stderr=stderr,
+    )
+    if result.unmerged:
+        weak = f"Matches too weak to join two clusters, and so in none: {result.unmerged:,}."
+        say(weak, stderr=stderr)
+    if result.certified_risk is not None:
+        say(
+            f"At most {percent(result.certified_risk)} of the matches are wrong, if the pipeline "
+            "was certified on pairs that match drew from a list like this one.",
+            stderr=stderr,
+        )
+    command = ("review", pipeline, "PAIRS" if stderr else output, "--output", "tasks.xlsx")
+    next_step("have people check a sample of the pairs", *command, stderr=stderr)
+
+
+def reviewed(result: "ReviewResult") -> None:
+    say(
+        f"Of {result.rows:,} rows, picked {result.audit:,} at random for the audit, and "
+        f"{result.uncertain:,} uncertain ones.",
+        style="bold",
+    )
+    say(f"Wrote {' and '.join(map(str, result.files))}.")
+    next_step(_HOW_TO_REVIEW[result.to])
+    say("Have the tasks done in order. threshold, calibrate, train and monitor take the export.")
+
+
+def monitored(found: Mapping[str, Any], output: Path) -> None:
+    alarm = f"Alarm: {' and '.join(found['reasons'])}." if found["alarm"] else "No alarm."
+    say(alarm, style="bold")
+    say(*found["findings"])
+    if uncertain := found["risk"]["uncertain"]:
+        audit = found["risk"]["audit"]
+        review_uses({"audit": {"measure": audit}, "uncertain": {"left_out": uncertain}})
+    say(f"Wrote {output / 'monitor.html'} and monitor.json.")
+    say(*(f"Next: {step}" for step in found["next_steps"]))
+
+
+def converted(result: "ConvertResult", output: Path) -> None:
+    say(f"Wrote {result.rows:,} Docs to {output}, with the labels {listed(result.labels)}.")
+    next_step("give it to `spacy train` or `spacy evaluate`")
+
+
+def reproduced(rows: Sequence[Sequence[str]], output: Path) -> None:
+    say(f"Wrote table.md, results.json and the plots in {output}.", style="bold")
+    table("Each method's gain over MaxProb, the model's own score", rows[0], rows[1:])
+    say(*(f"{name}: {GLOSSARY[name]}" for name in ("AURC", "Gain")))
