@@ -85,7 +85,7 @@ def real(pool: SignalTable) -> None:
             # Two draws of one row are independent here, and must not be taken for copies.
             sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
             selector = fit_selector(
-                replace(sample, unused=set_aside(sample.groups, settings)), settings
+                replace(sample, unused=set_aside(sample.groups, settings, POINT)), settings
             )
             answered = selector.estimator.confidence(pool) > ours(
                 selector.sample, pool.header.labels

@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ..core.errors import SelectiveError, listed, warn
@@ -41,7 +42,15 @@ WRITTEN = (
 
 def column_key(name: object) -> str:
     """Equal for names that differ in letter case, spacing or punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold()) or str(name).strip()
+    text = str(name)
+    return _usual_key(text) if len(text) < 100 else _key(text)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+
+
+_usual_key = lru_cache(maxsize=4096)(_key)  # Every row brings the same few names.
 
 
 def known_keys(options: ReadOptions) -> set[str]:

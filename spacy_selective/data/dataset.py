@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Dataset:
             own[[places[tag] for tag in row.tags if tag in places]] = 1
         return truth
 
-    @property
+    @cached_property
     def sampled(self) -> Array:
         """Positions in `SAMPLES`, from the column that says how each row was picked."""
         return np.array([SAMPLES.index(sample_of(ex.fields)) for ex in self.examples], np.uint8)
