@@ -16,7 +16,7 @@ from common import interleaved, processor, show
 
 import spacy_selective as api
 from spacy_selective.calibration.spans import SCORE
-from spacy_selective.core.formatting import decimal, gain_text
+from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.data.annotations import read_annotations
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
@@ -65,17 +65,29 @@ def quality(data: Path, work: Path) -> None:
             scores = (
                 f(confidence, spans.correct) for f in (metrics.auroc, metrics.ece, metrics.brier)
             )
-            rows.append([name, *map(decimal, scores), ""])
+            accepted = metrics.coverage_at_risk(confidence, spans.correct, 0.1)
+            rows.append([name, percent(accepted), *map(decimal, scores), ""])
         for name in VARIANTS:
             folder = pipeline(name, data, work)
             own = api.evaluate(folder, file, work / f"report-{file.stem}", label_map=renames)[
                 "pooled"
             ]
             scores = (own["calibrator"][key] for key in ("auroc", "ece", "brier"))
-            rows.append([name, *map(decimal, scores), gain_text(own)])
+            accepted = own["calibrator"]["coverage_at_risk"]["0.1"]
+            rows.append([name, percent(accepted), *map(decimal, scores), gain_text(own)])
         keys = ("rows", "accuracy", "recall_without_abstaining", "coverage", "risk", "recall")
         print(title, f"({len(spans)} spans)", {key: round(own[key], 3) for key in keys})
-        show(["Confidence", "AUROC", "ECE", "Brier", "Gain over precision [95%]"], rows)
+        show(
+            [
+                "Confidence",
+                "Coverage at 10% risk",
+                "AUROC",
+                "ECE",
+                "Brier",
+                "Gain over precision [95%]",
+            ],
+            rows,
+        )
 
 
 def time(data: Path, work: Path) -> None:

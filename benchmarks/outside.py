@@ -2,7 +2,7 @@
 
     python benchmarks/outside.py DATA WORK [PART...]
 
-The parts are textcat, unseen, encoder and pairs. DATA holds banking77/ and the paper's sets. Each
+The parts are textcat, unseen and pairs. DATA holds banking77/ and the paper's sets. Each
 model and each annotation file is kept in WORK, so a second run only fits and measures.
 """
 
@@ -93,29 +93,31 @@ def share(mask: np.ndarray) -> str:
     return f"{mask.mean():.1%} [{low * 100:.1f}, {high * 100:.1f}]"
 
 
-def coverage(own: Outcomes, confidence: np.ndarray) -> str:
-    """At 3% risk, where unfamiliar rows are never answered."""
+def coverage(own: Outcomes, confidence: np.ndarray, risk: float) -> str:
+    """At this risk, where unfamiliar rows are never answered."""
     rng = np.random.default_rng(0)
 
     def at(rows: np.ndarray) -> float:
         open_ = rows[~own.unfamiliar[rows]]
-        found = metrics.coverage_at_risk(confidence[open_], own.correct[open_], 0.03)
+        found = metrics.coverage_at_risk(confidence[open_], own.correct[open_], risk)
         return (found or 0) * len(open_) / len(rows)
 
     low, high = interval(np.array([at(rng.integers(len(own), size=len(own))) for _ in range(300)]))
     return f"{at(np.arange(len(own))):.2f} [{low:.2f}, {high:.2f}]"
 
 
-def in_domain(selectors: Mapping[str, Selector], test: SignalTable) -> None:
+def in_domain(selectors: Mapping[str, Selector], test: SignalTable, risk: float = 0.03) -> None:
     rows = []
     for name, selector in selectors.items():
         own = outcomes(selector, test)
         if not rows:
-            rows.append(["MaxProb", "0", coverage(own, own.baseline), ""])
+            rows.append(["MaxProb", "0", coverage(own, own.baseline, risk), ""])
         gain, turned = gain_text(summarise(own, "maxprob")), share(own.unfamiliar)
-        rows.append([f"{name} ({selector.method})", gain, coverage(own, own.confidence), turned])
+        rows.append(
+            [f"{name} ({selector.method})", gain, coverage(own, own.confidence, risk), turned]
+        )
     print(f"Accuracy {percent(test.correct.mean())} on {len(test)} rows")
-    show(["Confidence", "Gain [95%]", "Coverage at 3% risk", "Turned away"], rows)
+    show(["Confidence", "Gain [95%]", f"Coverage at {risk:.0%} risk", "Turned away"], rows)
 
 
 def elsewhere(selectors: Mapping[str, Selector], sets: Mapping[str, SignalTable]) -> None:
@@ -190,15 +192,6 @@ def unseen(data: Path, work: Path) -> None:
     elsewhere(told | selectors, {"10 unseen intents": experiment.table("unseen", others)})
 
 
-def encoder(data: Path, work: Path) -> None:
-    heldout, train, test = banking_rows(data / "banking77")
-    if not (work / "banking").exists():
-        api.train(train, work / "banking", heldout=heldout)
-    experiment = Experiment(work / "banking", "banking", work / "banking/heldout.jsonl")
-    in_domain(variants(experiment), experiment.table("test", test))
-    experiment.costs()
-
-
 def look_alikes(duplicates: list[tuple[str, str]]) -> Rows:
     """Duplicates in whose second text two names, or two numbers, have been exchanged.
 
@@ -246,14 +239,15 @@ def pairs(data: Path, work: Path) -> None:
         # `annotate` wants both labels, so one ordinary row goes along and is then left out.
         table = experiment.table(part, [*look_alikes(duplicates)[:300], test[0]])
         sets[title] = table.take(np.arange(len(table) - 1))
-    for table in (experiment.table("test", test), sets["QQP"]):
-        in_domain(selectors, table)
+    for risk in (0.03, 0.1):
+        in_domain(selectors, experiment.table("test", test), risk)
+    in_domain(selectors, sets["QQP"])
     elsewhere(selectors, sets)
     experiment.costs()
 
 
 if __name__ == "__main__":
-    parts = {"textcat": textcat, "unseen": unseen, "encoder": encoder, "pairs": pairs}
+    parts = {"textcat": textcat, "unseen": unseen, "pairs": pairs}
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     for part in sys.argv[3:] or parts:
         print(f"## {part}\n")

@@ -1,6 +1,6 @@
 """Pairs a second, from strings to `calibrated_conf`, against the bare model in its usual runners.
 
-    python benchmarks/speed.py SETS WORK [--peers PYTHON] [--rows N] [--rounds N] [--compared N]
+    python benchmarks/speed.py DATA WORK [--peers PYTHON] [--rows N] [--rounds N] [--compared N]
 
 PYTHON is that of the environment for `speed_peers.py`. The pipelines are kept in WORK.
 """

@@ -123,8 +123,12 @@ def advice(evidence: Evidence, risk: float, delta: float) -> str:
     """After a failure: what stood in the way, and what risk these rows would pass."""
     risks = (float(r) for r in np.r_[1:20, 20:200:2] / 200 if r > risk)
     looser = next((r for r in risks if certify(evidence, r, delta) is not None), None)
-    offer = f" These rows would pass --max-risk {looser:g}." if looser else ""
-    return _obstacle(evidence, risk, delta) + offer
+    if looser is None:
+        return _obstacle(evidence, risk, delta)
+    return (
+        f"{_obstacle(evidence, risk, delta)} These rows would pass --max-risk {looser:g}, though a "
+        "second try on the same rows weakens the guarantee."
+    )
 
 
 def _obstacle(evidence: Evidence, risk: float, delta: float) -> str:

@@ -251,8 +251,9 @@ def _feasible(table: SignalTable, settings: FitSettings) -> str:
     if fallback != method:
         effect = f"goes only by {settings.baseline.meaning}"
     warn(
-        f"The {rows:,} labelled predictions, {wrong:,} of them wrong, are too few to learn from, "
-        f"so the confidence {effect}. {_rows_to_add(rows, wrong, least_rows, least_each)}"
+        f"There are {rows:,} predictions to fit on, {wrong:,} of them wrong: too few to learn "
+        f"from, so the confidence {effect}. "
+        f"{_rows_to_add(rows, wrong, least_rows, least_each)}"
     )
     return fallback
 
@@ -264,7 +265,7 @@ def _rows_to_add(rows: int, wrong: int, least_rows: int, least_each: int) -> str
         return f"None of them is {kind}: label more rows, drawn at random, until some are."
     needed = max(least_rows, -(-rows * least_each // rarer))
     why = f", to have {least_each} that are {kind}" * (rarer < least_each)
-    return f"Label more rows, drawn at random: it takes about {needed:,} in all{why}."
+    return f"Label more rows, drawn at random: it takes about {needed:,} to fit on{why}."
 
 
 def _warn_without_history(table: SignalTable, score: str | None) -> None:

@@ -129,6 +129,10 @@ class Policy:
     def cuts(self) -> list[Cut]:
         return [self.overall, *self.by_label.values()]
 
+    @property
+    def is_certified(self) -> bool:
+        return any(cut.certified for cut in self.cuts)
+
     def voided(self) -> "Policy":
         by_label = {label: replace(cut, certified=False) for label, cut in self.by_label.items()}
         shortlist = self.shortlist and replace(self.shortlist, certified=False)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import listed
 from ..core.formatting import decimal, gain_text, percent
 from ..evaluation import sentences
 from .printing import next_step, review_uses, say, table, unjudged
@@ -21,6 +22,9 @@ def evaluated(metrics: Entry, pipeline: str, output: Path, verbose: bool) -> Non
         further += [check["message"] for check in sentences.further_checks(entry)]
         say(*(f"In {name}, {own}" for own in further))
     say(*(check["message"] for check in metrics["certificates"]))
+    silent = [name for name, own in metrics["labels"].items() if own["coverage"] == 0]
+    if silent and metrics["pooled"]["coverage"]:
+        say(f"It abstains whenever the model says {listed(silent, 5)}.")
     unjudged(metrics.get("unjudged"))
     review_uses(metrics.get("review"))
     say(f"Wrote {output / 'report.html'} and metrics.json.")
@@ -31,7 +35,10 @@ def evaluated(metrics: Entry, pipeline: str, output: Path, verbose: bool) -> Non
         next_step("these figures are of the model's own score, so give it a confidence", *command)
 
     most = 60 if verbose else _FEW
-    _breakdown(metrics, "By label, the worst first", "Label", metrics["labels"], most)
+    title = "By the label that the model gave, the highest error rate first"
+    if "recall" in metrics["pooled"]:
+        title = "By label, the worst first: those with many wrong or few found"
+    _breakdown(metrics, title, "Label", metrics["labels"], most)
     _breakdown(metrics, "By annotator", "Annotator", metrics.get("annotators", {}), most)
     for column, entries in metrics["report_by"].items():
         _breakdown(metrics, f"By {column}", column, entries, 60)
@@ -44,7 +51,7 @@ def evaluated(metrics: Entry, pipeline: str, output: Path, verbose: bool) -> Non
 
 
 def _breakdown(metrics: Entry, title: str, column: str, entries: Entry, most: int) -> None:
-    columns = {"Answered": "coverage", "Wrong among those": "risk"}
+    columns = {metrics["words"]["column"]: "coverage", "Wrong among those": "risk"}
     columns |= {"True ones found": "recall"} if "recall" in metrics["pooled"] else {}
     columns |= {"Unfamiliar": "unfamiliar"} if "limits" in metrics["operating_point"] else {}
     table(

@@ -35,12 +35,24 @@ def fitted(result: "FitResult", verbose: bool) -> None:
     outcome = sentences.outcome(result.words, result.rows, result.coverage, result.risk)
     say(f"On the labelled rows, {outcome}", style="bold")
     say(
-        *filter(None, [sentences.without_us(result.words, result.all_risk, result.baseline_risk)]),
+        *filter(
+            None,
+            [
+                sentences.without_us(
+                    result.words, result.risk, result.all_risk, result.baseline_risk
+                )
+            ],
+        ),
         *_by_label(result),
         *sentences.promises(point),
     )
     if any(cut["certified"] for cut in (point["overall"], *point["by_label"].values())):
-        say("That holds only for new rows from the same source as the labelled ones.")
+        say("A certificate holds only for new rows from the same source as the labelled ones.")
+        if result.independent < result.rows:
+            say(
+                f"It rests on {result.independent:,} independent rows, since copies, related rows "
+                "and the parts of one text count once. With more, it could answer more."
+            )
     else:
         say("These figures are estimates. --max-risk sets a threshold with a guarantee.")
     _shortlist(point.get("shortlist"))
@@ -91,7 +103,8 @@ def _shortlist(shortlist: Mapping[str, Any] | None) -> None:
 
 def _other_thresholds(result: "FitResult") -> None:
     table(
-        "What other thresholds would give",
+        "What other thresholds would give"
+        + ", for all labels together" * bool(result.operating_point["by_label"]),
         ["Threshold", "Answered", "Wrong among those"],
         [
             (
@@ -136,7 +149,7 @@ def _signals(result: "FitResult", verbose: bool) -> None:
     trials, times = details.get("trials", ()), details.get("slowdowns", {})
     is_plain = bool(result.comparison) and result.comparison[0]["method"] == result.method
     if is_plain:
-        say(f"No other signal helped here, so the confidence goes by {result.words['baseline']}.")
+        say(f"No other signal helped here, so the confidence ranks by {result.words['baseline']}.")
     for trial in (own for own in trials if verbose and not own["cost"]):
         name = upper_first(trial["signal"].replace("_", " "))
         verdict = "kept" if trial["kept"] else "left out"
@@ -157,7 +170,7 @@ def _signals(result: "FitResult", verbose: bool) -> None:
     if result.unfamiliar is not None:
         say(
             f"{percent(result.unfamiliar)} of the rows abstain as unfamiliar: they are unlike most "
-            "labelled ones. `calibrate --unfamiliar 0` turns that check off."
+            "labelled ones, whether right or wrong. `calibrate --unfamiliar 0` turns that off."
         )
 
 

@@ -38,6 +38,8 @@ def trained(result: "TrainResult", verbose: bool) -> None:
         f"{percent(result.heldout_accuracies[-1])} of {result.heldout_rows:,} held-out ones.",
         style="bold",
     )
+    if result.has_tags:
+        say("A row counts as right only if every one of its tags is.")
     review_uses(result.review)
     say(f"Saved {result.output}.")
     command = ("calibrate", result.output, result.output / "heldout.jsonl")
@@ -54,21 +56,26 @@ def _abstentions(counts: Mapping[str, int]) -> str:
 
 
 def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> None:
-    expected, rows = result.expected_coverage, f"{result.rows:,} rows"
-    share = "" if result.coverage is None else f" That is {percent(result.coverage)}"
-    share += (
-        f", against {percent(expected)} at calibration" if share and expected is not None else ""
-    )
-    answers = f"{result.answered:,} of the {rows}"
-    if result.unit != "rows":
-        answers = f"{result.answered:,} {result.unit} in the {rows}"
-    say(f"It answers {answers}.{share}{'.' * bool(share)}", stderr=stderr, style="bold")
+    words, rows = result.words, f"the {result.rows:,} rows"
+    lines = [f"{count:,} of {rows} have {what}." for what, count in result.rows_with.items()]
+    unit = words.get("watched", words["unit"])
+    where = f"of {rows}" if unit == "rows" else f"{unit} in {rows}"
+    answers = f"It {words.get('decides', words['verb'])} {result.answered:,} {where}."
+    if result.coverage is not None:
+        expected = result.expected_coverage
+        then = "" if expected is None else f", against {percent(expected)} at calibration"
+        answers += f" That is {percent(result.coverage)}{then}."
+    if "something masked" in result.rows_with:
+        answers = f"The mask does not depend on what follows. {answers}"
+    first, *others = *lines, answers
+    say(first, stderr=stderr, style="bold")
+    say(*others, stderr=stderr)
     say(_abstentions(result.abstained), stderr=stderr)
     if result.risk is not None:
         say(f"Of the answers with a gold label, {percent(result.risk)} are wrong.", stderr=stderr)
     if result.abstained.get("unjudged"):
         say(
-            "The unjudged ones have a label that the gold data never had, and are in no share. "
+            "The unjudged ones have a label that the gold data never had, so they are not counted. "
             "To let them pass, calibrate with --unjudged keep.",
             stderr=stderr,
         )
@@ -98,7 +105,7 @@ def _examples(examples: Sequence[Mapping[str, Any]], stderr: bool) -> None:
 
 def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> None:
     largest = f", and the largest has {result.largest:,}" * bool(result.clusters)
-    clusters = f"Clusters among {result.texts:,} texts: {result.clusters:,}{largest}."
+    clusters = f"It finds {result.clusters:,} clusters in the {result.texts:,} texts{largest}."
     say(clusters, stderr=stderr, style="bold")
     say(
         f"Of {result.pairs:,} candidate pairs, {result.accepted:,} match, and {result.copies:,} of "
@@ -110,12 +117,17 @@ def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> 
         say(weak, stderr=stderr)
     if result.certified_risk is not None:
         say(
-            f"At most {percent(result.certified_risk)} of the matches are wrong, if the pipeline "
-            "was certified on pairs that match drew from a list like this one.",
+            f"With probability {percent(result.certified_with)}, at most "
+            f"{percent(result.certified_risk)} of such matches are wrong, if the pipeline was "
+            "certified on pairs that match drew from a list like this one.",
             stderr=stderr,
         )
-    command = ("review", pipeline, "PAIRS" if stderr else output, "--output", "tasks.xlsx")
-    next_step("have people check a sample of the pairs", *command, stderr=stderr)
+        next_step("merge the texts that have the same `cluster`", stderr=stderr)
+        return
+    command = ("review", pipeline, "PAIRS" if stderr else output, "--audit", 1000, "--uncertain", 0)
+    next_step(
+        "have a sample of the pairs checked", *command, "--output", "tasks.xlsx", stderr=stderr
+    )
 
 
 def reviewed(result: "ReviewResult") -> None:

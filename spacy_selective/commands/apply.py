@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -28,6 +28,7 @@ from .traffic import open_for_traffic, read_traffic, texts_in
 
 _SHIFT = 0.1
 _SHOWN = 3
+_HAS = "has "
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ class ApplyResult:
     """Among answered rows that have a gold label, if `label` was given."""
     examples: list[dict[str, Any]] = field(default_factory=list)
     """A few answered and a few abstained."""
-    unit: str = "rows"
-    """What `answered` and `abstained` count."""
+    words: Mapping[str, str] = field(default_factory=dict)
+    rows_with: dict[str, int] = field(default_factory=dict)
+    """How many rows have a tag that is yes, or something masked."""
 
 
 def apply(
@@ -98,7 +100,8 @@ def apply(
             for example, record in chunk:
                 _count(tally, shown, task, example, record, gold_of(example) if gold_of else Gold())
             lines = [
-                _merged(example, task.as_written(record, example)) for example, record in chunk
+                _merged(example, task.as_written(record, example), kept)
+                for example, record in chunk
             ]
             lines = _narrowed(lines, kept, is_first=not journal.rows) if kept else lines
             routes = [int(abstained is not None and task.needs_review(own)) for _, own in chunk]
@@ -132,11 +135,11 @@ def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptio
         require_all_kept(target, (example.as_given for example in examples), options)
 
 
-def _merged(example: TextRow, record: Record) -> Record:
+def _merged(example: TextRow, record: Record, only: Sequence[str]) -> Record:
     """The row's own fields, then ours. One of the user's that has a name of ours is renamed."""
-    names = free_names(
-        example.as_given, {**record, "truncated": None}
-    )  # Spans have it only at times.
+    ours = [*record, "truncated"]  # Spans have that only at times.
+    written = [name for name in ours if not only or any(own.endswith(name) for own in only)]
+    names = free_names(example.as_given, written)
     return {**{names.get(name, name): value for name, value in example.as_given.items()}, **record}
 
 
@@ -155,6 +158,8 @@ def _count(
     record: Record,
     gold: Gold,
 ) -> None:
+    for name, has_it in task.outcomes_in(record).items():
+        tally[_HAS + name] += has_it
     for verdict in task.verdicts_in(record):
         is_answered, has_confidence = not verdict["abstain"], verdict["calibrated_conf"] is not None
         outcome = "answered" if is_answered else f"abstained:{verdict['abstain_reason']}"
@@ -194,7 +199,8 @@ def _result(runner: Runner, rows: int, tally: Counter[str], shown: list[Record])
         expected,
         tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
         sorted(shown, key=lambda row: row["abstain_reason"] or ""),
-        runner.task.words.get("watched", runner.task.words["unit"]),
+        runner.task.words,
+        {key.removeprefix(_HAS): count for key, count in tally.items() if key.startswith(_HAS)},
     )
 
 

@@ -210,7 +210,8 @@ def _metrics(
             total = int(golds.sum())
             for name, found in (
                 ("recall", outcomes.correct & outcomes.answered),
-                ("recall_without_abstaining", outcomes.correct),
+                # Without the tags that only the calibrator finds likely.
+                ("recall_without_abstaining", outcomes.scored().correct),
             ):
                 summary[name] = int(found.sum()) / total if total else None
             summary[f"gold_{runner.task.words['unit']}"] = total
@@ -264,8 +265,8 @@ def _metrics(
 
 
 def _by_risk(entry: Mapping[str, Any]) -> tuple[float, float]:
-    """Sorts the highest error rate first, then the least answered."""
-    return -(entry["risk"] or 0), entry["coverage"] or 0
+    """Sorts the highest error rate first: among the answers, and then among all."""
+    return -(entry["risk"] or 0), entry["accuracy"] or 0
 
 
 def _f1(entry: Mapping[str, Any]) -> tuple[float, float]:

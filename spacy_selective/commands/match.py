@@ -51,6 +51,8 @@ class MatchResult:
     """The number of rows in the largest cluster."""
     certified_risk: float | None
     """That of the pipeline for the label, if it has one."""
+    certified_with: float | None = None
+    """The probability that it holds."""
 
 
 def match(
@@ -244,11 +246,13 @@ class _Found:
     def result(self) -> MatchResult:
         tally, listings = self._tally, filter(None, (self._new, self._old))
         merged = [own.distinct[rows] for own, rows in zip(listings, self._is_merged, strict=True)]
+        certificate = self._pairing.certificate
         return MatchResult(
             len(self._new.texts),
             **{name: int(tally[name]) for name in ("pairs", "copies", "accepted", "unmerged")},
             abstained={key.partition(":")[2]: n for key, n in tally.items() if ":" in key},
             clusters=len(self._numbers),
             largest=int(np.bincount(self._lowest[np.concatenate(merged)], minlength=1).max()),
-            certified_risk=self._pairing.certified_risk,
+            certified_risk=certificate.target if certificate else None,
+            certified_with=1 - (certificate.delta or 0) if certificate else None,
         )

@@ -16,7 +16,7 @@ from ..calibration.sample import Sample
 from ..calibration.selector import Selector
 from ..calibration.shortlist import rows_for
 from ..core.atomic import atomic_file
-from ..core.errors import CertificationError, warn
+from ..core.errors import CertificationError, note, warn
 from ..core.identity import digest
 from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array, softmax
@@ -58,6 +58,8 @@ class FitResult:
     baseline_risk: float | None = None
     """That of answering as many rows by the model's own score, where that is stored."""
     words: Mapping[str, str] = field(default_factory=dict)
+    independent: int = 0
+    """The groups that those predictions are in."""
 
 
 def operating_point(
@@ -132,6 +134,8 @@ def with_operating_point(
     elif sample.omissions.bias:
         warn(f"The figures below may not hold for new rows: {sample.omissions.bias}")
     policy = choose_policy(selector.policy, point, sample, labels, seed, shared, selector.cap)
+    if selector.policy.is_certified and not policy.is_certified and point.max_risk is None:
+        note("The certificate was for the old threshold, and the new pipeline has none.")
     if shared is not None:
         left = f"it holds with probability {1 - shared:.0%}" if shared < 1 else "none is left"
         warn(
@@ -199,8 +203,8 @@ def save_with(
                 f"--coverage {point.coverage:g} is out of reach: {1 - cut.coverage:.1%} of the "
                 "rows are unfamiliar. Calibrate with a lower --unfamiliar to answer more."
             )
-    is_certified = any(cut.certified for cut in policy.cuts) and scores.unused.any()
-    shown = scores.unused if is_certified else np.ones_like(scores.unused)
+    certifies = policy.is_certified and scores.unused.any()
+    shown = scores.unused if certifies else np.ones_like(scores.unused)
     scores = scores.take(shown)
     answered = selector.answered(scores)
     if not answered.any() and not point.leaves_threshold:
@@ -233,6 +237,7 @@ def save_with(
         share(~known.correct) if sample.best_tags is None else None,
         _baseline_risk(sample, shown, int(answered.sum())),
         runner.task.words,
+        len(np.unique(scores.groups)),
     )
 
 

@@ -5,6 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
+from ..calibration.policy import Cut
 from ..core import limits
 from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import label_text, match_labels
@@ -36,12 +37,12 @@ class Pairing:
             )
         self.label: str = source.labels[position]
         self.encoder: Sts = encoder_for(runner.judge.context(), sts_model and str(sts_model))
-        self.certified_risk: float | None = self._certified_risk()
+        self.certificate: Cut | None = self._certificate()
 
-    def _certified_risk(self) -> float | None:
+    def _certificate(self) -> Cut | None:
         policy = self.runner.judge.policy
         if (cut := policy.by_label.get(self.label)) and cut.certified:
-            return cut.target
+            return cut
         pooled = " Its certificate is for all answers together." * policy.overall.certified
         warn(
             f"{self.runner.title} has no certificate for {self.label}, so nothing limits the share "

@@ -64,6 +64,7 @@ class TrainResult:
     """After each epoch."""
     review: dict[str, dict[str, int]] = field(default_factory=dict)
     """Where the audit rows and the uncertain ones went, if there were any."""
+    has_tags: bool = False
 
 
 def train(
@@ -177,6 +178,7 @@ def train(
         losses,
         accuracies,
         review if audited or rows.sampled.any() else {},
+        has_tags,
     )
 
 

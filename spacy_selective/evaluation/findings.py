@@ -50,7 +50,7 @@ def _audited(check: Mapping[str, Any]) -> str:
     low, high = check["risk_interval"]
     promise = f"the certified {check['bound'] * 100:.3g}%"
     if not check["certified"]:
-        promise = f"the {percent(check['bound'])} that the calibration left plausible"
+        promise = f"the highest rate that was expected at calibration, {percent(check['bound'])}"
     if check["alarm"] and check["risk"] <= check["bound"]:
         verdict = f"For a stretch that ended at answer {check['alarm_after']:,}, that was above"
     elif check["alarm"]:

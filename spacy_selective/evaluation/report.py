@@ -67,8 +67,8 @@ def write_report(report: Report, folder: Path) -> None:
     page = template("report.html.jinja").render(
         report=report,
         metrics=report.metrics,
-        unfamiliar_risk=share(~pooled.correct[pooled.unfamiliar]),
-        familiar_risk=share(~pooled.correct[~pooled.unfamiliar & np.isfinite(pooled.confidence)]),
+        unfamiliar_risk=share(~scored.correct[scored.unfamiliar]),
+        familiar_risk=share(~scored.correct[~scored.unfamiliar]),
         images=images,
         stops=slider_stops(
             pooled,

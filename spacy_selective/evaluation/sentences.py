@@ -30,14 +30,19 @@ def outcome(words: Entry, count: int, coverage: float | None, risk: float | None
     return f"{answers}." if risk is None else f"{answers}, and {percent(risk)} of those are wrong."
 
 
-def without_us(words: Entry, all_risk: float | None, baseline_risk: float | None) -> str:
+def without_us(
+    words: Entry, risk: float | None, all_risk: float | None, baseline_risk: float | None
+) -> str:
     """The error rates of taking every prediction, and of taking as many by the baseline."""
     if all_risk is None:
         return ""
     sentence = f"{words['everything']}, {percent(all_risk)} would be wrong."
-    if baseline_risk is not None:
-        sentence += f" Picking as many by {words['baseline']}, {percent(baseline_risk)} would be."
-    return sentence
+    if baseline_risk is None:
+        return sentence
+    sentence += f" Picking as many by {words['baseline']}"
+    if percent(baseline_risk) == percent(risk):
+        return f"{sentence} does just as well."
+    return f"{sentence} alone, {percent(baseline_risk)} would be."
 
 
 def evaluated(metrics: Entry, entry: Entry) -> tuple[str, str]:
@@ -47,7 +52,7 @@ def evaluated(metrics: Entry, entry: Entry) -> tuple[str, str]:
     baseline_risk = entry["baseline_risk"] if metrics["method"] else None
     return (
         outcome(words, entry["rows"], entry["coverage"], entry["risk"]),
-        without_us(words, all_risk, baseline_risk),
+        without_us(words, entry["risk"], all_risk, baseline_risk),
     )
 
 
@@ -56,8 +61,8 @@ def recall(words: Entry, entry: Entry) -> str:
         return ""
     unit = words["unit"]
     return (
-        f"That finds {percent(entry['recall'])} of the {entry[f'gold_{unit}']:,} true {unit}. "
-        f"Without abstaining, it would find {percent(entry['recall_without_abstaining'])}."
+        f"It finds {percent(entry['recall'])} of the {entry[f'gold_{unit}']:,} true {unit}. "
+        f"{words['everything']} would find {percent(entry['recall_without_abstaining'])}."
     )
 
 
@@ -65,7 +70,7 @@ def threshold(value: float, point: Entry) -> str:
     """Below zero it is no probability, and only says that every confidence passes."""
     if value >= 0:
         return f"{value:.4g}"
-    return "answers everything" + " familiar" * bool(point.get("limits"))
+    return "answers everything, unless unfamiliar" if point.get("limits") else "answers everything"
 
 
 def _promise(cut: Entry, point: Entry, label: str | None = None) -> str:

@@ -58,9 +58,8 @@ class Task(ABC):
     """For people: the `unit` that is counted, the name of the `share_right`, and the `baseline`.
 
     With `verb`, `candidates` and `everything`, a result reads "it answers 80% of the rows.
-    Answering all, ...".
-
-    `watched` and `answered` say what `monitor` counts, if that is not the same.
+    Answering all, ...", and `column` heads that share in a table. `watched` and `answered` say what
+    `monitor` counts, and `decides` what `apply` does, where that is not the same.
     """
     without_calibrator: ClassVar[str]
     """What becomes of predictions until one is fitted, and how to get one."""
@@ -201,6 +200,10 @@ class Task(ABC):
 
     def caption(self, verdict: Record) -> str:
         return str(verdict.get("predicted") or verdict.get("label"))
+
+    def outcomes_in(self, record: Record) -> Mapping[str, bool]:
+        """What `apply` should count besides answers, each to follow "this row has"."""
+        return {}
 
     def counts_for_coverage(self, verdict: Record) -> bool:
         return True

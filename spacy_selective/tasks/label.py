@@ -40,6 +40,7 @@ class LabelTask(DocumentTask):
         "baseline": "the model's own score",
         "candidates": "rows",
         "verb": "answers",
+        "column": "Answered",
         "everything": "Answering all",
     }
     without_calibrator = (

@@ -68,6 +68,7 @@ class SpanTask(Task):
         "baseline": "their annotators' precision",
         "candidates": "spans",
         "verb": "accepts",
+        "column": "Accepted",
         "everything": "Accepting all",
     }
     without_calibrator = (
@@ -237,6 +238,9 @@ class SpanTask(Task):
 
     def needs_review(self, record: Record) -> bool:
         return bool(record.get("truncated")) or super().needs_review(record)
+
+    def outcomes_in(self, record: Record) -> Mapping[str, bool]:
+        return {"something masked": bool(record["mask"])} if "mask" in record else {}
 
     def as_written(self, record: Record, row: TextRow | None = None) -> Record:
         if row is not None and "text" not in row.as_given:  # The offsets are about this text.

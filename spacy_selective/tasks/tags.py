@@ -39,6 +39,8 @@ class TagTask(DocumentTask):
         "baseline": "the model's own score",
         "candidates": "likely tags",
         "verb": "says yes to",
+        "column": "Yes",
+        "decides": "decides every tag of",
         "everything": "Taking the model's own tags",
         "watched": "rows",
         "answered": "given a tag",
@@ -216,6 +218,10 @@ class TagTask(DocumentTask):
         """That of its most doubtful tag."""
         chances = [_probability(verdict, label) for label in verdict["tags"]]
         return min((max(own, 1 - own) for own in chances), default=None)
+
+    def outcomes_in(self, record: Record) -> Mapping[str, bool]:
+        decisions = {tag["decision"] for tag in record["tags"].values()}
+        return {"a tag that is yes": "yes" in decisions}
 
     def caption(self, verdict: Record) -> str:
         return ", ".join(k for k, own in verdict["tags"].items() if own["decision"] == "yes") or "–"

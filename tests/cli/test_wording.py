@@ -51,7 +51,7 @@ def test_spans_are_told_as_plainly(cli, rules, tmp_path):
     fitted = cli("calibrate", rules, gold, "--spans", "ents", "-o", out).stdout
     assert "of the 300 spans" in fitted and "Accepting all, 33.3% would be wrong" in fitted
     evaluated = cli("evaluate", out, gold, "-o", tmp_path / "report").stdout
-    assert "of the 300 true spans. Without abstaining, it would find 66.7%" in evaluated
+    assert "of the 300 true spans. Accepting all would find 66.7%" in evaluated
     assert not RESEARCH.search(fitted + evaluated)
 
 
@@ -69,9 +69,9 @@ def test_the_worst_label_comes_first(calibrated, tmp_path):
 @pytest.mark.parametrize(
     ("rows", "wrong", "advice"),
     [
-        (311, 3, "about 1,555 in all, to have 15 that are wrong."),
-        (100, 40, "about 150 in all."),
-        (200, 195, "about 600 in all, to have 15 that are right."),
+        (311, 3, "about 1,555 to fit on, to have 15 that are wrong."),
+        (100, 40, "about 150 to fit on."),
+        (200, 195, "about 600 to fit on, to have 15 that are right."),
         (311, 0, "None of them is wrong"),
     ],
 )
@@ -95,3 +95,12 @@ def test_only_the_forest_misses_a_training_history():
 def test_rounding_never_says_none_or_all():
     shares = [0, 0.0004, 0.5, 0.9996, 1]
     assert [*map(percent, shares)] == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
+
+
+def test_a_certificate_says_what_it_rests_on_and_when_it_ends(cli, calibrated, tmp_path):
+    rows = [row | {"selective_group": at // 4} for at, row in enumerate(tiny.pairs(400, seed=6))]
+    file, out = tiny.write_jsonl(tmp_path / "rows.jsonl", rows), tmp_path / "out"
+    certified = cli("threshold", calibrated, file, "--max-risk", 0.3, "-o", out).stdout
+    assert "of the 400 rows" in certified and "rests on 100 independent rows" in certified
+    moved = cli("threshold", out, "--threshold", 0.7, "-o", out)
+    assert "Note: The certificate was for the old threshold" in moved.stderr

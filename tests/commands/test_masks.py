@@ -102,7 +102,9 @@ def test_evaluate_apply_and_the_docs_agree(masking, tmp_path, cli):
     assert tiny.read_jsonl(tmp_path / "o.jsonl") == [
         {"id": at, "redacted": text} for at, text in enumerate(texts)
     ]
-    assert "met us" not in printed
+    assert "met us" not in printed and "input_spans" not in printed
+    masked = sum("█" in text for text in texts)
+    assert f"{masked} of the {len(texts)} rows have something masked" in printed
     assert "--unjudged keep" in printed
     assert [own["mask"] for own in api.score(nlp, [doc.text for doc in docs])] == [
         doc._.mask for doc in docs

@@ -355,3 +355,16 @@ def test_a_text_that_comes_once_for_each_tag():
     assert truth(some) == [[1, 0, -1], [1, -1, -1]]
     with pytest.raises(SelectiveError, match="join them into one row"):
         truth([{"text": "t", "label": tag} for tag in "ab"])
+
+
+def test_the_model_alone_is_judged_on_its_own_tags(tagged, tmp_path):
+    some = rows(300, 9)
+    found = api.evaluate(tagged, some, tmp_path / "report")["pooled"]
+    records = api.score(spacy.load(tagged), [row["text"] for row in some])
+    given = np.array([[record["cats"][tag] > 0.5 for tag in TAGS] for record in records])
+    gold = np.array(truth(some)) > 0
+    assert found["accuracy"] == pytest.approx(gold[given].mean())
+    assert found["recall_without_abstaining"] == pytest.approx(given[gold].mean())
+    with_yes = sum(any(t["decision"] == "yes" for t in own["tags"].values()) for own in records)
+    applied = api.apply(tagged, some, tmp_path / "out.jsonl")
+    assert applied.rows_with == {"a tag that is yes": with_yes}
