@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import CertificationError
+from ..core.formatting import stated, with_chance
 from ..core.identity import common_copies, one_per_group
 from ..core.numeric import Array
 from ..core.words import Findable, Words
@@ -50,9 +51,9 @@ def _hidden(scores: Array, cuts: Mapping[int, float]) -> Array:
 def require_documents(count: int, target: float, delta: float, label: str | None = None) -> None:
     if count < (needed := rows_for(target, delta)):
         raise CertificationError(
-            f"A recall of {target:g} at delta {delta:.3g} needs {needed} independent documents "
-            f"with a gold span{f' labelled {label}' if label else ''}, and there are {count}. "
-            "Label more, or lower --min-recall."
+            f"To cover {stated(target)} of the spans {with_chance(delta)}, it needs {needed} "
+            f"independent documents with a gold span{f' labelled {label}' if label else ''}, and "
+            f"there are {count}. Label more, or lower --min-recall."
         )
 
 
@@ -90,7 +91,7 @@ def choose_mask(
         best = next((own for own in lower if share(own) <= _MOST_MASKED), None)
         unseen = np.concatenate([scores for scores, _ in spans.values()]) <= 0
         raise CertificationError(
-            f"A recall of {target:g} would need {masked:.0%} of the words masked. Of the "
+            f"A recall of {stated(target)} would need {masked:.0%} of the words masked. Of the "
             f"{len(unseen):,} gold spans, {unseen.mean():.1%} have a word that no annotator sees "
             "as part of any span. "
             + f"{found.unsure} rows could not be judged, and count as misses. " * bool(found.unsure)

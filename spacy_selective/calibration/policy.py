@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import CertificationError, SelectiveError, listed
+from ..core.formatting import stated, with_chance
 from ..core.identity import common_copies, one_per_group
 from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array
@@ -229,10 +230,7 @@ def _certified_cut(sample: Sample, risk: float, delta: float, seed: int, where: 
     require_random_sample(sample.omissions)
     unused, repeats = sample.scores.take(sample.scores.unused), sample.repeats
     independent = unused.take(one_per_group(unused.groups, seed))
-    failure = (
-        f"A risk of {risk:g} cannot be certified at delta {delta:g} on "
-        f"{len(independent.correct)} independent rows{where}."
-    )
+    failure = f"{_refusal(risk, delta)} on {len(independent.correct)} independent rows{where}."
     if not independent.familiar.any():
         raise CertificationError(f"{failure} It needs at least {rows_needed(risk, delta)}.")
     confidence, correct = map(
@@ -257,12 +255,16 @@ def _certified_tags(sample: Sample, risk: float, delta: float, seed: int, cap: i
     evidence = TagEvidence.of(sample, cap, seed)
     if (threshold := evidence.certify(risk, delta)) is None:
         raise CertificationError(
-            f"A risk of {risk:g} cannot be certified at delta {delta:g} on the "
+            f"{_refusal(risk, delta)} on the "
             f"{len(evidence.ways[0].correct)} likely tags of independent rows. "
             + evidence.advice(risk, delta)
             + _unknown(evidence.ways[0])
         )
     return Cut(threshold, "max_risk", risk).measured(evidence.ways[0])
+
+
+def _refusal(risk: float, delta: float) -> str:
+    return f"An error rate of at most {stated(risk)} cannot be certified {with_chance(delta)}"
 
 
 def _unknown(scores: Scores) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.errors import CertificationError
+from ..core.formatting import stated, with_chance
 from ..core.identity import common_copies, one_per_group
 from ..core.numeric import Array, logsumexp, softmax
 from ..core.stored import Stored
@@ -104,7 +105,7 @@ def choose_shortlist(sample: Sample, target: float, delta: float, seed: int) -> 
         np.full(sample.omissions.unsure, NEVER),
     )
     independent = unused.listed[one_per_group(unused.groups, seed)]
-    failure = f"A shortlist of {target:g} cannot be promised at delta {delta:g}"
+    failure = f"A shortlist of {stated(target)} cannot be promised {with_chance(delta)}"
     if len(independent) < rows_for(target, delta):
         raise CertificationError(
             f"{failure} on {len(independent)} independent rows. It needs {rows_for(target, delta)}."

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import listed
-from ..core.formatting import decimal, gain_text, percent, upper_first
+from ..core.formatting import decimal, gain_text, percent, stated, upper_first, with_chance
 from ..evaluation import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
@@ -84,9 +84,9 @@ def _mask(mask: Mapping[str, Any] | None) -> None:
     if mask:
         spans = f"spans of each of {listed(mask['by_label'])}" if mask["by_label"] else "gold spans"
         say(
-            f"The mask hides {percent(mask['masked'])} of the words. With probability "
-            f"{1 - mask['delta']:.0%}, it wholly covers at least {mask['target'] * 100:g}% of the "
-            f"{spans} in new texts from the same source.",
+            f"The mask hides {percent(mask['masked'])} of the words. "
+            f"{upper_first(with_chance(mask['delta']))}, it wholly covers at least "
+            f"{stated(mask['target'])} of the {spans} in new texts from the same source.",
             style="bold",
         )
         say("`apply --only redacted` writes the masked texts. The rest is about single spans.", "")
@@ -95,9 +95,9 @@ def _mask(mask: Mapping[str, Any] | None) -> None:
 def _shortlist(shortlist: Mapping[str, Any] | None) -> None:
     if shortlist:
         say(
-            f"The shortlist has {shortlist['size']:.1f} labels on average. With probability "
-            f"{1 - shortlist['delta']:.0%}, it holds the right one for at least "
-            f"{shortlist['target'] * 100:g}% of new rows from the same source."
+            f"The shortlist has {shortlist['size']:.1f} labels on average. "
+            f"{upper_first(with_chance(shortlist['delta']))}, it holds the right one for at least "
+            f"{stated(shortlist['target'])} of new rows from the same source."
         )
 
 

@@ -17,6 +17,7 @@ from ..calibration.selector import Selector
 from ..calibration.shortlist import rows_for
 from ..core.atomic import atomic_file
 from ..core.errors import CertificationError, note, warn
+from ..core.formatting import stated, with_chance
 from ..core.identity import digest
 from ..core.labels import LabelMap, match_labels
 from ..core.numeric import Array, softmax
@@ -93,8 +94,9 @@ def require_enough_rows(
         require_random_sample(omissions)
         if independent < (needed := rows_for(point.shortlist, point.delta or DEFAULT_DELTA)):
             raise CertificationError(
-                f"A shortlist of {point.shortlist:g} needs {needed} independent rows that nothing "
-                f"is fitted on, and there are {independent}. Label more, or lower --shortlist."
+                f"A shortlist of {stated(point.shortlist)} needs {needed} independent rows that "
+                f"nothing is fitted on, and there are {independent}. Label more, or lower "
+                "--shortlist."
             )
     if point.max_risk is None:
         return
@@ -102,8 +104,9 @@ def require_enough_rows(
     needed = rows_needed(point.max_risk, delta) * max(len(point.positions(labels)), 1)
     if independent < needed:
         raise CertificationError(
-            f"A risk of {point.max_risk:g} at delta {point.delta or DEFAULT_DELTA:g} needs "
-            f"{needed} independent rows to certify on even if none is a mistake, and there are "
+            f"To certify an error rate of at most {stated(point.max_risk)} "
+            f"{with_chance(point.delta or DEFAULT_DELTA)}, it needs "
+            f"{needed} independent rows even if none is a mistake, and there are "
             f"{independent}. Label more, or allow a higher --max-risk."
         )
 
@@ -137,11 +140,11 @@ def with_operating_point(
     if selector.policy.is_certified and not policy.is_certified and point.max_risk is None:
         note("The certificate was for the old threshold, and the new pipeline has none.")
     if shared is not None:
-        left = f"it holds with probability {1 - shared:.0%}" if shared < 1 else "none is left"
+        left = f"it holds {with_chance(shared)}" if shared < 1 else "none is left"
         warn(
             f"These rows have now served {len(selector.attempts)} attempts to certify, which "
             f"weakens the guarantee: {left}. Fresh rows restore "
-            f"{1 - (point.delta or DEFAULT_DELTA):.0%}."
+            f"{stated(1 - (point.delta or DEFAULT_DELTA))}."
         )
     if point.max_risk is not None and sample.omissions.unsure:
         warn(

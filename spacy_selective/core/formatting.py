@@ -14,6 +14,16 @@ def percent(value: float | None) -> str:
     )
 
 
+def stated(share: float) -> str:
+    """A share that somebody chose, with the digits that it has."""
+    return f"{share * 100:.12g}%"
+
+
+def with_chance(delta: float) -> str:
+    """Never rounded up to a certainty."""
+    return f"with probability {stated(round(1 - delta, 4 if delta > 1e-3 else 10))}"
+
+
 def decimal(value: float | None, digits: int = 3) -> str:
     return "–" if value is None else f"{value:.{digits}f}"
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from scipy.special import bdtrc
 
+from ..core.formatting import stated
 from ..core.identity import one_per_group
 from ..core.numeric import Array
 
@@ -54,7 +55,7 @@ def check_certificate(
         "answered": answered,
         "wrong": wrong,
         "status": status,
-        "message": f"{subject} of at most {bound * 100:g}% was certified. In {file}, {found}. "
+        "message": f"{subject} of at most {stated(bound)} was certified. In {file}, {found}. "
         + _REMARKS[status],
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import clipped
-from ..core.formatting import percent
+from ..core.formatting import percent, stated, with_chance
 
 Entry = Mapping[str, Any]
 
@@ -80,8 +80,8 @@ def _promise(cut: Entry, point: Entry, label: str | None = None) -> str:
     if not cut["certified"]:
         return f"{start} {level}, and comes with no guarantee."
     return (
-        f"{start} {level}, and is certified: with probability {(1 - cut['delta']) * 100:.4g}%, at "
-        f"most {cut['target'] * 100:g}% of {'its' if label is None else 'those'} answers are wrong."
+        f"{start} {level}, and is certified: {with_chance(cut['delta'])}, at "
+        f"most {stated(cut['target'])} of {'its' if label is None else 'those'} answers are wrong."
     )
 
 

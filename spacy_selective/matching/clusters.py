@@ -18,9 +18,9 @@ def clusters(size: int, links: Array, confidence: Array, refuted: Array) -> Arra
     linked = _symmetric(size, links)
     groups = _Groups(linked, _symmetric(size, refuted))
     waiting = links[np.lexsort((-confidence, -_overlap(linked, links)))]
-    for _ in range(_PASSES):  # A merge can give a link that was refused the support it lacked.
+    for done in range(_PASSES):  # A merge can give a refused link the support that it lacked.
         count = len(waiting)
-        with progress("Clustering", count) as advance:
+        with progress(f"Clustering, pass {done + 1}", count) as advance:
             for start in range(0, count, _BLOCK):
                 block = waiting[start : start + _BLOCK]
                 for first, second in block.tolist():

@@ -11,7 +11,7 @@ from typer.main import get_command
 import spacy_selective as api
 from spacy_selective.calibration.methods import FitSettings, fit_method
 from spacy_selective.cli import app
-from spacy_selective.core.formatting import percent
+from spacy_selective.core.formatting import percent, with_chance
 from spacy_selective.tasks.label import LabelTask
 
 from .. import tiny
@@ -95,6 +95,11 @@ def test_only_the_forest_misses_a_training_history():
 def test_rounding_never_says_none_or_all():
     shares = [0, 0.0004, 0.5, 0.9996, 1]
     assert [*map(percent, shares)] == ["0.0%", "<0.1%", "50.0%", ">99.9%", "100.0%"]
+
+
+def test_a_promise_never_reads_as_certain():
+    said = [with_chance(delta).split()[-1] for delta in (0.1, 0.1 / 3, 0.004, 1e-9)]
+    assert said == ["90%", "96.67%", "99.6%", "99.9999999%"]
 
 
 def test_a_certificate_says_what_it_rests_on_and_when_it_ends(cli, calibrated, tmp_path):
