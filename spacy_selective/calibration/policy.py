@@ -34,6 +34,9 @@ class OperatingPoint:
     min_recall: float | None = None
 
     def __post_init__(self) -> None:
+        for name in ("threshold", "coverage", "max_risk", "delta", "shortlist", "min_recall"):
+            if isinstance(text := getattr(self, name), str):
+                raise SelectiveError(f"{name} is the text {text!r}. Give a number, like 0.1.")
         if sum(x is not None for x in (self.threshold, self.coverage, self.max_risk)) > 1:
             raise SelectiveError("Give only one of --threshold, --coverage and --max-risk.")
         if self.delta is not None and not self.promises and self.min_recall is None:

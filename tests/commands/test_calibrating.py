@@ -323,6 +323,7 @@ def test_bad_input_is_refused_before_the_model_runs(
         (lambda: api.fit(trained, annotations, tmp_path), "holds something else"),
         (lambda: api.fit(trained, annotations, out, method="logistic"), "Use one of: auto"),
         (lambda: api.fit(trained, annotations, out, coverage=70), "share up to 1"),
+        (lambda: api.fit(trained, annotations, out, max_risk="0.1"), "max_risk is the text '0.1'"),
         (lambda: api.fit(trained, annotations, out, threshold=0.5, coverage=0.5), "only one of"),
         (lambda: api.fit(trained, annotations, out, delta=0.05), "belongs to --max-risk"),
         (lambda: api.fit(trained, annotations, out, for_labels=["x"]), "not a label here"),
