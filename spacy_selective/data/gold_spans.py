@@ -74,14 +74,18 @@ def _given(item: Any) -> list[GivenSpan]:
             parts = [*item[1:3], item[0], None]
     shown = clipped(json.dumps(item, default=str), 80)
     labels = parts[2] if isinstance(parts, list) and len(parts) == 4 else None
-    if labels is None or labels == [] or not str(labels).strip():
+    labels = labels if isinstance(labels, list) else [labels]
+    if not labels or not all(map(_is_label, labels)):
         raise SelectiveError(f"Its span {shown} needs a start, an end and a label.")
     start, end = (int(x) if isinstance(x, float) and x.is_integer() else x for x in parts[:2])
     if type(start) is not int or type(end) is not int:
         raise SelectiveError(f"Its span {shown} needs whole numbers for start and end.")
     text = parts[3] if isinstance(parts[3], str) else None
-    labels = labels if isinstance(labels, list) else [labels]
     return [GivenSpan(start, end, label, text) for label in labels]
+
+
+def _is_label(value: object) -> bool:
+    return not isinstance(value, dict | list | None) and bool(str(value).strip())
 
 
 def marked_up(text: str, spans: Iterable[GoldSpan]) -> str | None:

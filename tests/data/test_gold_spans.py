@@ -62,3 +62,11 @@ def test_docbin_entities_and_groups(tmp_path):
     DocBin(docs=[doc]).to_disk(tmp_path / "gold.spacy")
     assert found(read(tmp_path / "gold.spacy")) == [[("Ada Vey", "PER")]]
     assert found(read(tmp_path / "gold.spacy", "sc")) == [[("Ada", "PER"), ("Ada Vey", "ORG")]]
+
+
+@pytest.mark.parametrize("label", [{"name": "PER"}, [["PER"]], ["PER", None], ["PER", " "]])
+@pytest.mark.parametrize("before", ["a", "\U0001f600"])
+def test_a_label_that_is_no_name_is_refused(before, label):
+    rows = [{"text": f"{before} Ada", "spans": [{"start": 3, "end": 6, "label": label}]}]
+    with pytest.raises(SelectiveError, match="needs a start, an end and a label"):
+        read(rows)
