@@ -84,9 +84,9 @@ def real(pool: SignalTable) -> None:
             sample = pool.take(rng.integers(len(pool), size=count))
             # Two draws of one row are independent here, and must not be taken for copies.
             sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
-            selector = fit_selector(
-                replace(sample, unused=set_aside(sample.groups, settings, POINT)), settings
-            )
+            if not settings.fits_no_ranking:
+                sample = replace(sample, unused=set_aside(sample.groups, settings, POINT))
+            selector = fit_selector(sample, settings)
             answered = selector.estimator.confidence(pool) > ours(
                 selector.sample, pool.header.labels
             )

@@ -2,7 +2,7 @@
 
     python benchmarks/outside.py DATA WORK [PART...]
 
-The parts are textcat, unseen and pairs. DATA holds banking77/ and the paper's sets. Each
+The parts are textcat, unseen, encoder and pairs. DATA holds banking77/ and the paper's sets. Each
 model and each annotation file is kept in WORK, so a second run only fits and measures.
 """
 
@@ -192,6 +192,15 @@ def unseen(data: Path, work: Path) -> None:
     elsewhere(told | selectors, {"10 unseen intents": experiment.table("unseen", others)})
 
 
+def encoder(data: Path, work: Path) -> None:
+    heldout, train, test = banking_rows(data / "banking77")
+    if not (work / "banking").exists():
+        api.train(train, work / "banking", heldout=heldout)
+    experiment = Experiment(work / "banking", "banking", work / "banking/heldout.jsonl")
+    in_domain(variants(experiment), experiment.table("test", test))
+    experiment.costs()
+
+
 def look_alikes(duplicates: list[tuple[str, str]]) -> Rows:
     """Duplicates in whose second text two names, or two numbers, have been exchanged.
 
@@ -247,7 +256,7 @@ def pairs(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"textcat": textcat, "unseen": unseen, "pairs": pairs}
+    parts = {"textcat": textcat, "unseen": unseen, "encoder": encoder, "pairs": pairs}
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     for part in sys.argv[3:] or parts:
         print(f"## {part}\n")
