@@ -10,6 +10,7 @@ import pytest
 import spacy
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import logit
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
@@ -185,7 +186,12 @@ def test_rows_near_a_boundary_get_float32s_answer(trained, rough, tmp_path, symm
     rough.clear()
     found = api.score(nlp, pairs)
     assert 0 < len(rough) / (1 + symmetric) < 0.7 * len(pairs)
-    assert differing(found, wanted, "predicted") + differing(found, wanted, "abstain") <= 3
+    assert differing(found, wanted, "predicted") <= 3
+    # How many rows lie at the threshold depends on the model, which differs between processors.
+    margin = nlp.get_pipe(NAME).judge.selector.header.source.margin
+    for ours, theirs in zip(found, wanted, strict=True):
+        error = abs(logit(ours["cats"]["same"]) - logit(theirs["cats"]["same"]))
+        assert ours["abstain"] == theirs["abstain"] or error >= margin
     alone = [api.score(nlp, [pair])[0]["calibrated_conf"] for pair in pairs[:40]]
     assert alone == pytest.approx([own["calibrated_conf"] for own in found[:40]], abs=1e-4)
     measured = api.evaluate(tmp_path / "out", FRESH, tmp_path / "report")["pooled"]
