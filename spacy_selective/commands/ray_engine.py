@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import spacy
-from thinc.api import get_current_ops
-
 from ..core.errors import SelectiveError, first_line
 from ..data.columns import Columns, free_names
 from ..data.dataset import TextRow
 from ..data.examples import texts_from
 from ..data.options import PathName, ReadOptions
+from ..model.hardware import spacy_device, use_gpu
 from .opening import open_pipeline
 from .runner import Runner
 from .setup import imported_code, set_up
@@ -68,7 +66,7 @@ def score_on_ray(
         dataset = ray.data.from_arrow_refs(blocks)
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
-        gpu = {"num_gpus": 1} if get_current_ops().device_type == "gpu" else {}
+        gpu = {"num_gpus": 1} if spacy_device().type != "cpu" else {}
         scored = _map(
             dataset,
             runner,
@@ -190,7 +188,7 @@ class _Worker:
 
         runner = self._runner
         if self._gpu:  # Thinc's device is set for each thread, and Ray calls us from another.
-            spacy.require_gpu()
+            use_gpu()
         if self._columns is None:
             chunks = map(json.loads, batch["chunk"].to_pylist())
             return pa.table(

@@ -6,14 +6,15 @@ from pathlib import Path
 import spacy
 
 from ..core.errors import SelectiveError, first_line
+from ..model.hardware import use_gpu
 
 imported_code: list[Path] = []
 """The files given with --code, which Ray's workers must import as well."""
 
 
 def set_up(code: Sequence[Path], gpu: bool) -> None:
-    if gpu and not spacy.prefer_gpu():
-        raise SelectiveError("spaCy finds no GPU. Install CuPy for your CUDA, or leave out --gpu.")
+    """Choose the GPU if `gpu` is set, and then import each file of `code`."""
+    use_gpu(gpu)
     for path in code:
         try:
             spacy.util.import_file(path.stem, path)

@@ -12,16 +12,18 @@ from .hardware import spacy_device
 
 
 def wrap(tokenizer: Any = None, module: Any = None) -> Model[Any, Any]:
-    """Moves `module` to spaCy's device, and lets spaCy's optimizers update its weights.
+    """Move `module` to its device, and return a Thinc model for spaCy's optimizers to update.
 
     Nothing runs through it, since its shim switches off a GPU's autocast.
     """
-    spacy_device()
+    device = spacy_device()
     model: Model[Any, Any] = HFWrapper(
         HFObjects(tokenizer, module, None),
         grad_scaler_config={},  # The default is one dict, shared and written to.
         model_cls=AutoModelForSequenceClassification,
     )
+    if module is not None:
+        module.to(device)  # The wrapper knows only of a GPU that CuPy or Metal gives to spaCy.
     return model
 
 

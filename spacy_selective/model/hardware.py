@@ -1,13 +1,49 @@
-"""What this processor can do."""
+"""The device that our models run on, and what this processor can do."""
 
 import torch
-from thinc.api import get_current_ops, get_torch_default_device
+from thinc.api import get_current_ops, get_torch_default_device, prefer_gpu
+from thinc.util import gpu_is_available
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, warn
+
+_wants_gpu: bool | None = None
+"""What `use_gpu` was last told, or None if it was never called."""
+
+
+def use_gpu(wanted: bool = True) -> None:
+    """Run the Hugging Face models that this process loads from now on on the GPU.
+
+    They need only torch. spaCy's own components move too if CuPy is installed. With `wanted` set
+    to False, the models follow spaCy's device, and an idle GPU brings no warning.
+    Raises a SelectiveError if a GPU is wanted and neither torch nor spaCy finds one.
+    """
+    global _wants_gpu
+    if wanted and not prefer_gpu() and not torch.cuda.is_available():
+        raise SelectiveError(
+            f"torch {torch.__version__} finds no GPU. Check the driver and install a build of "
+            "torch for your CUDA, or leave out --gpu and use_gpu()."
+        )
+    _wants_gpu = wanted
+
+
+def only_torch_uses_gpu() -> bool:
+    """Return True if a GPU was asked for that spaCy's own components cannot use without CuPy."""
+    return bool(_wants_gpu) and not gpu_is_available()
 
 
 def spacy_device() -> torch.device:
-    """The device that spaCy is set to. CuPy can find a GPU that torch was not built for."""
+    """Return the device for a model that is loaded now: that of `use_gpu`, or else spaCy's."""
+    if only_torch_uses_gpu():
+        return torch.device("cuda")
+    # Without CuPy, spacy.prefer_gpu() leaves no trace that it was called. Counting the devices,
+    # unlike asking whether CUDA is available, leaves the process safe to fork.
+    if _wants_gpu is None and not gpu_is_available() and torch.cuda.device_count():
+        warn(
+            "The model runs on the CPU, though torch sees a GPU: without CuPy, spacy.prefer_gpu() "
+            "does nothing. Before loading, call spacy_selective.use_gpu(), or use_gpu(False) to "
+            "stay on the CPU."
+        )
+    # CuPy can find a GPU that torch was not built for.
     if get_current_ops().name == "cupy" and not torch.cuda.is_available():
         raise SelectiveError(
             f"spaCy is set to a GPU, which torch {torch.__version__} cannot use. Install a build "

@@ -4,7 +4,7 @@ import importlib.util
 import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from .parity import SAMPLE, fast_path, ignores_padding
 from .runtime import GeneralRuntime, Output, Readout, Runtime
 
 PRECISIONS = {"torch": ("float32", "bfloat16", "float16", "int8"), "onnx": ("float32", "int8")}
+_ASSUMED_DEVICES = {"bfloat16": "cpu", "float16": "cuda"}
+"""The half precisions, each with the device that stands in where none was stored."""
 _HOME_PROCESS = os.getpid()
 
 
@@ -28,6 +30,12 @@ _HOME_PROCESS = os.getpid()
 class Backend:
     runtime: str = "torch"
     precision: str = "float32"
+    device: str | None = None
+    """The kind of device, in half precision only: there each kind rounds in its own way."""
+
+    def __post_init__(self) -> None:
+        assumed = _ASSUMED_DEVICES.get(self.precision)
+        object.__setattr__(self, "device", assumed and (self.device or assumed))
 
     @classmethod
     def choose(cls, runtime: str, precision: str) -> "Backend":
@@ -48,7 +56,7 @@ class Backend:
             if not all(importlib.util.find_spec(name) for name in ("onnx", "onnxruntime")):
                 return "ONNX Runtime is not installed (it comes with the `onnx` extra)"
             if device.type != "cpu":
-                return "the onnx run time is for CPUs, and spaCy is set to a GPU"
+                return "the onnx run time is for CPUs, and the model is on a GPU"
             if recognise(module) is None:
                 return "the onnx run time is for BERT, RoBERTa and DistilBERT encoders"
         elif self.precision == "int8":
@@ -63,10 +71,10 @@ class Backend:
         return None
 
     def on(self, module: Any, name: str, warn: Callable[[str], None]) -> "Backend":
-        """Itself, or with a warning the default, if this machine cannot run the module so."""
+        """Return this backend on the module's device, or warn and return the default instead."""
         if obstacle := self.obstacle(module):
             warn(f"{name} runs on {Backend()}, not on {self}: {obstacle}.")
-        return Backend() if obstacle else self
+        return Backend() if obstacle else replace(self, device=module.device.type)
 
     def require(self, module: Any) -> None:
         if obstacle := self.obstacle(module):
@@ -76,7 +84,7 @@ class Backend:
 
     @property
     def arithmetic(self) -> str:
-        """Equal for those that give the same results. Each run time has an int8 of its own."""
+        """Name the arithmetic. Backends give the same results if it and `device` are equal."""
         return "torch's own int8" if self == Backend("torch", "int8") else self.precision
 
     def __str__(self) -> str:

@@ -64,6 +64,8 @@ class ClassifierStamp(LabelStamp):
     precision: str
     exact: bool = True
     """False in format 1, when marker tokens were split and some models were misled by padding."""
+    device: str | None = None
+    """The kind of device that ran the model, if it ran in half precision."""
 
 
 def entailment_among(labels: Sequence[str]) -> int | None:
@@ -199,11 +201,15 @@ class SequenceClassifier(LabelSource):
         return [] if same else ["the classifier, or for other labels"]
 
     def differences(self, fitted: Header) -> list[str]:
-        stamp = cast(ClassifierStamp, fitted.source)
+        """Return, in words, each setting that shapes the scores and is not as in `fitted`."""
+        stamp, backend = cast(ClassifierStamp, fitted.source), self.backend
+        calibrated = Backend(stamp.runtime, stamp.precision, stamp.device)
         then = vars(stamp) | {"max_length": self.classifier.encoder.usable(stamp.max_length)}
-        then["precision"] = Backend(stamp.runtime, stamp.precision).arithmetic
-        now = vars(self.header().source) | {"precision": self.backend.arithmetic}
+        then["precision"] = calibrated.arithmetic
+        now = vars(self.header().source) | {"precision": backend.arithmetic}
         found = [f"{k} is {now[k]}, not {then[k]}" for k in _SCORE_SETTINGS if now[k] != then[k]]
+        if backend.precision == calibrated.precision and backend.device != calibrated.device:
+            found.append(f"{backend.precision} runs on {backend.device}, not {calibrated.device}")
         if not stamp.exact and self._split_marker:
             found.append(f"{self._split_marker} is one token, which an earlier release split")
         if not stamp.exact and not self.classifier.ignores_padding:

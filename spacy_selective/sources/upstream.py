@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import srsly
+from spacy.language import Language
 from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ..core.errors import clipped
+from ..core.errors import clipped, listed
 from ..core.header import Header
 from ..core.stored import Stored
 from ..model.container import torch_modules
+from ..model.hardware import only_torch_uses_gpu
+from ..model.inference import Backend
 from . import hashing
 from .base import Source
 from .token_classifier import TokenClassifier
@@ -23,6 +26,7 @@ from .token_classifier import TokenClassifier
 _RULERS = (EntityRuler, SpanRuler, AttributeRuler)
 _BYSTANDERS = ("selective_cats", "selective_spans", "selective_trace")
 """They change nothing that another of our components reads, except the traces of its own spans."""
+_TAGGER = "selective_token_classifier"
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Upstream(Stored):
         return hashing.digest([json.dumps(hashes, sort_keys=True).encode()])
 
     def changes_to(self, now: "Upstream") -> Iterator[str]:
-        """In words. Other weights are not among them."""
+        """Yield, in words, each way in which `now` differs. Other weights are not among them."""
         after = now.components or {}
         before = after if self.components is None else self.components
         for old, new in ((self.weights, now.weights), (self.rules, now.rules), (before, after)):
@@ -54,8 +58,11 @@ class Upstream(Stored):
         changed = [name for name, own in now.rules.items() if self.rules.get(name, own) != own]
         yield from (f"{name} has other patterns" for name in changed)
         for name, settings in after.items():
-            for key, value in settings.items() if settings != before.get(name) else ():
-                if before.get(name, {}).get(key, value) != value:
+            then = before.get(name, {})
+            if then.get("factory") == _TAGGER and "device" not in then:
+                then = {**then, **_device_of(Backend(precision=then["precision"]))}
+            for key, value in settings.items() if settings != then else ():
+                if then.get(key, value) != value:
                     other = "other patterns" if key == "patterns" else f"{key} = {value}"
                     yield f"{name} has {clipped(other, 80)}"
         if before.keys() == after.keys() and list(before) != list(after):
@@ -155,8 +162,16 @@ class DownstreamSource(Source):
             self._gets_foreign_docs = docs[0].vocab is not self.nlp.vocab
 
     def upstream(self) -> Upstream:
+        """Return a record of the earlier components as they are now."""
         self._hashes = hashes = self._hashes or _Hashes()
         parts = self._earlier()
+        if only_torch_uses_gpu():
+            models = hashes.weights(parts)["weights"]
+            if left := [name for name in models if not _is_ours(self.nlp, name)]:
+                self.warn_once(
+                    f"spaCy needs CuPy to use the GPU, so it runs {listed(left)} on the CPU. "
+                    "Install CuPy for your CUDA."
+                )
         patterns = hashes.patterns(parts)
         return Upstream(
             rules={k: v for k, v in patterns.items() if not isinstance(parts[k], AttributeRuler)},
@@ -227,7 +242,7 @@ class DownstreamSource(Source):
         if isinstance(own, dict) and isinstance(part, EntityRuler):  # `from_bytes` does this.
             own["lost_string_patterns"] = bool(part.phrase_patterns) and not part.phrase_matcher
         if tagger := token_classifier_of(part):
-            own = tagger.in_force
+            own = tagger.in_force | _device_of(tagger.backend)
         own = own if isinstance(own, dict) else {}
         return {**self.nlp.get_pipe_config(name), **own, "patterns": patterns}
 
@@ -235,6 +250,14 @@ class DownstreamSource(Source):
 def token_classifier_of(component: Any) -> TokenClassifier | None:
     held = getattr(component, "annotator", None)
     return held if isinstance(held, TokenClassifier) else None
+
+
+def _is_ours(nlp: Language, name: str) -> bool:
+    return nlp.get_pipe_meta(name).factory.startswith("selective_")
+
+
+def _device_of(backend: Backend) -> dict[str, str]:
+    return {"device": backend.device} if backend.device else {}
 
 
 def _upstream_of(header: Header) -> Upstream:
