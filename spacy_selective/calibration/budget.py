@@ -58,8 +58,12 @@ def _in_use(table: SignalTable) -> set[str]:
 
 
 def distances(table: SignalTable, read: Collection[str] | None) -> list[str]:
-    """Those to cut at. A stand-in takes the place of one that is missing, and if it does as well,
-    of one that would run a model which the calibrator, reading these columns, has no use for."""
+    """Return the names of the table's distances that the check for unfamiliar rows should use.
+
+    A stand-in takes the place of a distance that is missing. To save time, pass the columns that
+    the calibrator reads as `read`: a stand-in that does as well then also replaces a distance
+    whose model would run for the check alone.
+    """
     names, header = list(table.names(Role.DISTANCE)), table.header
     for signal in header.signals:
         if signal.stands_in_for in names and (own := [k for k in signal.roles if k in names]):

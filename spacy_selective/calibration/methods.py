@@ -154,13 +154,19 @@ class Fitted:
     comparison: list[dict[str, Any]]
     """One entry a method, where `auto` compared them."""
     trials: list[dict[str, Any]]
-    """One entry for each optional or costly signal that `auto` tried."""
+    """One entry for each optional or costly signal that `auto` tried. Its `kept` says whether a
+    gain was shown. The sentence encoder may stay without one."""
     distances: list[str]
     """Those to cut at."""
 
 
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
 def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
+    """Fit the method that `settings` names on graded rows, or the one that `auto` chooses.
+
+    Returns the calibrator with its out-of-fold confidences, and the distances to check.
+    """
+
     def trial(name: str, max_samples: int | None) -> Fitter:
         forest = settings.forest.for_folds(len(table), _TRIAL_TREES, max_samples)
         return lambda rows: METHODS[name].fit(rows, replace(settings, forest=forest))
@@ -179,13 +185,22 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
             lambda own, read: _try_signal(own, read, fit, settings)["gain"] or 0,
         )
     if method == "auto":
+        # STS pays most on another domain, of which the held-out rows say nothing. So it has to
+        # show a gain only where the user has asked for speed.
+        protected = {
+            name
+            for signal in table.header.signals
+            if signal.cost and settings.budget is None
+            for name in table.names(Role.PUBLISHED)
+            if name in signal.roles
+        }
         for signal in sorted(table.header.signals, key=lambda own: not own.is_optional):
             columns = is_read(table, resting_on(table, signal))
             if columns and (signal.is_optional or signal.cost):
                 # The encoder of a single text gives nothing but its neighbours.
                 same = [entry for entry, own in tried if own == columns]
                 entry = same[0] if same else _try_signal(table, columns, fit, settings)
-                table = table if entry["kept"] else table.without(columns)
+                table = table if entry["kept"] else table.without(columns - protected)
                 tried.append((entry | {"signal": signal.kind, "cost": signal.cost}, columns))
         names = [name for name in settings.methods if METHODS[name].signal is None]
         names = [own for own in names if own == names[0] or _in_time(table, own, settings)]
@@ -195,7 +210,11 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         scores = {name: [own[among] for own in repeats] for name, repeats in scores.items()}
         by_brier = any(own["kept"] and not own["cost"] for own, _ in tried)
         method, comparison = _choose(
-            table.take(among), scores, settings.baseline, by_brier=by_brier
+            table.take(among),
+            scores,
+            settings.baseline,
+            by_brier=by_brier,
+            needs_gain=not protected,
         )
     elif method != settings.methods[0] and not _in_time(table, method, settings):
         raise SelectiveError(
@@ -204,9 +223,8 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         )
     confidence = _held_out(table, trial(method, None), settings.seed)
     estimator, entries = METHODS[method].fit(table, settings), [entry for entry, _ in tried]
-    return Fitted(
-        method, estimator, confidence, comparison, entries, distances(table, estimator.signals)
-    )
+    checked = distances(table, None if settings.budget is None else estimator.signals)
+    return Fitted(method, estimator, confidence, comparison, entries, checked)
 
 
 def _in_time(table: SignalTable, method: str, settings: FitSettings) -> bool:
@@ -301,9 +319,17 @@ def _cross_validate(
 
 
 def _choose(
-    table: SignalTable, scores: Mapping[str, list[Array]], plain: Baseline, *, by_brier: bool
+    table: SignalTable,
+    scores: Mapping[str, list[Array]],
+    plain: Baseline,
+    *,
+    by_brier: bool,
+    needs_gain: bool,
 ) -> tuple[str, list[dict[str, Any]]]:
-    """Keep the preferred method unless another is clearly better, or the baseline is no worse."""
+    """Keep the preferred method unless another is clearly better.
+
+    With `needs_gain`, the baseline also wins if it is merely no worse.
+    """
     names, correct = list(scores), table.correct
     baseline, preferred = names[0], names[-1]
     ranked = dict(scores)
@@ -335,7 +361,7 @@ def _choose(
         and briers[name] < _BETTER_BRIER * briers[preferred]
     ]
     chosen = min(clearly_better, key=areas.__getitem__, default=preferred)
-    if areas[chosen] >= areas[baseline]:
+    if needs_gain and areas[chosen] >= areas[baseline]:
         chosen = baseline
     return chosen, [
         {

@@ -90,13 +90,37 @@ def test_a_budget_that_cannot_be_kept_is_refused(trained, annotations, rules, tm
         api.calibrate(rules, tiny.gold_spans(60), tmp_path / "out", spans="ents", max_slowdown=2)
 
 
-def test_auto_drops_an_encoder_that_adds_nothing(trained, encoder, cli, tmp_path):
+@pytest.fixture
+def no_gain(tmp_path):
+    """Pairs whose mistakes no signal can tell."""
     rng, some = random.Random(8), tiny.pairs(600, 8)
-    for row in (own for own in some if "maybe" in own["text_b"]):  # Nothing tells these apart now.
+    for row in (own for own in some if "maybe" in own["text_b"]):
         row["label"] = rng.choice(["same", "different"])
-    data = tiny.write_jsonl(tmp_path / "rows.jsonl", some)
-    printed = cli("calibrate", trained, data, "-o", tmp_path / "out", "--sts-model", encoder).stdout
-    assert "does without the sentence encoder" in printed
+    return tiny.write_jsonl(tmp_path / "rows.jsonl", some)
+
+
+def test_auto_keeps_and_reads_an_encoder_that_shows_no_gain(trained, encoder, no_gain, tmp_path):
+    result = api.calibrate(trained, no_gain, tmp_path / "out", sts_model=encoder)
+    gains = {trial["signal"]: trial["kept"] for trial in result.details["trials"]}
+    assert gains == {"neighbours": False, "sts": False}
+    selector = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector
+    assert "sts" in selector.estimator.signals
+    assert "neighbours" not in selector.estimator.signals
+    assert set(selector.policy.limits) == {"subject_distance", "wording_distance"}
+
+
+def test_the_encoder_checks_the_subject_for_a_calibrator_that_does_not_read_it(
+    trained, encoder, no_gain, tmp_path
+):
+    api.calibrate(trained, no_gain, tmp_path / "out", sts_model=encoder, method="maxprob")
+    assert {"sts", "subject_distance"} <= kinds_run(tmp_path / "out")
+
+
+def test_asking_for_speed_drops_an_encoder_that_shows_no_gain(
+    trained, encoder, no_gain, clock, tmp_path
+):
+    clock(sts=0.3)
+    api.calibrate(trained, no_gain, tmp_path / "out", sts_model=encoder, max_slowdown=2)
     kinds = kinds_run(tmp_path / "out")
     assert "sts" not in kinds
     assert "vocabulary_distance" in kinds
