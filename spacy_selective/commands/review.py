@@ -1,7 +1,7 @@
 """`review`: tasks for people. A random audit measures the pipeline, and uncertain rows teach it."""
 
+import contextlib
 import random
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError, warn
 from ..core.identity import content_keys, digest
 from ..core.progress import run_rows
-from ..data.columns import WRITTEN, cell, column_key, known_keys
+from ..data.columns import WRITTEN, column_key, known_keys
 from ..data.dataset import TextRow
 from ..data.examples import text_columns
 from ..data.gold import ANSWER, earlier_decisions, one_sided
@@ -23,6 +23,7 @@ from ..data.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
 from ..data.review_files import WRITERS, ReviewRow, files_of, tool_for
 from ..data.rows import Reader
+from ..data.untouched import may_replace, note_written
 from ..tasks.base import Record
 from .runner import Runner
 from .setup import imported_code
@@ -68,6 +69,8 @@ def review(
     """Write `audit` rows drawn at random, shuffled with the `uncertain` rows that teach most.
 
     `to` is `label-studio`, `prodigy` or `table`. If it is not given, the name of `output` says.
+    Returns the files and the number of tasks of each kind. A file is replaced only if `review`
+    wrote it and nobody has changed it since.
     """
     if min(uncertain, audit, seed) < 0 or not 0 < uncertain + audit <= _MOST_TASKS:
         raise SelectiveError(
@@ -81,10 +84,10 @@ def review(
     for file in files:
         check_output_file(file)
         refuse_to_overwrite(file, data, pipeline, *imported_code)
-    _spare_answers(target)
+    _spare_work([*files, *[reader.side_file] * reader.options.skip_bad_rows])
     runner = open_for_traffic(pipeline, component, runtime, reader)
     picker = _Picker(runner, audit, uncertain, seed)
-    with read_traffic(reader, data, runner) as rows:
+    with _noting_bad_rows(reader), read_traffic(reader, data, runner) as rows:
         rows.require_some()
         used = text_columns(rows, runner.inputs, labelled=False)[1]
         examples = texts_in(rows, runner.inputs)
@@ -105,35 +108,42 @@ def review(
     texts = [row.texts for row, _ in picked]
     records = run_rows("Explaining", texts, lambda chunk: runner.records(chunk, explain=True))
     tasks = [
-        _task(runner, row, record, marks, _own_columns(row, used, reader, keeps_side=bool(side)))
+        _task(
+            runner,
+            row,
+            record,
+            marks,
+            _own_columns(row, used, reader, keeps_side=bool(side)),
+            f"{rows.name}, {rows.unit} {row.line}",
+        )
         for (row, marks), record in zip(picked, chain.from_iterable(records), strict=True)
     ]
+    _spare_work(files)  # A reviewer may have saved one while the rows were being scored.
     WRITERS[to](target, tasks, runner.task.options)
+    for file in files:
+        note_written(file)
     return ReviewResult(tuple(files), to, picker.count, counts[AUDIT], counts[UNCERTAIN])
 
 
-def _spare_answers(target: Path) -> None:
+def _spare_work(files: Iterable[Path]) -> None:
     """A reviewer fills a table in where it lies, and an export may be saved over the tasks."""
-    if not target.is_file():
-        return
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Reader(ReadOptions(), target).open(target) as rows,
-        ):
-            is_answered = any(
-                row.answers
-                or (cell(row.fields, "label") and row.original is None)
-                or row.fields.get(ANSWER) in ("accept", "reject")
-                or SAMPLE not in row.fields
-                for row in rows
+    for file in files:
+        if not may_replace(file):
+            raise SelectiveError(
+                f"{file} has answers in it, or other content that would be lost: it is not as "
+                "`review` left it, or `review` did not write it. Give another output, or move "
+                f"{file.name} away."
             )
-    except SelectiveError:  # It does not read as we wrote it, so someone has been at work on it.
-        is_answered = True
-    if is_answered:
-        raise SelectiveError(
-            f"{target} has answers in it, or other content that would be lost. Give another output."
-        )
+
+
+@contextlib.contextmanager
+def _noting_bad_rows(reader: Reader) -> Iterator[None]:
+    """Note the file of skipped rows as ours, also if the run fails, so that it can be repeated."""
+    try:
+        yield
+    finally:
+        if reader.bad_rows:
+            note_written(reader.side_file)
 
 
 class _Picker:
@@ -236,11 +246,22 @@ def _own_columns(
         }
         own |= {"abstain": decisions[0][1]} if keeps_side else {}
     taken = {*known_keys(reader.options), *_RESERVED, *map(column_key, WRITTEN)} - {"abstain"}
-    return {f"input_{k}" if column_key(k) in taken else k: v for k, v in own.items()}
+    renamed: dict[str, Any] = {}
+    for name, value in own.items():
+        free = name
+        while column_key(free) in taken or free in renamed or (free != name and free in own):
+            free = f"input_{free}"
+        renamed[free] = value
+    return renamed
 
 
 def _task(
-    runner: Runner, row: TextRow, record: Record, marks: dict[str, str], own: dict[str, Any]
+    runner: Runner,
+    row: TextRow,
+    record: Record,
+    marks: dict[str, str],
+    columns: dict[str, Any],
+    source: str,
 ) -> ReviewRow:
     verdicts = [v for v in runner.task.verdicts_in(record) if runner.task.counts_for_coverage(v)]
     verdicts.sort(key=lambda verdict: verdict["calibrated_conf"] or 0)
@@ -255,5 +276,6 @@ def _task(
         runner.task.sureness(verdicts[0]) if verdicts else None,
         "\n".join(sentences) or "Nothing was found.",
         marks,
-        own,
+        columns,
+        source,
     )

@@ -22,7 +22,7 @@ _PAIRS = (
     ("1string", "2string"),
     ("query", "passage"),
 )
-_TEXTS = ("text", "sentence", "question", "utterance", "query", "content", "review", "message")
+TEXT_KEYS = ("text", "sentence", "question", "utterance", "query", "content", "review", "message")
 LABEL_KEYS = (
     "label",
     "goldlabel",
@@ -55,7 +55,7 @@ _usual_key = lru_cache(maxsize=4096)(_key)  # Every row brings the same few name
 
 def known_keys(options: ReadOptions) -> set[str]:
     named = [column_key(name) for name in (options.text_a, options.text_b, options.label) if name]
-    return {*(key for pair in _PAIRS for key in pair), *_TEXTS, *LABEL_KEYS, *named}
+    return {*(key for pair in _PAIRS for key in pair), *TEXT_KEYS, *LABEL_KEYS, *named}
 
 
 def cell(fields: Mapping[str, Any], name: str) -> Any:
@@ -123,7 +123,7 @@ class Columns:
         pair = next((p for p in ([*map(self._by_key, keys)] for keys in _PAIRS) if all(p)), None)
         if pair and inputs in (None, "pair"):
             return tuple(map(str, pair))
-        single = self._one_of(_TEXTS, "--text-a")
+        single = self._one_of(TEXT_KEYS, "--text-a")
         if single:
             return (single,)
         if pair:

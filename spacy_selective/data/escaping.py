@@ -1,23 +1,43 @@
 """Cells that no spreadsheet takes for a formula, and the way back to the text."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from .columns import TEXT_KEYS, WRITTEN, column_key, is_ours_or_id
+from .docs import text_of
 from .marks import SAMPLE
 
-OUR_COLUMNS = {"abstain", "spans", SAMPLE}
+OUR_COLUMNS = {*WRITTEN, "spans", "mask", "redacted", SAMPLE}
 """A table with one of these may be one that we wrote."""
-_FORMULA = re.compile(r"'* *[=+\-@\t\r]")
-"""With apostrophes of the text's own, so that the one which we add can be told from them."""
+_FORMULA = re.compile(r"'*+(?:\s*+[=+\-@\uff1d\uff0b\uff0d\uff20]| *+[\t\r])")
+"""With apostrophes of the text's own, so that the one which we add can be told from them.
+
+Spreadsheets trim white space, and in East Asian locales they take full-width signs too.
+"""
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)")
+_BLOCK = "█"
+
+
+class _Offsets(NamedTuple):
+    """A row's `spans` and `mask`, and the cells that they index."""
+
+    lists: dict[str, list[Any]]
+    cells: list[str]
 
 
 def csv_cell(value: Any) -> Any:
+    """Return a list or dict as JSON, and a text that looks like a formula behind an apostrophe."""
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False)
     return "'" + value if _needs_apostrophe(value) else value
+
+
+def plain_cell(value: Any) -> Any:
+    """Return a cell without the apostrophe that `csv_cell` gave it, if it has one."""
+    return value[1:] if _has_our_apostrophe(value) else value
 
 
 def _needs_apostrophe(value: Any) -> bool:
@@ -28,34 +48,105 @@ def _needs_apostrophe(value: Any) -> bool:
     )
 
 
+def _has_our_apostrophe(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("'") and _needs_apostrophe(value[1:])
+
+
 def escaped(row: Mapping[str, Any]) -> dict[str, Any]:
-    """The offsets in `spans` count the apostrophe, so that they fit the cell."""
-    texts = [value for value in row.values() if _needs_apostrophe(value)]
-    if any(_fit(row.get("spans"), text) for text in texts):
-        row = {**row, "spans": _moved(row["spans"], 1)}
-    return {name: csv_cell(value) for name, value in row.items()}
+    """Return a row's cells for a table, with `spans` and `mask` counting any apostrophe.
+
+    A text and its `redacted` share one mask, so both get the apostrophe if either needs it.
+    """
+    # A lone surrogate would be written as six characters, and shift all that follows it.
+    row = {name: text_of(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+    cells = {name: csv_cell(value) for name, value in row.items()}
+    if any(map(_needs_apostrophe, row.values())):
+        offsets = _offsets_in(row)
+        if any(_needs_apostrophe(row[name]) for name in offsets.cells):
+            cells |= {name: "'" + row[name] for name in offsets.cells} | _moved(offsets, 1)
+    return cells
 
 
-def unescaped(row: dict[str, Any]) -> dict[str, Any]:
-    cells = {k: v for k, v in row.items() if str(v).startswith("'") and _needs_apostrophe(v[1:])}
-    if not cells:
-        return row
-    row = row | {name: value[1:] for name, value in cells.items()}
-    try:
-        spans = json.loads(row["spans"])
-    except (KeyError, TypeError, ValueError, RecursionError):
-        return row
-    if any(_fit(spans, text) for text in cells.values()):
-        row["spans"] = json.dumps(_moved(spans, -1), ensure_ascii=False)
+def unescaped(cells: dict[str, Any]) -> dict[str, Any]:
+    """Return the row that `escaped` made these cells of. Its lists stay JSON."""
+    if not any(map(_has_our_apostrophe, cells.values())):
+        return cells
+    row, offsets = {name: plain_cell(cell) for name, cell in cells.items()}, _offsets_in(cells)
+    texts = {name: cells[name] for name in offsets.cells}
+    if any(map(_has_our_apostrophe, texts.values())) and all(t[0] == "'" for t in texts.values()):
+        row |= {name: text[1:] for name, text in texts.items()} | _moved(offsets, -1)
     return row
 
 
-def _fit(spans: Any, text: str) -> bool:
+def _offsets_in(row: Mapping[str, Any]) -> _Offsets:
+    """Find the indexed cells by their content, since `--only` and `--text-a` vary the columns."""
+    spans, mask = _list_in(row.get("spans")), _list_in(row.get("mask"))
+    if not all(map(_is_stretch, mask)):
+        mask = []
+    texts = {
+        name: row[name]
+        for name in sorted(row, key=lambda name: (name != "text", not _names_a_text(name)))
+        if isinstance(row[name], str)
+        and not is_ours_or_id(name)
+        and name not in ("spans", "mask", "redacted")
+    }
+    redacted = row.get("redacted")
+    if isinstance(redacted, str) and (_hides(mask, redacted) or _fit(spans, redacted)):
+        originals = [name for name, text in texts.items() if _reads_as(redacted, text)]
+        cells, mask = ["redacted", *originals[:1]], mask if _hides(mask, redacted) else []
+    else:
+        cells = [name for name, text in texts.items() if _fit(spans, text)][:1]
+        if mask and not cells and redacted is None:
+            cells = [n for n in texts if _names_a_text(n) and len(texts[n]) >= mask[-1][1]][:1]
+    if not any(_fit(spans, row[name]) for name in cells):
+        spans = []
+    return _Offsets({"spans": spans, "mask": mask}, cells)
+
+
+def _names_a_text(name: str) -> bool:
+    return column_key(name) in TEXT_KEYS
+
+
+def _list_in(cell: Any) -> list[Any]:
+    """A row that came from a table has its lists as JSON."""
+    if isinstance(cell, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
+    return cell if isinstance(cell, list) else []
+
+
+def _is_stretch(item: Any) -> bool:
+    is_pair = isinstance(item, list | tuple) and [*map(type, item)] == [int, int]
+    return is_pair and 0 <= item[0] < item[1]
+
+
+def _hides(mask: list[Any], redacted: str) -> bool:
+    return bool(mask) and all(redacted.count(_BLOCK, a, b) == b - a for a, b in mask)
+
+
+def _reads_as(redacted: str, text: str) -> bool:
+    """Return True if the two are equal wherever `redacted` has no block."""
+    return len(redacted) == len(text) and all(
+        shown in (_BLOCK, character) for shown, character in zip(redacted, text, strict=True)
+    )
+
+
+def _fit(spans: list[Any], text: str) -> bool:
     try:
-        return bool(spans) and all(text[s["start"] : s["end"]] == s["text"] for s in spans)
+        return bool(spans) and all(
+            _is_stretch([span["start"], span["end"]])
+            and _reads_as(text[span["start"] : span["end"]], span["text"])
+            and span["text"]
+            for span in spans
+        )
     except (KeyError, TypeError):
         return False
 
 
-def _moved(spans: list[dict[str, Any]], by: int) -> list[dict[str, Any]]:
-    return [span | {"start": span["start"] + by, "end": span["end"] + by} for span in spans]
+def _moved(offsets: _Offsets, by: int) -> dict[str, str]:
+    def moved(item: Any) -> Any:
+        if isinstance(item, dict):
+            return item | {"start": item["start"] + by, "end": item["end"] + by}
+        return [offset + by for offset in item]
+
+    return {name: csv_cell([*map(moved, items)]) for name, items in offsets.lists.items() if items}

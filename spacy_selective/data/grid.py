@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.errors import SelectiveError, clipped, listed, warn
 from .columns import column_key, known_keys
-from .escaping import OUR_COLUMNS, unescaped
+from .escaping import OUR_COLUMNS, plain_cell, unescaped
 from .files import BadRow, File, Row
 
 HEAD_ROWS = 50
@@ -87,8 +87,12 @@ def fits(cells: Sequence[Any], width: int) -> bool:
 def named_rows(
     records: Iterable[tuple[int, Sequence[Any], str] | BadRow], names: Sequence[str], fix: str
 ) -> Iterator[Row | BadRow]:
-    """Records are (line, cells, the text that they came from). Empty ones are passed over."""
-    is_ours = not OUR_COLUMNS.isdisjoint(names)
+    """Yield a row for each record that is not empty: (line, cells, the text that they came from).
+
+    `fix` is the advice for a record whose cells do not match `names`.
+    """
+    if is_ours := not OUR_COLUMNS.isdisjoint(names):
+        names = [*map(plain_cell, names)]
     for record in records:
         if isinstance(record, BadRow):
             yield record

@@ -1,6 +1,7 @@
 """Rows for people to review, as Label Studio, Prodigy or a spreadsheet takes them."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from .writing import json_line, write_csv, write_jsonl
 _BY_SUFFIX = {".json": "label-studio", ".jsonl": "prodigy"}
 _TABLES = (".csv", ".tsv", ".xlsx")
 _CONTROL, _OPTIONS = "label", "selective_options"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class ReviewRow:
     marks: Mapping[str, str]
     own: Mapping[str, Any]
     """The user's other columns."""
+    source: str
+    """Its file and line, for messages."""
 
     @property
     def hints(self) -> dict[str, Any]:
@@ -61,29 +65,37 @@ class ReviewRow:
 
 
 def tool_for(output: Path, to: str | None) -> str:
+    """Return `to`, or else the tool that the name of `output` stands for. Refuse a mismatch."""
     suffix = output.suffix.lower()
-    to = to or ("table" if suffix in _TABLES else _BY_SUFFIX.get(suffix, "label-studio"))
+    to = to or ("table" if suffix in _TABLES else _BY_SUFFIX.get(suffix))
+    if to is None:
+        raise SelectiveError(
+            f"{output} is no name for tasks. End it in .json for Label Studio, whose .xml form is "
+            "written beside it, in .jsonl for Prodigy, or in .xlsx, .csv or .tsv for a table."
+        )
     require_choice("--to", to, WRITERS)
-    if (to == "table") != (suffix in _TABLES):
+    if (to == "table") != (suffix in _TABLES) or suffix == ".xml":
         wanted = {"table": ".csv, .tsv or .xlsx", **{v: k for k, v in _BY_SUFFIX.items()}}[to]
         raise SelectiveError(f"{output} is no name for --to {to}. End it in {wanted}.")
     return to
 
 
 def files_of(output: Path, to: str) -> list[Path]:
+    """Return the files that the tool `to` gets: the tasks, and for Label Studio its form."""
     return [output, *[output.with_suffix(".xml")] * (to == "label-studio")]
 
 
 def _label_studio(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> None:
     tasks, form = files_of(output, "label-studio")
-    with atomic_file(tasks) as draft:
-        lines = (json_line(_label_studio_task(row)).rstrip() for row in rows)
-        draft.write_bytes(b"[\n" + b",\n".join(lines) + b"\n]\n")
-    with atomic_file(form) as draft:
-        draft.write_text(_label_studio_form(rows[0], options), "utf-8")
+    # XML has no way to spell a control character, so such labels are listed in each task's JSON.
+    in_tasks = rows[0].question.shortlist is not None or any(map(_NOT_XML.search, options))
+    with atomic_file(tasks) as tasks_draft, atomic_file(form) as form_draft:
+        lines = (json_line(_label_studio_task(row, in_tasks)).rstrip() for row in rows)
+        tasks_draft.write_bytes(b"[\n" + b",\n".join(lines) + b"\n]\n")
+        form_draft.write_text(_label_studio_form(rows[0], options, in_tasks), "utf-8")
 
 
-def _label_studio_task(row: ReviewRow) -> dict[str, Any]:
+def _label_studio_task(row: ReviewRow, lists_options: bool) -> dict[str, Any]:
     if row.question.spans is None:
         kind, values = "choices", [{"choices": list(row.question.chosen)}]
     else:
@@ -93,19 +105,19 @@ def _label_studio_task(row: ReviewRow) -> dict[str, Any]:
     result = [{"id": f"p{at}", **link, "value": value} for at, value in enumerate(values)]
     score = {} if row.confidence is None else {"score": row.confidence}
     options = [{"value": option} for option in row.question.options]
-    own_order = {} if row.question.shortlist is None else {_OPTIONS: options}
+    listing = {_OPTIONS: options} if lists_options else {}
     return {
-        "data": {**row.texts, **row.hints, **own_order, **row.own, **row.marks},
+        "data": {**row.texts, **row.hints, **listing, **row.own, **row.marks},
         "predictions": [{"model_version": "spacy-selective", **score, "result": result}],
     }
 
 
-def _label_studio_form(row: ReviewRow, options: Sequence[str]) -> str:
+def _label_studio_form(row: ReviewRow, options: Sequence[str], in_tasks: bool) -> str:
     view, add = ElementTree.Element("View"), ElementTree.SubElement
     for name in row.texts:
         add(add(view, "View", style="margin-bottom: 1em"), "Text", name=name, value=f"${name}")
     link = {"name": _CONTROL, "toName": next(iter(row.texts))}
-    if row.question.shortlist is not None:
+    if in_tasks:
         link, options = link | {"value": f"${_OPTIONS}"}, ()
     if row.question.spans is None:
         link |= (
@@ -161,8 +173,8 @@ def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> N
     with atomic_file(output) as draft:
         if suffix == ".xlsx":
             is_one = rows[0].question.spans is None and not rows[0].question.several
-            choices = {_CONTROL: options} if is_one else {}
-            write_xlsx(draft, lines, choices, hidden=MARKS)
+            choices = {_CONTROL: options if is_one else ()}
+            write_xlsx(draft, lines, [row.source for row in rows], choices, hidden=MARKS)
         else:
             write_csv(draft, lambda: lines, "\t" if suffix == ".tsv" else ",")
 

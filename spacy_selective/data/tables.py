@@ -20,7 +20,8 @@ from .wrapped import as_record
 
 
 def read_xlsx(file: File) -> Iterator[Row | BadRow]:
-    import openpyxl
+    """Yield the rows of the sheet that `--sheet` names, or of the only one with known columns."""
+    from .workbook import open_workbook  # Importing openpyxl is slow.
 
     content = io.BytesIO(file.whole())
     try:
@@ -28,7 +29,7 @@ def read_xlsx(file: File) -> Iterator[Row | BadRow]:
             if sum(entry.file_size for entry in archive.infolist()) > limits.WHOLE_FILE_BYTES:
                 raise too_large(file.name, limits.WHOLE_FILE_BYTES)
         with warnings.catch_warnings(action="ignore"):  # They are about styles.
-            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+            book = open_workbook(content)
         yield from _read_sheet(_choose_sheet(book, file), file)
     except SelectiveError:
         raise
@@ -40,11 +41,11 @@ def read_xlsx(file: File) -> Iterator[Row | BadRow]:
 
 
 def _cells(sheet: Any) -> Iterator[list[Any]]:
-    from openpyxl.utils.escape import unescape
+    from .workbook import cell_text
 
     sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
     for cells in sheet.iter_rows(values_only=True):
-        values = (unescape(own) if isinstance(own, str) else plain(own) for own in cells)
+        values = (cell_text(cell) if isinstance(cell, str) else plain(cell) for cell in cells)
         yield ["" if value is None else value for value in values]
 
 

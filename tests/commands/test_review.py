@@ -22,6 +22,7 @@ from ..topics import ELSEWHERE, rows, texts
 
 FILES = ["tasks.json", "tasks.jsonl", "tasks.csv", "tasks.xlsx"]
 ODD = ['=1+1 <b>"w1"</b>', "- w2\r\nw3", "#N/A", "'@w4 \x01"]
+ODD += ["w5 _x0041_ _x005F_ _x0041\x1b", "\n=w6"]
 
 
 def answer(path, gold, done=lambda _at: True):
@@ -121,7 +122,7 @@ def test_every_tool_gives_back_the_same_rows(name, routed, tmp_path):
     )
     found = api.evaluate(routed.output, export, tmp_path / "report")["pooled"]
     plain = api.evaluate(routed.output, some, tmp_path / "report", unknown_labels="wrong")["pooled"]
-    assert (found["rows"], found["accuracy"]) == (34, plain["accuracy"])
+    assert (found["rows"], found["accuracy"]) == (36, plain["accuracy"])
     with pytest.raises(SelectiveError, match="has answers in it"):
         api.review(routed.output, some, export)
 
