@@ -57,8 +57,8 @@ def escaped(row: Mapping[str, Any]) -> dict[str, Any]:
 
     A text and its `redacted` share one mask, so both get the apostrophe if either needs it.
     """
-    # A lone surrogate would be written as six characters, and shift all that follows it.
-    row = {name: text_of(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+    if row.get("spans") or row.get("mask"):  # A lone surrogate would be written as six characters.
+        row = {name: text_of(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
     cells = {name: csv_cell(value) for name, value in row.items()}
     if any(map(_needs_apostrophe, row.values())):
         offsets = _offsets_in(row)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from .files import BadRow, File, Row, undecoded
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)[ \t]*")
+_COMMENTS = re.compile(r"(?<!\S)__comment__.*")
+"""doccano appends its annotators' comments, which may give the label away."""
 
 
 def looks_like_fasttext(file: File) -> bool:
@@ -14,9 +16,10 @@ def looks_like_fasttext(file: File) -> bool:
 
 
 def read_fasttext(file: File) -> Iterator[Row | BadRow]:
+    """Yield a row with `text` and `label` for each line of `file` that is not empty."""
     for number, line in file.lines():
         if line.strip():
             labels = _LABEL.findall(line)
-            fields = {"text": _LABEL.sub("", line).strip()}
+            fields = {"text": _COMMENTS.sub("", _LABEL.sub("", line)).strip()}
             label = labels[0] if len(labels) == 1 else labels
             yield undecoded(number, line) or Row(number, {**fields, "label": label})

@@ -48,11 +48,11 @@ def label_column(columns: Columns, texts: Sequence[str]) -> GoldColumn:
 
 
 def read_gold(task: Sequence[Row], column: GoldColumn, renames: LabelMap) -> Gold | None:
-    """What most annotations in these rows say, or None after a tie."""
+    """Return what most annotations in the rows of `task` say, or None after a tie."""
     votes = [
         gold
         for row in task
-        for value in column.values(row)
+        for value in column.votes(row)
         if (gold := _vote(value, verdict_of(row.fields, column.name), renames)) != Gold()
     ]
     if len(votes) < 2:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core.errors import SelectiveError, clipped, warn
+from .doccano import Origin
 from .gold_spans import GivenSpan, GoldSpan, has_own_text
 from .tagging import UNSPACED
 
@@ -34,14 +35,57 @@ class Units(NamedTuple):
 
 
 CHARACTERS = Units(None, "")
+_UTF16 = Units(_WIDE, "count an emoji as two characters (UTF-16)")
 _OTHERS = (
-    Units(_WIDE, "count an emoji as two characters (UTF-16)"),
+    _UTF16,
     Units("\r\n", "count a CRLF as one character"),
     Units(_ODD.pattern, "count an emoji as two characters and a CRLF as one"),
 )
 
 
-def units_of(rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str) -> Units:
+def units_of(rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str, origin: Origin) -> Units:
+    """Return the units of the offsets in `rows`, which are texts with their spans.
+
+    Refuses the file `name` if no one way of counting fits it, or if it cannot be told which.
+    """
+    units = _by_misfits(rows, name)
+    return _by_names_and_origin(rows, name, origin) if units is CHARACTERS else units
+
+
+def _by_names_and_origin(
+    rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str, origin: Origin
+) -> Units:
+    """Chinese and Japanese have no word ends to show a shift, but their names recur."""
+    steady, shifted = set(), []
+    for text, spans in rows:
+        for span, moved in zip(spans, _UTF16.in_characters(spans, text), strict=True):
+            readings = [text[given.start : given.end].strip() for given in (span, moved)]
+            if span == moved:
+                steady.add(readings[0])
+            elif not _fits(text, moved, trimmed=True):
+                if _fits(text, span, trimmed=True):
+                    return CHARACTERS
+            elif span.text is None and readings[0] != readings[1]:
+                shifted.append(readings)
+    if not shifted:
+        return CHARACTERS
+    lead = sum((utf16 in steady) - (plain in steady) for plain, utf16 in shifted)
+    if lead < 0 or (origin == "other" and lead < 2):
+        return CHARACTERS
+    plain, utf16 = (repr(clipped(reading, 40)) for reading in shifted[0])
+    if not lead and origin != "doccano":
+        raise SelectiveError(
+            f"{name} may be from doccano, whose offsets {_UTF16.words}. One span is {utf16} in "
+            f"that way, and {plain} in characters. If the first is right, add "
+            '"Comments": [] to a row, as newer doccano does. If the second is, rename `label` to '
+            "`spans`."
+        )
+    fix = f" If it is {plain}, rename their column to `spans`." * (not lead)
+    warn(f"The offsets in {name} {_UTF16.words}, so one span is read as {utf16}.{fix}")
+    return _UTF16
+
+
+def _by_misfits(rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str) -> Units:
     """Characters, unless spans misfit which one other way of counting puts right, all of them."""
     odd = [(text, spans) for text, spans in rows if _ODD.search(text)]
     given = [(text, span) for text, spans in odd for span in spans]

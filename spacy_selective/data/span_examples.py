@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
-from ..core.errors import SelectiveError, listed, warn
+from ..core.errors import SelectiveError, listed
 from ..core.table import Omissions
 from .answers import GoldColumn, by_task, gold_column, mostly_marked, structured
 from .columns import Columns, cell
 from .conll import DOCUMENT
 from .dataset import Dataset, TextRow
+from .doccano import origin_of, require_opened
 from .examples import Reading, rejected_rows
 from .gold import verdict_of
 from .gold_spans import GivenSpan, checked, given_spans, looks_like_spans, require_apart
@@ -30,7 +30,6 @@ _COLUMNS = [
     "annotation",
     "input_spans",
 ]
-_CHANCE = 1e-4
 
 
 class _Vote(NamedTuple):
@@ -40,7 +39,10 @@ class _Vote(NamedTuple):
 
 
 def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None = None) -> Dataset:
-    """`key` is `ents`, where no spans may overlap, or a span group."""
+    """Read `data` as texts with gold spans.
+
+    `key` is `ents`, where no spans may overlap, or a span group.
+    """
     with reader.open(data, spans=key) as rows:
         reading = Reading(reader, rows, "text")
         columns = reading.columns
@@ -50,7 +52,7 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
         votes = _Votes(reading.examples, column, key)
         tasks = reading.each(by_task(reading.examples), lambda own: (own, votes.of(own)))
         given = [(own[0].texts[0], vote.spans) for own, some in tasks for vote in some]
-        units = units_of(given, rows.name)
+        units = units_of(given, rows.name, origin_of(columns, column))
         votes_by_task = {id(own): some for own, some in tasks}
 
         def settled(task: list[TextRow]) -> TextRow | None:
@@ -68,7 +70,7 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
             )
         dataset = reading.dataset(examples, column.name, split_by, DOCUMENT)
     warn_of_cut_words([(own.texts[0], own.spans) for own in examples], rows.name)
-    _warn_of_an_empty_end(examples, rows.name)
+    require_opened(examples, columns, column, are_tags=False)
     bias, values = (
         rejected_rows(rows.name, votes.rejected),
         (v for row in examples for v in column.values(row)),
@@ -113,7 +115,7 @@ class _Votes:
         self._is_yes_no = one_each and not verdicts[""] and bool(verdicts["reject"] or is_scored)
 
     def of(self, task: Sequence[TextRow]) -> list[_Vote]:
-        found = (self._vote(row, value) for row in task for value in self._column.values(row))
+        found = (self._vote(row, value) for row in task for value in self._column.votes(row))
         return [vote for vote in found if vote is not None]
 
     def _vote(self, row: TextRow, value: object) -> _Vote | None:
@@ -163,15 +165,3 @@ def _settled(
     if any(vote.answer for vote in votes):
         unannotated = ((0, len(text)),)
     return replace(row, spans=spans, refuted=refuted, unannotated=unannotated)
-
-
-def _warn_of_an_empty_end(examples: Sequence[TextRow], name: str) -> None:
-    """doccano writes a row that nobody has opened as one without entities."""
-    empty = [not (own.spans or own.refuted or own.answers) for own in examples]
-    run = len(list(takewhile(bool, reversed(empty))))
-    before = empty[: len(empty) - run]
-    if run > 4 and ((sum(before) + 1) / (len(before) + 2)) ** run < _CHANCE:
-        warn(
-            f"The last {run} rows of {name} have no spans, so every span found there counts as "
-            "wrong. If they are not annotated yet, remove them, or export only confirmed rows."
-        )

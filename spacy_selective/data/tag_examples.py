@@ -13,6 +13,7 @@ from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key, label_
 from .answers import GoldColumn, by_task, mostly_marked
 from .columns import Columns, column_key, is_ours_or_id
 from .dataset import Dataset, TextRow
+from .doccano import require_opened
 from .docs import text_of
 from .examples import Reading
 from .files import Row
@@ -43,6 +44,7 @@ def split_tags(cell: str) -> list[str]:
 
 
 def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | None) -> Dataset:
+    """Read `data` as rows with any number of gold tags. Rows without an answer are skipped."""
     with reader.open(data) as rows:
         reading, renames = Reading(reader, rows, inputs), reader.options.renames
         flags = _flag_columns(reading.columns, reading.texts)
@@ -57,7 +59,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
             given = [
                 (row, value)
                 for row in task
-                for value in ([_flags(row, flags)] if flags else column.values(row))
+                for value in ([_flags(row, flags)] if flags else column.votes(row))
             ]
             given = [(row, _from_vector(value, width) if width else value) for row, value in given]
             votes = [*filter(None, (_vote(*own, column, renames) for own in given))]
@@ -76,6 +78,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
                 f"{rows.name} has {len(names):,} different tags in `{column.name}`, and needs 1 to "
                 f"{limits.LABELS:,}. Check that the rows are annotated, and --label."
             )
+        require_opened(examples, reading.columns, column, are_tags=True)
         dataset = reading.dataset(examples, column.name, split_by, GROUP)
     return replace(dataset, has_tags=True, used_columns=(*flags, *dataset.used_columns))
 
@@ -153,7 +156,8 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
                 tags, [own for own in named([x["id"] for x in options]) if own not in tags]
             )
         return _Vote(tags, cell=tags[0] if len(tags) == 1 else "")
-    parts = split_tags(value) if isinstance(value, str) else [value]
+    # A tool writes several choices as a list, so a comma in its string is part of the one choice.
+    parts = split_tags(value) if isinstance(value, str) and not column.is_question else [value]
     return _Vote(named(parts), cell=renames.for_data(value) if len(parts) < 2 else value.strip())
 
 
@@ -253,7 +257,7 @@ def _majority(votes: Sequence[_Vote]) -> _Vote | None:
 
 
 def has_several_labels(reader: Reader, data: Data) -> bool:
-    """Whether the gold is tags, where no model says so."""
+    """Return True if the gold of `data` is tags, for where no model says so."""
     with reader.open(data) as rows:
         reading = Reading(reader, rows, None)
     try:
@@ -271,7 +275,7 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
     alone |= {part for part, count in mixed.items() if count > 1}
 
     def is_several(value: Any) -> bool:
-        if not isinstance(value, str):
+        if not isinstance(value, str) or column.is_question:
             return len(set(map(label_key, chosen_labels(value)))) > 1
         parts = split_tags(
             value

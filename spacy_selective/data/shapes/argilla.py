@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any
 
+from ..answers import structured
+from ..doubtful import Unconfirmed
 from ..files import Row
 
 Response = tuple[str, Any, Any, Any]
@@ -13,7 +15,7 @@ _RESPONSES = ".responses"
 
 
 def nested(row: Row) -> Row | None:
-    """From `to_json` and `to_list`, with responses by question, or the server's, by user."""
+    """Reshape a record of `to_json`, `to_list` or the server. Returns None for any other row."""
     fields, given = row.fields, row.fields.get("responses") or {}
     if not isinstance(fields.get("fields"), dict) or "responses" not in fields:
         return None
@@ -30,12 +32,12 @@ def nested(row: Row) -> Row | None:
 
 
 def flat(row: Row) -> Row | None:
-    """From `to_datasets` and `to_hub`: `label.responses`, or formerly `label-suggestion`."""
+    """Reshape a row with `label.responses` or `label-suggestion`. Returns None for any other."""
     fields, responses, questions = row.fields, list[Response](), set()
     for name in fields:
         if name.endswith(_RESPONSES):
             questions.add(question := name.removesuffix(_RESPONSES))
-            lists = [fields.get(name + end) for end in (".users", "", ".status")]
+            lists = [structured(fields.get(name + end)) for end in (".users", "", ".status")]
             own = zip_longest(*(some if isinstance(some, list) else [] for some in lists))
             responses += [(question, user, value, status) for user, value, status in own]
         elif name.endswith("-suggestion") and (question := name.rpartition("-")[0]) in fields:
@@ -73,13 +75,13 @@ def _listed(question: str, responses: Any) -> list[Response]:
 
 
 def _row(row: Row, data: Mapping[str, Any], responses: Iterable[Response]) -> Row:
-    """`to_json` does not say which responses are drafts, but their record is still pending."""
-    unstated = "draft" if row.fields.get("status") == "pending" else "submitted"
+    """`to_json` gives no response a status, so any on a completed record may be a draft."""
+    is_open = row.fields.get("status") in ("pending", "discarded")
     by_user: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for question, user, value, status in responses:
-        if (status or unstated) == "submitted" and value is not None:
+        if (status == "submitted" or not (status or is_open)) and value is not None:
             answers = by_user[str(user)]
             if not answers or question in answers[-1]:  # Responses need not name their user.
-                answers.append({})
+                answers.append({} if status else Unconfirmed())
             answers[-1][question] = value
-    return row.reshaped(data, answers=tuple(own for some in by_user.values() for own in some))
+    return row.reshaped(data, answers=tuple(one for some in by_user.values() for one in some))

@@ -4,14 +4,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..answers import structured
+from ..doubtful import FlatAnnotation
 from ..files import Row
 
 _OWN = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _BESIDE_DATA = {"data", "id", "meta", "inner_id", "project"}
+_VERDICTS = {
+    **dict.fromkeys(("accepted", "fixed_and_accepted"), True),
+    **dict.fromkeys(("rejected", "skipped", "prediction"), False),
+    **dict.fromkeys(("updated", "deleted_review"), None),
+}
+"""By `last_action`. An edit voids a review, and a copy of a prediction is nobody's answer."""
 
 
 def task(row: Row) -> Row | None:
-    """Its `predictions` and `drafts` are no gold, nor is an annotation that was cancelled."""
+    """Reshape a task of the JSON export, or return None for any other row.
+
+    Its answers are the ground truth, or else the annotations that a reviewer accepted, or else
+    all that were neither cancelled nor rejected. `predictions` and `drafts` are never gold.
+    """
     fields = row.fields
     if isinstance(fields.get("data"), str) and "annotations" in fields:  # As our CSV has it.
         fields = {name: structured(value) for name, value in fields.items()}
@@ -19,13 +30,27 @@ def task(row: Row) -> Row | None:
     is_task = any(isinstance(own, list) for own in lists) or fields.keys() <= _BESIDE_DATA
     if not isinstance(fields.get("data"), dict) or not is_task:
         return None
-    answers = tuple(
-        _by_control(own["result"])
-        for own in _objects(lists[0] or lists[1])
-        if isinstance(own.get("result"), list)
-        and not (own.get("was_cancelled") or own.get("skipped"))
+    finished = [
+        annotation
+        for annotation in _objects(lists[0] or lists[1])
+        if isinstance(annotation.get("result"), list)
+        and not (annotation.get("was_cancelled") or annotation.get("skipped"))
+    ]
+    standing = [annotation for annotation in finished if _verdict(annotation) is not False]
+    best = [annotation for annotation in standing if annotation.get("ground_truth")]
+    best = best or [*filter(_verdict, standing)] or standing
+    return row.reshaped(fields["data"], answers=tuple(_by_control(one["result"]) for one in best))
+
+
+def _verdict(annotation: Mapping[str, Any]) -> bool | None:
+    """Return whether the annotation was accepted, or None if no review of it stands."""
+    if (action := str(annotation.get("last_action"))) in _VERDICTS:
+        return _VERDICTS[action]
+    reviews = sorted(
+        _objects(annotation.get("reviews")),
+        key=lambda review: (str(review.get("created_at")), str(review.get("id")).zfill(20)),
     )
-    return row.reshaped(fields["data"], answers=answers)
+    return reviews[-1].get("accepted") if reviews else None
 
 
 def _objects(items: Any) -> Iterator[dict[str, Any]]:
@@ -45,21 +70,21 @@ def _by_control(results: list[Any]) -> Mapping[str, Any]:
         if value.get("start") is not None:
             if value.get("labels"):
                 spans.setdefault(name, []).append(value)
-        elif isinstance(paths := value.get("taxonomy"), list):
-            found[name] = [path[-1] for path in paths if isinstance(path, list) and path]
+        elif isinstance(value.get("taxonomy"), list):
+            found[name] = [value]
         elif value.get("choices") is not None:
             found[name] = value["choices"]
     return found | spans
 
 
 def flat(row: Row) -> Row | None:
-    """A row for each annotation. JSON-MIN has its controls between `id` and `annotator`."""
+    """Reshape one annotation's row of JSON-MIN, CSV or TSV, or return None for any other row."""
     fields, names = row.fields, list(row.fields)
     if not {"id", "annotator", "annotation_id"} <= fields.keys():
         return None
     first, last = names.index("id"), names.index("annotator")
-    controls = names[first:last] if 0 < first < last else names
-    answer = {name: fields[name] for name in controls if name not in _OWN}
+    answer = FlatAnnotation({k: v for k, v in fields.items() if k not in (*_OWN, "history")})
+    answer.imported = names[:first] if first < last else ()  # A CSV's columns are sorted.
     answers = () if fields["annotation_id"] in (None, "") else (answer,)
     data = {name: value for name, value in fields.items() if name not in _OWN[1:]}
     return row.reshaped(
