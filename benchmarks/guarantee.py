@@ -1,5 +1,7 @@
-"""How often a certificate breaks.
+"""How much a certificate answers, and how often it breaks.
 
+    python benchmarks/guarantee.py power                  # Mean coverage beside the oracle's.
+    python benchmarks/guarantee.py nulls                  # Risks that are only just too high.
     python benchmarks/guarantee.py commands WORK          # Awkward files, through the commands.
     python benchmarks/guarantee.py test [ANNOTATIONS...]  # The test alone. Needs MAPIE.
 
@@ -7,9 +9,9 @@ ANNOTATIONS are real predictions of one model. Samples are drawn from them with 
 each certificate is judged on all of them.
 """
 
-import contextlib
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,11 +19,10 @@ import numpy as np
 from common import show
 from traffic import through_the_commands
 
-from spacy_selective import CertificationError
+from spacy_selective.calibration.certify import Evidence, certify
 from spacy_selective.calibration.fitting import fit_selector, for_certifying, set_aside
 from spacy_selective.calibration.methods import FitSettings
-from spacy_selective.calibration.policy import OperatingPoint, Policy, choose_policy
-from spacy_selective.calibration.sample import Sample, Scores
+from spacy_selective.calibration.policy import OperatingPoint
 from spacy_selective.core.numeric import Array
 from spacy_selective.core.table import SignalTable
 from spacy_selective.data.annotations import read_annotations
@@ -30,19 +31,44 @@ from spacy_selective.tasks.label import LabelTask
 
 RISK, DELTA, SAMPLES = 0.05, 0.1, 1000
 POINT = OperatingPoint(max_risk=RISK, delta=DELTA)
+SIZES, NULL_SIZES = (100, 200, 300, 500, 1000, 2000, 5000), (100, 300, 1000, 2000)
+
+# A model is its probability of an error at each place, from the most confident row to the least.
+PLACES = (np.arange(100_000) + 0.5) / 100_000
+MODELS = {
+    "ordinary": 0.45 * PLACES**2,
+    "flat 3%": np.full_like(PLACES, 0.03),
+    "top 2% half wrong": np.where(PLACES < 0.02, 0.5, 0.3 * PLACES**2),
+    # The test's constants were not chosen on the shapes from here on.
+    "exponential": 0.003 * np.exp(5 * PLACES),
+    "logistic": 0.01 + 0.4 / (1 + np.exp(10 - 12 * PLACES)),
+    "slow rise from 1%": 0.01 + 0.09 * PLACES,
+    "a bad band at 20%": np.where(abs(PLACES - 0.2) < 0.02, 0.3, 0.005 + 0.3 * PLACES**4),
+}
 
 
-def ours(sample: Sample, labels: tuple[str, ...]) -> float:
-    with contextlib.suppress(CertificationError):
-        return choose_policy(Policy(), POINT, sample, labels, seed=0).overall.threshold
-    return 1.0
+def barely_false(*bands: tuple[float, float]) -> Array:
+    """Return a model whose risk is just above RISK in `bands` of coverage, and lower between."""
+    errors, previous = np.full_like(PLACES, 1.002 * RISK), 0.0
+    for start, end in bands:
+        low, middle, high = np.searchsorted(PLACES, [previous, (previous + start) / 2, start])
+        errors[low:middle], errors[middle:high], previous = 0, 2.004 * RISK, end
+    return errors
 
 
-def on_simulated(confidence: Array, correct: Array) -> float:
-    count = len(correct)
-    rows = (np.zeros(count, int), np.arange(count, dtype=np.uint64), np.ones(count, bool))
-    scores = Scores(confidence, correct, *rows, np.ones(count, bool))
-    return ours(Sample(scores, scores.repeats(), scores.groups), ("any",))
+NULLS = {
+    "everywhere": barely_false((0, 1)),
+    "from half on": barely_false((0.5, 1)),
+    "at 20% to 40%, and from 90% on": barely_false((0.2, 0.4), (0.9, 1)),
+    "at 10% to 30%, and from 40% on": barely_false((0.1, 0.3), (0.4, 1)),
+    "in every other 5%": barely_false(*((k / 10 - 0.05, k / 10) for k in range(1, 11))),
+}
+
+
+def ours(confidence: Array, correct: Array) -> float:
+    """Return the certified threshold, or 1 if there is none."""
+    threshold = certify(Evidence.of((confidence, correct)), RISK, DELTA)
+    return 1.0 if threshold is None else threshold
 
 
 def mapie(confidence: Array, correct: Array) -> float:
@@ -61,17 +87,49 @@ def by_eye(confidence: Array, correct: Array) -> float:
     return float(np.quantile(confidence, 1 - (coverage_at_risk(confidence, correct, RISK) or 0)))
 
 
-def simulation() -> None:
+def simulate(
+    errors: Array, method: Callable[[Array, Array], float], count: int, samples: int = SAMPLES
+) -> tuple[float, int]:
+    """Return the mean true coverage of `method` on samples of `count` rows, and how many broke."""
+    rng, cells = np.random.default_rng([2026, count]), []
+    for _ in range(samples):
+        place = rng.random(count)
+        correct = rng.random(count) >= errors[(place * len(errors)).astype(int)]
+        cells.append(int(min(1 - method(1 - place, correct), 1) * len(errors)))
+    return float(np.mean(cells) / len(errors)), int((true_risks(errors)[cells] > RISK).sum())
+
+
+def true_risks(errors: Array) -> Array:
+    """Return the risk of answering none, one, two and so on of the cells of `PLACES`."""
+    return np.r_[0, np.cumsum(errors) / np.arange(1, len(errors) + 1)]
+
+
+def power() -> None:
+    """Print each model's mean coverage at several sizes, beside that of the best threshold."""
+    table = []
+    for name, errors in MODELS.items():
+        oracle = np.flatnonzero(true_risks(errors) <= RISK).max() / len(errors)
+        coverages = (simulate(errors, ours, count, SAMPLES // 2)[0] for count in SIZES)
+        table.append([name, *(f"{coverage:.2f}" for coverage in (*coverages, oracle))])
+    show(["Model", *(f"{count:,}" for count in SIZES), "Oracle"], table)
+
+
+def nulls() -> None:
+    """Print how many certificates break where the risk is only just too high."""
+    table = [
+        [name, *(simulate(errors, ours, count)[1] for count in NULL_SIZES)]
+        for name, errors in NULLS.items()
+    ]
+    show([f"Broken of {SAMPLES}", *(f"{count:,}" for count in NULL_SIZES)], table)
+
+
+def peers() -> None:
+    """Print the ordinary model's coverage under our test, MAPIE's and none."""
     table = []
     for count in (400, 2000):
-        for name, method in (("ours", on_simulated), ("MAPIE", mapie), ("no test", by_eye)):
-            rng, coverages = np.random.default_rng(0), []
-            for _ in range(SAMPLES):
-                confidence = rng.random(count)
-                correct = rng.random(count) > 0.45 * (1 - confidence) ** 2
-                coverages.append(min(1 - method(confidence, correct), 1))
-            broken = int((0.15 * np.array(coverages) ** 2 > RISK).sum())
-            table.append([count, name, f"{np.mean(coverages):.2f}", broken])
+        for name, method in (("ours", ours), ("MAPIE", mapie), ("no test", by_eye)):
+            coverage, broken = simulate(MODELS["ordinary"], method, count)
+            table.append([count, name, f"{coverage:.2f}", broken])
     show(["Rows", "Method", "Mean coverage", f"Broken of {SAMPLES}"], table)
 
 
@@ -87,9 +145,9 @@ def real(pool: SignalTable) -> None:
             if not settings.fits_no_ranking:
                 sample = replace(sample, unused=set_aside(sample.groups, settings, POINT))
             selector = fit_selector(sample, settings)
-            answered = selector.estimator.confidence(pool) > ours(
-                selector.sample, pool.header.labels
-            )
+            scores = selector.sample.scores
+            threshold = ours(*scores.take(scores.unused).candidates)
+            answered = selector.estimator.confidence(pool) > threshold
             coverages.append(answered.mean())
             broken += (~pool.correct[answered]).sum() > RISK * answered.sum()
         table.append([count, settings.method, f"{np.mean(coverages):.2f}", broken])
@@ -101,7 +159,11 @@ if __name__ == "__main__":
     part, *paths = sys.argv[1:] or ["test"]
     if part == "commands":
         through_the_commands(Path(paths[0]), RISK, DELTA, SAMPLES)
+    elif part == "power":
+        power()
+    elif part == "nulls":
+        nulls()
     else:
-        simulation()
+        peers()
         if paths:
             real(SignalTable.join([read_annotations(path)[0] for path in paths]))

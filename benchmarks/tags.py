@@ -3,11 +3,13 @@
 python benchmarks/tags.py GOEMOTIONS WORK [words] [encoder] [guarantee] [scale]
 """
 
+import itertools
 import os
 import random
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,17 @@ from scipy.special import expit
 from spacy.training import Example
 
 import spacy_selective as api
-from spacy_selective.calibration.betting import tag_cap
-from spacy_selective.calibration.policy import OperatingPoint, Policy, choose_policy
-from spacy_selective.calibration.sample import Sample, Scores
+from spacy_selective.calibration.betting import TagEvidence, tag_cap
+from spacy_selective.calibration.certify import Evidence, certify
+from spacy_selective.calibration.sample import Scores
 from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.core.identity import ranks_within
 from spacy_selective.data.writing import write_jsonl
+from spacy_selective.evaluation.metrics import Steps
 
 Rows = list[dict[str, Any]]
 TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 1000
+MAPIE_TRIALS = 200
 
 
 def emotions(data: Path, part: str) -> Rows:
@@ -117,100 +121,77 @@ def dependent_tags(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np
     return scores, rng.random((count, 1)) < scores
 
 
-def likely(scores: np.ndarray, truth: np.ndarray) -> Scores:
+def likely(scores: np.ndarray, truth: np.ndarray, cap: int | None = None) -> Scores:
+    """Return the tags whose score is over one half, or each text's best `cap` of them."""
     rows, tags = np.nonzero(scores > 0.5)
     yes = np.ones(len(rows), dtype=bool)
-    return Scores(
+    found = Scores(
         scores[rows, tags], truth[rows, tags], tags, rows.astype(np.uint64), yes, yes, rows
     )
+    return found if cap is None else found.take(ranks_within(rows, -found.confidence) < cap)
 
 
-def guarantee(_data: Path, _work: Path) -> None:
-    from mapie.risk_control import (
-        BinaryClassificationController,
-        MultiLabelClassificationController,
+def emotion_scores(data: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return a bag-of-words model's scores and the gold, on the rows that it was not fitted on."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    rows = [row for split in ("train", "dev", "test") for row in emotions(data, split)]
+    texts = [row["text"] for row in rows]
+    truth = MultiLabelBinarizer().fit_transform([row["label"] for row in rows])
+    features = TfidfVectorizer(min_df=2).fit(texts[:TRAINING]).transform(texts)
+    model = OneVsRestClassifier(LogisticRegression(C=5, solver="liblinear", random_state=0))
+    model.fit(features[:TRAINING], truth[:TRAINING])
+    return model.predict_proba(features[TRAINING:]), truth[TRAINING:].astype(bool)
+
+
+def mapie(tags: Scores, risk: float) -> float | None:
+    """Return MAPIE's lowest valid threshold for precision, with each tag as an independent row."""
+    from mapie.risk_control import BinaryClassificationController
+
+    controller = BinaryClassificationController(
+        lambda x: np.c_[1 - x, x], "precision", 1 - risk, 1 - DELTA
     )
+    with warnings.catch_warnings(action="ignore"):
+        controller.calibrate(tags.confidence, tags.correct.astype(int))
+    return min(controller.valid_predict_params, default=None)
 
-    rng = np.random.default_rng(0)
-    scores, _ = dependent_tags(rng, 200_000)
-    every, cap = likely(scores, scores > 0), tag_cap(likely(*dependent_tags(rng, 1000)))
-    ranks = ranks_within(every.rows, -every.confidence)
 
-    def ours(scores: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
-        own = likely(scores, truth)
-        sample = Sample(own, own.repeats(), own.groups, best_tags=own)
-        point = OperatingPoint(max_risk=RISK, delta=DELTA)
-        try:
-            return choose_policy(
-                Policy(), point, sample, "0123456789", 0, cap=cap
-            ).overall.threshold, cap
-        except api.CertificationError:
-            return 1.0, cap
-
-    def as_independent(scores: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
-        own = likely(scores, truth)
-        own = Scores(
-            *(own.confidence, own.correct, own.predicted),
-            np.arange(len(own.rows), dtype=np.uint64),
-            own.unused,
-            own.familiar,
-        )
-        try:
-            point, sample = (
-                OperatingPoint(max_risk=RISK, delta=DELTA),
-                Sample(own, own.repeats(), own.groups),
-            )
-            return choose_policy(Policy(), point, sample, "0123456789", 0).overall.threshold, 10
-        except api.CertificationError:
-            return 1.0, 10
-
-    def mapie(scores: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
-        controller = MultiLabelClassificationController(
-            lambda x: x,
-            risk="precision",
-            method="ltt",
-            target_level=1 - RISK,
-            confidence_level=1 - DELTA,
-        )
-        has_tags = truth.any(axis=1)  # It refuses a row that has none.
-        controller.calibrate(scores[has_tags], truth[has_tags].astype(int))
-        return float(np.nan_to_num(controller.best_predict_param[0], nan=1.0)), 10
-
-    def mapie_pooled(scores: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
-        controller = BinaryClassificationController(
-            lambda x: np.c_[1 - x, x], "precision", 1 - RISK, 1 - DELTA
-        )
-        controller.calibrate(scores[scores > 0.5], truth[scores > 0.5].astype(int))
-        return float(controller.best_predict_param or 1), 10
-
+def compare(scores: np.ndarray, truth: np.ndarray, risk: float, counts: tuple[int, ...]) -> None:
+    """Print each method's recall on samples of these texts, judged on all of them."""
+    cap = tag_cap(likely(scores[:1000], truth[:1000]))
+    methods = {
+        "ours": (lambda tags: TagEvidence([tags], cap, 0, 0).certify(risk, DELTA), cap, TRIALS),
+        "ours for labels, as if tags were independent": (
+            lambda tags: certify(Evidence.of(tags.candidates), risk, DELTA),
+            None,
+            TRIALS,
+        ),
+        "MAPIE, each tag as a row": (lambda tags: mapie(tags, risk), None, MAPIE_TRIALS),
+    }
     rows = []
-    for count in (3000, 10_000):
-        for name, method, trials in (
-            ("ours", ours, TRIALS),
-            ("tags taken as independent", as_independent, TRIALS),
-            ("MAPIE, binary precision on all tags", mapie_pooled, TRIALS),
-            ("MAPIE, multi-label precision", mapie, 10),  # It takes seconds, and never passes.
-        ):
-            found = []
-            for trial in range(trials):
-                threshold, most = method(
-                    *dependent_tags(np.random.default_rng([count, trial]), count)
-                )
-                yes = every.confidence[(every.confidence > threshold) & (ranks < most)]
-                risk = 1 - yes.mean() if len(yes) else 0
-                found.append((yes.sum() / scores.sum(), risk > RISK, threshold < 1))
-            recall, broken, certified = np.mean(found, axis=0)
-            rows.append(
-                [
-                    f"{count:,}",
-                    name,
-                    percent(certified),
-                    percent(recall),
-                    f"{round(broken * trials)} of {trials:,}",
-                ]
-            )
-    print(f"At most {cap} tags a text")
+    for count, (name, (method, limit, trials)) in itertools.product(counts, methods.items()):
+        pool, found = likely(scores, truth, limit), []
+        for trial in range(trials):
+            drawn = np.random.default_rng([count, trial]).integers(len(scores), size=count)
+            threshold = method(likely(scores[drawn], truth[drawn], limit))
+            yes = pool.correct[pool.confidence > (1 if threshold is None else threshold)]
+            found.append((threshold is not None, yes.sum(), (~yes).sum() > risk * len(yes)))
+        certified, right, broken = np.mean(found, axis=0)
+        recall, broke = percent(right / truth.sum()), f"{round(broken * trials)} of {trials:,}"
+        rows.append([f"{count:,}", name, percent(certified), recall, broke])
+    steps = Steps.of(*likely(scores, truth).candidates)
+    best = (steps.answered - steps.errors)[steps.errors <= risk * steps.answered].max(initial=0)
+    print(f"Risk {risk:.0%}, cap {cap}. The oracle's recall is {percent(best / truth.sum())}.")
     show(["Rows", "Method", "Certified", "Mean recall", "Broken"], rows)
+
+
+def guarantee(data: Path, _work: Path) -> None:
+    """Print the pooled certificate's recall beside MAPIE's, on simulated and on real scores."""
+    compare(*dependent_tags(np.random.default_rng(0), 200_000), RISK, (3000, 10_000))
+    compare(*emotion_scores(data), 2 * RISK, (1000, 3000))
 
 
 def scale(_data: Path, work: Path) -> None:

@@ -1,9 +1,10 @@
-"""A threshold whose risk is bounded: fixed-sequence binomial tests, with fallback."""
+"""Certify a threshold's error rate with exact binomial tests in a fixed sequence."""
 
 import math
-from collections import defaultdict
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy.special import bdtr, bdtrc
@@ -14,6 +15,13 @@ from ..evaluation.metrics import Steps
 _GRID = 50
 _GROWTH = (1.5, 2, 3, 5, 10, 20, 50)
 _LEAST_TO_DESPAIR = 200
+_BLOCK = 512
+
+# These constants affect only power. They were chosen on simulated models.
+_FIRST_START = 0.13
+_RESTARTS, _RESTART_WEIGHT, _ERRORS_FOR_RESTARTS = (0.5, 0.75, 1.0), 0.04, 25
+_LAST_HORIZON, _WINDOW_SHARE, _WINDOW_ERRORS, _MOST_RATIO = 0.92, 0.06, 2, 2
+_LATEST_START, _RETREAT, _LEAST_MOVE = 0.95, 0.21, 1.2
 
 Rows = tuple[Array, Array]
 """Confidences, and which predictions were right."""
@@ -53,13 +61,17 @@ class Evidence:
         return replace(self, answered=self.answered[:1], errors=self.errors[:1])
 
     def grown(self, factor: float) -> "Evidence":
-        """Half an error is added, since a sample without any promises less than it seems to."""
+        """Return the counts to expect from `factor` times as many rows like these.
+
+        Half an error is added, since a sample without any promises less than it seems to.
+        """
         answered = np.round((self.answered + self.unsure) * factor)
         errors = np.minimum(np.round((self.errors + self.unsure + 0.5) * factor), answered)
-        return Evidence(replace(self.steps, answered=answered[0]), answered, errors)
+        steps = replace(self.steps, answered=answered[0], errors=errors[0])
+        return Evidence(steps, answered, errors)
 
-    def counts(self, step: int) -> tuple[Array, Array]:
-        """Errors and answered rows, for each way."""
+    def counts(self, step: int | slice) -> tuple[Array, Array]:
+        """Return the errors and answered rows at a step, or several, for each way of counting."""
         errors, answered = self.errors[:, step], self.answered[:, step]
         return (errors + self.unsure).astype(int), (answered + self.unsure).astype(int)
 
@@ -77,16 +89,25 @@ def rows_needed(risk: float, delta: float, errors: int = 0) -> int:
 
 
 def certify(evidence: Evidence, risk: float, delta: float) -> float | None:
-    """The loosest threshold that passes, or None. Nothing may have been fitted on the rows."""
+    """Return the lowest threshold whose error rate is certified to be at most `risk`, or None.
 
-    def worst(step: int) -> float:
-        return float(bdtr(*evidence.counts(step), risk).max())
+    The certificate is false with probability at most `delta`, if nothing was fitted on the rows.
+    A threshold's p-value is that of the exact binomial test, under the least favourable counting.
+    """
+
+    @cache
+    def p_values(block: int) -> list[float]:
+        steps = slice(block * _BLOCK, (block + 1) * _BLOCK)
+        return list(bdtr(*evidence.counts(steps), risk).max(axis=0))
+
+    def p_value(step: int) -> float:
+        return p_values(step // _BLOCK)[step % _BLOCK]
 
     def least(level: float) -> int:
-        """Beside the unsure rows, there is room for as many real mistakes, and one more."""
+        """Leave room for the unsure rows, as many real mistakes, and one more."""
         return rows_needed(risk, level, errors=1 + 2 * evidence.unsure)
 
-    return loosest_passing(evidence.steps, risk, delta, worst, least)
+    return loosest_passing(evidence.steps, risk, delta, p_value, least)
 
 
 def loosest_passing(
@@ -96,23 +117,81 @@ def loosest_passing(
     chance: Callable[[int], float],
     least: Callable[[float], int],
 ) -> float | None:
-    """`chance` gives a step's p-value, and `least` how many answers the first test should have."""
-    n = int(steps.answered[-1])
-    # Later starts keep a few confident mistakes from ending the sequence for good.
-    later = [] if n < 25 / risk else [n / 2, n]
-    first_level = 0.7 * delta if later else delta
-    first = min(n, max(n / 10, least(first_level)))
-    starts: dict[int, float] = defaultdict(float, {steps.reaching(first): first_level})
-    for count in later:
-        starts[steps.reaching(count)] += 0.15 * delta
-    level, loosest = 0.0, None
-    for step in sorted(_grid(steps) | set(starts)):
-        level += starts.get(step, 0.0)
-        if level and chance(step) <= level:
-            loosest = step
-        else:
-            level = 0.0
-    return None if loosest is None else steps.threshold(loosest)
+    """Return the lowest threshold that passes, or None, with family-wise error at most `delta`.
+
+    `chance` gives a step's p-value, which must depend only on the rows that the step answers.
+    `least` gives the fewest answered rows at which a test of some level should start.
+
+    The main test is a fixed sequence: it takes every step in turn, and ends at the first failure.
+    Where `_late_start` finds a start and a horizon, the order is from that start to the horizon,
+    then from the first start to the late one, then beyond the horizon. Otherwise it is strict to
+    loose from the first start. Large samples give a little of `delta` to further sequences.
+
+    A sequence certifies a false threshold only if it passes the first false one in its order. If
+    there is one between the first start and the horizon, it was singled out by the outcomes of
+    rows that it does not answer, so its p-value is still valid. If not, it is the first false one
+    after the first start, as it would be in any order. Neither case needs the risk to be monotone.
+
+    Starts are placed by counts of rows, which costs nothing because no step is skipped: with
+    continuous confidences, the first false threshold is the start itself, or one where the risk is
+    exactly `risk`, and given those counts its errors are binomial. With ties, the bound is exact
+    given the sample's confidences (Hoeffding 1956).
+    """
+    rows, last = int(steps.answered[-1]), len(steps.answered) - 1
+    restarts = _RESTARTS if rows * risk >= _ERRORS_FOR_RESTARTS else ()
+    level = delta * (1 - _RESTART_WEIGHT * len(restarts))
+
+    def run(start: int, end: int, level: float) -> int:
+        """Return the last step that passes before the first failure, or -1."""
+        failure = next((k for k in range(start, end + 1) if chance(k) > level), end + 1)
+        return failure - 1 if failure > start else -1
+
+    first = steps.reaching(max(_efficient(_FIRST_START * rows, risk, level), least(level)))
+    loosest = run(first, last, level)
+    if late := _late_start(steps, risk, level, first):
+        start, horizon = late
+        if loosest < horizon:
+            # The late start came first in the order, so earlier passes count only if it passes.
+            loosest = run(start, horizon, level)
+    for share in restarts:
+        loosest = max(loosest, run(steps.reaching(share * rows), last, _RESTART_WEIGHT * delta))
+    return None if loosest < 0 else steps.threshold(loosest)
+
+
+def _late_start(steps: Steps, risk: float, level: float, first: int) -> tuple[int, int] | None:
+    """Return a step after `first` where the test should have more power, and its horizon, or None.
+
+    The search goes from the least confident rows upwards, and stops at the first horizon below
+    which the rows are rarely wrong. It never reads an outcome of a row that the horizon answers,
+    which makes the horizon a stopping time. The more errors it saw, the earlier is the start.
+    """
+    rows = int(steps.answered[-1])
+    window = max(_WINDOW_SHARE * rows, _WINDOW_ERRORS / risk)
+    for horizon in sorted(_grid(steps), reverse=True):
+        answered = steps.answered[horizon]
+        if answered > _LAST_HORIZON * rows:
+            continue
+        end = steps.reaching(answered + window)
+        rate = (steps.errors[end] - steps.errors[horizon]) / (steps.answered[end] - answered)
+        ratio = rate / risk
+        count = answered * (_LATEST_START - _RETREAT * ratio)
+        if ratio <= _MOST_RATIO and count >= _LEAST_MOVE * steps.answered[first]:
+            return max(steps.reaching(_efficient(count, risk, level)), first), horizon
+    return None
+
+
+def _efficient(count: float, risk: float, level: float) -> int:
+    """Return the fewest rows on which as many errors pass as on `count`, or 0 if none do.
+
+    Starting there is never less powerful, since further rows could only add errors.
+    """
+    count = int(count)
+    passing = int((bdtr(np.arange(int(count * risk) + 1), count, risk) <= level).sum())
+    if not passing:
+        return 0
+    return bisect_left(
+        range(count), True, lo=passing, key=lambda rows: bdtr(passing - 1, rows, risk) <= level
+    )
 
 
 def _grid(steps: Steps, first: int = 1) -> set[int]:
