@@ -111,7 +111,9 @@ def rules(home):
 
 @pytest.fixture(scope="session")
 def entities(home, rules):
-    api.calibrate(rules, tiny.gold_spans(100), home / "entities", spans="ents", method="logistic")
+    # Its labelled texts are all one sentence, so any other would be unfamiliar.
+    options = {"spans": "ents", "method": "logistic", "unfamiliar": 0}
+    api.calibrate(rules, tiny.gold_spans(100), home / "entities", **options)
     return home / "entities"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import warn
+from ..core.header import Role
 from ..core.numeric import Array
 from ..core.table import SignalTable
 
@@ -15,22 +16,22 @@ _MARGIN = 1e-4
 
 
 def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> dict[str, float]:
-    """From out-of-fold distances, all cut at the same rank. Rows out of scope take no part.
+    """Return a limit for each named distance, so that about `share` of new rows exceed any.
 
-    A new row lies beyond the m-th farthest of n with probability m / (n + 1). Each text counts
-    once, or a single odd one that repeats would set the limits.
+    `table` has out-of-fold distances, which are all cut at the same rank. A new row lies beyond
+    the m-th farthest of n with probability m / (n + 1).
     """
     if not share:
         return {}
-    table = table.take(table.gold >= 0)
-    table = table.take(np.unique(table.keys, return_index=True)[1])
+    table = _ordinary(table)
     allowed = share * (len(table) + 1)
     # With few rows, even the farthest makes a limit that turns away more than was asked for.
     names = names[: max(int(allowed - 0.5), 0)]
     if not names:
+        unit = "span" if table.header.request.spans else "row"
         warn(
-            f"{len(table)} held-out rows are too few to tell what is unfamiliar at --unfamiliar "
-            f"{share:g}, so no row is turned away as such. Label more, or raise that share."
+            f"{len(table)} held-out {unit}s are too few to tell what is unfamiliar at --unfamiliar "
+            f"{share:g}, so no {unit} is turned away as such. Label more, or raise that share."
         )
     ordered = {name: np.sort(table.columns[name])[::-1] for name in names}
 
@@ -45,6 +46,21 @@ def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> d
     return (
         limits_at(max(bisect_right(ranks, allowed + 0.5, key=turned_away) - 1, 0)) if names else {}
     )
+
+
+def _ordinary(table: SignalTable) -> SignalTable:
+    """Return the predictions that are in scope, with those of a repeated text only once.
+
+    Otherwise a single odd text that repeats would set the limits.
+    """
+    if table.header.request.spans is None:
+        table = table.take(table.gold >= 0)
+        return table.take(np.unique(table.keys, return_index=True)[1])
+    # A span without gold is a mistake in ordinary text. Annotation files give no offsets, so the
+    # spans of one text are told apart by their positions and distances.
+    texts = np.unique(table.keys, return_inverse=True)[1]
+    spans = np.column_stack([texts, table.matrix(table.names(Role.PUBLISHED, Role.DISTANCE))])
+    return table.take(np.unique(spans, axis=0, return_index=True)[1])
 
 
 def beyond(table: SignalTable, limits: dict[str, float]) -> Array:

@@ -142,8 +142,10 @@ class Context(Estimator):
 
 
 def fit_context(table: SignalTable) -> Context:
+    """Fit `Context` on graded spans, with every numeric signal that a calibrator may read."""
     from sklearn.ensemble import ExtraTreesRegressor
 
+    table = table.without(table.names(Role.DISTANCE, Role.INPUT))
     # A signal that never varies here, such as a score that no annotator gives, is not asked for.
     columns = {k: v for k, v in table.columns.items() if v.dtype != object and (v != v[0]).any()}
     features = tuple(name for name, column in columns.items() if column.ndim == 1)

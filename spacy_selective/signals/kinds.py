@@ -10,6 +10,7 @@ from .second_opinion import MappedOpinion, SecondOpinion
 from .span_features import SpanFeatures
 from .span_opinion import SpanOpinion
 from .sts import Sts
+from .surroundings import Surroundings, SurroundingsDistance
 from .tag_neighbours import TagNeighbours
 from .token_scores import TokenScores
 from .vocabulary import VocabularyDistance
@@ -19,4 +20,5 @@ SIGNALS: tuple[type[Signal], ...] = (
     *(Words, SpanFeatures, TokenScores, ProbeLogits, Sts, Neighbours, TagNeighbours),
     *(SecondOpinion, MappedOpinion, SpanOpinion, CalibT),
     *(CustomFeatures, SubjectDistance, VocabularyDistance, WordingDistance),
+    *(Surroundings, SurroundingsDistance),
 )

@@ -18,7 +18,7 @@ from ..sources.base import Predictions, Source, Texts
 from .base import Context, Lesson, Signal
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
+WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 """In Chinese, Japanese, Thai and other scripts without spaces, a character stands for a word."""
 _FOLDS, _LEAST_TO_FIT, _MOST_CHARS = 10, 30, 10_000
 
@@ -106,7 +106,5 @@ class VocabularyDistance(Signal):
 
 def hashed(texts: Texts) -> Array:
     """Of the distinct words and marks, sorted."""
-    words = {
-        word for text in texts for word in _WORD.findall(text.strip()[:_MOST_CHARS].casefold())
-    }
+    words = {word for text in texts for word in WORD.findall(text.strip()[:_MOST_CHARS].casefold())}
     return np.sort(np.array([zlib.crc32(word.encode()) for word in words], dtype=np.uint32))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 from spacy.tokens import Doc, Span, SpanGroup
 
+from ..calibration.familiar import DEFAULT_UNFAMILIAR
 from ..calibration.selector import Decider, Decisions, Selector
 from ..calibration.spans import ANNOTATOR
 from ..core.errors import SelectiveError, listed, warn
@@ -75,7 +76,7 @@ class SpanTask(Task):
         "every span is unjudged. Fit one with "
         "`spacy-selective calibrate PIPELINE GOLD --spans ents`."
     )
-    unfamiliar = 0.0
+    unfamiliar = DEFAULT_UNFAMILIAR
     needs_calibrator = True
     refused_options: ClassVar = {
         "calibrate": {
@@ -91,7 +92,6 @@ class SpanTask(Task):
         },
         "any": {
             "unknown_labels": "--unknown-labels is for classifiers. A wrong span counts anyway.",
-            "unfamiliar": "--unfamiliar is for classifiers, not for spans.",
             "shortlist": "--shortlist is for classifiers, not for spans.",
             "max_slowdown": "--max-slowdown is for classifiers. For spans, --no-beam saves most.",
         },

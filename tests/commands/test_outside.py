@@ -214,7 +214,7 @@ def test_what_cannot_work_is_refused(model, rules, nli, calibrated, tmp_path):
         (model, rows(60), {"second_opinions": [calibrated]}, "second opinion .* takes pairs"),
         (model, rows(60), {"unfamiliar": 2}, "Give a share"),
         (model, rows(60), {"unknown_labels": "skip"}, "refuse, wrong"),
-        (rules, tiny.gold_spans(9), spans | {"unfamiliar": 0.1}, "for classifiers"),
+        (rules, tiny.gold_spans(9), spans | {"unfamiliar": 0.7}, "Give a share"),
         (rules, tiny.gold_spans(9), spans | {"unknown_labels": "wrong"}, "for classifiers"),
         (rules, tiny.gold_spans(9), spans | {"second_opinions": [nli]}, "has no entity labels"),
     ):
