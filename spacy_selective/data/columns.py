@@ -155,6 +155,7 @@ class Columns:
         )
 
     def label(self, texts: Sequence[str]) -> str:
+        """Return the name of the label column, which is none of `texts`, or refuse with a hint."""
         others = [name for name in self.names if name not in texts]
         found = self._one_of(LABEL_KEYS, "--label")
         if self.options.no_header and len(others) == 1:
@@ -164,12 +165,18 @@ class Columns:
         if found is None and "cats" in self.names and "abstain" not in self.names:
             return "cats"  # Beside `abstain` they are what `apply` predicted.
         if found is None:
-            usable = [name for name in others if self._could_be_labels(name)]
-            fix = f"Name it with --label {shlex.quote(usable[-1])}" if usable else "Add one"
+            usable = [name for name in reversed(others) if self._could_be_labels(name)]
+            usable.sort(key=self._variety)
+            fix = f"Name it with --label {shlex.quote(usable[0])}" if usable else "Add one"
             raise SelectiveError(
                 f"{self.source} has no label column (found: {listed(self.names)}). {fix}."
             )
         return found
+
+    def _variety(self, name: str) -> tuple[bool, int]:
+        """Sort first the column that looks most like labels: few values, but more than one."""
+        count = len({str(row.fields.get(name)) for row in self.rows})
+        return count < 2, count
 
     def _could_be_labels(self, name: str) -> bool:
         values = [row.fields.get(name) for row in self.rows]

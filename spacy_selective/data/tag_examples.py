@@ -13,7 +13,7 @@ from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key, label_
 from .answers import GoldColumn, by_task, mostly_marked
 from .columns import Columns, column_key, is_ours_or_id
 from .dataset import Dataset, TextRow
-from .doccano import require_opened
+from .doccano import origin_of, require_opened
 from .docs import text_of
 from .examples import Reading
 from .files import Row
@@ -80,7 +80,9 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
             )
         require_opened(examples, reading.columns, column, are_tags=True)
         dataset = reading.dataset(examples, column.name, split_by, GROUP)
-    return replace(dataset, has_tags=True, used_columns=(*flags, *dataset.used_columns))
+    # Rows that we write from these are settled, and must not look like doccano's again.
+    marks = ["Comments"] * (origin_of(reading.columns, column) == "doccano")
+    return replace(dataset, has_tags=True, used_columns=(*marks, *flags, *dataset.used_columns))
 
 
 def _flag_columns(columns: Columns, texts: Sequence[str]) -> list[str]:

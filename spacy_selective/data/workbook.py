@@ -9,7 +9,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 
-class _LiteralReader(ExcelReader):  # type: ignore[misc]
+class _LiteralReader(ExcelReader):
     """openpyxl's own drops each `x005F_`, after which a typed `_x0041_` looks like an escape."""
 
     def read_strings(self) -> None:

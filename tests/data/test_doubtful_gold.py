@@ -180,6 +180,27 @@ def test_doccano_rows_without_tags_need_vouching_for(tmp_path):
         tags(doccano(*[("a", ["x", "y"])] * 20, *[("b", [])] * 9))
 
 
+def test_rows_that_were_vouched_for_are_written_as_settled():
+    export = doccano(("a", ["x", "y"]), ("b", []), Comments=[])
+    data = read_tags(Reader(ReadOptions(label="label"), "unused"), export, None, None)
+    heldout = [data.plain_row(row) | data.other_fields(row) for row in data.examples]
+    assert tags(heldout) == [["x", "y"], []]
+
+
+def test_the_order_of_a_tables_columns_proves_nothing(tmp_path):
+    (path := tmp_path / "a.csv").write_text(
+        "text,mood,id,label,annotator,annotation_id\nt,glad,1,old,1,1\n"
+    )
+    with pytest.raises(SelectiveError, match="whether mood, label came"):
+        labels(path)
+
+
+def test_the_hint_names_the_column_that_looks_like_labels():
+    rows = [{"text": "t", "mood": "ab"[n % 2], "day": f"May {n}", "by": "Ada"} for n in range(4)]
+    with pytest.raises(SelectiveError, match="--label mood"):
+        labels(rows)
+
+
 def test_doccano_rows_without_spans_after_the_last_annotated_one():
     done, empty = ("Ada", [[0, 3, "PER"]]), ("Bob", [])
     assert spans(doccano(done, empty, done, Comments=[]))[1] == []

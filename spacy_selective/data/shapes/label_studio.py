@@ -84,7 +84,8 @@ def flat(row: Row) -> Row | None:
         return None
     first, last = names.index("id"), names.index("annotator")
     answer = FlatAnnotation({k: v for k, v in fields.items() if k not in (*_OWN, "history")})
-    answer.imported = names[:first] if first < last else ()  # A CSV's columns are sorted.
+    if first < last and not isinstance(fields["id"], str):  # The order in a CSV says nothing.
+        answer.imported = names[:first]
     answers = () if fields["annotation_id"] in (None, "") else (answer,)
     data = {name: value for name, value in fields.items() if name not in _OWN[1:]}
     return row.reshaped(
