@@ -1,8 +1,12 @@
 """The device that our models run on, and what this processor can do."""
 
+import contextlib
+from collections.abc import Iterator
+
 import torch
 from thinc.api import get_current_ops, get_torch_default_device, prefer_gpu
 from thinc.util import gpu_is_available
+from threadpoolctl import threadpool_limits
 
 from ..core.errors import SelectiveError, warn
 
@@ -50,6 +54,18 @@ def spacy_device() -> torch.device:
             "of torch for your CUDA, or leave out --gpu and spacy.prefer_gpu()."
         )
     return get_torch_default_device()
+
+
+@contextlib.contextmanager
+def single_thread() -> Iterator[None]:
+    """Compute on one thread, since a process that has started OpenMP's pool hangs after a fork."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1, "openmp"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

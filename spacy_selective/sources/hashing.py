@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from spacy.tokenizer import Tokenizer
 from thinc.api import Model
 
 from ..model.container import edits_of, torch_modules
+from .fixed_texts import TEXTS
 
 _WATCHED_PARAMETERS, _MOST_WATCHED_VALUES = 3, 10_000
 _CLASS_AXES = {"upper": {"W": 0, "b": 0}, "lower": {"W": 1, "b": 0, "pad": 2}}
@@ -27,6 +29,33 @@ def digest(parts: Iterable[bytes]) -> str:
 
 def pattern_hash(ruler: Any) -> str:
     return digest(sorted(json.dumps(own, sort_keys=True).encode() for own in ruler.patterns))
+
+
+def tokenizer_hash(tokenizer: Any) -> str:
+    """Return a hash of the tokens of our fixed texts, and of the rules of spaCy's own tokenizer."""
+    found: list[Any] = []
+    for text in TEXTS:
+        try:
+            found.append([token.text for token in tokenizer(text)])
+        except Exception:  # A tokenizer of the user's may accept only their kind of text.
+            found.append(None)
+    if isinstance(tokenizer, Tokenizer):
+        regexes = [getattr(match, "__self__", None) for match in _matchers(tokenizer)]
+        found += [getattr(regex, "pattern", None) for regex in regexes]
+        found += sorted(tokenizer.rules or ())
+    return digest([json.dumps(found).encode()])
+
+
+def tokenizer_glance(tokenizer: Any) -> list[Any]:
+    """Return what changes when the tokenizer is replaced or gets other rules. It takes no time."""
+    if not isinstance(tokenizer, Tokenizer):
+        return [tokenizer]
+    return [tokenizer, len(tokenizer.rules or ()), *_matchers(tokenizer)]
+
+
+def _matchers(tokenizer: Any) -> list[Any]:
+    names = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+    return [getattr(tokenizer, name) for name in names]
 
 
 def thinc_hash(model: Model[Any, Any]) -> str:

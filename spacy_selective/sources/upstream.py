@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import srsly
 from spacy.language import Language
@@ -21,6 +21,7 @@ from ..model.hardware import only_torch_uses_gpu
 from ..model.inference import Backend
 from . import hashing
 from .base import Source
+from .outputs import Run, Trial, has_run, is_constant, is_opaque
 from .token_classifier import TokenClassifier
 
 _RULERS = (EntityRuler, SpanRuler, AttributeRuler)
@@ -41,6 +42,10 @@ class Upstream(Stored):
     components: Mapping[str, Mapping[str, Any]] | None = None
     """The settings of each, in running order. Format 1 has none, nor `torch` and `vectors`."""
     vectors: tuple[int, ...] | None = None
+    tokenizer: str | None = None
+    """A hash of its rules and of how it splits our fixed texts."""
+    outputs: Mapping[str, tuple[Run, ...]] = field(default_factory=dict, repr=False)
+    """What each component of the user's wrote on those texts. It can vary from run to run."""
 
     @property
     def fingerprint(self) -> str:
@@ -69,6 +74,30 @@ class Upstream(Stored):
             yield "the components run in another order"
         if self.vectors not in (None, now.vectors):
             yield "the word vectors are others"
+        if self.tokenizer not in (None, now.tokenizer):
+            yield "the tokenizer is another"
+
+    def before(self, name: str) -> "Upstream":
+        """Return the record of the components that run before the one with this name."""
+        settings = self.components or {}
+        names = list(takewhile(lambda other: other != name, settings))
+        return replace(
+            self,
+            weights={k: v for k, v in self.weights.items() if k in names},
+            rules={k: v for k, v in self.rules.items() if k in names},
+            components={k: settings[k] for k in names},
+        )
+
+
+class _Comparison(NamedTuple):
+    """The result of trying the user's components, and what it holds for."""
+
+    stored: Mapping[str, tuple[Run, ...]]
+    components: Mapping[str, Any]
+    only_for: Upstream | None
+    """The state of the pipeline, if a change in it kept some component from being tried."""
+    changed: list[str]
+    failing: list[str]
 
 
 class _Hashes:
@@ -82,6 +111,10 @@ class _Hashes:
         self._weights: dict[str, dict[str, str]] = {"weights": {}, "torch": {}}
         self._patterns: dict[str, str] = {}
         self._settings: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._tokenizer: tuple[list[Any], str] = [], ""
+        self.comparison: _Comparison | None = None
+        self.recorded: tuple[Any, Mapping[str, tuple[Run, ...]]] = None, {}
+        """A state of the pipeline, and the outputs of the user's components in that state."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process has other objects to watch."""
@@ -98,6 +131,11 @@ class _Hashes:
             }
             self._models, self._watches, self._glance = models, watches, glance
         return self._weights
+
+    def tokenizer(self, tokenizer: Any) -> str:
+        if (glance := hashing.tokenizer_glance(tokenizer)) != self._tokenizer[0]:
+            self._tokenizer = glance, hashing.tokenizer_hash(tokenizer)
+        return self._tokenizer[1]
 
     def flattened(self, name: str, settings: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -162,7 +200,59 @@ class DownstreamSource(Source):
             self._gets_foreign_docs = docs[0].vocab is not self.nlp.vocab
 
     def upstream(self) -> Upstream:
-        """Return a record of the earlier components as they are now."""
+        """Return a record of the earlier components as they are now, with their outputs."""
+        self._hashes = hashes = self._hashes or _Hashes()
+        now, components = self._described(), self._earlier()
+        if hashes.recorded[0] != (now, components):
+            opaque = [name for name, component in components.items() if is_opaque(component)]
+            hashes.recorded = (now, components), self._trial(components).record(opaque)
+            self._warn_of_blind_spots(hashes.recorded[1])
+        return replace(now, outputs=hashes.recorded[1])
+
+    def _warn_of_blind_spots(self, outputs: Mapping[str, Sequence[Run]]) -> None:
+        for name, runs in outputs.items():
+            if not has_run(runs) or is_constant(runs[0]):
+                result = "gives the same scores for" if has_run(runs) else "fails on"
+                self.warn_once(
+                    f"{name} {result} all the texts with which {self.name} checks that it is "
+                    "unchanged, so a new model in it may go unnoticed. Put the model's version "
+                    f"into the config of {name}."
+                )
+
+    def _trial(self, components: Mapping[str, Any]) -> Trial:
+        chain = [k for k in components if self.nlp.get_pipe_meta(k).factory not in _BYSTANDERS]
+        return Trial(self.nlp, chain, self.settings.inputs)
+
+    def _compared(self, then: Upstream) -> tuple[list[str], list[str]]:
+        """The user's components with other outputs than then, and those that now fail."""
+        if not then.outputs:
+            return [], []
+        self._hashes = hashes = self._hashes or _Hashes()
+        components, last = self._earlier(), hashes.comparison
+        if not (
+            last
+            and last.stored is then.outputs
+            and last.components == components
+            and (last.only_for is None or last.only_for == self._described())
+        ):
+            now = self._described()
+            # A change before a component explains other outputs, and voids the certificate itself.
+            tried = {
+                name: runs
+                for name, runs in then.outputs.items()
+                if name in (now.components or {})
+                and not any(then.before(name).changes_to(now.before(name)))
+            }
+            changed, failing = self._trial(components).compare(tried)
+            only_for = now if len(tried) < len(then.outputs) else None
+            last = _Comparison(then.outputs, components, only_for, changed, failing)
+            hashes.comparison = last
+            if not (changed or failing) and replace(then, outputs={}) == now:
+                hashes.recorded = (now, components), then.outputs
+        return last.changed, last.failing
+
+    def _described(self) -> Upstream:
+        """As far as that takes no run of a component."""
         self._hashes = hashes = self._hashes or _Hashes()
         parts = self._earlier()
         if only_torch_uses_gpu():
@@ -181,20 +271,26 @@ class DownstreamSource(Source):
                 if self.reads(name)
             },
             vectors=tuple(self.nlp.vocab.vectors.shape),
+            tokenizer=hashes.tokenizer(self.nlp.tokenizer),
             **hashes.weights(parts),
         )
 
     def retrained(self, fitted: Header) -> list[str]:
+        """Return the earlier components whose weights or outputs are not those of `fitted`."""
         self._hashes = self._hashes or _Hashes()
-        return [
+        hashed = [
             name
             for kind, hashes in self._hashes.weights(self._earlier()).items()
             for name, now in hashes.items()
             if getattr(_upstream_of(fitted), kind).get(name, now) != now
         ]
+        return hashed or list(self._compared(_upstream_of(fitted))[0])
 
     def differences(self, fitted: Header) -> list[str]:
-        found = list(dict.fromkeys(_upstream_of(fitted).changes_to(self.upstream())))
+        """Return, in words, every other change in the earlier components since `fitted`."""
+        then = _upstream_of(fitted)
+        found = list(dict.fromkeys(then.changes_to(self._described())))
+        found += [f"{name} fails on the texts that check it" for name in self._compared(then)[1]]
         foreign = "it gets the Docs of another pipeline, which it cannot check"
         return found + [foreign] * self._gets_foreign_docs
 
@@ -216,7 +312,7 @@ class DownstreamSource(Source):
         if then.components is not None:
             return fitted
         # What format 1 did not record is watched from now on. Its meta.json says what ran.
-        now, meta = self.upstream(), folder.parent / "meta.json"
+        now, meta = self._described(), folder.parent / "meta.json"
         saved: Any = srsly.read_json(meta) if meta.is_file() else {"pipeline": self.nlp.pipe_names}
         ran = takewhile(lambda name: name != self.name, saved["pipeline"])
         known = [name for name in ran if name not in self.nlp.component_names or self.reads(name)]
