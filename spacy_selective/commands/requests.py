@@ -1,9 +1,11 @@
 """What is asked for, as far as the flags leave it to the model and the data."""
 
 import contextlib
+import random
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ from ..data.options import Data, PathName, ReadOptions, several
 from ..data.rows import Reader
 from ..data.tag_examples import has_several_labels
 from ..sources.base import Texts
+from ..sources.cats import foreign_cats
+from ..sources.chosen import mean_one_label
 from ..sources.kinds import SOURCES
 from ..sources.zero_shot import check_template
 from .opening import load_despite_selectors, runner_of, selective_components
@@ -44,7 +48,10 @@ def plan_for(
     options: ReadOptions,
     component: str | None,
 ) -> Plan:
-    """`tags` is the user's word on whether the labels are independent, if there is one."""
+    """Return the pipeline, the files, and the request with its task settled.
+
+    `tags` is the user's word on whether the labels are independent, if there is one.
+    """
     if request.zero_shot is not None:
         check_template(request.zero_shot)
     files, nlp = readable_twice(data), load_despite_selectors(model)
@@ -52,16 +59,19 @@ def plan_for(
     own = [runner_of(nlp, name, str(model)).source.request for name in names] if nlp else []
     if tags is not None and len(own) == 1 and own[0].tags != tags and not request.spans:
         request = replace(request, zero_shot=request.zero_shot or own[0].zero_shot)
+    some_texts = cache(lambda: _some_texts(files, options))
+    if nlp and tags is False and not (own or request.spans or request.zero_shot):
+        mean_one_label(foreign_cats(nlp, some_texts), False, str(model))  # It may refuse.
     if tags is not None or request.spans:
         return Plan(nlp, replace(request, tags=bool(tags)), files)
     if request.zero_shot:
         return Plan(nlp, replace(request, tags=holds_tags(files, options)), files)
     if served := [one.tags for one in own if one.spans is None]:
         return Plan(nlp, replace(request, tags=all(served)), files)
-    found = (
-        kind.gives_tags(nlp, str(model), lambda: _some_texts(files, options)) for kind in SOURCES
-    )
-    return Plan(nlp, replace(request, tags=any(found)), files)
+    tags = any(kind.gives_tags(nlp, str(model), some_texts) for kind in SOURCES)
+    if nlp and tags and (cats := foreign_cats(nlp, some_texts)):
+        tags = not mean_one_label(cats, holds_tags(files, options) or None, str(model))
+    return Plan(nlp, replace(request, tags=tags), files)
 
 
 @contextlib.contextmanager
@@ -98,6 +108,7 @@ def _some_texts(files: Sequence[Data], options: ReadOptions) -> list[Texts]:
         with _peeking(), _Peeker(options, "").open(file) as rows:
             rows.require_some()
             examples = examples_of(rows, *text_columns(rows, None, labelled=True))
-            scorable = (example.texts for example in examples if example.scorable)
-            return [texts for texts, _ in zip(scorable, range(_TRIAL_ROWS), strict=False)]
+            scorable = [example.texts for example in examples if example.scorable]
+            # From the whole file, which may be sorted by label.
+            return random.Random(0).sample(scorable, min(len(scorable), _TRIAL_ROWS))
     return []
