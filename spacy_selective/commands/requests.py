@@ -60,8 +60,8 @@ def plan_for(
     if tags is not None and len(own) == 1 and own[0].tags != tags and not request.spans:
         request = replace(request, zero_shot=request.zero_shot or own[0].zero_shot)
     some_texts = cache(lambda: _some_texts(files, options))
-    if nlp and tags is False and not (own or request.spans or request.zero_shot):
-        mean_one_label(foreign_cats(nlp, some_texts), False, str(model))  # It may refuse.
+    if nlp and tags is not None and not (own or request.spans or request.zero_shot):
+        mean_one_label(foreign_cats(nlp, some_texts), tags, str(model))  # It may refuse.
     if tags is not None or request.spans:
         return Plan(nlp, replace(request, tags=bool(tags)), files)
     if request.zero_shot:

@@ -21,8 +21,8 @@ def chosen_label(cats: Mapping[str, float]) -> str | None:
 def mean_one_label(found: Sequence[Mapping[str, float]], tags: bool | None, model: str) -> bool:
     """Return True if `found`, the cats of some texts, each give the one label that was chosen.
 
-    `tags` is True if the gold has several labels a row, False if the user said that the labels are
-    exclusive, and otherwise None. Raises a SelectiveError where neither reading is safe.
+    `tags` is True if the user or the gold says that several can apply, False if the user says that
+    they cannot, and otherwise None. Raises a SelectiveError where neither reading is safe.
     """
     found = [cats for cats in found if cats]
     if not found or any(sum(map(bool, cats.values())) > 1 for cats in found):
@@ -38,8 +38,8 @@ def mean_one_label(found: Sequence[Mapping[str, float]], tags: bool | None, mode
         return False
     if tags and all(len(cats) == 1 for cats in found):
         raise SelectiveError(
-            f"{model} puts one label a text into doc.cats, and the gold has several a row. Write "
-            "a score for every tag into doc.cats, or give one gold label a row."
+            f"{model} puts one label a text into doc.cats, and tags need a score for each. Write "
+            "them all into doc.cats, or give one gold label a row and leave out --multi-label."
         )
     blank = sum(chosen_label(cats) is None for cats in found)
     if tags is None and blank > _MOST_BLANK * len(found):

@@ -89,7 +89,8 @@ def test_independent_scores_stay_tags(others, has_several, tmp_path):
 @pytest.mark.parametrize(
     ("others", "gold", "options", "message"),
     [
-        (None, [r | {"label": ["a", "b"]} for r in rows()], {}, "the gold has several a row"),
+        (None, [r | {"label": ["a", "b"]} for r in rows()], {}, "tags need a score for each"),
+        (None, rows(), {"multi_label": True}, "tags need a score for each"),
         (None, rows(chosen=["a"]), {"multi_label": False}, "scores only a on every text"),
         (0.0, rows(30) + [r | {"text": "a 0 " + r["text"]} for r in rows(30)], {}, "none on 30"),
     ],
