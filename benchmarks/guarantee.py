@@ -31,7 +31,8 @@ from spacy_selective.tasks.label import LabelTask
 
 RISK, DELTA, SAMPLES = 0.05, 0.1, 1000
 POINT = OperatingPoint(max_risk=RISK, delta=DELTA)
-SIZES, NULL_SIZES = (100, 200, 300, 500, 1000, 2000, 5000), (100, 300, 1000, 2000)
+SIZES, NULL_SIZES = (100, 300, 1000, 2000, 5000), (100, 300, 1000, 2000)
+POWER_SAMPLES = 300
 
 # A model is its probability of an error at each place, from the most confident row to the least.
 PLACES = (np.arange(100_000) + 0.5) / 100_000
@@ -39,6 +40,7 @@ MODELS = {
     "ordinary": 0.45 * PLACES**2,
     "flat 3%": np.full_like(PLACES, 0.03),
     "top 2% half wrong": np.where(PLACES < 0.02, 0.5, 0.3 * PLACES**2),
+    "concave, up to 11%": 0.015 + 0.095 * PLACES**0.7,
     # The test's constants were not chosen on the shapes from here on.
     "exponential": 0.003 * np.exp(5 * PLACES),
     "logistic": 0.01 + 0.4 / (1 + np.exp(10 - 12 * PLACES)),
@@ -109,7 +111,7 @@ def power() -> None:
     table = []
     for name, errors in MODELS.items():
         oracle = np.flatnonzero(true_risks(errors) <= RISK).max() / len(errors)
-        coverages = (simulate(errors, ours, count, SAMPLES // 2)[0] for count in SIZES)
+        coverages = (simulate(errors, ours, count, POWER_SAMPLES)[0] for count in SIZES)
         table.append([name, *(f"{coverage:.2f}" for coverage in (*coverages, oracle))])
     show(["Model", *(f"{count:,}" for count in SIZES), "Oracle"], table)
 

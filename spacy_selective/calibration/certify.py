@@ -20,7 +20,7 @@ _BLOCK = 512
 # These constants affect only power. They were chosen on simulated models.
 _FIRST_START = 0.13
 _RESTARTS, _RESTART_WEIGHT, _ERRORS_FOR_RESTARTS = (0.5, 0.75, 1.0), 0.04, 25
-_LAST_HORIZON, _WINDOW_SHARE, _WINDOW_ERRORS, _MOST_RATIO = 0.92, 0.06, 2, 2
+_LAST_HORIZON, _WINDOW_SHARE, _WINDOW_ERRORS = 0.92, 0.1, 2
 _LATEST_START, _RETREAT, _LEAST_MOVE = 0.95, 0.21, 1.2
 
 Rows = tuple[Array, Array]
@@ -162,8 +162,8 @@ def _late_start(steps: Steps, risk: float, level: float, first: int) -> tuple[in
     """Return a step after `first` where the test should have more power, and its horizon, or None.
 
     The search goes from the least confident rows upwards, and stops at the first horizon below
-    which the rows are rarely wrong. It never reads an outcome of a row that the horizon answers,
-    which makes the horizon a stopping time. The more errors it saw, the earlier is the start.
+    which the next rows' error rate is at most `risk`. It never reads an outcome of a row that the
+    horizon answers, so the horizon is a stopping time. More errors make the start earlier.
     """
     rows = int(steps.answered[-1])
     window = max(_WINDOW_SHARE * rows, _WINDOW_ERRORS / risk)
@@ -173,9 +173,9 @@ def _late_start(steps: Steps, risk: float, level: float, first: int) -> tuple[in
             continue
         end = steps.reaching(answered + window)
         rate = (steps.errors[end] - steps.errors[horizon]) / (steps.answered[end] - answered)
-        ratio = rate / risk
-        count = answered * (_LATEST_START - _RETREAT * ratio)
-        if ratio <= _MOST_RATIO and count >= _LEAST_MOVE * steps.answered[first]:
+        count = answered * (_LATEST_START - _RETREAT * rate / risk)
+        # Where the rate is any higher, the risk at the start may well be too high.
+        if rate <= risk and count >= _LEAST_MOVE * steps.answered[first]:
             return max(steps.reaching(_efficient(count, risk, level)), first), horizon
     return None
 

@@ -35,12 +35,16 @@ def test_coverage_of_a_flat_error_rises_with_the_rows(levels):
 
 
 def test_a_few_confident_mistakes_leave_coverage():
-    assert coverages(lambda x: np.where(x < 0.02, 0.5, 0.3 * x**2), 2000).mean() > 0.12
+    assert coverages(lambda x: np.where(x < 0.02, 0.5, 0.3 * x**2), 2000).mean() > 0.06
 
 
 @pytest.mark.parametrize(("count", "least"), [(200, 0.18), (500, 0.35), (2000, 0.5)])
 def test_a_smoothly_rising_error_keeps_its_coverage(count, least):
     assert coverages(lambda x: 0.45 * x**2, count).mean() > least
+
+
+def test_a_late_start_does_not_overshoot_where_the_error_levels_off():
+    assert coverages(lambda x: np.minimum(0.01 + 0.2 * x, 0.11), 5000, 50).mean() > 0.2
 
 
 @pytest.mark.parametrize(("count", "levels"), [(300, None), (1000, None), (1000, 7)])
