@@ -255,13 +255,13 @@ class DownstreamSource(Source):
         """As far as that takes no run of a component."""
         self._hashes = hashes = self._hashes or _Hashes()
         parts = self._earlier()
-        if only_torch_uses_gpu():
-            models = hashes.weights(parts)["weights"]
-            if left := [name for name in models if not _is_ours(self.nlp, name)]:
-                self.warn_once(
-                    f"spaCy needs CuPy to use the GPU, so it runs {listed(left)} on the CPU. "
-                    "Install CuPy for your CUDA."
-                )
+        models = hashes.weights(parts)
+        on_cpu = models["weights"] if only_torch_uses_gpu() else ()
+        if left := [name for name in on_cpu if not _is_ours(self.nlp, name)]:
+            self.warn_once(
+                f"spaCy needs CuPy to use the GPU, so it runs {listed(left)} on the CPU. "
+                "Install CuPy for your CUDA."
+            )
         patterns = hashes.patterns(parts)
         return Upstream(
             rules={k: v for k, v in patterns.items() if not isinstance(parts[k], AttributeRuler)},
@@ -272,7 +272,8 @@ class DownstreamSource(Source):
             },
             vectors=tuple(self.nlp.vocab.vectors.shape),
             tokenizer=hashes.tokenizer(self.nlp.tokenizer),
-            **hashes.weights(parts),
+            weights=models["weights"],
+            torch=models["torch"],
         )
 
     def retrained(self, fitted: Header) -> list[str]:

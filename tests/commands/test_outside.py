@@ -295,7 +295,7 @@ def test_a_second_opinion_is_never_dropped_in_silence(model, tmp_path):
     with pytest.warns(SelectiveWarning, match="maxprob does not read the second opinion"):
         api.fit(model, tmp_path / "rows.jsonl", tmp_path / "plain", method="maxprob")
     saved(tmp_path / "other", noise=0.5)
-    with pytest.raises(SelectiveError, match=r"no longer runs as it did: .* noise = 0.5"):
+    with pytest.raises(SelectiveError, match="other weights of the second opinion"):
         api.fit(model, tmp_path / "rows.jsonl", tmp_path / "changed")
     shutil.rmtree(tmp_path / "out" / NAME / "opinion_1")
     with pytest.raises(SelectiveError, match="is missing or damaged"):
