@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from transformers import AutoModelForTokenClassification
 
+from ..core.characters import Kind, kind_of, word_breaks
 from ..core.errors import SelectiveError
 from ..core.numeric import Array, softmax
 from .container import wrap
@@ -18,17 +19,20 @@ from .inference import Backend, Engine, limit_threads_after_fork
 from .loading import Loaded, load_model, load_saved, save_model
 from .location import loading
 from .runtime import Readout
+from .tagger_text import TaggerText
 from .vetting import require_whole_tagger
 
 _AUTO = AutoModelForTokenClassification
 _OVERLAP = 4
 """Windows share this part of their length. A piece is read in the one where it is more central."""
+_SPACE_PIECES = ("\u2581", "\u0120")
+"""How SentencePiece and byte-level BPE write the space before a word."""
 _TOKENIZING = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """The tokens of one text, as the model's tokenizer cuts it."""
+    """The tokens of one text, as the model's tokenizer cuts it, without those of white space."""
 
     offsets: Array
     """(n, 2), in characters."""
@@ -45,6 +49,11 @@ class Tagger:
         self._engine: Engine | None = None
         self._cutter = copy.deepcopy(tokenizer)  # A call changes its state, which would be saved.
         self._frame = self._cutter("a", return_special_tokens_mask=True)
+        added = tokenizer.added_tokens_decoder.items()
+        self._special = {n for n, token in added if token.special} - {tokenizer.unk_token_id}
+        model = tokenizer.backend_tokenizer.model
+        self.word_piece_prefix: str = getattr(model, "continuing_subword_prefix", None) or ""
+        """WordPiece's ##. It is empty for a tokenizer that does not mark the inside of a word."""
 
     @classmethod
     def load(cls, name: str, max_length: int | None, trust: bool) -> "Tagger":
@@ -75,27 +84,71 @@ class Tagger:
         return [str(config.id2label[at]) for at in range(config.num_labels)]
 
     def read(self, texts: Sequence[str], backend: Backend) -> list[Pieces]:
+        """Run the model on texts of any length, and return each text's pieces with their tags."""
         if not texts:
             return []
         engine = self._engine
         if engine is None or engine.backend != backend:
             engine = self._engine = Engine(self.module, self.encoder, Readout("tokens"), backend)
+        prepared = [TaggerText.of(text) for text in texts]
+        cuts = [*map(self._escaped, prepared, self._cut(prepared))]
+        windows = [[*self._windows(cut.ids)] for _, cut in cuts]
+        logits = iter(engine.run_tokens([row for rows in windows for row, _ in rows]))
+        found = []
+        for (text, cut), rows in zip(cuts, windows, strict=True):
+            outputs = [np.empty((0, len(self.tags))), *(next(logits)[kept] for _, kept in rows)]
+            found.append(self._pieces(text, cut, softmax(np.concatenate(outputs))))
+        return found
+
+    def _cut(self, texts: Sequence[TaggerText]) -> list[Any]:
+        """Return the tokenizer's `Encoding` of each text, with no special tokens around it."""
         with _TOKENIZING:
             cuts = self._cutter(
-                list(texts), add_special_tokens=False, split_special_tokens=True, verbose=False
-            ).encodings
-        windows = [[*self._windows(cut.ids)] for cut in cuts]
-        logits = iter(engine.run_tokens([row for own in windows for row, _ in own]))
-        found = []
-        for text, cut, own in zip(texts, cuts, windows, strict=True):
-            parts = [np.empty((0, len(self.tags))), *(next(logits)[kept] for _, kept in own)]
-            offsets = np.array(cut.offsets, dtype=np.int64).reshape(-1, 2)
-            starts = np.array(self._word_starts(text, cut), dtype=bool)
-            starts[:1] = True
-            if cut.tokens[:1] == ["\u2581"]:  # A space of the tokenizer's own, before the text.
-                offsets[0] = 0
-            found.append(Pieces(offsets, starts, softmax(np.concatenate(parts))))
-        return found
+                [text.text for text in texts],
+                add_special_tokens=False,
+                split_special_tokens=True,
+                verbose=False,
+            )
+        return list(cuts.encodings)
+
+    def _escaped(self, text: TaggerText, cut: Any) -> tuple[TaggerText, Any]:
+        """Return the text and its encoding, with a space put into any special token that it spells.
+
+        Unigram finds `</s>` in its vocabulary even when told to split it, and also where only
+        its normalizer makes that spelling, so the ids are searched and not the text.
+        """
+        if self._special.isdisjoint(cut.ids):
+            return text, cut
+        offsets = text.trimmed(np.array(cut.offsets)[np.isin(cut.ids, [*self._special])])
+        text = text.with_spaces([start + 1 for start, end in offsets.tolist() if end - start > 1])
+        return text, self._cut([text])[0]
+
+    def _pieces(self, text: TaggerText, cut: Any, probabilities: Array) -> Pieces:
+        """Return the visible pieces of an encoding, placed in the user's text."""
+        tokens, words = cut.tokens, cut.word_ids
+        offsets = text.trimmed(np.array(cut.offsets, dtype=np.int64).reshape(-1, 2))
+        is_space = np.array([token in _SPACE_PIECES for token in tokens], dtype=bool)
+        outside = self.tags.index("O")
+        # A rare word opens with a bare space. Most models learn its tag there, and some after it.
+        for n in np.flatnonzero(is_space[:-1]).tolist():
+            space, first = probabilities[n : n + 2]
+            is_telling = space.argmax() != outside or space[outside] < first[outside]
+            if words[n] == words[n + 1] and is_telling:
+                probabilities[n + 1] = space
+        kept = np.flatnonzero(~is_space & (offsets[:, 0] < offsets[:, 1]))
+        starts = offsets[kept, 0]
+        is_first = word_breaks(text.text)[starts]
+        if prefix := self.word_piece_prefix:
+            is_first &= np.array(
+                [
+                    not tokens[n].startswith(prefix) or kind_of(text.text[start]) == Kind.UNSPACED
+                    for n, start in zip(kept.tolist(), starts.tolist(), strict=True)
+                ],
+                dtype=bool,
+            )
+        is_first[1:] &= starts[1:] > starts[:-1]  # Several bytes may spell one character.
+        is_first[:1] = True
+        return Pieces(text.in_original(offsets[kept]), is_first, probabilities[kept])
 
     def _windows(self, ids: list[int]) -> Iterator[tuple[Encoded, slice]]:
         """Each with the special tokens around it, and the part of its output that counts."""
@@ -111,16 +164,6 @@ class Tagger:
             row = Encoded([*frame[:before], *own, *frame[after:]], kinds, False)
             yield row, slice(before + done - start, before + end - start)
             done = end
-
-    def _word_starts(self, text: str, cut: Any) -> list[bool]:
-        """As transformers' pipeline has them: by the ## of WordPiece, and otherwise by spaces."""
-        has_marks = getattr(self._cutter.backend_tokenizer.model, "continuing_subword_prefix", "")
-        unknown, spaced = self._cutter.unk_token_id, f" {text}"
-        return [
-            number == unknown
-            or (len(piece) == end - start if has_marks else " " in spaced[start : start + 2])
-            for number, piece, (start, end) in zip(cut.ids, cut.tokens, cut.offsets, strict=True)
-        ]
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.tokenizer, self.module)

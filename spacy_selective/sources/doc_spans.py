@@ -22,7 +22,7 @@ from ..data.docs import blank, make_doc
 from ..model.inference import Backend
 from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in
-from .token_classifier import TokenClassifier
+from .token_classifier import WORD_READING, TokenClassifier
 from .upstream import DownstreamSource, Upstream, token_classifier_of
 from .word_scores import score_words
 
@@ -69,7 +69,7 @@ class DocSpans(DownstreamSource):
     settings: SpanSettings
     _labels: tuple[str, ...] = ()
     _renames: Mapping[str, str] = {}
-    _met_untraced = _scores_words = False
+    _met_untraced = _scores_words = _is_opinion = False
 
     @classmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
@@ -192,7 +192,9 @@ class DocSpans(DownstreamSource):
         ]
 
     def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
+        """Switch the notes on words on or off. Only a second opinion wants them for no mask."""
         self._scores_words, factories = is_on, self.nlp.pipe_factories
+        self._is_opinion = not for_mask
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
             trace: Any = self.nlp.get_pipe(name)
             factory = factories.get(self.nlp.get_pipe_config(name)["annotator"])
@@ -256,6 +258,7 @@ class DocSpans(DownstreamSource):
         return is_own_trace or super().reads(name)
 
     def differences(self, fitted: Header) -> list[str]:
+        """Return, in words, how the pipeline differs from the one that `fitted` was made with."""
         running = self.nlp.pipe_names
         later = running[running.index(self.name) + 1 :] if self.name in running else []
         found = super().differences(fitted) + [
@@ -263,13 +266,21 @@ class DocSpans(DownstreamSource):
             for name in later
             if proposes_spans(self.nlp.get_pipe_config(name), self.settings.spans)
         ]
+        # A second opinion that differs is refused, so the pipeline that holds it speaks for it.
+        found += [] if self._is_opinion else _outdated_readings(fitted)
         return (
             found + ["no selective_trace says who proposed some of its spans"] * self._met_untraced
         )
 
     def restore(self, annotated: Header) -> bool:
+        """Take on the settings that annotations were made with. Return True if all else agrees."""
         if not isinstance(annotated.source, SpansStamp):
             return False
+        if outdated := _outdated_readings(annotated):
+            raise SelectiveError(
+                f"These annotations hold scores that the model no longer gives: {outdated[0]}. "
+                "Run annotate again on the labelled file."
+            )
         then = annotated.source.upstream.components or {}
         for tagger in self.taggers:
             own = then.get(tagger.name, {})
@@ -297,6 +308,26 @@ class DocSpans(DownstreamSource):
                 raise SelectiveError(f'{self.name} was calibrated with spans = "{key}". Set that.')
             self._labels, self._renames = fitted.labels, cast(SpansStamp, fitted.source).renames
         return super().load(folder, state, fitted)
+
+
+def _outdated_readings(header: Header) -> list[str]:
+    """Return a sentence for each token classifier whose words were read by other rules.
+
+    Those rules gave other scores with every tokenizer, at least for an emoji that touches a word.
+    """
+    stamps = {"": header.source} | {
+        f" of the second opinion {fields['model']}": fields["header"].source
+        for fields in map(vars, header.signals)
+        if fields.get("header") and fields.get("model")
+    }
+    return [
+        f"this version of spacy-selective finds word boundaries for {name}{owner} differently, "
+        "which changes its scores next to punctuation, line breaks, emoji and accents"
+        for owner, stamp in stamps.items()
+        if isinstance(stamp, SpansStamp)
+        for name, settings in (stamp.upstream.components or {}).items()
+        if settings.get("factory") == _TAGGER and WORD_READING not in settings
+    ]
 
 
 def label_positions(names: Collection[str], header: Header) -> dict[str, int]:

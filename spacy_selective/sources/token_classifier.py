@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc, Span, Token
+from spacy.tokens import Doc, Token
 
 from ..core.errors import SelectiveError, WarnOnce, listed
 from ..core.numeric import Array
@@ -17,10 +17,24 @@ from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..model.tagger import Pieces, Tagger
 from .origins import Origin, key_of, note_origins, origins, spans_in
-from .word_notes import Notes, overlapping, with_capitals, write_notes
+from .token_splits import can_split, fine_offsets, split_tokens, tokens_matter_after
+from .word_notes import (
+    Notes,
+    names_with_capitals,
+    overlapping,
+    with_capitals,
+    word_offsets,
+    write_notes,
+)
 
 _UNTYPED = "ENTITY"
-_LONGEST_ACRONYM = 4
+_ALSO_NAMES = ("will", "may")
+"""Stop words that are common names. With a capital, the others would glue names together."""
+_SURE = 0.99
+"""With capitals put in, ordinary words look like names, so a span must score this to be one."""
+WORD_READING = "word_reading"
+"""The setting that numbers the way from a text to its words' scores. Certificates depend on it."""
+_READING = 2
 
 
 @dataclass(frozen=True)
@@ -40,9 +54,9 @@ class Proposal(NamedTuple):
     """For one Doc."""
 
     spans: Sequence[tuple[int, int, str, float]]
-    """In tokens, with the label and the mean probability of the words' tags."""
+    """In characters, with the label and the mean probability of the words' tags."""
     notes: Notes
-    with_capitals: Notes | None = None
+    with_capitals: "Proposal | None" = None
 
 
 def scheme_of(tags: Sequence[str], name: str) -> list[str]:
@@ -108,7 +122,8 @@ class TokenClassifier:
         """Its settings as far as they shape its scores, in place of those of its config."""
         idle = dict.fromkeys(("model_name", "runtime", "trust_remote_code"))
         length, tags = self.tagger.encoder.max_length, list(self._scheme)
-        return idle | {"max_length": length, "precision": self.backend.arithmetic, "tags": tags}
+        shaping = {"max_length": length, "precision": self.backend.arithmetic, "tags": tags}
+        return idle | shaping | {WORD_READING: _READING}
 
     def configure(self, **changes: Any) -> None:
         before, self.settings = self.settings, replace(self.settings, **changes)
@@ -117,50 +132,69 @@ class TokenClassifier:
             self._adopt(Tagger(old.tokenizer, old.module, self.settings.max_length))
 
     def propose(self, docs: Sequence[Doc], backend: Backend | None = None) -> list[Proposal]:
+        """Return the spans and the notes on words for each Doc, which is left as it is."""
         backend = backend or self.backend
         found = self._read(docs, [doc.text for doc in docs], backend)
         if not self.reads_twice:
             return found
         again = self._read(docs, ["".join(map(_capitalised, doc)) for doc in docs], backend)
-        return [a._replace(with_capitals=b.notes) for a, b in zip(found, again, strict=True)]
+        return [a._replace(with_capitals=b) for a, b in zip(found, again, strict=True)]
 
     def _read(self, docs: Sequence[Doc], texts: Sequence[str], backend: Backend) -> list[Proposal]:
+        """Return a proposal for each Doc from its text in `texts`, which has the Doc's offsets."""
         read, labels = self.tagger.read(texts, backend), self.labels
         has_label = np.array([[tag[2:] == label for label in labels] for tag in self._scheme])
         goes_on = np.array([tag[0] in "ILEM" for tag in self._scheme])
-        proposals = []
+        proposals, may_split = [], not tokens_matter_after(self.nlp, self.name)
         for doc, pieces in zip(docs, read, strict=True):
-            words = [token for token in doc if not token.is_space]
-            places = np.array([(t.idx, t.idx + len(t)) for t in words], np.int64).reshape(-1, 2)
+            places = fine_offsets(doc) if may_split and can_split(doc) else word_offsets(doc)
             offsets, probabilities = _units(pieces, places)
             notes = Notes(labels, offsets, probabilities @ has_label, probabilities @ goes_on)
-            spans = [
-                (words[first].i, words[last - 1].i + 1, label, score)
-                for first, last, label, score in self._spans(pieces, places)
-            ]
-            proposals.append(Proposal(spans, notes))
+            proposals.append(Proposal([*self._spans(pieces, places)], notes))
         return proposals
 
     def _spans(self, pieces: Pieces, places: Array) -> Iterator[tuple[int, int, str, float]]:
-        """Widened to whole tokens. Of two that then share one, the first keeps it."""
-        offsets, probabilities = _joined(pieces, pieces.starts_word)
-        tags, done = [self._scheme[at] for at in probabilities.argmax(axis=1)], 0
+        """Yield spans widened to whole `places`. Of two that then share one, the first keeps it."""
+        offsets, probabilities = _joined(pieces, self._starts(pieces, places))
+        tags, done = [self._scheme[n] for n in probabilities.argmax(axis=1)], 0
         firsts, lasts = overlapping(places, offsets)
         for start, end, label in tag_spans(tags):
             first, last = max(int(firsts[start]), done), int(lasts[end - 1])
             if first < last:
-                yield first, last, label, float(probabilities[start:end].max(axis=1).mean())
+                score = float(probabilities[start:end].max(axis=1).mean())
+                yield int(places[first, 0]), int(places[last - 1, 1]), label, score
                 done = last
 
+    def _starts(self, pieces: Pieces, places: Array) -> Array:
+        """Return, for each piece, whether its tag counts towards a span.
+
+        Only a WordPiece model learns tags for what follows the apostrophe of O'Brien. For others,
+        the first tag of an entity holds for the rest of its token.
+        """
+        starts = pieces.starts_word.copy()
+        if not self.tagger.word_piece_prefix:
+            tokens, taken = overlapping(places, pieces.offsets)[0], -1
+            is_entity = pieces.probabilities.argmax(axis=1) != self._scheme.index("O")
+            for n in np.flatnonzero(starts).tolist():
+                starts[n] = tokens[n] != taken
+                taken = tokens[n] if is_entity[n] else taken
+        return starts
+
     def write(self, doc: Doc, proposal: Proposal) -> None:
-        """Entities that are there already stay, and one of ours that overlaps them is dropped."""
+        """Add a proposal's spans and notes to the Doc, splitting a clause that holds a name.
+
+        Entities that are there already stay, and one of ours that overlaps them is dropped.
+        """
         key = self.settings.spans
+        entities = np.array([key_of(span)[:2] for span in doc.ents], np.int64).reshape(-1, 2)
+        places = np.array([span[:2] for span in proposal.spans], np.int64).reshape(-1, 2)
+        is_free = np.equal(*overlapping(entities, places))
+        split_tokens(doc, set(places[is_free].ravel().tolist()))
         earlier = spans_in(doc, key)
-        taken = {at for span in earlier for at in range(span.start, span.end) if key == "ents"}
         known, new = {key_of(span) for span in earlier}, {}
-        for start, end, label, score in proposal.spans:
-            span = Span(doc, start, end, label)
-            if taken.isdisjoint(range(start, end)) and key_of(span) not in known:
+        for (start, end, label, score), free in zip(proposal.spans, is_free, strict=True):
+            span = doc.char_span(start, end, label, alignment_mode="expand")
+            if span is not None and (free or key != "ents") and key_of(span) not in known:
                 new[key_of(span)] = span, Origin(self.name, "", score)
         spans = [span for span, _ in new.values()]
         if key == "ents":
@@ -172,7 +206,9 @@ class TokenClassifier:
         note_origins(doc, key, origins(doc, key) | {k: origin for k, (_, origin) in new.items()})
         write_notes(doc, key, self.name, proposal.notes)
         if proposal.with_capitals is not None:
-            write_notes(doc, key, with_capitals(self.name), proposal.with_capitals)
+            write_notes(doc, key, with_capitals(self.name), proposal.with_capitals.notes)
+            names = _sure_names(doc.text, proposal.with_capitals)
+            write_notes(doc, key, names_with_capitals(self.name), names)
 
     def save(self, folder: Path) -> None:
         self.tagger.save(folder / "model")
@@ -184,11 +220,21 @@ class TokenClassifier:
 
 
 def _capitalised(token: Token) -> str:
-    """With its space, and as many characters as it had."""
+    """Return the token as it would be typed if it were a name, with its space and its length."""
     text = token.text
-    rest = text[1:].lower() if text.isupper() and len(text) > _LONGEST_ACRONYM else text[1:]
-    new = text[:1].upper() + rest
-    return (text if token.is_stop or len(new) != len(text) else new) + token.whitespace_
+    new = text.lower() if text.isupper() and len(text) > 1 else text
+    if not token.is_stop or token.lower_ in _ALSO_NAMES:
+        new = new[:1].upper() + new[1:]
+    return (new if len(new) == len(text) else text) + token.whitespace_
+
+
+def _sure_names(text: str, proposal: Proposal) -> Notes:
+    """Return notes of 1 for a second reading's spans that are sure, or are typed in capitals."""
+    labels = proposal.notes.labels
+    kept = [s for s in proposal.spans if s[3] >= _SURE or text[s[0] : s[1]].isupper()]
+    offsets = np.array([span[:2] for span in kept], dtype=np.int64).reshape(-1, 2)
+    inside = np.eye(len(labels))[[labels.index(span[2]) for span in kept]]
+    return Notes(labels, offsets, inside, np.zeros(len(kept)))
 
 
 def _joined(pieces: Pieces, is_first: Array) -> tuple[Array, Array]:

@@ -27,6 +27,11 @@ def with_capitals(annotator: str) -> str:
     return f"{annotator} with capitals"
 
 
+def names_with_capitals(annotator: str) -> str:
+    """Return the name for its notes on the spans of that second reading which count in full."""
+    return f"names of {with_capitals(annotator)}"
+
+
 def _place(key: str, annotator: str) -> str:
     return f"selective_words:{key}:{annotator}"
 

@@ -11,7 +11,18 @@ from spacy.tokens import Doc
 from ..core.numeric import Array
 from ..core.words import Words
 from ..data.docs import was_shortened, whole_length
-from .word_notes import Notes, notes_of, span_notes, spread, views, with_capitals, word_offsets
+from .mentions import at_every_mention
+from .token_splits import fine_offsets
+from .word_notes import (
+    Notes,
+    names_with_capitals,
+    notes_of,
+    span_notes,
+    spread,
+    views,
+    with_capitals,
+    word_offsets,
+)
 
 _OTHER_LABEL = 0.01
 """For the mask of one label, the weight of a word's having any label."""
@@ -27,8 +38,13 @@ def score_words(
     taggers: Collection[str],
     joins: Callable[[Sequence[str]], Array],
 ) -> Words:
-    """`joins` gives, for an annotator's labels, which gold label each stands for."""
-    offsets, parts = word_offsets(doc), views(doc, key, noting)
+    """Return the Doc's words, with a score for each gold label and a last one for any label.
+
+    `noting` names the annotators that left notes under `key`, and `taggers` those that read twice.
+    `joins` gives, for an annotator's labels, which gold label each stands for.
+    """
+    offsets = fine_offsets(doc) if taggers else word_offsets(doc)
+    parts = views(doc, key, noting)
     again = [notes_of(doc, key, with_capitals(name)) for name in taggers]
     scores = np.zeros((len(offsets), joins([]).shape[1] + 1), dtype=np.float32)
 
@@ -43,11 +59,23 @@ def score_words(
         add(span_notes([(span, 1.0) for span in doc.ents]), 1)
     for part in filter(None, again):
         add(part, _WITH_CAPITALS)
+    for names in filter(None, (notes_of(doc, key, names_with_capitals(name)) for name in taggers)):
+        add(names, 1)
     text, is_read = doc.text, parts is not None and all(again) and not was_shortened(doc)
-    is_ending = np.array(
-        [text[a] in "'\u2019" or text[a:b] == "s" for a, b in offsets.tolist()], bool
-    )
-    return Words(offsets, _linked(scores, is_ending), whole_length(doc), is_read)
+    words = [text[start:end] for start, end in offsets.tolist()]
+    is_ending = np.array([word[0] in "'\u2019" or word == "s" for word in words], bool)
+    scores = _linked(_hyphenated(scores, words, offsets), is_ending)
+    scores = at_every_mention(words, scores, doc.vocab)
+    return Words(offsets, scores, whole_length(doc), is_read)
+
+
+def _hyphenated(scores: Array, words: Sequence[str], offsets: Array) -> Array:
+    """Return the scores with the hyphen of Jean-Marc raised to the lower of its two sides."""
+    touches = offsets[1:, 0] == offsets[:-1, 1]
+    is_hyphen = np.array([word == "-" for word in words[1:-1]], dtype=bool)
+    inner, raised = np.flatnonzero(is_hyphen & touches[1:] & touches[:-1]) + 1, scores.copy()
+    raised[inner] = np.maximum(scores[inner], np.minimum(scores[inner - 1], scores[inner + 1]))
+    return raised
 
 
 def _linked(scores: Array, is_ending: Array) -> Array:

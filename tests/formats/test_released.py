@@ -1,10 +1,12 @@
 """What a release stored must open in every later one, and give the same answers."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
+from spacy_selective import SelectiveWarning
 from spacy_selective.core.versions import FORMAT_VERSION
 
 from .make import REFITS, answers, outputs, refitted, with_weights
@@ -33,7 +35,9 @@ def close_to(rows):
 @pytest.mark.parametrize(("version", "name", "expected"), STORED)
 def test_what_was_stored_gives_the_same_answers(folders, version, name, expected, tmp_path):
     folder = folders[version]
-    found = refitted(folder, name, tmp_path / "out") if name in REFITS else answers(folder / name)
+    has_tagger, out = (version, name) == (2, "mask"), tmp_path / "out"
+    with pytest.warns(SelectiveWarning, match="word boundaries") if has_tagger else nullcontext():
+        found = refitted(folder, name, out) if name in REFITS else answers(folder / name)
     assert found["outputs"] == close_to(expected["outputs"])
     now, then = found["operating_point"], expected["operating_point"]
     assert now["by_label"].keys() == then["by_label"].keys()

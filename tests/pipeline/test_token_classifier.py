@@ -190,7 +190,7 @@ def test_a_second_opinion_tells_right_spans_from_wrong_ones(as_pipeline, tagger,
 @pytest.mark.filterwarnings("ignore:Tokenizer does not support")
 def test_a_unigram_tokenizer_with_no_template_for_pairs(tmp_path):
     model = tiny.save_model(tmp_path, labels=tiny.IOB)
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "▁", *"w0123456789"]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "▁w", *"▁w0123456789"]
     core = tokenizers.Tokenizer(tokenizers.models.Unigram([(own, -1.0) for own in pieces], 1))
     core.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
     core.post_processor = tokenizers.processors.TemplateProcessing(
