@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from spacy.language import Language
@@ -67,4 +68,5 @@ def split_tokens(doc: Doc, edges: Collection[int]) -> None:
             retokenizer.split(token, texts, [(token, n) for n in range(len(texts))])
     flags = {True: 1, False: -1, None: 0}
     starts = [flags[sentence_starts.get(token.idx, rest)] for token in doc]
-    doc.from_array(["SENT_START"], np.array(starts, np.int64).astype(np.uint64))
+    column: Any = np.array(starts, np.int64).astype(np.uint64)  # spaCy stores -1 unsigned.
+    doc.from_array(["SENT_START"], column)
