@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from spacy_selective import SelectiveWarning
-from spacy_selective.commands import opening  # noqa: F401  (It registers every stored kind.)
 from spacy_selective.data.examples import read_labelled
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
+from spacy_selective.judge import opening  # noqa: F401  (It registers every stored kind.)
 from spacy_selective.paper.sets import locate
 
 CROSS_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"

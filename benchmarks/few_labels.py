@@ -13,11 +13,11 @@ import spacy
 import transformers
 from classifiers import banking_rows, train_textcat
 from common import CROSS_ENCODER, interleaved, processor, show
+from spacy_selective.calibration.sample import Sample, Scores
+from spacy_selective.calibration.shortlist import choose_shortlist
 
 import spacy_selective as api
-from spacy_selective.calibration.sample import Sample, Scores
 from spacy_selective.calibration.selector import Selector
-from spacy_selective.calibration.shortlist import choose_shortlist
 from spacy_selective.core.formatting import gain_text, percent
 
 TEMPLATE, TARGET, DELTA, TRIALS = "This text is about {}.", 0.95, 0.1, 1000

@@ -19,14 +19,14 @@ import numpy as np
 from common import show
 from traffic import through_the_commands
 
-from spacy_selective.calibration.certify import Evidence, certify
 from spacy_selective.calibration.fitting import fit_selector, for_certifying, set_aside
 from spacy_selective.calibration.methods import FitSettings
-from spacy_selective.calibration.policy import OperatingPoint
 from spacy_selective.core.numeric import Array
 from spacy_selective.core.table import SignalTable
 from spacy_selective.data.annotations import read_annotations
 from spacy_selective.evaluation.metrics import coverage_at_risk
+from spacy_selective.promises.fixed_sequence import Evidence, certify
+from spacy_selective.promises.operating_point import OperatingPoint
 from spacy_selective.tasks.label import LabelTask
 
 RISK, DELTA, SAMPLES = 0.05, 0.1, 1000

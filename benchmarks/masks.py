@@ -16,9 +16,9 @@ import spacy
 import transformers
 from common import interleaved, processor, seconds, show
 from entities import JOINED, MODEL, WNUT
+from spacy_selective.calibration.mask import choose_mask
 
 import spacy_selective as api
-from spacy_selective.calibration.mask import choose_mask
 from spacy_selective.calibration.selector import Selector
 from spacy_selective.calibration.spans import SCORE
 from spacy_selective.core.formatting import decimal, gain_text, percent

@@ -20,13 +20,12 @@ from scipy.special import expit
 from spacy.training import Example
 
 import spacy_selective as api
-from spacy_selective.calibration.betting import TagEvidence, tag_cap
-from spacy_selective.calibration.certify import Evidence, certify
-from spacy_selective.calibration.sample import Scores
 from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.core.identity import ranks_within
 from spacy_selective.data.writing import write_jsonl
 from spacy_selective.evaluation.metrics import Steps
+from spacy_selective.promises.betting import TagEvidence, Tags, tag_cap
+from spacy_selective.promises.fixed_sequence import Evidence, certify
 
 Rows = list[dict[str, Any]]
 TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 1000
@@ -121,13 +120,10 @@ def dependent_tags(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np
     return scores, rng.random((count, 1)) < scores
 
 
-def likely(scores: np.ndarray, truth: np.ndarray, cap: int | None = None) -> Scores:
+def likely(scores: np.ndarray, truth: np.ndarray, cap: int | None = None) -> Tags:
     """Return the tags whose score is over one half, or each text's best `cap` of them."""
     rows, tags = np.nonzero(scores > 0.5)
-    yes = np.ones(len(rows), dtype=bool)
-    found = Scores(
-        scores[rows, tags], truth[rows, tags], tags, rows.astype(np.uint64), yes, yes, rows
-    )
+    found = Tags(scores[rows, tags], truth[rows, tags], rows)
     return found if cap is None else found.take(ranks_within(rows, -found.confidence) < cap)
 
 
@@ -147,7 +143,7 @@ def emotion_scores(data: Path) -> tuple[np.ndarray, np.ndarray]:
     return model.predict_proba(features[TRAINING:]), truth[TRAINING:].astype(bool)
 
 
-def mapie(tags: Scores, risk: float) -> float | None:
+def mapie(tags: Tags, risk: float) -> float | None:
     """Return MAPIE's lowest valid threshold for precision, with each tag as an independent row."""
     from mapie.risk_control import BinaryClassificationController
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .core.errors import SelectiveError as SelectiveError
     from .core.errors import SelectiveWarning as SelectiveWarning
     from .data.docs import make_pair as make_pair
+    from .model.hardware import use_gpu as use_gpu
     from .tasks.documents import Judgement as Judgement
     from .tasks.extensions import accepted as accepted
     from .tasks.redaction import redact as redact
@@ -57,6 +58,7 @@ _HOMES = {
     "score_dataset": "commands.ray_engine",
     "threshold": "commands.threshold",
     "train": "commands.train",
+    "use_gpu": "model.hardware",
 }
 __all__ = list(_HOMES)
 

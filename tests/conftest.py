@@ -1,5 +1,6 @@
 import gc
 import os
+import zlib
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 # No test may find a model that this machine has cached.
@@ -15,7 +16,8 @@ from typer.testing import CliRunner
 
 import spacy_selective as api
 from spacy_selective.calibration import methods
-from spacy_selective.cli import app
+from spacy_selective.cli.arguments import app
+from spacy_selective.promises import attempts
 
 from . import tiny
 
@@ -54,6 +56,13 @@ def in_full():
         for place, value in REAL.items():
             patch.setattr(*place, value)
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_attempts(request, monkeypatch):
+    """Tests share labelled files, and one's attempts to certify must not count against the next."""
+    number = zlib.crc32(request.node.nodeid.encode())
+    monkeypatch.setattr(attempts, "LOG", f"{attempts.LOG}.{number}")
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,13 @@ import spacy
 from spacy.tokens import DocBin
 
 import spacy_selective as api
-from spacy_selective import SelectiveError
-from spacy_selective.commands.annotate import request_of
+from spacy_selective import CertificationError, SelectiveError
+from spacy_selective.core.header import Request
+from spacy_selective.data.options import ReadOptions
+from spacy_selective.data.rows import Reader
+from spacy_selective.judge.gold import read_gold
+from spacy_selective.judge.options import FitOptions
+from spacy_selective.promises.operating_point import OperatingPoint
 from spacy_selective.sources.kinds import SOURCES
 from spacy_selective.tasks.kinds import TASKS, task_for
 
@@ -38,6 +43,10 @@ def case(request, tmp_path_factory, encoder):
     )
     texts = [" ||| ".join(row[k] for k in row if k.startswith("text")) for row in test]
     return SimpleNamespace(**locals(), nlp=spacy.load(folder / "out"), out=folder / "out")
+
+
+def request_of(options):
+    return Request(spans=options.get("spans"), tags=bool(options.get("multi_label")))
 
 
 def judge_of(nlp):
@@ -106,8 +115,12 @@ def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
         )
         assert result.method == method or method == "auto"
         confidence = np.array(verdicts(spacy.load(out).pipe(case.texts))[::2])
-        right = 0.5 if "multi_label" in case.options else case.result.details["accuracy"]
-        assert confidence[confidence > 0].mean() == pytest.approx(right, abs=0.2)
+        right = case.result.details["accuracy"]
+        if "multi_label" in case.options:  # Each confidence is the chance that one tag applies.
+            right = np.mean(
+                [row["tags"] for row in tiny.read_jsonl(case.folder / "rows.jsonl")[1:]]
+            )
+        assert confidence[confidence > 0].mean() == pytest.approx(right, abs=0.12)
 
 
 def test_it_survives_saving_and_its_docs_a_docbin(case, tmp_path):
@@ -134,18 +147,26 @@ def test_threshold_moves_the_decisions_and_evaluate_counts_them(case, tmp_path):
     assert pooled["risk"] == result.risk
 
 
-def test_the_selector_keeps_what_later_checks_need(case):
-    selector, rows = judge_of(case.nlp).selector, tiny.read_jsonl(case.folder / "rows.jsonl")[1:]
-    labels, sample = (*selector.header.labels, None), selector.sample
-    if sample.best_tags is not None:
-        assert len(sample.best_tags.correct) == len(rows)
-        return
-    assert [labels[at] for at in sample.gold] == [row["label"] for row in rows]
-    assert sample.logits.ravel() == pytest.approx(
-        [x for row in rows for x in row.get("logits", ())]
+def test_its_stored_scores_move_the_threshold_as_the_exact_ones_do(case, tmp_path):
+    stored = api.threshold(case.out, output=tmp_path / "out", coverage=0.6)
+    assert stored.coverage == pytest.approx(case.result.coverage, abs=0.02)
+    assert stored.risk == pytest.approx(case.result.risk, abs=0.05)
+
+
+def test_a_judge_fits_and_moves_its_threshold_in_memory(case, tmp_path, monkeypatch):
+    judge = judge_of(spacy.load(case.out))
+    held, test = (
+        read_gold(judge, Reader(ReadOptions(), "-"), rows, None, "refuse")
+        for rows in (case.held, case.test)
     )
-    name, percentiles = next(iter(selector.references.items()))
-    assert percentiles[50] == pytest.approx(np.median([row["features"][name] for row in rows]))
+    monkeypatch.chdir(tmp_path)
+    judge.fit(held, FitOptions(case.method), OperatingPoint(coverage=0.6))
+    assert judge.policy.overall.value == pytest.approx(case.result.threshold, abs=1e-3)
+    with pytest.raises(CertificationError, match="It needs 2302 independent rows"):
+        judge.certify(OperatingPoint(max_risk=0.001), test)
+    judge.certify(OperatingPoint(coverage=0.3), test)
+    assert judge.policy.overall.figures["coverage"] == pytest.approx(0.3, abs=0.03)
+    assert not list(tmp_path.iterdir())
 
 
 def test_it_is_explained_reviewed_and_monitored(case, tmp_path):

@@ -15,7 +15,7 @@ from spacy.cli import app as spacy_app
 from typer.testing import CliRunner
 from weasel.cli import run as project
 
-from spacy_selective.cli import app
+from spacy_selective.cli.arguments import app
 from spacy_selective.commands.setup import imported_code
 from spacy_selective.data import config
 
@@ -23,7 +23,7 @@ from . import stand_ins, tiny
 from .formats.make import with_weights
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # These fetch public data sets, or have a test of their own.
 ELSEWHERE = {"benchmarks.md", "paper.md", "other-models.md"}
 GOES_ON_FROM = {
@@ -126,15 +126,15 @@ def test_what_the_walks_give(walk):
     assert router.operating_point["overall"]["certified"]
     assert set(walk("tags.md")["nlp"]("Hello")._.tags) == set(router.labels)
     walk("redaction.md")
-    assert all(list(row) == ["redacted"] for row in tiny.read_jsonl("clean.jsonl"))
+    assert all(list(row) == ["redacted", "mask"] for row in tiny.read_jsonl("clean.jsonl"))
     assert "█" in Path("clean.jsonl").read_text("utf-8")
 
 
-def test_the_upgrade_writes_format_2_and_keeps_the_certificate(walk):
-    walk("upgrading.md")
+def test_the_upgrade_writes_the_current_format_and_keeps_the_certificate(walk):
+    walk("CHANGELOG.md")
     old, new = (spacy.load(f"{age}_pipeline") for age in ("old", "new"))
     saved = json.loads(Path("new_pipeline/selective_cats/selector.json").read_text("utf-8"))
-    assert saved["format_version"] == 2
+    assert saved["format_version"] == 3
     assert new.get_pipe("selective_cats").operating_point["overall"]["certified"]
     assert new("yes w1")._.selective == old("yes w1")._.selective
 

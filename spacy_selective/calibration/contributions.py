@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.numeric import Array
+from ..core.numeric import Array, rounded
 from ..core.table import SignalTable
 from .estimator import Estimator
 
@@ -19,7 +19,7 @@ def typical_values(table: SignalTable, names: Sequence[str]) -> dict[str, Array]
     for name, column in _numbers(table, names).items():
         order = _ranks(table, column)
         ranked = column if order is None else np.take_along_axis(column, order, axis=1)
-        found[name] = np.atleast_1d(np.median(ranked, axis=0))
+        found[name] = rounded(np.atleast_1d(np.median(ranked, axis=0)))
     return found
 
 

@@ -1,5 +1,6 @@
 """From a table of held-out signals to a selector, with rows set aside where a risk is certified."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +9,20 @@ from ..core.errors import listed, warn
 from ..core.header import Role
 from ..core.identity import take_groups
 from ..core.numeric import Array
+from ..core.seen import SeenRows
 from ..core.table import SignalTable
-from .betting import tag_cap
+from ..promises.attempts import Attempt
+from ..promises.operating_point import OperatingPoint
+from ..promises.policy import Cut, Policy
+from ..promises.sample import Sample
 from .contributions import typical_values
 from .familiar import distance_limits, within
-from .methods import FitSettings, fit_method
-from .policy import Cut, OperatingPoint, Policy
-from .sample import Sample, Scores
+from .held_out import held_out, scores_of
+from .methods import FitSettings, Fitted, fit_method
+from .ranker import Ranker
 from .selector import Selector
-from .shortlist import Ranker, with_gold_scores, with_label_scores
 
 LEAST_TO_SPLIT = 1000
-_QUANTILES = np.linspace(0, 1, 101)
 
 
 def for_certifying(settings: FitSettings, rows: int) -> FitSettings:
@@ -41,12 +44,19 @@ def set_aside(groups: Array, settings: FitSettings, point: OperatingPoint) -> Ar
 
 
 def fit_selector(
-    table: SignalTable, settings: FitSettings, as_served: SignalTable | None = None
-) -> Selector:
-    """Fit on the rows that are not set aside. The selector comes with the default threshold.
+    table: SignalTable,
+    settings: FitSettings,
+    as_served: SignalTable | None = None,
+    attempts: Sequence[Attempt] = (),
+) -> tuple[Selector, Fitted]:
+    """Fit on the rows that are not set aside.
 
     `as_served` is the table as its rows would look from now on, if signals were fitted on them.
+    `attempts` are the known attempts to certify, some of which may have been on these rows.
+    Returns a selector with the default threshold, and how its method was chosen.
     """
+    from ..promises.betting import Tags, tag_cap  # Serving needs no scipy.
+
     fitting = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
     table = replace(table, unused=~fitting | settings.fits_no_ranking)
     as_served, own = replace(as_served or table, unused=table.unused), table.take(fitting)
@@ -66,42 +76,38 @@ def fit_selector(
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now
     ranker = Ranker.fit(own, fitted.estimator.signals) if len(table.logits) else None
-    scores = with_gold_scores(Scores.of(table, confidence, familiar), table, ranker)
-    repeats = with_gold_scores(
-        Scores.of(as_served, served, familiar_now), as_served, ranker
-    ).repeats()
-    sample = with_label_scores(Sample.of(table, scores, repeats), table, ranker)
-    likely = sample.scores.take(~sample.scores.unused)
+    repeats = scores_of(as_served, served, familiar_now, ranker).repeats()
+    scores = scores_of(table, confidence, familiar, ranker)
+    held = held_out(table, scores, repeats, ranker, settings.seed)
+    if held.best_tags is not None:
+        likely = held.scores.take(~held.scores.unused)
+        held = replace(held, cap=tag_cap(Tags(likely.confidence, likely.correct, likely.rows)))
+    sample, default = Sample.of(held, attempts), Cut()
     read = {name: table.columns[name] for name in (*fitted.estimator.signals, *limits)}
-    numbers = {k: v for k, v in read.items() if v.ndim == 1 and v.dtype != object}
-    return Selector(
+    contested = own.take(settings.baseline.contested(own))
+    selector = Selector(
         table.header.giving(read),
         method=fitted.method,
         estimator=fitted.estimator,
         widths={name: column.shape[1] if column.ndim > 1 else 0 for name, column in read.items()},
-        policy=Policy(Cut().measured(sample.scores), {}, limits),
+        policy=Policy((replace(default, figures=sample.estimates.figures(default.value)),), limits),
         sample=sample,
         ranker=ranker,
-        findable=table.findable,
-        cap=tag_cap(likely) if sample.best_tags else None,
-        fitted_keys=np.unique(table.keys[~table.unused]),
-        comparison=fitted.comparison,
-        trials=fitted.trials,
+        comparison=tuple(fitted.comparison),
+        fitted_on=SeenRows().adding(table.keys[~table.unused]),
         baseline=settings.baseline.reference(own),
-        references={name: np.quantile(column, _QUANTILES) for name, column in numbers.items()},
-        typical=typical_values(
-            own.take(settings.baseline.contested(own)), fitted.estimator.signals
-        ),
+        typical=typical_values(contested, fitted.estimator.signals),
     )
+    return selector, fitted
 
 
-def _in_order_of(held_out: Array, served: Array, labels: Array) -> Array:
+def _in_order_of(out_of_fold: Array, served: Array, labels: Array) -> Array:
     """The values that will be served, dealt out within each label by out-of-fold rank.
 
     Folds break the ties that precision has, and a threshold inside one would miss its coverage.
     """
     values = np.empty(len(served))
-    values[np.lexsort((held_out, labels))] = served[np.lexsort((served, labels))]
+    values[np.lexsort((out_of_fold, labels))] = served[np.lexsort((served, labels))]
     return values
 
 

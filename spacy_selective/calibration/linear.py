@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.numeric import Array, sigmoid
+from ..core.numeric import Array, rounded, sigmoid
 from ..core.stored import Stored
 
 _LEAST_SLOPE = 1e-3
@@ -74,7 +74,7 @@ class Linear(Stored):
         from sklearn.linear_model import LogisticRegression
 
         classes, width = np.unique(target).astype(np.int64), features.shape[1]
-        low, high = features.min(axis=0), features.max(axis=0)
+        low, high = rounded(features.min(axis=0), np.floor), rounded(features.max(axis=0), np.ceil)
         if len(classes) < 2:
             classes = np.array([0, max(classes[0], 1)])
             counts = (target[:, None] == classes).sum(axis=0)

@@ -1,7 +1,7 @@
-"""The selector: a fitted calibrator with its thresholds, and its saved form."""
+"""The selector: a fitted calibrator with its policy, and its saved form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +11,26 @@ from ..core.bundle import read_bundle, write_bundle
 from ..core.header import Header
 from ..core.identity import ranks_within
 from ..core.numeric import Array
-from ..core.stored import from_state, to_state
+from ..core.seen import SeenRows
+from ..core.stored import Stored, from_state, to_state
 from ..core.table import SignalTable
 from ..core.versions import current_selector
-from ..core.words import Findable
+from ..promises.attempts import Attempt
+from ..promises.certifying import retested
+from ..promises.held_out import HeldOut
+from ..promises.policy import Policy
+from ..promises.sample import Estimates, Sample
+from ..promises.shortlist import Shortlist
 from . import blend, forest, geometry, spans, stacked, tags  # noqa: F401  (Each registers its kinds.)
 from .estimator import Estimator
 from .familiar import within
 from .mapped import RawMaxProb
-from .mask import Mask
-from .policy import Policy
-from .sample import Sample, Scores
-from .shortlist import Ranker
-
-_STORED = ("header", "estimator", "baseline", "references", "typical")
+from .ranker import Ranker
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """(n,) arrays, row for row with a table."""
+    """What a policy makes of a table. The arrays are (n,), row for row with it."""
 
     confidence: Array
     reasons: Array
@@ -37,16 +38,17 @@ class Decisions:
     is_calibrated: bool
     refuted: Array
     """True where the prediction is as surely wrong as an answer is right. A tag is then `no`."""
+    policy: Policy
     shortlists: Sequence[Sequence[int]] | None = None
-    mask: Mask | None = None
 
     @property
     def answered(self) -> Array:
+        """A mask of the predictions that do not abstain."""
         return ~self.reasons.astype(bool)
 
 
 @dataclass(frozen=True)
-class Decider:
+class Decider(Stored):
     """A confidence and its thresholds. Until it is calibrated, a component has only this much."""
 
     header: Header
@@ -56,128 +58,106 @@ class Decider:
     baseline: Estimator = field(default_factory=RawMaxProb)
     """The confidence that `evaluate` compares it with."""
     ranker: Ranker | None = None
-    """For exclusive labels. A selector of format 1 has none, and uses the model's own scores."""
+    """Orders the labels of a shortlist. With none, the model's own scores do."""
 
-    def decide(self, table: SignalTable, stored: Scores | None = None) -> Decisions:
-        """The one place where a confidence meets a threshold. `stored` rows bring their own."""
-        confidence = stored.confidence if stored else self.estimator.confidence(table)
-        thresholds = self.policy.thresholds(self.header.labels)[table.predicted]
-        passes = confidence > thresholds
-        if self.policy.cap is not None:
-            passes[passes] = ranks_within(table.rows[passes], -confidence[passes]) < self.policy.cap
+    def decide(self, table: SignalTable) -> Decisions:
+        """Give each prediction of the table its confidence, and answer or abstain."""
+        confidence = self.estimator.confidence(table)
+        ranks = ranks_within(table.rows, -confidence) if self.policy.cap else None
+        passes = self._passes(confidence, table.predicted, ranks)
         reasons = np.where(passes, np.array(None), "low_confidence")
-        reasons[~(stored.familiar if stored else self.familiar(table))] = "unfamiliar"
+        reasons[~self.familiar(table)] = "unfamiliar"
         if len(table.vetoes):
             reasons = np.where(table.vetoes.astype(bool), table.vetoes, reasons)
+        thresholds = self.policy.thresholds(self.header.labels)[table.predicted]
         refuted = (confidence < 1 - thresholds) & (reasons == "low_confidence")
         lists = None
-        if self.policy.shortlist is not None and not stored:
-            ranker = self.ranker or Ranker()
-            lists = ranker.lists(table, self.policy.shortlist.cut) if len(table) else []
-        return Decisions(
-            confidence, reasons, self.method is not None, refuted, lists, self.policy.mask
-        )
+        if cut := self.policy.cuts_of(Shortlist.rule).get(None):
+            # No such row was among those that certified it, so only a full list keeps the promise.
+            cuts = np.where(reasons == "truncated", -np.inf, cut.value)[:, None]
+            lists = (self.ranker or Ranker()).lists(table, cuts) if len(table) else []
+        return Decisions(confidence, reasons, self.method is not None, refuted, self.policy, lists)
+
+    def answered(self, rows: Estimates) -> Array:
+        """Return a mask of the stored predictions that it would answer."""
+        return np.asarray(self._passes(rows.confidence, rows.predicted, rows.rank) & rows.familiar)
 
     def familiar(self, table: SignalTable) -> Array:
-        return within(table, self.policy.limits if len(table) else {})
+        """Return a mask of the predictions that are within the limit of every distance."""
+        return within(table, dict(self.policy.limits) if len(table) else {})
+
+    def _passes(self, confidence: Array, predicted: Array, ranks: Array | None) -> Array:
+        """The one place where a confidence meets a threshold."""
+        passes = confidence > self.policy.thresholds(self.header.labels)[predicted]
+        cap = self.policy.cap
+        return np.asarray(passes if cap is None or ranks is None else passes & (ranks < cap))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selector(Decider):
-    """A fitted calibrator, its thresholds, and what it knows of the rows that they came from."""
+    """A fitted calibrator, its policy, and what it keeps of the rows that they came from."""
+
+    kind = "selector"
 
     method: str
     widths: Mapping[str, int]
     """The signals that it needs: 0 for one number a row, k for k of them."""
     sample: Sample
-    fitted_keys: Array
-    """Hashes of the rows that it was fitted on."""
-    references: Mapping[str, Array]
-    """The percentiles that each of its numeric signals had on those rows."""
+    fitted_on: SeenRows
     typical: Mapping[str, Array] | None
-    """Their usual values, against which a row is explained. Format 1 has none."""
-    attempts: Sequence[Mapping[str, Any]] = ()
-    comparison: Sequence[Mapping[str, Any]] = ()
-    trials: Sequence[Mapping[str, Any]] = ()
-    """What `auto` found of each optional signal. It is reported, and not saved."""
-    cap: int | None = None
-    """For tags: the policy's, should one be certified. It comes from the fitting rows."""
-    findable: Findable | None = None
-    """For spans: what a mask is cut from."""
-
-    @property
-    def scores(self) -> Scores:
-        return self.sample.scores
-
-    def answered(self, scores: Scores) -> Array:
-        """Which of these stored rows it would answer."""
-        table = SignalTable(self.header, scores.predicted, {}, rows=scores.rows)
-        return self.decide(table, scores).answered
+    """The usual value of each signal, against which a row is explained, if that was recorded."""
+    attempts: tuple[Attempt, ...] = ()
+    comparison: tuple[Mapping[str, Any], ...] = ()
+    """One entry for each method, where `auto` compared them."""
 
     def relabelled(self, labels: Sequence[str]) -> "Selector":
-        """With new names for the same labels, in the same order."""
-        names = dict(zip(self.header.labels, labels, strict=True))
-        cuts = {names[label]: cut for label, cut in self.policy.by_label.items()}
-        header = replace(self.header, labels=tuple(labels))
-        return replace(self, header=header, policy=replace(self.policy, by_label=cuts))
+        """Return it with new names for the same labels, in the same order."""
+        policy = self.policy.relabelled(dict(zip(self.header.labels, labels, strict=True)))
+        return replace(self, header=replace(self.header, labels=tuple(labels)), policy=policy)
 
     def save(self, path: Path) -> None:
-        state = {
-            "method": self.method,
-            "policy": self.policy.to_dict(),
-            "signals": list(self.widths.items()),
-            "comparison": self.comparison,
-            "attempts": self.attempts,
-            **{name: to_state(getattr(self, name)) for name in _STORED},
-            "sample": asdict(self.sample),
-            "fitted_keys": self.fitted_keys,
-            "ranker": to_state(self.ranker),
-            "cap": self.cap,
-            "findable": to_state(self.findable),
-        }
-        write_bundle(path, state)
+        """Write the JSON file `path`, and its arrays beside it."""
+        write_bundle(path, {"selector": to_state(self)})
 
     @classmethod
     def load(cls, path: Path) -> "Selector":
-        return read_bundle(path, cls._from_state)
+        """Read what any release has saved. Raises SelectiveError if it is damaged."""
+        return read_bundle(path, _from_state)
 
-    @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> "Selector":
-        state = current_selector(state)
-        return cls(
-            method=str(state["method"]),
-            widths=dict(state["signals"]),
-            policy=Policy.from_dict(state["policy"]),
-            sample=Sample.from_state(state["sample"]),
-            fitted_keys=np.asarray(state["fitted_keys"], dtype=np.uint64),
-            attempts=[dict(attempt) for attempt in state["attempts"]],
-            comparison=[dict(entry) for entry in state["comparison"]],
-            ranker=from_state(state.get("ranker")),
-            cap=state.get("cap"),
-            findable=from_state(state.get("findable")),
-            **{name: from_state(state[name]) for name in _STORED},
-        ).tried_out()
 
-    def tried_out(self) -> "Selector":
-        """Judge a made-up row for each label, so that parts that do not fit fail now."""
-        count = len(self.header.labels)
-        if not count or not set(self.policy.by_label) <= set(self.header.labels):
-            raise ValueError("it has a threshold for a label that it lacks")
-        if not all(0 <= width <= 100_000 for width in self.widths.values()):
-            raise ValueError("a signal has an impossible width")
-        if not np.isin(self.scores.predicted, np.arange(count)).all():
-            raise ValueError("its scores name a label that it lacks")
-        columns = {
-            name: np.zeros((count, width) if width else count)
-            for name, width in self.widths.items()
-        }
-        table = SignalTable(self.header, np.arange(count), columns, np.eye(count))
-        self.familiar(table)
-        if self.ranker is not None:
-            self.ranker.scores(table)
-        for estimator in (self.estimator, self.baseline):
-            with np.errstate(all="ignore"):
-                confidence = estimator.confidence(table)
-            if confidence.shape != (count,) or not np.isfinite(confidence).all():
-                raise ValueError("its calibrator gives no probabilities")
-        return self
+def _from_state(state: dict[str, Any]) -> Selector:
+    state = current_selector(state)
+    selector: Selector = from_state(state["selector"])
+    if "held_out" in state:  # A migration gives exact scores, which are summarised as new ones are.
+        held: HeldOut = from_state(state["held_out"])
+        selector = replace(selector, sample=Sample.of(held))
+        if state["retest"]:
+            policy = retested(selector.policy, held, selector.header.labels)
+            selector = replace(selector, policy=policy)
+    _try_out(selector)
+    return selector
+
+
+def _try_out(selector: Selector) -> None:
+    """Judge a made-up row for each label, so that parts that do not fit together fail now."""
+    labels, count = selector.header.labels, len(selector.header.labels)
+    if not count or not {cut.label for cut in selector.policy.cuts} <= {None, *labels}:
+        raise ValueError("it has a threshold for a label that it lacks")
+    if not all(0 <= width <= 100_000 for width in selector.widths.values()):
+        raise ValueError("a signal has an impossible width")
+    if not np.isin(selector.sample.estimates.predicted, np.arange(count)).all():
+        raise ValueError("its scores name a label that it lacks")
+    columns = {
+        name: np.zeros((count, width) if width else count)
+        for name, width in selector.widths.items()
+    }
+    table = SignalTable(selector.header, np.arange(count), columns, np.eye(count))
+    selector.familiar(table)
+    selector.policy.to_dict()
+    if selector.ranker is not None:
+        selector.ranker.scores(table)
+    for estimator in (selector.estimator, selector.baseline):
+        with np.errstate(all="ignore"):
+            confidence = estimator.confidence(table)
+        if confidence.shape != (count,) or not np.isfinite(confidence).all():
+            raise ValueError("its calibrator gives no probabilities")

@@ -1,7 +1,7 @@
 """Calibrators for spans: each annotator's precision, and regressions on top of it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,9 +98,9 @@ class Logistic(Estimator):
 def fit_logistic(table: SignalTable) -> Logistic:
     features = table.names(Role.PUBLISHED)
     inputs = np.column_stack([held_out_precision(table), table.matrix(features)])
-    return Logistic(
-        AnnotatorPrecision.fit(table), features, Linear.fit(inputs, table.correct, c=3.0)
-    )
+    # As published, with the exact range: a precision and a position are no fingerprint of a text.
+    model = replace(Linear.fit(inputs, table.correct, c=3.0), low=inputs.min(0), high=inputs.max(0))
+    return Logistic(AnnotatorPrecision.fit(table), features, model)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.header import Role
-from ..core.numeric import Array, sigmoid
+from ..core.numeric import Array, rounded, sigmoid
 from ..core.table import SignalTable
 from .estimator import Estimator
 from .linear import Sigmoid
@@ -126,7 +126,8 @@ def fit_per_tag(table: SignalTable) -> Estimator:
     weights, offsets, slopes = np.split(model.coef_[0], [len(mean), len(mean) + width])
     weights, slopes = weights / spread, slopes * _SLOPE_SCALE / spread[0]
     offsets = offsets * _OFFSET_SCALE + model.intercept_[0] - mean @ weights - mean[0] * slopes
-    return PerTag(features, weights, inputs.min(axis=0), inputs.max(axis=0), offsets, slopes)
+    low, high = rounded(inputs.min(axis=0), np.floor), rounded(inputs.max(axis=0), np.ceil)
+    return PerTag(features, weights, low, high, offsets, slopes)
 
 
 def _thinned(table: SignalTable) -> tuple[SignalTable, Array]:

@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 from types import FrameType
-from typing import Any
 
 _INTERRUPTED = 130
 
@@ -45,11 +44,3 @@ def unquote_arguments() -> None:
     for position, word in enumerate(sys.argv):
         if word.count('"') == 2 and word[0] == word[-1] == '"':
             sys.argv[position] = word[1:-1]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .arguments import app
-
-    return app

@@ -171,6 +171,10 @@ def match(
     against: Annotated[
         str | None, Option(metavar="FILE", help="Pair the texts with these, not with each other.")
     ] = None,
+    merged: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Also write a sample of the pairs in a cluster, to certify."),
+    ] = None,
     candidates: Annotated[int, Option(metavar="K", help="The nearest texts to judge.")] = 10,
     sts_model: Annotated[
         str | None, Option(metavar="NAME", help="The encoder to search with.")
@@ -178,7 +182,12 @@ def match(
     **options: Any,
 ) -> None:
     """Find the duplicates in a list: judge each text against its nearest, and form clusters."""
-    options |= {"against": against, "candidates": candidates, "sts_model": sts_model}
+    options |= {
+        "against": against,
+        "merged": merged,
+        "candidates": candidates,
+        "sts_model": sts_model,
+    }
     result = api.match(pipeline, texts, output, as_label=as_label, **options)
     summaries.matched(result, pipeline, output, stderr=output == "-" or output.startswith("/dev/"))
 

@@ -19,7 +19,9 @@ def evaluated(metrics: Entry, pipeline: str, output: Path, verbose: bool) -> Non
         say(*(f"In {name}, {own}" for own in (*sentences.mask(entry), outcome)), style="bold")
         say(*filter(None, (without_us, sentences.recall(metrics["words"], entry))))
         further = [*sentences.shortlist(entry), *sentences.tags(entry)]
-        further += [check["message"] for check in sentences.further_checks(entry)]
+        further += filter(
+            None, [sentences.truncation(entry["truncated"], metrics["answers_truncated"])]
+        )
         say(*(f"In {name}, {own}" for own in further))
     say(*(check["message"] for check in metrics["certificates"]))
     silent = [name for name, own in metrics["labels"].items() if own["coverage"] == 0]

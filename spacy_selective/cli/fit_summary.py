@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import listed
-from ..core.formatting import decimal, gain_text, percent, stated, upper_first, with_chance
+from ..core.formatting import decimal, gain_text, percent, upper_first
 from ..evaluation import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
 if TYPE_CHECKING:
-    from ..commands.annotate import AnnotateResult
-    from ..commands.operating_point import FitResult
+    from ..commands.fit_result import FitResult
+    from ..judge.annotating import AnnotateResult
+    from ..promises.policy import Policy
 
 
 def annotated(result: "AnnotateResult", model: str, output: Path, verbose: bool) -> None:
@@ -19,6 +19,7 @@ def annotated(result: "AnnotateResult", model: str, output: Path, verbose: bool)
     say(f"The model is right on {right}. Wrote {output}.", style="bold")
     next_step("fit a calibrator on them", "fit", model, output, "--output", "calibrated")
     unjudged(result.unjudged)
+    _truncation(result.truncated, result.answers_truncated)
     if result.precision_check:
         _precision_check(vars(result.precision_check), verbose)
     if result.uncertain:
@@ -31,7 +32,7 @@ def annotated(result: "AnnotateResult", model: str, output: Path, verbose: bool)
 
 def fitted(result: "FitResult", verbose: bool) -> None:
     point, details = result.operating_point, result.details
-    _mask(point.get("mask"))
+    _mask(result.policy)
     outcome = sentences.outcome(result.words, result.rows, result.coverage, result.risk)
     say(f"On the labelled rows, {outcome}", style="bold")
     say(
@@ -46,8 +47,7 @@ def fitted(result: "FitResult", verbose: bool) -> None:
         *_by_label(result),
         *sentences.promises(point),
     )
-    if any(cut["certified"] for cut in (point["overall"], *point["by_label"].values())):
-        say("A certificate holds only for new rows from the same source as the labelled ones.")
+    if any(cut.certified for cut in result.policy.cuts_of("threshold").values()):
         if result.independent < result.rows:
             say(
                 f"It rests on {result.independent:,} independent rows, since copies, related rows "
@@ -55,7 +55,9 @@ def fitted(result: "FitResult", verbose: bool) -> None:
             )
     else:
         say("These figures are estimates. --max-risk sets a threshold with a guarantee.")
-    _shortlist(point.get("shortlist"))
+    if shortlist := point.get("shortlist"):
+        say(f"The shortlist has {shortlist['size']:.1f} labels on average.")
+    _truncation(result.truncated, result.answers_truncated)
     say(f"Saved {result.output}.")
     command = ("evaluate", result.output, "TEST_FILE", "--output", "report")
     next_step("check it on other labelled rows", *command)
@@ -80,25 +82,16 @@ def _by_label(result: "FitResult") -> list[str]:
     ]
 
 
-def _mask(mask: Mapping[str, Any] | None) -> None:
-    if mask:
-        spans = f"spans of each of {listed(mask['by_label'])}" if mask["by_label"] else "gold spans"
-        say(
-            f"The mask hides {percent(mask['masked'])} of the words. "
-            f"{upper_first(with_chance(mask['delta']))}, it wholly covers at least "
-            f"{stated(mask['target'])} of the {spans} in new texts from the same source.",
-            style="bold",
-        )
-        say("`apply --only redacted` writes the masked texts. The rest is about single spans.", "")
+def _mask(policy: "Policy") -> None:
+    if cuts := [*policy.cuts_of("mask").values()]:
+        say(f"The mask hides {percent(cuts[-1].figures['masked'])} of the words.", style="bold")
+        say("`apply` writes the masked texts. The next figures are about single spans.", "")
 
 
-def _shortlist(shortlist: Mapping[str, Any] | None) -> None:
-    if shortlist:
-        say(
-            f"The shortlist has {shortlist['size']:.1f} labels on average. "
-            f"{upper_first(with_chance(shortlist['delta']))}, it holds the right one for at least "
-            f"{stated(shortlist['target'])} of new rows from the same source."
-        )
+def _truncation(count: int, are_answered: bool) -> None:
+    if count:
+        more = " They are not among the rows above. --long-texts truncate answers them."
+        say(sentences.truncation(count, are_answered) + more * (not are_answered))
 
 
 def _other_thresholds(result: "FitResult") -> None:
@@ -165,12 +158,13 @@ def _signals(result: "FitResult", verbose: bool) -> None:
         is_idle = is_plain or (bool(trials) and not costly.get(name, {}).get("kept"))
         flag = "--sts-model none" if times else "`annotate --sts-model none`"
         switch = "" if "opinion" in name else f" {flag} turns it off."
-        reason = " It stays to find unfamiliar rows." * is_idle
+        reason = " It stays for rows unlike the labelled ones." * is_idle
         say(f"Running {name} {cost}.{reason}{switch}")
     if result.unfamiliar is not None:
+        unit = result.words.get("watched", result.words["unit"])
         say(
-            f"{percent(result.unfamiliar)} of the rows abstain as unfamiliar: they are unlike most "
-            "labelled ones, whether right or wrong. `calibrate --unfamiliar 0` turns that off."
+            f"{percent(result.unfamiliar)} of the {unit} abstain as unfamiliar: they are unlike "
+            "most labelled ones, whether right or wrong. `calibrate --unfamiliar 0` turns that off."
         )
 
 

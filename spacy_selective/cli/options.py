@@ -203,6 +203,13 @@ SIGNALS = _group(
     ("precision", _Text, None, "--precision P", "float32, bfloat16, float16 (GPU) or int8."),
     ("force", bool, False, "--force", "Accept a precision that changes over 1% of labels."),
     ("max_length", int | None, None, "--max-length N", "The most tokens that the model reads."),
+    (
+        "long_texts",
+        _Text,
+        None,
+        "--long-texts HOW",
+        "For longer ones: abstain, or truncate and answer. By default the labelled rows decide.",
+    ),
     ("sts_model", _Text, None, "--sts-model NAME", "The sentence encoder, or `none`."),
     (
         "second_opinions",

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import clipped, listed
 from ..core.formatting import decimal, percent
-from ..evaluation.sentences import GLOSSARY
+from ..evaluation.sentences import GLOSSARY, truncation
 from .printing import next_step, review_uses, say, table
 
 if TYPE_CHECKING:
-    from ..commands.apply import ApplyResult
+    from ..commands.apply_result import ApplyResult
     from ..commands.convert import ConvertResult
     from ..commands.match import MatchResult
     from ..commands.review import ReviewResult
@@ -40,6 +40,8 @@ def trained(result: "TrainResult", verbose: bool) -> None:
     )
     if result.has_tags:
         say("A row counts as right only if every one of its tags is.")
+    if result.truncated:
+        say(f"{result.truncated:,} rows are too long for the model, which read only their start.")
     review_uses(result.review)
     say(f"Saved {result.output}.")
     command = ("calibrate", result.output, result.output / "heldout.jsonl")
@@ -55,6 +57,11 @@ def _abstentions(counts: Mapping[str, int]) -> str:
     return f"It abstains on {listed(parts)}." if parts else "It abstains on none."
 
 
+def _answered_in_part(truncated: int, abstained: Mapping[str, int], stderr: bool) -> None:
+    if truncated and not abstained.get("truncated"):
+        say(truncation(truncated, are_answered=True), stderr=stderr)
+
+
 def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> None:
     words, rows = result.words, f"the {result.rows:,} rows"
     lines = [f"{count:,} of {rows} have {what}." for what, count in result.rows_with.items()]
@@ -65,12 +72,13 @@ def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> 
         expected = result.expected_coverage
         then = "" if expected is None else f", against {percent(expected)} at calibration"
         answers += f" That is {percent(result.coverage)}{then}."
-    if "something masked" in result.rows_with:
-        answers = f"The mask does not depend on what follows. {answers}"
+    if result.is_masked:
+        answers += " Whether a span is accepted or abstains, the mask treats it alike."
     first, *others = *lines, answers
     say(first, stderr=stderr, style="bold")
     say(*others, stderr=stderr)
     say(_abstentions(result.abstained), stderr=stderr)
+    _answered_in_part(result.truncated, result.abstained, stderr)
     if result.risk is not None:
         say(f"Of the answers with a gold label, {percent(result.risk)} are wrong.", stderr=stderr)
     if result.abstained.get("unjudged"):
@@ -115,14 +123,15 @@ def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> 
     if result.unmerged:
         weak = f"Matches too weak to join two clusters, and so in none: {result.unmerged:,}."
         say(weak, stderr=stderr)
-    if result.certified_risk is not None:
-        say(
-            f"With probability {percent(result.certified_with)}, at most "
-            f"{percent(result.certified_risk)} of such matches are wrong, if the pipeline was "
-            "certified on pairs that match drew from a list like this one.",
-            stderr=stderr,
-        )
+    _answered_in_part(result.truncated, result.abstained, stderr)
+    say(*(certificate.describe() for certificate in result.certificates), stderr=stderr)
+    if result.are_clusters_certified:
         next_step("merge the texts that have the same `cluster`", stderr=stderr)
+        return
+    if result.certificates:
+        say("That does not cover two texts which only a cluster joins.", stderr=stderr)
+        advice = "before you merge whole clusters, add --merged FILE, and `review` that file"
+        next_step(advice, stderr=stderr)
         return
     command = ("review", pipeline, "PAIRS" if stderr else output, "--audit", 1000, "--uncertain", 0)
     next_step(

@@ -1,54 +1,28 @@
 """`apply`: score a file of any size, in order, in bounded memory, and resumably."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-import numpy as np
-
-from ..core.errors import SelectiveError, listed, warn
+from ..core.errors import SelectiveError, listed
 from ..core.progress import run_rows
-from ..data.columns import free_names
+from ..core.secrecy import withholding_text
+from ..data.columns import free_names, id_columns
 from ..data.dataset import TextRow
 from ..data.gold import Gold
 from ..data.in_place import StrictReader, can_rewrite, require_all_kept
 from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader
-from ..tasks.base import Record, Task
+from ..judge.judge import Judge
+from ..judge.opening import judges_in
+from ..tasks.base import Record
+from .apply_result import ApplyResult, Tally
 from .engines import Engine
 from .journal import Journal, identity_of
-from .opening import selective_components
-from .runner import Runner
 from .setup import imported_code
 from .traffic import open_for_traffic, read_traffic, texts_in
-
-_SHIFT = 0.1
-_SHOWN = 3
-_HAS = "has "
-
-
-@dataclass(frozen=True)
-class ApplyResult:
-    rows: int
-    answered: int
-    """Rows, or for a span pipeline, spans."""
-    abstained: dict[str, int]
-    """By reason."""
-    coverage: float | None
-    """For a span pipeline, among the spans that it judges, as in `evaluate`."""
-    expected_coverage: float | None
-    """At calibration."""
-    risk: float | None = None
-    """Among answered rows that have a gold label, if `label` was given."""
-    examples: list[dict[str, Any]] = field(default_factory=list)
-    """A few answered and a few abstained."""
-    words: Mapping[str, str] = field(default_factory=dict)
-    rows_with: dict[str, int] = field(default_factory=dict)
-    """How many rows have a tag that is yes, or something masked."""
 
 
 def apply(
@@ -72,146 +46,94 @@ def apply(
     `output` is JSON Lines, unless its name ends in .csv, .tsv or .parquet; `-` is standard
     output. Rows that abstain go to `abstained` instead, if that is given. `explain` adds to
     each decision its reasons, in words. `only` names the fields to write, the input's or ours.
+    A pipeline with a mask writes just `id`, `redacted` and `mask` unless `only` names others, and
+    quotes no text in any message. Returns the counts that are printed.
     """
     where, reader = Engine(engine, workers, address), Reader(ReadOptions(**options), output)
     journal = Journal([output] if abstained is None else [output, abstained])
     if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
         raise SelectiveError(f"There is no file {data}. Check the path.")
-    kept = [only] if isinstance(only, str) else list(only or ())
-    in_place = abstained is None and not kept and can_rewrite(data, output)
+    named = [only] if isinstance(only, str) else list(only or ())
     with contextlib.ExitStack() as stack:
         stack.enter_context(journal.lock())
-        runner, shown = open_for_traffic(pipeline, component, runtime, reader), list[Record]()
-        task = runner.task
-        task.refuse_options("apply", [name for name, own in options.items() if own])
-        _check_masks(runner, kept)
-        journal.spare(None if in_place else data, runner.nlp.path, *imported_code)
+        judge = open_for_traffic(pipeline, component, runtime, reader)
+        task = judge.task
+        task.refuse_options("apply", [name for name, value in options.items() if value])
+        safe = _safe_fields(judge, named, explain)
+        in_place = abstained is None and not (named or safe) and can_rewrite(data, output)
+        journal.spare(None if in_place else data, judge.source.nlp.path, *imported_code)
         if in_place:
-            _check_in_place(data, Path(output), runner, reader.options)
-        rows = stack.enter_context(read_traffic(reader, data, runner))
-        identity = identity_of(runner, reader, (explain, *kept) if kept else explain)
+            _check_in_place(data, Path(output), judge, reader.options)
+        hides_text = bool(_hiding(judge))
+        stack.enter_context(withholding_text() if hides_text else contextlib.nullcontext())
+        rows = stack.enter_context(read_traffic(reader, data, judge))
+        kept = named or (safe and [*id_columns(rows.columns.names), *safe])
+        identity = identity_of(judge, reader, (explain, *kept))
         stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
-        examples = texts_in(rows, runner.inputs)
+        examples = texts_in(rows, judge.inputs)
         gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
         journal.skip(examples)
-        tally = Counter(journal.tally)
+        tally = Tally(judge, journal.tally, keeps_examples=not (kept or hides_text))
 
         def write(chunk: Sequence[tuple[TextRow, Record]]) -> None:
-            for example, record in chunk:
-                _count(tally, shown, task, example, record, gold_of(example) if gold_of else Gold())
-            lines = [
-                _merged(example, task.as_written(record, example), kept)
-                for example, record in chunk
-            ]
+            for row, record in chunk:
+                tally.add(row, record, gold_of(row) if gold_of else Gold())
+            lines = [_merged(row, task.as_written(record, row), kept) for row, record in chunk]
             lines = _narrowed(lines, kept, is_first=not journal.rows) if kept else lines
-            routes = [int(abstained is not None and task.needs_review(own)) for _, own in chunk]
-            journal.write([example for example, _ in chunk], lines, routes, tally)
+            routes = [int(abstained is not None and task.needs_review(x)) for _, x in chunk]
+            journal.write([row for row, _ in chunk], lines, routes, tally.counts)
 
-        scored = where.score(runner, examples, explain=explain)
-        run_rows(f"Scoring {rows.name}", scored, write, lambda own: own[0].texts, journal.rows)
-    return _result(runner, journal.rows, tally, [] if kept else shown)
+        scored = where.score(judge, examples, explain=explain)
+        run_rows(f"Scoring {rows.name}", scored, write, lambda pair: pair[0].texts, journal.rows)
+    return tally.result(journal.rows)
 
 
-def _check_masks(runner: Runner, kept: Sequence[str]) -> None:
-    """`redacted` has to be this pipeline's, and to lack none of its masks."""
-    ours = (replace(runner, name=name) for name in selective_components(runner.nlp))
-    masking = [own.name for own in ours if own.judge.policy.mask]
-    if runner.name in masking[:-1]:
+def _hiding(judge: Judge) -> dict[str, Judge]:
+    """Return, by name, the components of the judge's pipeline that have a mask."""
+    judges = judges_in(judge.source.nlp).items()
+    return {name: other for name, other in judges if other.task.safe_fields(other.policy)}
+
+
+def _safe_fields(judge: Judge, named: Sequence[str], explain: bool) -> list[str]:
+    """Return the judge's fields that hide the text, if it has a mask and that is the last one."""
+    masking, safe = _hiding(judge), list(judge.task.safe_fields(judge.policy))
+    if masking and judge is not masking[last := list(masking)[-1]] and (safe or not named):
         raise SelectiveError(
-            f"{runner.title} has masks in {listed(masking)}, and `redacted` would lack the later "
-            f"ones. Give --component {masking[-1]}, which writes them all."
+            f"{judge.title} has masks in {listed(masking)}, and {judge.source.name} would not "
+            f"apply them all. Give --component {last}, which does. For a component that has no "
+            "mask, you can also name the fields to write with --only."
         )
-    if "redacted" in kept and runner.name not in masking:
+    if "redacted" in named and not safe:
         raise SelectiveError(
-            f"--only redacted needs a mask, and {runner.name} has none. Calibrate with "
+            f"--only redacted needs a mask, and {judge.source.name} has none. Calibrate with "
             "--min-recall."
         )
+    if safe and explain and "spans" not in named:
+        raise SelectiveError(
+            "--explain is about the spans, which hold the names that the mask hides, and so are "
+            "not written. To have them, add --only spans."
+        )
+    return safe
 
 
-def _check_in_place(data: Data, target: Path, runner: Runner, options: ReadOptions) -> None:
+def _check_in_place(data: Data, target: Path, judge: Judge, options: ReadOptions) -> None:
     """Read the file once before the long work, to see that all of it would be written back."""
-    with read_traffic(StrictReader(options, target), data, runner) as rows:
-        examples = texts_in(rows, runner.inputs) if rows.head else ()
+    with read_traffic(StrictReader(options, target), data, judge) as rows:
+        examples = texts_in(rows, judge.inputs) if rows.head else ()
         require_all_kept(target, (example.as_given for example in examples), options)
 
 
-def _merged(example: TextRow, record: Record, only: Sequence[str]) -> Record:
-    """The row's own fields, then ours. One of the user's that has a name of ours is renamed."""
+def _merged(row: TextRow, record: Record, only: Sequence[str]) -> Record:
+    """Return the row's fields and then ours. A field that has a name of ours is renamed."""
     ours = [*record, "truncated"]  # Spans have that only at times.
-    written = [name for name in ours if not only or any(own.endswith(name) for own in only)]
-    names = free_names(example.as_given, written)
-    return {**{names.get(name, name): value for name, value in example.as_given.items()}, **record}
+    written = [name for name in ours if not only or any(kept.endswith(name) for kept in only)]
+    names = free_names(row.as_given, written)
+    lifted = {name: row.fields[name] for name in only if name in row.fields and name not in ours}
+    return lifted | {names.get(name, name): value for name, value in row.as_given.items()} | record
 
 
 def _narrowed(lines: Sequence[Record], names: Sequence[str], is_first: bool) -> list[Record]:
     known = list(dict.fromkeys(name for line in lines for name in line))
     if is_first and (unknown := [name for name in names if name not in (*known, "truncated")]):
-        raise SelectiveError(f"--only {listed(unknown)} is none of: {listed(known, 20)}.")
+        raise SelectiveError(f"--only {', '.join(unknown)} is none of: {listed(known, 20)}.")
     return [{name: line.get(name) for name in names} for line in lines]
-
-
-def _count(
-    tally: Counter[str],
-    shown: list[Record],
-    task: Task,
-    example: TextRow,
-    record: Record,
-    gold: Gold,
-) -> None:
-    for name, has_it in task.outcomes_in(record).items():
-        tally[_HAS + name] += has_it
-    for verdict in task.verdicts_in(record):
-        is_answered, has_confidence = not verdict["abstain"], verdict["calibrated_conf"] is not None
-        outcome = "answered" if is_answered else f"abstained:{verdict['abstain_reason']}"
-        tally[outcome] += 1
-        tally["scored"] += has_confidence
-        tally["passed"] += has_confidence and is_answered
-        if task.counts_for_coverage(verdict):
-            tally["covered" if is_answered else "uncovered"] += 1
-        if is_answered and any(gold):
-            is_right = gold.confirms(verdict["predicted"])
-            tally["unknown" if is_right is None else "labelled"] += 1
-            tally["wrong"] += is_right is False
-        most = 1 if "explanation" in verdict else _SHOWN
-        if (
-            verdict["abstain_reason"] in (None, "low_confidence", "unfamiliar")
-            and tally[outcome] <= most
-        ):
-            shown.append(
-                {"text": " ||| ".join(example.texts), "label": task.caption(verdict), **verdict}
-            )
-
-
-def _result(runner: Runner, rows: int, tally: Counter[str], shown: list[Record]) -> ApplyResult:
-    if tally["unknown"]:
-        warn(f"{tally['unknown']} rejected rows with no known gold label are left out of the risk.")
-    expected, counted = None, tally["covered"] + tally["uncovered"]
-    # Of tags, it has not kept enough to tell how many rows would have none that abstains.
-    if (selector := runner.judge.selector) is not None and selector.sample.best_tags is None:
-        passes = replace(selector, policy=runner.judge.policy).answered(selector.scores)
-        expected = float(passes.mean())
-        _warn_of_shift(tally["passed"], tally["scored"], expected, len(passes))
-    return ApplyResult(
-        rows,
-        tally["answered"],
-        {key.partition(":")[2]: count for key, count in tally.items() if ":" in key},
-        tally["covered"] / counted if counted else None,
-        expected,
-        tally["wrong"] / tally["labelled"] if tally["labelled"] else None,
-        sorted(shown, key=lambda row: row["abstain_reason"] or ""),
-        runner.task.words,
-        {key.removeprefix(_HAS): count for key, count in tally.items() if key.startswith(_HAS)},
-    )
-
-
-def _warn_of_shift(passed: int, scored: int, expected: float, calibrated: int) -> None:
-    if not scored:
-        return
-    pooled = (passed + expected * calibrated) / (scored + calibrated)
-    noise = np.sqrt(pooled * (1 - pooled) * (1 / scored + 1 / calibrated))
-    if abs(passed / scored - expected) > max(_SHIFT, 3 * noise):
-        warn(
-            f"Coverage is {passed / scored:.0%} here, and was {expected:.0%} at calibration. The "
-            "input has probably shifted, so confidences and any certificate may not hold. "
-            "`monitor` shows what has changed, and `review` draws a sample to calibrate on."
-        )

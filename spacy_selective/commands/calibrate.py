@@ -1,18 +1,21 @@
 """`calibrate`: `annotate` and `fit` in one, computing only the signals that the method reads."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from ..core.errors import CertificationError, SelectiveError
 from ..core.header import Role
-from ..core.labels import LabelMap
 from ..data.annotations import write_annotations
-from ..data.options import Data, PathName, refuse_to_overwrite
-from .annotate import AnnotateOptions, annotate_rows, folders_in, planned
-from .fit import FitJob, finish, fit_settings
-from .operating_point import FitResult, operating_point
+from ..data.options import Data, PathName, ReadOptions, refuse_to_overwrite
+from ..judge.fitting import FitJob
+from ..judge.options import AnnotateOptions, FitOptions, ModelOptions
+from ..promises.operating_point import OperatingPoint
+from .annotate import ANNOTATE_OPTIONS, annotate_files, folders_in, planned
+from .fit import check_outputs, save_fitted
+from .fit_result import FitResult, ledger_for
+from .keywords import Keywords
 
 _WITHOUT_OPINIONS = ("precision", "logistic")
 
@@ -22,62 +25,44 @@ def calibrate(
     labelled: Data | Sequence[Data],
     output: PathName,
     *,
-    method: str = "auto",
-    annotation_score: str | None = None,
-    threshold: float | None = None,
-    coverage: float | None = None,
-    max_risk: float | None = None,
-    delta: float | None = None,
-    for_labels: Sequence[str] | None = None,
-    shortlist: float | None = None,
-    min_recall: float | None = None,
-    unjudged: str | None = None,
-    unfamiliar: float | None = None,
-    max_slowdown: float | None = None,
-    config: PathName | None = None,
-    seed: int = 0,
-    features_csv: PathName | None = None,
     train: Data | None = None,
-    **options: Unpack[AnnotateOptions],
+    features_csv: PathName | None = None,
+    **options: Any,
 ) -> FitResult:
-    """`annotate` and `fit` in one, for a hub name, a Hugging Face folder or a spaCy pipeline.
+    """Give a model a confidence and a threshold, and save it as the spaCy pipeline `output`.
 
-    `train` is the model's training rows, for the probes. `spans` is `ents` or a span group.
+    `model` is a hub name, a Hugging Face folder or a spaCy pipeline. `labelled` has rows like those
+    that will be served, and `train` the model's own training rows. Returns what was saved, and
+    what it gives on the labelled rows.
     """
-    renames = LabelMap.parse(options.get("label_map"))
-    point = operating_point(
-        threshold, coverage, max_risk, delta, for_labels, shortlist, min_recall, renames
+    keywords = Keywords(options, *ANNOTATE_OPTIONS, FitOptions, OperatingPoint)
+    point = replace(keywords[OperatingPoint], renames=keywords[ReadOptions].renames)
+    plan, has_opinions = (
+        planned(model, labelled, keywords),
+        bool(keywords[AnnotateOptions].opinions),
     )
-    plan = planned(model, labelled, options)
-    settings = fit_settings(plan.request, method, annotation_score, config, seed, unfamiliar)
-    roles, has_opinions = settings.asked.roles, bool(options.get("second_opinions"))
-    job = FitJob(
-        Path(output), settings, point, config, features_csv, has_opinions, unjudged, max_slowdown
+    ledger = ledger_for(output, *plan.files)
+    job = FitJob.of(
+        plan.request, keywords[FitOptions], point, has_opinions=has_opinions, ledger=ledger
     )
-    job.check_options(plan.request)
-    if min_recall is not None and not plan.request.beam:
+    if point.min_recall is not None and not plan.request.beam:
         raise SelectiveError("A mask needs the beam's alternatives. Leave out --no-beam.")
-    job.check_outputs(model, labelled, train, *folders_in(options))
-    kept = Path(f"{job.output.absolute()}.annotations.jsonl")
+    inputs = (job.options.config, labelled, train, *folders_in(keywords))
+    check_outputs(Path(output), features_csv, model, *inputs)
+    kept = Path(f"{Path(output).absolute()}.annotations.jsonl")
     refuse_to_overwrite(kept, labelled, train)
-    if has_opinions and (Role.GENERAL not in roles or method in _WITHOUT_OPINIONS):
+    method, asked = job.settings.method, job.settings.asked
+    if has_opinions and (Role.GENERAL not in asked.roles or method in _WITHOUT_OPINIONS):
         raise SelectiveError(f"--method {method} reads no second opinion. Use --method auto.")
-    if options.get("features") and (not roles or settings.asked is settings.baseline):
+    if keywords[ModelOptions].features and (not asked.roles or asked is job.settings.baseline):
         raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
-    done = annotate_rows(
-        model,
-        plan,
-        output,
-        options,
-        roles=settings.roles,
-        train=train,
-        certifying=point.promises or min_recall is not None,
-        check=job.check_rows,
-    )
+    job.warn_of_lost_promises(plan.nlp, plan.request, str(model))
+    judge, annotated = annotate_files(model, plan, output, keywords, train, job)
     try:
-        return finish(done.runner, done.table, done.rows, job, asdict(done.result))
+        summary = job.run(judge, annotated)
     except CertificationError as error:
-        write_annotations(kept, done.table, done.rows)
+        write_annotations(kept, annotated.table, annotated.rows)
         raise CertificationError(
             f"{error} The annotations are kept in {kept}, for `fit`."
         ) from None
+    return save_fitted(judge, summary, point, Path(output), features_csv)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ..core.errors import SelectiveError, require_choice
 from ..core.progress import chunks_of
 from ..data.dataset import TextRow
+from ..judge.judge import Judge
 from ..tasks.base import Record
-from .runner import Runner
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Engine:
 
     def score(
         self,
-        runner: Runner,
+        judge: Judge,
         rows: Iterable[TextRow],
         locally: Callable[[Sequence[TextRow]], Sequence[Record]] | None = None,
         *,
@@ -32,14 +32,14 @@ class Engine:
         """In order. `locally` is a quicker way to the same records, which only this process has."""
 
         def plainly(chunk: Sequence[TextRow]) -> Sequence[Record]:
-            return runner.records([row.texts for row in chunk], explain)
+            return judge.records([row.texts for row in chunk], explain)
 
         chunks = chunks_of(rows, lambda row: row.texts)
         scored: Iterable[tuple[Sequence[TextRow], Sequence[Record]]]
         if self.name == "ray":
             from .ray_engine import score_on_ray
 
-            scored = score_on_ray(runner, chunks, explain, self.workers, self.address)
+            scored = score_on_ray(judge, chunks, explain, self.workers, self.address)
         else:
             scored = ((chunk, (locally or plainly)(chunk)) for chunk in chunks)
         for chunk, records in scored:

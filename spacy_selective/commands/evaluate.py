@@ -4,7 +4,7 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
@@ -15,7 +15,6 @@ from ..calibration.influence import influence
 from ..calibration.targets import difficulty
 from ..core.atomic import atomic_folder, check_output_folder
 from ..core.errors import SelectiveError, warn
-from ..core.identity import common_copies
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..data.annotations import read_annotations, texts_of_rows
@@ -24,14 +23,14 @@ from ..data.columns import Columns, value_in
 from ..data.dataset import Dataset, join_datasets
 from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
 from ..data.rows import Reader
-from ..evaluation.certificates import CONTRADICTED, check_certificate
 from ..evaluation.report import Report, write_report
-from ..evaluation.sentences import further_checks
 from ..evaluation.summary import Case, Outcomes, summarise
-from ..pipeline.explanation import topics_of
-from .opening import open_pipeline
-from .outcomes import SHOWN, Judged, judge_file
-from .runner import Runner
+from ..judge.explanation import topics_of
+from ..judge.gold import read_gold
+from ..judge.judge import Judge
+from ..judge.opening import open_pipeline
+from ..judge.outcomes import SHOWN, Judged, judge_file
+from ..promises.checking import Check, Trials, check
 
 _METRICS_VERSION = 1
 _REPORT = "report"
@@ -58,14 +57,14 @@ def evaluate(
     check_output_folder(target, _REPORT)
     refuse_to_overwrite(target, pipeline, data, annotations)
     held = read_annotations(annotations) if annotations is not None else None
-    runner = open_pipeline(pipeline, component, runtime)
-    runner.task.refuse_options("evaluate", ["annotations"] if held else [])
-    datasets = _read(runner, several(data), reader, split_by, unknown_labels)
+    judge = open_pipeline(pipeline, component, runtime)
+    judge.task.refuse_options("evaluate", ["annotations"] if held else [])
+    datasets = _read(judge, several(data), reader, split_by, unknown_labels)
     whole = as_sample(join_datasets(list(datasets.values())))
     datasets = _sampled(datasets, whole)
-    _warn_of_seen_rows(runner, datasets.values())
+    _warn_of_seen_rows(judge, datasets.values())
     values = _column(list(datasets.values()), report_by, reader) if report_by else None
-    if held is not None and held[0].header.fingerprint != runner.selector.header.fingerprint:
+    if held is not None and held[0].header.fingerprint != judge.calibrated.header.fingerprint:
         raise SelectiveError(
             f"{annotations}, line 1: these annotations were made by another model than that of "
             f"{pipeline}. Give the file that it was fitted on."
@@ -73,11 +72,11 @@ def evaluate(
     if bias := whole.omissions.bias:
         warn(f"These figures may not hold for new rows: {bias}")
 
-    judged = {name: judge_file(runner, rows, name) for name, rows in datasets.items()}
-    metrics = _metrics(runner, judged, {report_by: values} if report_by and values else {})
+    judged = {name: judge_file(judge, rows, name) for name, rows in datasets.items()}
+    metrics = _metrics(judge, judged, {report_by: values} if report_by and values else {})
     if counts := review_counts(whole, "measure"):
         metrics["review"] = counts
-    selector, tables = runner.judge.selector, [one.graded.table for one in judged.values()]
+    selector, tables = judge.selector, [one.graded.table for one in judged.values()]
     mistakes = sorted((c for one in judged.values() for c in one.mistakes), key=lambda c: -c.score)
     folder = str(pipeline) if Path(pipeline).exists() else "new-pipeline"
     words = ["spacy-selective", "threshold", str(pipeline), "--output", folder]
@@ -93,7 +92,7 @@ def evaluate(
     )
     report = replace(
         report,
-        least_threshold=runner.task.least_threshold,
+        least_threshold=judge.task.least_threshold,
         unfamiliar=[case for one in judged.values() for case in one.unfamiliar][:SHOWN],
         topics=topics_of(tables[0].header),
     )
@@ -104,15 +103,15 @@ def evaluate(
 
 
 def _read(
-    runner: Runner, files: Sequence[Data], reader: Reader, split_by: str | None, unknown_labels: str
+    judge: Judge, files: Sequence[Data], reader: Reader, split_by: str | None, unknown_labels: str
 ) -> dict[str, Dataset]:
     """Every file is read and checked before any is scored."""
     names = [Path(s).name if isinstance(s, str | PathLike) else "data" for s in files]
     datasets = dict[str, Dataset]()
-    if runner.task.needs_calibrator:
-        _ = runner.selector
+    if judge.task.needs_calibrator:
+        _ = judge.calibrated
     for at, (name, file) in enumerate(zip(names, files, strict=True)):
-        data = runner.read_gold(reader, file, split_by, unknown_labels, is_first=not datasets)
+        data = read_gold(judge, reader, file, split_by, unknown_labels, is_first=not datasets)
         datasets[name if names.count(name) == 1 else f"{at + 1}: {data.name}"] = data
     return datasets
 
@@ -127,57 +126,42 @@ def _sampled(datasets: Mapping[str, Dataset], whole: Dataset) -> dict[str, Datas
     return found
 
 
-def _warn_of_seen_rows(runner: Runner, datasets: Iterable[Dataset]) -> None:
-    seen = runner.seen_keys
+def _warn_of_seen_rows(judge: Judge, datasets: Iterable[Dataset]) -> None:
+    cuts = [cut for cut in judge.policy.cuts if cut.chosen_by in ("coverage", "max_risk")]
     for data in datasets:
-        if overlap := int(np.isin(data.keys, seen).sum()):
+        if overlap := int((is_seen := judge.seen.find(data.keys)).sum()):
             warn(
-                f"The pipeline was trained or fitted on {overlap} of the {len(data)} rows of "
+                f"The pipeline was trained or fitted on up to {overlap} of the {len(data)} rows of "
                 f"{data.name}, which flatters these figures. Evaluate on other rows."
             )
-        if chosen := int((_chosen_on(runner, data) & ~np.isin(data.keys, seen)).sum()):
+        if cuts and (chosen := int((_chosen_on(judge, data) & ~is_seen).sum())):
             warn(
-                f"The threshold was chosen on {chosen} of the {len(data)} rows of {data.name}, "
-                "which flatters the risk at it. Evaluate on other rows."
+                f"The threshold was chosen on up to {chosen} of the {len(data)} rows of "
+                f"{data.name}, which flatters the risk at it. Evaluate on other rows."
             )
 
 
-def _chosen_on(runner: Runner, data: Dataset) -> Array:
-    """Which rows helped to place a threshold that is in force."""
-    selector, cuts = runner.judge.selector, runner.judge.policy.cuts
-    if selector is None or not any(cut.chosen_by in ("coverage", "max_risk") for cut in cuts):
-        return np.zeros(len(data), dtype=bool)
-    return np.isin(data.keys, selector.sample.keys)
+def _chosen_on(judge: Judge, data: Dataset) -> Array:
+    """Return a mask of the rows that may have helped to place a cut."""
+    return judge.calibrated.sample.chosen_on.find(data.keys)
 
 
-def _certificates(runner: Runner, judged: Mapping[str, Judged]) -> list[dict[str, Any]]:
-    """Each certificate against each file, and against all of them together."""
-    point, checks = runner.judge.policy.to_dict(), []
-    cuts = {None: point["overall"], **point["by_label"]}
+def _checks(judge: Judge, judged: Mapping[str, Judged]) -> list[Check]:
+    """Test each certificate against each file, and against all of them together."""
     sets = {name: [one] for name, one in judged.items()}
     sets |= {"all files together": list(judged.values())} if len(judged) > 1 else {}
-    for name, parts in sets.items():
-        outcomes = Outcomes.join([one.outcomes for one in parts])
-        predicted = np.concatenate([one.facets["labels"] for one in parts])
+    checks = []
+    for name, parts in sets.items() if (certificates := judge.policy.certificates) else ():
         keys = np.concatenate([one.data.keys for one in parts])
-        chosen = np.concatenate([_chosen_on(runner, one.data) for one in parts])
+        chosen = np.concatenate([_chosen_on(judge, one.data) for one in parts])
         same_rows = len(np.unique(keys[chosen])) > len(np.unique(keys)) / 2
-        for label, cut in cuts.items():
-            if cut["certified"]:
-                covered = outcomes.answered & (True if label is None else predicted == label)
-                correct = outcomes.correct[covered]
-                # The tags of one text are dependent, so they count as one draw at worst.
-                copies = common_copies(outcomes.groups) * (point.get("cap") or 1)
-                checks.append(
-                    check_certificate(cut, label, name, correct, copies, same_rows=same_rows)
-                )
-    for name, one in judged.items():
-        for check in further_checks(one.figures):
-            if check["status"] == CONTRADICTED:
-                warn(f"In {name}, {check['message']}")
-    for check in checks:
-        if check["status"] == CONTRADICTED:
-            warn(check["message"])
+        for certificate in certificates:
+            rule = certificate.promise.rule
+            if trials := [one.trials[rule] for one in parts if rule in one.trials]:
+                checks.append(check(certificate, Trials.join(trials), name, same_rows=same_rows))
+    for found in checks:
+        if found.status == "contradicted":
+            warn(found.message)
     return checks
 
 
@@ -196,10 +180,10 @@ def _column(datasets: Sequence[Dataset], column: str, reader: Reader) -> list[Ar
 
 
 def _metrics(
-    runner: Runner, judged: Mapping[str, Judged], columns: Mapping[str, list[Array]]
+    judge: Judge, judged: Mapping[str, Judged], columns: Mapping[str, list[Array]]
 ) -> dict[str, Any]:
-    parts, selector = list(judged.values()), runner.judge.selector
-    pooled, baseline = Outcomes.join([one.outcomes for one in parts]), runner.task.methods[0]
+    parts, selector = list(judged.values()), judge.selector
+    pooled, baseline = Outcomes.join([one.outcomes for one in parts]), judge.task.methods[0]
     labels = parts[0].graded.table.header.labels
     counts = [one.graded.gold_counts for one in parts if one.graded.gold_counts is not None]
     gold = np.concatenate(counts) if counts else None
@@ -214,7 +198,7 @@ def _metrics(
                 ("recall_without_abstaining", outcomes.scored().correct),
             ):
                 summary[name] = int(found.sum()) / total if total else None
-            summary[f"gold_{runner.task.words['unit']}"] = total
+            summary[f"gold_{judge.task.words['unit']}"] = total
             # For spans that name is taken by the baseline.
             summary.setdefault(
                 "precision", None if summary["risk"] is None else 1 - summary["risk"]
@@ -232,19 +216,27 @@ def _metrics(
         return np.concatenate([one.facets[name] for one in parts])
 
     files = {
-        name: entry(one.outcomes, one.graded.gold_counts) | one.figures
+        name: entry(one.outcomes, one.graded.gold_counts)
+        | {"truncated": one.graded.table.omissions.truncated}
+        | one.figures
         for name, one in judged.items()
     }
+    checks = [*map(asdict, _checks(judge, judged))]
+    for found in checks:  # The figures of a shortlist or a mask have its checks beside them.
+        if found["file"] in judged and found["promise"] in judged[found["file"]].figures:
+            files[found["file"]][found["promise"]].setdefault("certificates", []).append(found)
+    truncated = {"truncated": sum(figures["truncated"] for figures in files.values())}
     by_label = {} if gold is None else dict(zip(labels, gold.T, strict=True))
     metrics: dict[str, Any] = {
         "format_version": _METRICS_VERSION,
-        "task": runner.task.title,
-        "words": dict(runner.task.words),
+        "task": judge.task.title,
+        "words": dict(judge.task.words),
         "method": selector.method if selector else None,
         "baseline": baseline,
-        "operating_point": runner.judge.policy.to_dict(),
-        "certificates": _certificates(runner, judged),
-        "pooled": entry(pooled, gold) if len(files) > 1 else next(iter(files.values())),
+        "answers_truncated": any(one.graded.table.omissions.answers_truncated for one in parts),
+        "operating_point": judge.policy.to_dict(),
+        "certificates": checks,
+        "pooled": entry(pooled, gold) | truncated if len(files) > 1 else next(iter(files.values())),
         "files": files,
         "labels": breakdown(facet("labels"), by_label),
         "report_by": {},

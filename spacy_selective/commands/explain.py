@@ -4,9 +4,9 @@ from spacy.language import Language
 from spacy.tokens import Doc, Span
 
 from ..core.errors import SelectiveError
-from ..pipeline.explanation import Explanation
+from ..judge.explanation import Explanation
+from ..judge.opening import judge_of, judges_in
 from ..sources.base import Batch
-from .opening import runner_of, selective_components
 
 _BATCH_NOISE = 0.02
 """In a lower precision, a row's scores depend a little on its batch."""
@@ -24,14 +24,14 @@ def explain(nlp: Language, item: Doc | Span, *, component: str | None = None) ->
     place = {}
     if isinstance(item, Span):
         place = {"start": item.start_char, "end": item.end_char, "label": item.label_}
-    names: list[str | None] = [] if component else [*selective_components(nlp)]
+    names: list[str | None] = [] if component else [*judges_in(nlp)]
     for name in reversed(names or [component]):
-        runner = runner_of(nlp, name, "This pipeline")
-        if (runner.task.subject is Span) == bool(place):
-            (record,), (found,) = runner.judge.explained(Batch(runner.inputs, [item.doc]))
-            for verdict, explanation in zip(runner.task.verdicts_in(record), found, strict=True):
+        judge = judge_of(nlp, name, "This pipeline")
+        if (judge.task.subject is Span) == bool(place):
+            (record,), (found,) = judge.explain(Batch(judge.inputs, [item.doc]))
+            for verdict, explanation in zip(judge.task.verdicts_in(record), found, strict=True):
                 if place.items() <= verdict.items():
-                    _require_same(explanation, item, runner.name)
+                    _require_same(explanation, item, judge.source.name)
                     return explanation
     raise SelectiveError(
         f"No selective component of this pipeline judges that {type(item).__name__}. Pass the Doc "

@@ -18,20 +18,24 @@ from ..data.dataset import TextRow
 from ..data.options import PathName, refuse_to_overwrite
 from ..data.rows import Reader
 from ..data.writing import check_format, json_line, publish_rows
-from .runner import Runner
+from ..judge.judge import Judge
 
 START_AGAIN = "Leave out --resume to start again."
 
 
-def identity_of(runner: Runner, reader: Reader, form: object) -> str:
+def identity_of(judge: Judge, reader: Reader, form: object) -> str:
     """What has to be the same for a run to be resumed, besides the rows themselves."""
-    source, selector, folder = runner.source, runner.judge.selector, Path(runner.nlp.path or "")
+    source, selector, folder = judge.source, judge.selector, Path(judge.source.nlp.path or "")
     # Any component before ours, down to one pattern, can change the result.
-    names = runner.nlp.pipe_names if source.needs_docs else []
+    names = judge.source.nlp.pipe_names if source.needs_docs else []
     files = sorted(file for name in names for file in (folder / name).rglob("*") if file.is_file())
     model = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files], source.header()
-    fitted = selector and (selector.header, selector.method, selector.scores.confidence.sum())
-    parts = (model, fitted, source.settings, runner.judge.policy, reader.options, form)
+    fitted = selector and (
+        selector.header,
+        selector.method,
+        selector.sample.estimates.confidence.sum(),
+    )
+    parts = (model, fitted, source.settings, judge.policy, reader.options, form)
     return f"{digest(map(repr, parts)):016x}"
 
 
@@ -149,7 +153,7 @@ class Journal:
             return
         # A run that shares only one of the outputs may have put its own rows there since.
         checksums = list(map(_checksum, self._targets, state["sizes"]))
-        if checksums == state.get("checksums", checksums):
+        if checksums == state.get("checksums"):
             self._state, self._checksums = state, checksums
 
     def _stream(self, at: int, stack: contextlib.ExitStack) -> IO[bytes]:

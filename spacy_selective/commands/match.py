@@ -13,24 +13,31 @@ from typing import Unpack
 
 import numpy as np
 
-from ..core.atomic import atomic_file, beside
-from ..core.errors import SelectiveError
+from ..core.atomic import atomic_file, beside, file_identity
+from ..core.errors import SelectiveError, warn
 from ..core.identity import digest
 from ..core.numeric import Array
 from ..core.progress import chunks_of, run_rows
 from ..data.dataset import TextRow
 from ..data.listing import Listing
+from ..data.marks import COPY, FOUND_BY
 from ..data.options import Data, DataOptions, PathName, ReadOptions
 from ..data.rows import Reader
+from ..judge.merges import WEAKEST_LINK, cluster_scope
 from ..matching.candidates import embedded_pairs
 from ..matching.clusters import clusters
+from ..matching.merged_pairs import link_strengths, sample_pairs, split_clusters, weakest_links
 from ..matching.vectors import VectorFile
+from ..promises.base import Certificate
+from ..promises.merges import MergeRisk
 from ..tasks.base import Record
 from .engines import Engine
 from .journal import START_AGAIN, Journal, identity_of
 from .pairing import DEFAULT_CANDIDATES, Pairing
 from .setup import imported_code
 from .traffic import open_for_traffic
+
+_MOST_SAMPLED = 10_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,11 @@ class MatchResult:
     """That of the pipeline for the label, if it has one."""
     certified_with: float | None = None
     """The probability that it holds."""
+    certificates: tuple[Certificate, ...] = ()
+    """Those that count for this run: for the accepted pairs, and for the pairs in a cluster."""
+    are_clusters_certified: bool = False
+    truncated: int = 0
+    """Pairs that were too long for the model to read in full."""
 
 
 def match(
@@ -62,6 +74,7 @@ def match(
     *,
     as_label: str,
     against: Data | None = None,
+    merged: PathName | None = None,
     candidates: int = DEFAULT_CANDIDATES,
     sts_model: PathName | None = None,
     resume: bool = False,
@@ -75,7 +88,8 @@ def match(
     """Write a row for each candidate pair, with `apply`'s fields and its cluster.
 
     `as_label` is the label that means a match. With `against`, each of `texts` is paired with
-    those texts, and not with its own list.
+    those texts, and not with its own list. `merged` gets a random sample of the pairs that share a
+    cluster, from which `threshold` can certify the clusters. Returns the counts that are printed.
     """
     where, reader = Engine(engine, workers, address), Reader(ReadOptions(**options), output)
     if reader.options.label or reader.options.text_b:
@@ -83,15 +97,20 @@ def match(
     journal, numbers = Journal([output]), dict[str, int]()
     with journal.lock():
         journal.spare(texts, against, pipeline, sts_model, *imported_code)
+        sampled = None if merged is None else Journal([merged])
+        if sampled is not None:
+            if file_identity(Path(str(merged))) == file_identity(Path(output)):
+                raise SelectiveError("--output and --merged are the same file. Give two.")
+            sampled.spare(texts, against, pipeline, sts_model, *imported_code)
         old = None if against is None else Listing.read(reader, against, numbers)
         known, new = len(numbers), Listing.read(reader, texts, numbers)
-        runner = open_for_traffic(pipeline, component, runtime, reader)
-        pairing = Pairing(runner, as_label, candidates, sts_model)
+        judge = open_for_traffic(pipeline, component, runtime, reader)
+        pairing = Pairing(judge.source.nlp, judge, as_label, candidates, sts_model)
         distinct = (old.first_texts(0) if old else []) + new.first_texts(known)
         del numbers
         asking = None if old is None else np.unique(new.distinct[new.distinct >= 0])
         listed = digest(chain(distinct, map(str, () if asking is None else (known, *asking))))
-        identity = identity_of(runner, reader, (listed, candidates, pairing.encoder))
+        identity = identity_of(judge, reader, (listed, candidates, pairing.encoder))
         with _workplace(journal, identity, resume) as folder:
             vectors = _embedded(pairing, distinct, folder / "vectors")
             if not (stored := folder / "pairs").exists():
@@ -102,10 +121,16 @@ def match(
             if not judged.exists():
                 _judge(pairing, where, distinct, vectors, pairs, Journal([judged]))
             found = _Found(pairing, new, old, pairs, judged, len(distinct))
-            with journal.open(identity, resume=False, in_place=False):
-                for chunk in chunks_of(found.rows(), lambda own: (own["text_a"], own["text_b"])):
-                    journal.write((), chunk, [0] * len(chunk), {})
+            _write(journal, found.rows())
+            if sampled is not None:
+                _write(sampled, found.merged_rows(distinct))
     return found.result()
+
+
+def _write(journal: Journal, rows: Iterator[Record]) -> None:
+    with journal.open("rows", resume=False, in_place=False):
+        for chunk in chunks_of(rows, lambda row: (row["text_a"], row["text_b"])):
+            journal.write((), chunk, [0] * len(chunk), {})
 
 
 @contextlib.contextmanager
@@ -155,7 +180,7 @@ def _judge(
         return vectors[pairs[[row.line for row in chunk]]]
 
     def locally(chunk: Sequence[TextRow]) -> list[Record]:
-        return pairing.judge([row.texts for row in chunk], vectors_of(chunk))
+        return pairing.records([row.texts for row in chunk], vectors_of(chunk))
 
     def write(scored: Sequence[tuple[TextRow, Record]]) -> None:
         chunk, records = zip(*scored, strict=True)
@@ -164,7 +189,7 @@ def _judge(
 
     with journal.open("pairs", resume=True, in_place=False):
         journal.skip(rows)
-        scored = where.score(pairing.runner, rows, locally)
+        scored = where.score(pairing.judge, rows, locally)
         run_rows("Judging", scored, write, lambda own: own[0].texts, journal.rows, len(pairs))
 
 
@@ -187,7 +212,7 @@ class _Found:
     ) -> None:
         self._pairing, self._new, self._old, self._pairs = pairing, new, old, pairs
         self._judged, self._size = judged, size
-        sureness = pairing.runner.task.sureness
+        sureness = pairing.judge.task.sureness
         verdicts = (
             (sureness(own) if pairing.accepts(own) else 0 if own["abstain"] else -1)
             for own in self._records()
@@ -195,6 +220,19 @@ class _Found:
         support = np.fromiter(verdicts, np.float64, len(pairs))
         is_link = support > 0
         self._lowest = clusters(size, pairs[is_link], support[is_link], pairs[support < 0])
+        self._links, self._strengths = pairs[is_link], link_strengths(support[is_link])
+        self._whole = self._lowest
+        self._scope = cluster_scope(pairing.judge, pairing.scope, pairing.label)
+        self._certificate = None
+        if (cut := pairing.judge.policy.cuts_of(MergeRisk.rule).get(None)) and cut.certificate:
+            if cut.certified and cut.certificate.scope == self._scope:
+                self._certificate = cut.certificate
+                self._lowest = split_clusters(self._whole, self._links, self._strengths > cut.value)
+            else:
+                warn(
+                    f"The certificate for the clusters of {pairing.judge.title} was made with "
+                    "another threshold, encoder or number of candidates, so it does not count."
+                )
         self._tally, self._numbers = Counter[str](), dict[int, int]()
         self._is_merged = [np.zeros(len(own.texts), dtype=bool) for own in filter(None, (new, old))]
 
@@ -219,6 +257,7 @@ class _Found:
         for first, second, record in self._with_copies():
             rows_a = order_a[starts_a[first] : starts_a[first + 1]]
             rows_b = order_b[starts_b[second] : starts_b[second + 1]]
+            found_by = {FOUND_BY: COPY if first == second else self._pairing.scope}
             if self._old is not None:
                 rows_b = rows_b[:1]
             else:  # The first row of a text stands for its copies.
@@ -227,11 +266,19 @@ class _Found:
                 for b in rows_b.tolist():
                     sides = self._new.fields(a, "a") | other.fields(b, "b")
                     cluster = self._note(a, b, first, second, record)
-                    yield dict(sorted(sides.items())) | record | {"cluster": cluster}
+                    yield dict(sorted(sides.items())) | record | {"cluster": cluster} | found_by
+
+    def merged_rows(self, texts: Sequence[str]) -> Iterator[Record]:
+        """Yield a random sample of the pairs in a cluster, as it was before any certified cut."""
+        pairs = sample_pairs(self._whole, _MOST_SAMPLED)
+        links = weakest_links(self._whole, self._links, self._strengths, pairs)
+        for (first, second), link in zip(pairs.tolist(), links.tolist(), strict=True):
+            sides = {"text_a": texts[first], "text_b": texts[second]}
+            yield sides | {WEAKEST_LINK: link, FOUND_BY: self._scope}
 
     def _note(self, a: int, b: int, first: int, second: int, record: Record) -> int | None:
         """Count a row, and give its cluster. Those are numbered as they turn up."""
-        self._tally.update(pairs=1, copies=first == second)
+        self._tally.update(pairs=1, copies=first == second, truncated=record["truncated"])
         if record["abstain"]:
             self._tally[f"abstained:{record['abstain_reason']}"] += 1
         if not self._pairing.accepts(record):
@@ -253,6 +300,9 @@ class _Found:
             abstained={key.partition(":")[2]: n for key, n in tally.items() if ":" in key},
             clusters=len(self._numbers),
             largest=int(np.bincount(self._lowest[np.concatenate(merged)], minlength=1).max()),
-            certified_risk=certificate.target if certificate else None,
-            certified_with=1 - (certificate.delta or 0) if certificate else None,
+            certified_risk=certificate.promise.target if certificate else None,
+            certified_with=1 - certificate.delta if certificate else None,
+            certificates=tuple(filter(None, (certificate, self._certificate))),
+            are_clusters_certified=self._certificate is not None,
+            truncated=int(tally["truncated"]),
         )

@@ -12,8 +12,8 @@ from ..core.numeric import Array
 from ..core.progress import chunks_of
 from ..data.docs import text_of
 from ..data.options import PathName
+from ..judge.opening import judge_of
 from ..matching.index import Index
-from .opening import runner_of
 from .pairing import DEFAULT_CANDIDATES, Pairing
 from .score import Text
 
@@ -36,8 +36,8 @@ class Matcher:
     ) -> None:
         if not isinstance(nlp, Language):
             raise SelectiveError("Matcher takes a loaded pipeline. Pass it spacy.load(FOLDER).")
-        runner = runner_of(nlp, component, "This pipeline")
-        self._pairing = Pairing(runner, as_label, candidates, sts_model)
+        judge = judge_of(nlp, component, "This pipeline")
+        self._pairing = Pairing(nlp, judge, as_label, candidates, sts_model)
         self._index, self._lock, self._count = Index(), threading.Lock(), 0
         self._known: list[tuple[int, str, Array]] = []
         self._places: dict[str, int] = {}
@@ -77,11 +77,11 @@ class Matcher:
             found = [] if copy is None else [(self._known[copy], pairing.copy_record())]
         if others := others[: pairing.candidates]:
             vectors = np.array([(vector, own[2]) for own in others])
-            records = pairing.judge([(text, own[1]) for own in others], vectors)
+            records = pairing.records([(text, own[1]) for own in others], vectors)
             found += zip(others, map(pairing.written, records, vectors), strict=True)
         rows = [
             {"index": number, "text": known, **record, "matches": pairing.accepts(record)}
             for (number, known, _), record in found
         ]
-        sureness = pairing.runner.task.sureness
+        sureness = pairing.judge.task.sureness
         return sorted(rows, key=lambda row: -(sureness(row) or 0) if row["matches"] else 1)

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -20,10 +20,11 @@ from ..data.rows import Reader
 from ..evaluation.findings import findings, next_steps
 from ..evaluation.pages import template
 from ..evaluation.shift import Profile, compare, scored_share
+from ..judge.auditing import audit
+from ..judge.gold import read_gold
+from ..judge.judge import Judge
 from ..sources.base import Texts
 from ..tasks.base import Record
-from .audited_risk import audited_risk
-from .runner import Runner
 from .setup import imported_code
 from .subjects import Lowest, subjects_of, typical_words
 from .traffic import open_for_traffic, read_traffic, texts_in
@@ -59,34 +60,31 @@ def monitor(
         raise SelectiveError("--label and --unknown-labels are about a file given as --reviewed.")
     check_output_folder(target, _KIND)
     refuse_to_overwrite(target, pipeline, data, files, *imported_code)
-    runner = open_for_traffic(pipeline, component, runtime, reader)
-    traffic = _Traffic(runner)
+    judge = open_for_traffic(pipeline, component, runtime, reader)
+    traffic = _Traffic(judge)
     is_workbook = any(
         isinstance(own, str | Path) and str(own).lower().endswith(".xlsx") for own in several(data)
     )
-    answers = _read_reviewed(runner, reader, files, unknown_labels, is_workbook)
+    answers = _read_reviewed(judge, reader, files, unknown_labels, is_workbook)
     for source in several(data):
-        with read_traffic(reader, source, runner) as rows:
-            examples = texts_in(rows, runner.inputs)
+        with read_traffic(reader, source, judge) as rows:
+            examples = texts_in(rows, judge.inputs)
             run_rows(f"Reading {rows.name}", examples, traffic.see, lambda example: example.texts)
             traffic.names.append(rows.name)
-    shift, risk = traffic.shift(), audited_risk(runner, answers)
+    shift, risk = traffic.shift(), asdict(audit(judge, answers))
     reasons = [name for name, own in (("shift", shift), ("risk", risk)) if _has_alarm(own)]
     found = {
         "format_version": _VERSION,
         "alarm": bool(reasons),
         "reasons": reasons,
-        "pipeline": runner.title,
-        "unit": runner.task.words.get("watched", runner.task.words["unit"]),
-        "answered": runner.task.words.get("answered", "answered"),
-        "operating_point": runner.judge.policy.to_dict(),
+        "pipeline": judge.title,
+        "unit": judge.task.words.get("watched", judge.task.words["unit"]),
+        "answered": judge.task.words.get("answered", "answered"),
+        "operating_point": judge.policy.to_dict(),
         "shift": shift,
         "risk": risk,
     }
-    policy, steps = runner.judge.policy, next_steps(found)
-    if unwatched := "mask" if policy.mask else "shortlist" if policy.shortlist else None:
-        steps.append(f"No alarm covers what the {unwatched} misses. Run `evaluate` on an audit.")
-    found |= {"findings": findings(found), "next_steps": steps}
+    found |= {"findings": findings(found), "next_steps": next_steps(found)}
     content = json.dumps(found, indent=1, allow_nan=False)
     with atomic_folder(target, _KIND) as draft:
         (draft / "monitor.json").write_text(content, "utf-8")
@@ -100,7 +98,7 @@ def _has_alarm(part: dict[str, Any]) -> bool:
 
 
 def _read_reviewed(
-    runner: Runner, reader: Reader, files: Sequence[Data], unknown_labels: str, is_sheet_taken: bool
+    judge: Judge, reader: Reader, files: Sequence[Data], unknown_labels: str, is_sheet_taken: bool
 ) -> list[Dataset]:
     """The flags on how a table is laid out are about the traffic, and JSON is always Unicode."""
     options, found = reader.options, []
@@ -110,7 +108,7 @@ def _read_reviewed(
         reader.options = replace(
             options, delimiter=None, no_header=False, encoding=encoding, sheet=sheet
         )
-        found.append(runner.read_gold(reader, file, None, unknown_labels, is_first=False))
+        found.append(read_gold(judge, reader, file, None, unknown_labels, is_first=False))
     reader.options = options
     return found
 
@@ -118,24 +116,26 @@ def _read_reviewed(
 class _Traffic:
     """Counts of any number of rows, and a sample of the unfamiliar ones."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner, self._selector = runner, replace(runner.selector, policy=runner.judge.policy)
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._selector = judge, judge.calibrated
         self._labels = self._selector.header.labels
         self._thresholds = self._selector.policy.thresholds(self._labels)
         self._profile = Profile(np.zeros(len(self._labels)))
         self._unfamiliar = Lowest[Texts](_GROUPED)
         self._counts, self._decisions = Counter[str](), Counter[tuple[str, bool]]()
+        self._hides_text = bool(judge.task.safe_fields(self._selector.policy))
         self.names: list[str] = []
 
     def see(self, chunk: Sequence[TextRow]) -> None:
-        task = self._runner.task
+        task = self._judge.task
         records = [self._recorded(row) for row in chunk]
         missing = [row.texts for row, own in zip(chunk, records, strict=True) if own is None]
-        scored = iter(self._runner.records(missing) if missing else ())
+        scored = iter(self._judge.records(missing) if missing else ())
         self._counts.update(rows=len(chunk), scored_again=len(missing))
         verdicts, draws = [], 0
         for row, record in zip(chunk, records, strict=True):
-            every = task.watched(record or next(scored))
+            every = task.watched(fields := record or next(scored))
+            self._counts["truncated"] += bool(fields.get("truncated"))
             own = [verdict for verdict in every if _is_judged(verdict)]
             self._counts["unscored"] += sum(map(task.counts_for_coverage, every)) - len(own)
             self._decisions.update(
@@ -144,8 +144,9 @@ class _Traffic:
             verdicts += own
             draws += bool(own)
             if any(verdict["abstain_reason"] == "unfamiliar" for verdict in own):
+                shown = [fields["redacted"]] if "redacted" in fields else row.texts
                 key = int(content_keys([row.texts])[0])
-                self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in row.texts))
+                self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in shown))
         self._profile.add(
             np.array([task.position_of(verdict) for verdict in verdicts], dtype=np.int64),
             np.array([verdict["calibrated_conf"] for verdict in verdicts]),
@@ -156,8 +157,9 @@ class _Traffic:
 
     def _recorded(self, row: TextRow) -> Record | None:
         """What `apply` wrote on it, unless this pipeline would not have written that."""
-        task = self._runner.task
-        if (record := task.recorded(row.fields)) is None:
+        task = self._judge.task
+        # What a mask hides is not shown here either, so such rows are masked again.
+        if self._hides_text or (record := task.recorded(row.fields)) is None:
             return None
         for verdict in filter(_is_judged, task.watched(record)):
             at = task.position_of(verdict)
@@ -181,13 +183,13 @@ class _Traffic:
                 "scored again. The others may be too: give the raw rows to be sure."
             )
         then = Profile(np.zeros(len(self._labels)))
-        answered, groups = self._selector.answered(scores), len(np.unique(scores.groups))
+        answered, groups = self._selector.answered(scores), int(scores.first.sum())
         then.add(scores.predicted, scores.confidence, answered, ~scores.familiar, groups)
         has_limits = bool(self._selector.policy.limits)
         checks = compare(then, now, self._labels, has_unfamiliar=has_limits) if now.count else []
         rows, omissions = self._counts["rows"], self._selector.sample.omissions
         usual = 1 - omissions.silent / omissions.texts if omissions.texts else None
-        if usual is None and (self._runner.task.subject is str or not now.count):
+        if usual is None and (self._judge.task.subject is str or not now.count):
             usual = 1.0
         if usual is not None:
             checks.append(scored_share(usual, omissions.texts or groups, now.draws, rows))
@@ -199,6 +201,7 @@ class _Traffic:
             "rows_scored_now": self._counts["scored_again"],
             "predictions": now.count,
             "unscored": self._counts["unscored"],
+            "truncated": self._counts["truncated"],
             "calibration_predictions": then.count,
             "checks": checks,
             "confidences": {
@@ -212,8 +215,8 @@ class _Traffic:
         if not (rows := self._unfamiliar.items()):
             return []
         count = min(-(-len(rows) // _ROWS_PER_SUBJECT), _MOST_SUBJECTS)
-        subjects = subjects_of(self._runner, rows, count, seed=0)
-        words = typical_words(rows, subjects, self._runner.nlp.lang or "")
+        subjects = subjects_of(self._judge, rows, count, seed=0)
+        words = typical_words(rows, subjects, self._judge.source.nlp.lang or "")
         return [
             {
                 "words": words[subject],

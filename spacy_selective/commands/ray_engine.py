@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import SelectiveError, first_line
-from ..data.columns import Columns, free_names
+from ..data.columns import Columns, free_names, id_columns
 from ..data.dataset import TextRow
 from ..data.examples import texts_from
 from ..data.options import PathName, ReadOptions
+from ..judge.judge import Judge
+from ..judge.opening import open_pipeline
+from ..judge.saving import write_pipeline
 from ..model.hardware import spacy_device, use_gpu
-from .opening import open_pipeline
-from .runner import Runner
 from .setup import imported_code, set_up
 
 
@@ -28,23 +29,28 @@ def score_dataset(
     text_a: str | None = None,
     text_b: str | None = None,
     component: str | None = None,
+    only: Sequence[str] | None = None,
     **map_options: Any,
 ) -> Any:
     """A `ray.data.Dataset` with the columns that `apply` adds. Each worker loads the model once.
 
     It starts a worker on each CPU but one, and a cluster that can grow gets more, up to
-    `workers`. `map_options`, such as `num_gpus`, go to `map_batches`.
+    `workers`. `map_options`, such as `num_gpus`, go to `map_batches`. `only` names the columns to
+    keep. With a mask they are `id`, `redacted` and `mask` by default, as for `apply`.
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     _import_ray()
     columns = Columns("The dataset", dataset.columns(), options).texts(
         opened.inputs, labelled=False
     )
-    return _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
+    scored = _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
+    safe = opened.task.safe_fields(opened.policy)
+    kept = only or (safe and [*id_columns(dataset.columns()), *safe])
+    return scored.select_columns(list(kept)) if kept else scored
 
 
 def score_on_ray(
-    runner: Runner,
+    judge: Judge,
     chunks: Iterable[Sequence[TextRow]],
     explain: bool,
     workers: int | None,
@@ -69,7 +75,7 @@ def score_on_ray(
         gpu = {"num_gpus": 1} if spacy_device().type != "cpu" else {}
         scored = _map(
             dataset,
-            runner,
+            judge,
             None,
             workers,
             {"batch_size": 1, "fn_kwargs": {"explain": explain}, **gpu},
@@ -125,14 +131,14 @@ class _Shipment:
 
 def _map(
     dataset: Any,
-    runner: Runner,
+    judge: Judge,
     columns: Sequence[str] | None,
     workers: int | None,
     options: dict[str, Any],
 ) -> Any:
     ray = _import_ray()
     code = {path.name: path.read_bytes() for path in imported_code}
-    shipment = ray.put(_Shipment(_saved_files(runner), runner.name, code))
+    shipment = ray.put(_Shipment(_saved_files(judge), judge.source.name, code))
     resource = "GPU" if options.get("num_gpus") else "CPU"
     each = options.get("num_gpus") or options.get("num_cpus") or 1
     # A dataset is read and written by tasks, which would wait for ever if workers held every CPU.
@@ -152,10 +158,10 @@ def _map(
     )
 
 
-def _saved_files(runner: Runner) -> dict[str, bytes]:
+def _saved_files(judge: Judge) -> dict[str, bytes]:
     """By relative path. Folders end in a slash, since a component may save an empty one."""
     with tempfile.TemporaryDirectory() as temporary:
-        runner.write(folder := Path(temporary))
+        write_pipeline(judge.source.nlp, folder := Path(temporary))
         return {
             path.relative_to(folder).as_posix() + "/" * path.is_dir(): (
                 b"" if path.is_dir() else path.read_bytes()
@@ -180,30 +186,28 @@ class _Worker:
                 (saved / name).mkdir()
             else:
                 (saved / name).write_bytes(content)
-        self._runner = open_pipeline(saved, shipment.component)
+        self._judge = open_pipeline(saved, shipment.component)
         self._columns = columns
 
     def __call__(self, batch: Any, explain: bool = False) -> Any:
         import pyarrow as pa
 
-        runner = self._runner
+        judge = self._judge
         if self._gpu:  # Thinc's device is set for each thread, and Ray calls us from another.
             use_gpu()
         if self._columns is None:
             chunks = map(json.loads, batch["chunk"].to_pylist())
             return pa.table(
-                {"chunk": [json.dumps(runner.records(chunk, explain)) for chunk in chunks]}
+                {"chunk": [json.dumps(judge.records(chunk, explain)) for chunk in chunks]}
             )
         cells = zip(*(batch[name].to_pylist() for name in self._columns), strict=True)
-        records = runner.records([texts_from(row, runner.inputs) for row in cells])
+        records = judge.records([texts_from(row, judge.inputs) for row in cells])
         # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
         verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
-        more: dict[str, Any] = {"shortlist": [str]} if runner.judge.policy.shortlist else {}
-        more |= {"mask": [[int]], "redacted": str} if runner.judge.policy.mask else {}
-        schema = pa.schema(_arrow_type({**runner.task.record_types(verdict), **more}))
+        schema = pa.schema(_arrow_type(judge.task.record_types(verdict, judge.policy)))
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
-        added = pa.Table.from_pylist([*map(runner.task.as_written, records)], schema)
+        added = pa.Table.from_pylist([*map(judge.task.as_written, records)], schema)
         for name in schema.names:
             batch = batch.append_column(name, added[name])
         return batch

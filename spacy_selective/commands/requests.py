@@ -18,12 +18,12 @@ from ..data.examples import examples_of, text_columns
 from ..data.options import Data, PathName, ReadOptions, several
 from ..data.rows import Reader
 from ..data.tag_examples import has_several_labels
+from ..judge.opening import judges_in, load_despite_selectors
 from ..sources.base import Texts
 from ..sources.cats import foreign_cats
 from ..sources.chosen import mean_one_label
 from ..sources.kinds import SOURCES
 from ..sources.zero_shot import check_template
-from .opening import load_despite_selectors, runner_of, selective_components
 
 _TRIAL_ROWS = 64
 
@@ -55,8 +55,8 @@ def plan_for(
     if request.zero_shot is not None:
         check_template(request.zero_shot)
     files, nlp = readable_twice(data), load_despite_selectors(model)
-    names = [own for own in selective_components(nlp) if component in (None, own)] if nlp else []
-    own = [runner_of(nlp, name, str(model)).source.request for name in names] if nlp else []
+    judges = judges_in(nlp).items() if nlp else ()
+    own = [judge.source.request for name, judge in judges if component in (None, name)]
     if tags is not None and len(own) == 1 and own[0].tags != tags and not request.spans:
         request = replace(request, zero_shot=request.zero_shot or own[0].zero_shot)
     some_texts = cache(lambda: _some_texts(files, options))

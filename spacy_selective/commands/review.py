@@ -24,8 +24,8 @@ from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_o
 from ..data.review_files import WRITERS, ReviewRow, files_of, tool_for
 from ..data.rows import Reader
 from ..data.untouched import may_replace, note_written
+from ..judge.judge import Judge
 from ..tasks.base import Record
-from .runner import Runner
 from .setup import imported_code
 from .subjects import Lowest, subjects_of
 from .traffic import open_for_traffic, read_traffic, texts_in
@@ -85,12 +85,12 @@ def review(
         check_output_file(file)
         refuse_to_overwrite(file, data, pipeline, *imported_code)
     _spare_work([*files, *[reader.side_file] * reader.options.skip_bad_rows])
-    runner = open_for_traffic(pipeline, component, runtime, reader)
-    picker = _Picker(runner, audit, uncertain, seed)
-    with _noting_bad_rows(reader), read_traffic(reader, data, runner) as rows:
+    judge = open_for_traffic(pipeline, component, runtime, reader)
+    picker = _Picker(judge, audit, uncertain, seed)
+    with _noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
         rows.require_some()
-        used = text_columns(rows, runner.inputs, labelled=False)[1]
-        examples = texts_in(rows, runner.inputs)
+        used = text_columns(rows, judge.inputs, labelled=False)[1]
+        examples = texts_in(rows, judge.inputs)
         run_rows(f"Scoring {rows.name}", examples, picker.see, lambda example: example.texts)
     picked = picker.picked()
     counts = Counter(mark[SAMPLE] for _, mark in picked)
@@ -106,10 +106,10 @@ def review(
             f"certify. Give `review` all rows. If these are all, remove `{side[0]}`."
         )
     texts = [row.texts for row, _ in picked]
-    records = run_rows("Explaining", texts, lambda chunk: runner.records(chunk, explain=True))
+    records = run_rows("Explaining", texts, lambda chunk: judge.records(chunk, explain=True))
     tasks = [
         _task(
-            runner,
+            judge,
             row,
             record,
             marks,
@@ -119,7 +119,7 @@ def review(
         for (row, marks), record in zip(picked, chain.from_iterable(records), strict=True)
     ]
     _spare_work(files)  # A reviewer may have saved one while the rows were being scored.
-    WRITERS[to](target, tasks, runner.task.options)
+    WRITERS[to](target, tasks, judge.task.options)
     for file in files:
         note_written(file)
     return ReviewResult(tuple(files), to, picker.count, counts[AUDIT], counts[UNCERTAIN])
@@ -149,9 +149,9 @@ def _noting_bad_rows(reader: Reader) -> Iterator[None]:
 class _Picker:
     """Holds a few times as many rows as were asked for, however many it sees."""
 
-    def __init__(self, runner: Runner, audit: int, uncertain: int, seed: int) -> None:
-        self._runner, self._uncertain, self._seed = runner, uncertain, seed
-        self._random, self._seen = random.Random(seed), runner.seen_keys
+    def __init__(self, judge: Judge, audit: int, uncertain: int, seed: int) -> None:
+        self._judge, self._uncertain, self._seed = judge, uncertain, seed
+        self._random, self._seen = random.Random(seed), judge.seen
         self._audit = Lowest[TextRow](audit)
         self._unsure = Lowest[TextRow](_POOL * uncertain + audit)
         self._unfamiliar = Lowest[TextRow](_POOL * uncertain + audit)
@@ -172,9 +172,9 @@ class _Picker:
                 self._audit.add(self.count, self._random.random(), row)
         if not self._uncertain:
             return
-        texts, task = [row.texts for row in chunk], self._runner.task
+        texts, task = [row.texts for row in chunk], self._judge.task
         keys = content_keys(texts)
-        records, is_new = self._runner.records(texts), ~np.isin(keys, self._seen)
+        records, is_new = self._judge.records(texts), ~self._seen.find(keys)
         for row, record, key, new in zip(chunk, records, keys.tolist(), is_new, strict=True):
             doubts = [
                 (task.sureness(own) or 0, own["abstain_reason"])
@@ -212,7 +212,7 @@ class _Picker:
             return list(pool)
         texts, turns = [row.texts for row in pool], []
         earlier = Counter[int]()
-        for subject in subjects_of(self._runner, texts, min(count, _MOST_SUBJECTS), self._seed):
+        for subject in subjects_of(self._judge, texts, min(count, _MOST_SUBJECTS), self._seed):
             turns.append(earlier[subject])
             earlier[subject] += 1
         return [pool[at] for at in np.argsort(turns, kind="stable")[:count]]
@@ -220,7 +220,9 @@ class _Picker:
     def _marked(
         self, rows: Sequence[TextRow], kind: str
     ) -> Iterator[tuple[TextRow, dict[str, str]]]:
-        batch = digest([kind, str((self._seed, self.count)), *(rows[0].texts if rows else ())])
+        batch = digest(
+            [kind, str((self._seed, self.count)), *(x for row in rows for x in row.texts)]
+        )
         for place, row in enumerate(rows, start=1):
             yield (
                 row,
@@ -256,24 +258,24 @@ def _own_columns(
 
 
 def _task(
-    runner: Runner,
+    judge: Judge,
     row: TextRow,
     record: Record,
     marks: dict[str, str],
     columns: dict[str, Any],
     source: str,
 ) -> ReviewRow:
-    verdicts = [v for v in runner.task.verdicts_in(record) if runner.task.counts_for_coverage(v)]
+    verdicts = [v for v in judge.task.verdicts_in(record) if judge.task.counts_for_coverage(v)]
     verdicts.sort(key=lambda verdict: verdict["calibrated_conf"] or 0)
     sentences = [
         (f"{verdict['text']}: " if "text" in verdict else "") + verdict["explanation"]
         for verdict in verdicts[:_MOST_EXPLAINED]
     ]
-    names = ("text_a", "text_b") if runner.inputs == "pair" else ("text",)
+    names = ("text_a", "text_b") if judge.inputs == "pair" else ("text",)
     return ReviewRow(
         dict(zip(names, row.texts, strict=True)),
-        runner.task.question(record),
-        runner.task.sureness(verdicts[0]) if verdicts else None,
+        judge.task.question(record),
+        judge.task.sureness(verdicts[0]) if verdicts else None,
         "\n".join(sentences) or "Nothing was found.",
         marks,
         columns,

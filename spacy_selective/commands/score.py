@@ -10,9 +10,9 @@ from ..core.errors import SelectiveError
 from ..core.progress import chunks_of
 from ..data.docs import SEPARATOR, text_of
 from ..data.examples import texts_from
+from ..judge.judge import Judge
+from ..judge.opening import judge_of, judges_in
 from ..sources.base import Texts
-from .opening import runner_of, selective_components
-from .runner import Runner
 
 Text = str | Span | Doc
 
@@ -30,12 +30,13 @@ def score(
         raise SelectiveError("score takes a loaded pipeline. Pass it spacy.load(FOLDER).")
     if isinstance(rows, Text | Mapping) or not isinstance(rows, Iterable):
         raise SelectiveError("score takes a list of rows. For one, pass [text] or [(a, b)].")
-    names: Sequence[str | None] = [] if component else selective_components(nlp)
-    runners = [runner_of(nlp, name, "This pipeline") for name in names or [component]]
+    judges = judges_in(nlp)
+    if component or not judges:
+        judges = {str(component): judge_of(nlp, component, "This pipeline")}
     records = []
-    takes_pairs = any(runner.inputs == "pair" for runner in runners)
+    takes_pairs = any(judge.inputs == "pair" for judge in judges.values())
     for chunk in chunks_of(_sides(row, takes_pairs) for row in rows):
-        found = {runner.name: _records(runner, chunk) for runner in runners}
+        found = {name: _records(nlp, judge, chunk) for name, judge in judges.items()}
         for parts in zip(*found.values(), strict=True):
             merged = {name: value for part in parts for name, value in part.items()}
             by_name = {"selective": dict(zip(found, parts, strict=True))} if len(parts) > 1 else {}
@@ -55,9 +56,9 @@ def _sides(row: Text | Sequence[Text], takes_pairs: bool) -> tuple[str, ...]:
     return tuple(text_of(side) for side in sides)
 
 
-def _records(runner: Runner, chunk: Sequence[Texts]) -> list[dict[str, Any]]:
-    if runner.inputs == "pair":
+def _records(nlp: Language, judge: Judge, chunk: Sequence[Texts]) -> list[dict[str, Any]]:
+    if judge.inputs == "pair":
         rows = [texts_from(row, "pair") for row in chunk]
     else:  # Beside a component for pairs, this one reads their Doc's whole text.
         rows = [(SEPARATOR.join(row),) for row in chunk]
-    return [*map(runner.task.as_written, runner.records(rows))]
+    return [*map(judge.task.as_written, judge.records(rows, nlp=nlp))]

@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..core.numeric import Array
+from ..judge.judge import Judge
 from ..sources.base import Texts
-from .runner import Runner
 
 Item = TypeVar("Item")
 _NAMING_WORDS = 3
@@ -34,14 +34,14 @@ class Lowest(Generic[Item]):
         return heapq.nsmallest(self._size, self._kept.items(), key=lambda entry: entry[1][0])
 
 
-def subjects_of(runner: Runner, rows: Sequence[Texts], count: int, seed: int) -> Array:
+def subjects_of(judge: Judge, rows: Sequence[Texts], count: int, seed: int) -> Array:
     """A group's number for each row: by the pipeline's sentence encoder, or else by its words."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
     if min(count, len(rows)) < 2:
         return np.zeros(len(rows), dtype=int)
-    embedded = (signal.embed(rows, runner.source) for signal in runner.judge.signals)
+    embedded = (signal.embed(rows, judge.source) for signal in judge.signals)
     vectors = next((own for own in embedded if own is not None), None)
     if vectors is None:
         vectors = _weights(rows, analyzer="char_wb", ngram_range=(4, 4), max_features=5000)[0]

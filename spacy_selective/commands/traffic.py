@@ -8,23 +8,24 @@ from ..data.dataset import TextRow
 from ..data.examples import examples_of, text_columns
 from ..data.options import Data, PathName
 from ..data.rows import Reader, Rows
-from .opening import open_pipeline
-from .runner import Runner
+from ..judge.gold import rename_labels
+from ..judge.judge import Judge
+from ..judge.opening import open_pipeline
 
 
 def open_for_traffic(
     pipeline: PathName, component: str | None, runtime: str | None, reader: Reader
-) -> Runner:
-    runner, options = open_pipeline(pipeline, component, runtime), reader.options
+) -> Judge:
+    judge, options = open_pipeline(pipeline, component, runtime), reader.options
     if options.label_map:
-        runner.judge.adopt_labels((), options.renames, runner.title)
-    return runner
+        rename_labels(judge, (), options.renames, judge.title)
+    return judge
 
 
 def read_traffic(
-    reader: Reader, data: Data, runner: Runner
+    reader: Reader, data: Data, judge: Judge
 ) -> contextlib.AbstractContextManager[Rows]:
-    return reader.open(data, spans=runner.source.request.spans and "ents", plain_text=True)
+    return reader.open(data, spans=judge.source.request.spans and "ents", plain_text=True)
 
 
 def texts_in(rows: Rows, inputs: str) -> Iterator[TextRow]:

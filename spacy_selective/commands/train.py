@@ -14,6 +14,7 @@ from ..core.errors import SelectiveError, listed, note
 from ..core.identity import digest, exact_keys
 from ..core.labels import label_key, match_labels
 from ..core.numeric import Array, sigmoid, softmax
+from ..core.seen import SeenRows
 from ..data.audits import audit_gaps, without_repeated_tasks, without_uncertain
 from ..data.config import read_config
 from ..data.dataset import Dataset, join_datasets
@@ -42,12 +43,13 @@ from ..data.options import (
 from ..data.rows import Reader
 from ..data.tag_examples import read_tags
 from ..data.writing import write_jsonl
+from ..judge.gold import learn_from_training_rows
+from ..judge.saving import PIPELINE, write_pipeline
 from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
 from ..sources.base import add_component
 from ..sources.classifier import SequenceClassifier
 from ..sources.history import History
 from .requests import holds_tags, readable_twice
-from .runner import PIPELINE, Runner
 from .splitting import keep_apart, split_off
 
 _HELDOUT, _DYNAMICS = "heldout.jsonl", "dynamics.jsonl"
@@ -65,6 +67,8 @@ class TrainResult:
     review: dict[str, dict[str, int]] = field(default_factory=dict)
     """Where the audit rows and the uncertain ones went, if there were any."""
     has_tags: bool = False
+    truncated: int = 0
+    """Training and held-out rows that are too long for the model to read in full."""
 
 
 def train(
@@ -144,7 +148,6 @@ def train(
         "multi_label": has_tags,
     }
     source = cast(SequenceClassifier, add_component(nlp, SequenceClassifier.factory, **settings))
-    runner = Runner(nlp, source.name, recipe.base_model)
     shares = (rows.targets(labels) > 0).mean(axis=0) if has_tags else None
     classifier = source.adopt(start_classifier(recipe, labels, trust_remote_code, shares))
     gold, held_gold = rows.targets(source.labels), held.targets(source.labels)
@@ -157,10 +160,10 @@ def train(
             [(sigmoid if has_tags else softmax)(epoch.logits) for epoch in history], axis=1
         )
         held_keys = exact_keys(held.texts)
-        source.history = History(recipe.base_model, rows.keys[:0], held_keys, probabilities)
-        runner.learn_from_training_rows(rows, recipe.seed)
+        source.history = History(recipe.base_model, SeenRows(), held_keys, probabilities)
+        learn_from_training_rows(source, rows, recipe.seed)
         with atomic_folder(target, PIPELINE) as folder:
-            runner.write(folder)
+            write_pipeline(nlp, folder)
             write_jsonl(folder / _HELDOUT, held_rows)
             _write_dynamics(folder, held, probabilities, held_gold, source.labels)
         checkpoint.path.unlink()
@@ -179,6 +182,7 @@ def train(
         accuracies,
         review if audited or rows.sampled.any() else {},
         has_tags,
+        source.count_truncated([*rows.texts, *held.texts]),
     )
 
 

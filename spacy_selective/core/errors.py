@@ -3,8 +3,12 @@
 import logging
 import warnings
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 logger = logging.getLogger("spacy_selective")
+
+withholds_text: ContextVar[bool] = ContextVar("withholds_text", default=False)
+"""While it is set, `clipped` quotes nothing, and so neither do `listed` and `first_line`."""
 
 
 class SelectiveError(ValueError):
@@ -50,6 +54,9 @@ def listed(values: Iterable[object], most: int = 12) -> str:
 
 
 def clipped(text: str, most: int) -> str:
+    """Return a user's text as a message may quote it: at most `most` characters."""
+    if withholds_text.get():
+        return "(withheld)"
     return text if len(text) <= most else text[: most - 1] + "…"
 
 

@@ -64,7 +64,7 @@ class SignalStamp(Stored):
     is_optional: ClassVar[bool] = False
     """If so, `auto` keeps its columns only where they are shown to help."""
     cost: ClassVar[str | None] = None
-    """What to call it, if it runs a model of its own. It too has to show that it helps."""
+    """What to call it, if it runs a model of its own."""
     stands_in_for: ClassVar[str | None] = None
     """For a distance: a costlier one that it can replace."""
 

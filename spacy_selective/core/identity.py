@@ -28,25 +28,27 @@ def content_keys(rows: Iterable[Sequence[str]]) -> Array:
     return np.array(keys, dtype=np.uint64)
 
 
+def sample_name(keys: Array) -> str:
+    """Return one hash of all these content keys together, whatever their order."""
+    return f"{digest([np.sort(keys).astype('<u8').tobytes().hex()]):016x}"
+
+
 def join_groups(keys: Array, related: Sequence[Hashable | None]) -> Array:
     """One id per row, shared by rows that a chain of equal keys or `related` values links.
 
     The id is the group's smallest key, so it does not depend on the order of the rows.
     """
-    parent = {key: key for key in keys.tolist()}
+    from scipy.sparse import coo_array, csgraph  # Serving needs no scipy.
 
-    def root(key: int) -> int:
-        while parent[key] != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
-
+    distinct, node = np.unique(keys, return_inverse=True)
     first: dict[Hashable, int] = {}
-    for key, value in zip(keys.tolist(), related, strict=True):
-        if value is not None:
-            low, high = sorted((root(key), root(first.setdefault(value, key))))
-            parent[high] = low
-    return np.array([root(key) for key in keys.tolist()], dtype=np.uint64)
+    pairs = zip(node.tolist(), related, strict=True)
+    links = [(key, first.setdefault(value, key)) for key, value in pairs if value is not None]
+    ends = np.array(links, dtype=np.int64).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(links), dtype=bool), tuple(ends)), (len(distinct),) * 2)
+    component = csgraph.connected_components(graph, directed=False)[1]
+    smallest = np.unique(component, return_index=True)[1]
+    return np.asarray(distinct[smallest[component]][node])
 
 
 def take_groups(groups: Array, size: int, seed: int, strata: Array | None = None) -> Array:

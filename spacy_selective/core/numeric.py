@@ -1,5 +1,6 @@
 """Probabilities in float64, without overflow."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,3 +40,13 @@ def label_log_odds(logits: Array, labels: Array) -> Array:
 def number_or_none(value: float) -> float | None:
     """A built-in float, or None for an undefined value: JSON has no NaN."""
     return float(value) if np.isfinite(value) else None
+
+
+def rounded(values: ArrayLike, direction: Callable[[Array], Array] = np.rint) -> Array:
+    """Round to two significant digits, so that a saved value is no fingerprint of one row.
+
+    `direction` is `np.floor` or `np.ceil` to round down or up.
+    """
+    exact = np.asarray(values, dtype=np.float64)
+    step = 10.0 ** (np.floor(np.log10(np.maximum(np.abs(exact), 1e-12))) - 1)
+    return np.asarray(direction(exact / step) * step)

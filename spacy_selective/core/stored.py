@@ -23,6 +23,10 @@ class Stored:
         if "kind" in cls.__dict__ and _KINDS.setdefault(cls.kind, cls) is not cls:
             raise TypeError(f"two classes are stored as the kind {cls.kind}")
 
+    def for_saving(self) -> "Stored":
+        """Return what is written in its place: itself, unless it holds something private."""
+        return self
+
 
 def not_stored() -> Any:
     """A field for something that is loaded apart, such as a transformer."""
@@ -33,7 +37,8 @@ def to_state(value: Any) -> Any:
     if isinstance(value, Stored):
         if _KINDS[value.kind] is not type(value):
             raise TypeError(f"{type(value).__name__} needs a kind of its own")
-        names = [own.name for own in fields(value) if own.compare]
+        value = value.for_saving()
+        names = [entry.name for entry in fields(value) if entry.compare]
         return {"kind": value.kind, **{name: to_state(getattr(value, name)) for name in names}}
     if isinstance(value, Mapping):  # As pairs, since a user's label can be any key of ours.
         return {"kind": "dict", "items": to_state(tuple(value.items()))}

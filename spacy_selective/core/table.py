@@ -8,6 +8,7 @@ import numpy as np
 
 from .header import Header, Role
 from .numeric import Array, softmax
+from .stored import Stored
 from .words import Findable
 
 SAMPLES = ("", "audit", "uncertain")
@@ -15,8 +16,10 @@ SAMPLES = ("", "audit", "uncertain")
 
 
 @dataclass(frozen=True)
-class Omissions:
+class Omissions(Stored):
     """How labelled rows fall short of being a random sample, which a certificate has to know."""
+
+    kind = "omissions"
 
     unsure: int = 0
     """Rows that were left out, perhaps because they are mistakes. They count as such."""
@@ -25,14 +28,36 @@ class Omissions:
     texts: int = 0
     silent: int = 0
     """For spans: how many texts there were, and in how many of them none was judged."""
+    truncated: int = 0
+    """Rows that are too long for the model to read in full."""
+    answers_truncated: bool = False
+    """Whether those were scored. Otherwise they abstain, and have no prediction."""
+    unknown_tags: int = 0
+    """Likely tags of which the gold says nothing. They count as wrong."""
 
     def __add__(self, other: "Omissions") -> "Omissions":
-        counts = self.texts + other.texts, self.silent + other.silent
-        return Omissions(self.unsure + other.unsure, self.bias or other.bias, *counts)
+        counts = ("unsure", "texts", "silent", "truncated", "unknown_tags")
+        sums = {name: getattr(self, name) + getattr(other, name) for name in counts}
+        answers = self.answers_truncated or other.answers_truncated
+        return Omissions(bias=self.bias or other.bias, answers_truncated=answers, **sums)
 
     def __post_init__(self) -> None:
         if not isinstance(self.unsure, int) or self.unsure < 0:
             raise ValueError("its count of unsure rows is no count")
+
+
+@dataclass(frozen=True)
+class Provenance(Stored):
+    """Which labelled rows a table was made from, whether or not each has a prediction."""
+
+    kind = "provenance"
+
+    keys: Array = field(default_factory=lambda: np.empty(0, dtype=np.uint64))
+    """The content key of each sampled row."""
+    reviews: tuple[int, ...] | None = None
+    """Short hashes of the batches of `review` that they came from, or None if that is not known."""
+    scope: str | None = None
+    """How `match` found them, if all are its pairs."""
 
 
 def _nothing() -> Array:
@@ -69,9 +94,12 @@ class SignalTable:
     """(n, 2): the characters that it is about, if not all of them."""
     vetoes: Array = field(default_factory=_nothing)
     """(n,) reasons to abstain whatever the confidence, or None."""
+    truncated: Array = field(default_factory=_nothing)
+    """(n,) True where the model did not read all of the text."""
     tags: Array = field(default_factory=_nothing)
     """(n, labels): 1 where a tag applies to the row, 0 where it does not, -1 if that is unknown."""
     omissions: Omissions = field(default_factory=Omissions)
+    provenance: Provenance = field(default_factory=Provenance)
     findable: Findable | None = None
     """For spans: all that there were to find in the rows, proposed or not."""
 

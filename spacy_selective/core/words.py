@@ -34,8 +34,6 @@ class Findable(Stored):
     """(spans, 2): the least among its words, for its own label and for any."""
     words: Array
     """The scores of a random sample of all words."""
-    keys: Array
-    """Hashes of the rows."""
     unsure: int = 0
     bias: str | None = None
     """These two are as in `Omissions`."""

@@ -15,7 +15,7 @@ from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, first_line
 from ..core.header import Header
 from ..core.stored import array_state, from_state, to_state
-from ..core.table import SAMPLES, Omissions, SignalTable
+from ..core.table import SAMPLES, Omissions, Provenance, SignalTable
 from ..core.versions import FORMAT_VERSION, check_format, current_annotation_header
 from .files import open_file
 from .options import PathName, ReadOptions
@@ -30,12 +30,10 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
     arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs", "tags")}
     with atomic_file(path) as draft, draft.open("wb") as stream:
         first = {"format": _FORMAT, "format_version": FORMAT_VERSION, "rows": len(table)}
-        header = json.loads(json.dumps(to_state(table.header), default=array_state))
-        first |= {"header": header, "omissions": asdict(table.omissions)}
-        if table.findable is not None:
-            first["findable"] = json.loads(
-                json.dumps(to_state(table.findable), default=array_state)
-            )
+        first |= {"omissions": asdict(table.omissions)}
+        for name in ("header", "provenance", "findable"):
+            if (value := getattr(table, name)) is not None:
+                first[name] = json.loads(json.dumps(to_state(value), default=array_state))
         stream.write(json_line(first))
         for at, row in enumerate(rows):
             stored = {
@@ -71,13 +69,18 @@ def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]
             for number, text in lines:  # noqa: B007  (The message below needs the number.)
                 row = json.loads(text)
                 if header is None:
-                    header = from_state(current_annotation_header(first, row["features"])["header"])
+                    first = current_annotation_header(first, row["features"])
+                    header = from_state(first["header"])
                 rows.append(_checked(row, rows[0] if rows else row, header))
             if len(rows) != first["rows"] or header is None:
                 raise ValueError(f"it has {len(rows)} rows, and its header says {first['rows']}")
-            omissions = Omissions(**first.get("omissions", {}))
-            findable = from_state(first.get("findable"))
-            return replace(_table(header, rows), omissions=omissions, findable=findable), rows
+            table = _table(header, rows)
+            return replace(
+                table,
+                omissions=Omissions(**first.get("omissions", {})),
+                provenance=from_state(first.get("provenance")) or Provenance(table.keys),
+                findable=from_state(first.get("findable")),
+            ), rows
         except SelectiveError:
             raise
         except Exception as error:

@@ -5,16 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.errors import CertificationError, SelectiveError, warn
+from ..core.errors import CertificationError, SelectiveError, note, warn
 from ..core.table import Omissions
 from .dataset import Dataset
 from .gold import earlier_decisions, one_sided
-from .marks import AUDIT, UNCERTAIN, count_gaps, identity_of, place_of, sample_of
+from .marks import AUDIT, COPY, UNCERTAIN, count_gaps, identity_of, place_of, sample_of, scope_of
 
 
 def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
     """With what keeps it from being one noted in its omissions. Uncertain rows stay, marked."""
     gaps, data = audit_gaps(data), without_repeated_tasks(data)
+    is_copy = np.array([scope_of(row.fields) == COPY for row in data.examples])
+    if is_copy.any() and not is_copy.all():  # `match` accepts these without asking the model.
+        note(f"{data.name}: {is_copy.sum()} pairs of exact copies are left out.")
+        data = data.take(~is_copy)
     rows, bias = without_uncertain(data, certifying=certifying).examples, None
     if found := one_sided(Counter(mark for row in rows for mark in earlier_decisions(row.fields))):
         bias = (

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..core.errors import SelectiveError, listed, warn
+from ..core.errors import SelectiveError, clipped, listed, warn
 from .files import Row
 from .options import ReadOptions
 
@@ -142,9 +142,12 @@ class Columns:
         is_export = any(row.answers is not None for row in self.rows)
         if is_export and size > 2 * second:
             if second:
-                warn(f"{self.source}: {longest} is taken for the text. If not, pass --text-a.")
+                warn(
+                    f"{self.source}: {clipped(longest, 100)} is taken for the text. "
+                    "If not, pass --text-a."
+                )
             return longest
-        flags = f"--text-a {shlex.quote(longest)}" + " (and for pairs --text-b)" * (
+        flags = f"--text-a {shlex.quote(clipped(longest, 200))}" + " (and for pairs --text-b)" * (
             inputs != "text"
         )
         is_table = all(isinstance(v, str) for row in self.rows for v in row.as_given.values())
@@ -219,6 +222,11 @@ def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def is_ours_or_id(name: str) -> bool:
     is_id = name.casefold() == "id" or name.endswith("_id") or name.startswith("_")
     return is_id or name in WRITTEN or name.startswith("selective_")
+
+
+def id_columns(names: Iterable[str]) -> list[str]:
+    """Return the column `id` among these, however it is spelled, or nothing if there is none."""
+    return [name for name in names if column_key(name) == "id"][:1]
 
 
 def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:

@@ -11,12 +11,12 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import join_groups
 from ..core.labels import NO_LABEL_FITS, ClassName, LabelMap, label_key, label_text, match_labels
 from ..core.numeric import Array
-from ..core.table import SAMPLES, Omissions
+from ..core.table import SAMPLES, Omissions, Provenance
 from .columns import cell, column_key, value_in
 from .files import Row
 from .gold import ANSWER, Gold, verdict_of
 from .gold_spans import GoldSpan
-from .marks import UNCERTAIN, UNLABELLED, Place, sample_of
+from .marks import UNCERTAIN, UNLABELLED, Place, place_of, review_number, sample_of, scope_of
 
 MINUS_ONE = "-1"
 
@@ -93,6 +93,11 @@ class Dataset:
     def texts_at(self, row: int) -> tuple[str, ...]:
         return self.examples[row].texts
 
+    def have_spans(self, label: str | None) -> Array:
+        """Return a mask of the rows that have a gold span with this label, or with any for None."""
+        keys = [{label_key(span.label) for span in row.spans} for row in self.examples]
+        return np.array([label_key(label) in found if label else bool(found) for found in keys])
+
     def positions(self, labels: Sequence[str]) -> Array:
         """Of each row's label among these, or -1 where it is none of them or unknown."""
         names = self.among(labels).labels
@@ -125,6 +130,15 @@ class Dataset:
         """True for a row that `review` picked for being hard, which is no part of a sample."""
         return np.asarray(self.sampled == SAMPLES.index(UNCERTAIN))
 
+    @property
+    def provenance(self) -> Provenance:
+        """Which rows these are, apart from the uncertain ones, and how they were selected."""
+        rows = [example.fields for example in self.take(~self.is_uncertain).examples]
+        batches = {review_number(place[0]) for place in map(place_of, rows) if place}
+        scopes = set(map(scope_of, rows))
+        scope = scopes.pop() if len(scopes) == 1 else None
+        return Provenance(self.keys[~self.is_uncertain], tuple(sorted(batches)), scope)
+
     def take(self, mask: Array) -> "Dataset":
         examples = [example for example, kept in zip(self.examples, mask, strict=True) if kept]
         return replace(self, examples=examples, keys=self.keys[mask], groups=self.groups[mask])
@@ -137,9 +151,11 @@ class Dataset:
             warn(f"{self.name}: {(~mask).sum()} rows with an empty text are left out.")
         return self.take(mask)
 
-    def without(self, keys: Array, verb: str) -> "Dataset":
-        """A model is too sure of, and too often right on, rows that it has learnt from."""
-        seen = np.isin(self.keys, keys)
+    def without(self, seen: Array, verb: str) -> "Dataset":
+        """Leave out, with a warning, the rows that the pipeline was `verb` on, given as a mask.
+
+        A model is too sure of, and too often right on, rows that it has learnt from.
+        """
         if seen.all():
             raise SelectiveError(
                 f"The pipeline was {verb} on every row of {self.name}, so they say nothing of new "
@@ -147,8 +163,8 @@ class Dataset:
             )
         if seen.any():
             warn(
-                f"The pipeline was {verb} on {seen.sum()} rows of {self.name}, which are left out. "
-                "Keep held-out rows apart from all others."
+                f"The pipeline was {verb} on up to {seen.sum()} rows of {self.name}, which are "
+                "left out. Keep held-out rows apart from all others."
             )
         return self.take(~seen)
 

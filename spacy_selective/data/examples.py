@@ -124,7 +124,7 @@ def _numbered(examples: Sequence[TextRow]) -> list[TextRow]:
     tasks = by_task(
         ex for ex in examples if sample_of(ex.fields) == AUDIT and not place_of(ex.fields)
     )
-    batch = digest(tasks[0][0].texts) if tasks else 0
+    batch = digest(text for task in tasks[:5] for text in task[0].texts)
     names = {id(ex): task_name(batch, at) for at, task in enumerate(tasks, 1) for ex in task}
     return [
         replace(ex, fields=ex.fields | {TASK: names[id(ex)]}) if id(ex) in names else ex

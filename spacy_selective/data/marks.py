@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..core.identity import digest
 from .columns import cell
 
 GROUP = "selective_group"
@@ -17,6 +18,10 @@ SAMPLE = "selective_sample"
 """`review` notes how it picked the row."""
 TASK = "selective_task"
 """`review` names its batch, and the row's place among those that it picked in the same way."""
+FOUND_BY = "found_by"
+"""`match` says how it found the pair. It has no prefix, so `review` passes it on as it is."""
+COPY = "an exact copy"
+"""What it says there of a pair that no model was asked about."""
 MARKS = (SAMPLE, TASK)
 AUDIT, UNCERTAIN = "audit", "uncertain"
 Place = tuple[str, int]
@@ -25,6 +30,17 @@ _TASK_NAME = re.compile(r"(\w+)-(\d{1,9})(?:-(\w+))?")
 
 def sample_of(fields: Mapping[str, Any]) -> str:
     return str(cell(fields, SAMPLE) or "").strip().casefold()
+
+
+def scope_of(fields: Mapping[str, Any]) -> str | None:
+    """Return how `match` found this pair, or None for a row that it did not write."""
+    scope = str(cell(fields, FOUND_BY) or "").strip()
+    return scope if scope == COPY or re.match(r"(the clusters of )?match with \d", scope) else None
+
+
+def review_number(batch: str) -> int:
+    """Return a hash of a batch's name that is too short to say anything of its texts."""
+    return digest([batch]) % 2**16
 
 
 def task_name(batch: int, place: int, row: str = "") -> str:

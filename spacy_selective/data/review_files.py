@@ -12,7 +12,8 @@ from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, require_choice
 from ..core.identity import digest
 from ..core.labels import NO_LABEL_FITS
-from .gold_spans import GoldSpan, marked_up
+from ..tasks.question import Question
+from .gold_spans import marked_up
 from .marks import MARKS, SAMPLE, TASK
 from .spreadsheet import write_xlsx
 from .tag_examples import split_tags
@@ -22,20 +23,6 @@ _BY_SUFFIX = {".json": "label-studio", ".jsonl": "prodigy"}
 _TABLES = (".csv", ".tsv", ".xlsx")
 _CONTROL, _OPTIONS = "label", "selective_options"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-@dataclass(frozen=True)
-class Question:
-    """What a reviewer is asked of a row, with our own answer."""
-
-    options: Sequence[str]
-    chosen: Sequence[str] = ()
-    spans: Sequence[GoldSpan] | None = None
-    """None where the options are about the whole row."""
-    several: bool = False
-    """Whether any number of them may be chosen."""
-    shortlist: Sequence[str] | None = None
-    """If there is one, the options start with it, and each task shows them in its own order."""
 
 
 @dataclass(frozen=True)

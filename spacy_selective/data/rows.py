@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import cast
 
-from ..core.errors import SelectiveError, warn
+from ..core.errors import SelectiveError, warn, withholds_text
 from .columns import Columns
 from .conll import looks_like_conll, read_conll
 from .delimited import has_known_header, read_delimited
@@ -61,7 +61,7 @@ class Reader:
                 name, unit, records = "The data", "row", read_objects(data)
             yield Rows(self, name, unit, _in_plain_form(records, name, self.options))
         if self.bad_rows > before:
-            warn(f"{name}: {self.bad_rows - before} bad rows are kept in {self.side_file}.")
+            warn(f"{name}: {self.bad_rows - before} bad rows are listed in {self.side_file}.")
 
     def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
         """`is_rule` says that the fault is no exception, so that to skip rows cannot help."""
@@ -73,7 +73,8 @@ class Reader:
                 "--skip-bad-rows."
             )
         self.side_file.parent.mkdir(parents=True, exist_ok=True)
-        entry = {"file": name, unit: bad.line, "problem": bad.problem, "raw": bad.raw}
+        entry = {"file": name, unit: bad.line, "problem": bad.problem}
+        entry |= {} if withholds_text.get() else {"raw": bad.raw}
         with self.side_file.open("a" if self.bad_rows else "w", encoding="utf-8") as stream:
             stream.write(json.dumps(entry) + "\n")
         self.bad_lines.append(bad.line)

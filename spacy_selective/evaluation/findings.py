@@ -23,9 +23,11 @@ def findings(found: Mapping[str, Any]) -> list[str]:
         )
     if shift["unscored"]:
         sentences.append(f"{shift['unscored']:,} {unit} could not be scored, such as empty ones.")
+    if shift["truncated"]:
+        sentences.append(f"{shift['truncated']:,} rows are too long for the model to read in full.")
     if not risk["checks"]:
         sentences.append("Without an audit, the error rate is not known: it can rise unseen.")
-    return sentences + [_audited(check) for check in risk["checks"]]
+    return sentences + [check["finding"] for check in risk["checks"]]
 
 
 def _shifted(check: Mapping[str, Any], unit: str, answered: str) -> str:
@@ -41,29 +43,6 @@ def _shifted(check: Mapping[str, Any], unit: str, answered: str) -> str:
     what = f"predicted as {clipped(check['label'], 60)}" if "label" in check else what
     now, then = percent(check["now"]), percent(check["then"])
     return f"{now} of the {unit} are {what}, against {then} at calibration."
-
-
-def _audited(check: Mapping[str, Any]) -> str:
-    answers = "answers" if check["label"] is None else f"answers of {clipped(check['label'], 60)}"
-    if not check["answered"]:
-        return f"The audit has no {answers} yet."
-    low, high = check["risk_interval"]
-    promise = f"the certified {check['bound'] * 100:.3g}%"
-    if not check["certified"]:
-        promise = f"the highest rate that was expected at calibration, {percent(check['bound'])}"
-    if check["alarm"] and check["risk"] <= check["bound"]:
-        verdict = f"For a stretch that ended at answer {check['alarm_after']:,}, that was above"
-    elif check["alarm"]:
-        verdict = "That is, beyond chance, above"
-    elif check["risk"] > check["bound"]:
-        verdict = "That is not yet proven to be above"
-    else:
-        verdict = "That agrees with"
-    return (
-        f"{check['wrong']:,} of {check['answered']:,} audited {answers} are wrong: "
-        f"{percent(check['risk'])}, with a 95% interval of {percent(low)} to {percent(high)}. "
-        f"{verdict} {promise}."
-    )
 
 
 def next_steps(found: Mapping[str, Any]) -> list[str]:
@@ -88,7 +67,7 @@ def next_steps(found: Mapping[str, Any]) -> list[str]:
     if found["risk"]["gaps"]:
         steps.append(f"Finish the {found['risk']['gaps']:,} audit tasks that were passed over.")
     if not found["alarm"]:
-        if any(own["answered"] and own["risk"] > own["bound"] for own in checks):
+        if any(check["in_doubt"] for check in checks) and not found["risk"]["gaps"]:
             steps.append("Audit more rows soon, with `review --audit 200`, to settle the doubt.")
         elif found["risk"]["bias"]:
             steps.append(f"Do not rely on the audited risk: {found['risk']['bias']}")

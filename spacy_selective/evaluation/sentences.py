@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import clipped
-from ..core.formatting import percent, stated, with_chance
+from ..core.formatting import percent
 
 Entry = Mapping[str, Any]
 
@@ -73,27 +73,32 @@ def threshold(value: float, point: Entry) -> str:
     return "answers everything, unless unfamiliar" if point.get("limits") else "answers everything"
 
 
-def _promise(cut: Entry, point: Entry, label: str | None = None) -> str:
-    """What stands behind one threshold of an operating point."""
-    start = "The threshold" if label is None else f"For {clipped(label, 60)}, the threshold"
-    level = "is " * (cut["threshold"] >= 0) + threshold(cut["threshold"], point)
-    if not cut["certified"]:
-        return f"{start} {level}, and comes with no guarantee."
-    return (
-        f"{start} {level}, and is certified: {with_chance(cut['delta'])}, at "
-        f"most {stated(cut['target'])} of {'its' if label is None else 'those'} answers are wrong."
-    )
-
-
 def promises(point: Entry) -> list[str]:
-    by_label = point["by_label"]
-    others = _promise(point["overall"], point, "other labels" if by_label else None)
-    sentences = [*(_promise(cut, point, label) for label, cut in by_label.items()), others]
+    """Return a sentence for each threshold of an operating point, and then its certificates."""
+
+    def described(label: str | None, cut: Entry) -> str:
+        start = "The threshold" if label is None else f"For {clipped(label, 60)}, the threshold"
+        level = "is " * (cut["threshold"] >= 0) + threshold(cut["threshold"], point)
+        return f"{start} {level}" + ("." if cut["certified"] else ", and comes with no guarantee.")
+
+    cuts = [*point["by_label"].items()]
+    cuts.append(("other labels" if cuts else None, point["overall"]))
+    sentences = [described(label, cut) for label, cut in cuts]
     if cap := point.get("cap"):
         sentences.append(
             f"At most {cap} tags of a text are yes, which the certificate needs. Others abstain."
         )
-    return sentences
+    return sentences + [certificate["statement"] for certificate in point["certificates"]]
+
+
+def truncation(count: int, are_answered: bool) -> str:
+    """Return a sentence on the rows that the model could not read in full, or "" for none."""
+    if not count:
+        return ""
+    start = f"{count:,} rows are too long for the model to read in full"
+    if are_answered:
+        return f"{start}, and are judged by the part that fits."
+    return f"{start}, and abstain as `truncated`."
 
 
 def shortlist(entry: Entry) -> list[str]:
@@ -126,11 +131,6 @@ def mask(entry: Entry) -> list[str]:
         return []
     return [
         f"the mask wholly covers {percent(figures['recall'])} of the {figures['gold_spans']:,} "
-        f"gold spans, by hiding {percent(figures['words_masked'])} of the words."
+        f"gold spans, by hiding {percent(figures['words_masked'])} of the words. In the average "
+        f"document it covers {percent(figures['recall_by_document'])}."
     ]
-
-
-def further_checks(entry: Entry) -> list[Entry]:
-    """What one file says of the promise of a shortlist or a mask."""
-    parts = (entry.get(name, {}) for name in ("shortlist", "mask"))
-    return [check for part in parts for check in part.get("certificates", ())]

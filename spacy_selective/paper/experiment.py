@@ -15,8 +15,6 @@ from ..calibration.methods import FitSettings, fit_method
 from ..calibration.stacked import fit_stacked
 from ..calibration.targets import ANNOTATION_SCORES
 from ..commands.annotate import annotate
-from ..commands.opening import open_pipeline
-from ..commands.runner import Runner
 from ..commands.train import train
 from ..core.atomic import atomic_file, beside, locked
 from ..core.errors import require_choice
@@ -29,6 +27,8 @@ from ..data.config import read_config
 from ..data.examples import read_labelled
 from ..data.options import PathName, ReadOptions
 from ..data.rows import Reader
+from ..judge.judge import Judge
+from ..judge.opening import open_pipeline
 from ..model.finetune import Checkpoint, Recipe
 from ..model.inference import Backend
 from ..signals.base import signals_of
@@ -154,18 +154,16 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
         return _calibrate(heldout, tests, dict(stored), recipe.seed, config)
 
 
-def _score(pipeline: Callable[[], Runner], header: Header, rows: Rows, path: Path) -> None:
-    context = pipeline().judge.context()
+def _score(pipeline: Callable[[], Judge], header: Header, rows: Rows, path: Path) -> None:
+    context = pipeline().context()
     header = replace(header, signals=tuple(own.ready(context) for own in signals_of(header)))
     with warnings.catch_warnings():  # The stress tests are built to get accuracy below chance.
         warnings.filterwarnings("ignore", "Accuracy on")
         data = read_labelled(Reader(ReadOptions(), path), rows, "pair")
         data = replace(data, name=path.stem)
-        table = (
-            pipeline()
-            .grade(data, header, [k for k, role in header.roles.items() if role is not Role.INPUT])
-            .table
-        )
+        wanted = [name for name, role in header.roles.items() if role is not Role.INPUT]
+        found = pipeline().predict(data.texts, header, wanted, f"Scoring {data.name}")
+        table = pipeline().task.grade(found, data, pipeline().title).table
     table = replace(table, gold_probs=np.zeros((len(table), 1)))
     write_annotations(path, table, ({"label": table.header.labels[at]} for at in table.gold))
 

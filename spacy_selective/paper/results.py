@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration.policy import DEFAULT_THRESHOLD
 from ..calibration.targets import difficulty
 from ..core.atomic import atomic_file
 from ..core.formatting import decimal, gain_text, percent
@@ -17,6 +16,7 @@ from ..core.table import SignalTable
 from ..evaluation import metrics, plots
 from ..evaluation.intervals import bootstrap_gains, interval
 from ..evaluation.summary import Outcomes
+from ..promises.policy import DEFAULT_THRESHOLD
 from .stress import GROUPS
 
 _COLUMNS = {

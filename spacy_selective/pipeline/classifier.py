@@ -107,9 +107,8 @@ class SelectiveClassifier(Scoring, TrainablePipe):
         losses.setdefault(self.name, 0.0)
         rows, gold = self._training_rows(list(examples))
         if rows:
-            history = self._source.history
-            trained = np.union1d(history.trained, content_keys(rows))
-            self._forget_fitted(History(history.base_model, trained))
+            history = self._source.history.without_dynamics()
+            self._forget_fitted(history.trained_on(content_keys(rows)))
             losses[self.name] += self._source.classifier.backprop(rows, gold)
             if sgd:
                 self.finish_update(sgd)

@@ -13,8 +13,9 @@ from spacy.util import minibatch
 
 from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError
+from ..judge.judge import Judge
+from ..judge.saving import load_judge, save_judge
 from ..sources.base import Batch, Source
-from .judge import Judge
 
 
 class Plumbing:
@@ -93,7 +94,7 @@ class Selective(Plumbing):
     @property
     def threshold(self) -> float:
         """The threshold for every label that has none of its own. Change it in the config."""
-        return self.judge.policy.overall.threshold
+        return self.judge.policy.overall.value
 
     @property
     def operating_point(self) -> dict[str, Any]:
@@ -101,10 +102,10 @@ class Selective(Plumbing):
         return self.judge.policy.to_dict()
 
     def _save(self, folder: Path) -> None:
-        self.judge.save(folder)
+        save_judge(self.judge, folder)
 
     def _load(self, folder: Path) -> None:
-        self.judge.load(folder)
+        load_judge(self.judge, folder)
 
 
 class Labelling(Selective):

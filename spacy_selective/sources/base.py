@@ -11,7 +11,6 @@ import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..calibration.policy import Cut
 from ..core.errors import SelectiveError, WarnOnce, listed, require_choice
 from ..core.header import Header, Request
 from ..core.labels import LabelMap
@@ -22,6 +21,7 @@ from ..core.words import Words
 from ..data.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
+from ..promises.policy import Cut
 from .dollars import escaped, unescaped
 from .history import History
 
@@ -102,7 +102,6 @@ class Predictions:
     subjects: Sequence[Sequence[Any]] = ()
     """What a feature function is called with: the texts, or the Span."""
     probabilities: Array | None = None
-    truncated: Array | None = None
     states: Array = field(default_factory=lambda: np.empty(0))
     words: Sequence[Words] = ()
     """One for each row of the batch, while `score_words` is on."""
@@ -204,7 +203,8 @@ class Source(ABC):
         """Change settings, in the config that is saved too."""
         config = self.nlp.get_pipe_config(self.name)
         if foreign := [name for name in changes if name not in config]:
-            flags = listed(f"--{name.replace('_', '-')}" for name in foreign)
+            names = ("long_texts" if name == "on_truncation" else name for name in foreign)
+            flags = listed(f"--{name.replace('_', '-')}" for name in names)
             raise SelectiveError(
                 f"{self.name} has no such setting as {flags}, which is for a Hugging Face "
                 "classifier. Leave it out."
@@ -227,6 +227,10 @@ class Source(ABC):
 
     def require_backend(self) -> None:  # noqa: B027
         """Serving may fall back to another run time. Calibrating for a missing one may not."""
+
+    def prepare(self, rows: Sequence[Texts]) -> None:
+        """Settle whatever depends on the labelled rows, before it is calibrated on them."""
+        self.require_backend()
 
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
         """In float32, for a source whose `backend` has another precision."""

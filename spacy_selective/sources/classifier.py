@@ -11,7 +11,7 @@ from spacy.language import Language
 from ..core.errors import SelectiveError, note, require_choice, warn
 from ..core.header import Header, Request
 from ..core.numeric import Array
-from ..core.progress import run_rows
+from ..core.progress import chunks_of, run_rows
 from ..data.docs import blank
 from ..model.classifier import Classifier, Inference, LoadOptions, declares_tags
 from ..model.container import holder
@@ -23,6 +23,7 @@ from .base import Batch, Predictions, Settings, Source, States, Texts, add_compo
 from .history import History
 from .labelled import LabelSource, LabelStamp
 
+_ENOUGH_CUT = 30
 _SCORE_SETTINGS = ("max_length", "truncation", "on_truncation", "precision")
 
 
@@ -31,14 +32,15 @@ class ClassifierSettings(Settings):
     model_name: str | None
     max_length: int | None
     truncation: str
-    on_truncation: str
+    on_truncation: str | None
+    """None abstains, unless a calibration finds enough labelled rows that are cut too."""
     runtime: str
     precision: str
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("truncation", self.truncation, TRUNCATIONS)
-        require_choice("on_truncation", self.on_truncation, ("score", "abstain"))
+        require_choice("on_truncation", self.on_truncation or "abstain", ("score", "abstain"))
         Backend.choose(self.runtime, self.precision)
 
     @property
@@ -155,7 +157,7 @@ class SequenceClassifier(LabelSource):
             self.named_outputs,
             self.classifier.encoder.max_length,
             self.settings.truncation,
-            self.settings.on_truncation,
+            self.settings.on_truncation or "abstain",
             **vars(self.backend),
         )
         return Header(self.request, self.labels, self.classifier.fingerprint, stamp)
@@ -169,10 +171,25 @@ class SequenceClassifier(LabelSource):
             joined, markers = " ".join(map(" ".join, texts)), self.classifier.encoder.markers
             self._split_marker = next((marker for marker in markers if marker in joined), None)
         truncated = result.truncated | batch.shortened[rows]
-        is_vetoed = truncated & (self.settings.on_truncation == "abstain")
+        is_vetoed = truncated & (self.settings.on_truncation != "score")
         vetoes = np.where(is_vetoed, "truncated", np.array(None))
-        table = self.table(header, result.logits, rows, vetoes=vetoes)
-        return Predictions(table, (), truncated=truncated, states=result.states)
+        table = self.table(header, result.logits, rows, vetoes=vetoes, truncated=truncated)
+        return Predictions(table, (), states=result.states)
+
+    def prepare(self, rows: Sequence[Texts]) -> None:
+        """Also let it answer on texts that it cuts, if enough of these rows show how that goes."""
+        super().prepare(rows)
+        if self.settings.on_truncation is None:
+            count = self.count_truncated(rows)
+            if count >= min(max(_ENOUGH_CUT, len(rows) / 10), len(rows) / 2):
+                self.configure(on_truncation="score")
+
+    def count_truncated(self, rows: Sequence[Texts]) -> int:
+        """Return how many of these rows are too long for the model. Only the tokenizer runs."""
+        encoded = (
+            row for chunk in chunks_of(rows) for row in self.classifier.encoder.encode(chunk)
+        )
+        return sum(row.truncated for row in encoded)
 
     def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
         return self.classifier.infer(rows, backend, *(states or ()))
@@ -220,7 +237,10 @@ class SequenceClassifier(LabelSource):
         stamp = annotated.source
         if not isinstance(stamp, ClassifierStamp):
             return False
-        self.configure(**{name: getattr(stamp, name) for name in (*_SCORE_SETTINGS, "runtime")})
+        settings = {name: getattr(stamp, name) for name in (*_SCORE_SETTINGS, "runtime")}
+        if stamp.on_truncation == (self.settings.on_truncation or "abstain"):
+            del settings["on_truncation"]
+        self.configure(**settings)
         return self.classifier.fingerprint == annotated.fingerprint and self.restore_labels(stamp)
 
     def save(self, folder: Path) -> dict[str, Any]:

@@ -1,10 +1,11 @@
-"""What is known of a model's training. It holds hashes of the rows, never their text."""
+"""What is known of a model's training. It never holds the text of a row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..core.numeric import Array
+from ..core.seen import SeenRows
 from ..core.stored import Stored
 
 
@@ -16,12 +17,19 @@ def _no_keys() -> Array:
 class History(Stored):
     kind = "history"
     base_model: str | None = None
-    trained: Array = field(default_factory=_no_keys)
-    """The content keys of the training rows."""
+    trained: SeenRows = field(default_factory=SeenRows)
     watched: Array = field(default_factory=_no_keys)
     """The exact keys of the held-out rows that were scored after each epoch."""
     probabilities: Array = field(default_factory=lambda: np.empty((0, 0, 0)))
     """(watched, epochs, outputs). All outputs are kept, so a corrected gold label still works."""
+
+    def trained_on(self, keys: Array) -> "History":
+        """Return it with the rows of these content keys among the training rows."""
+        return replace(self, trained=self.trained.adding(keys))
+
+    def without_dynamics(self) -> "History":
+        """Return it without the watched rows, whose keys and scores could confirm a guess."""
+        return History(self.base_model, self.trained)
 
     def find(self, keys: Array) -> Array:
         """Each key's position among the watched rows, or -1."""

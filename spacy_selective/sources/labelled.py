@@ -65,12 +65,23 @@ class LabelSource(Source):
         rows = np.flatnonzero([fault is None for fault in faults])
         if not len(rows):
             return Predictions(SignalTable(header, rows, {}, rows=rows), unscored)
-        scored = self.score(batch, rows, header, states)
+        scored = self._scored(batch, rows, header, states)
         subjects = [batch.texts[row] for row in rows.tolist()]
         scored = replace(scored, unscored=unscored, subjects=subjects)
         return (
             self._in_both_orders(scored, states, batch.exact) if self.settings.symmetric else scored
         )
+
+    def _scored(
+        self, batch: Batch, rows: Array, header: Header, states: States | None
+    ) -> Predictions:
+        """Call `score`. Unless that has dealt with them, rows whose Doc was shortened abstain."""
+        scored = self.score(batch, rows, header, states)
+        if len(scored.table.truncated):
+            return scored
+        truncated = batch.shortened[rows]
+        vetoes = np.where(truncated, "truncated", np.array(None))
+        return replace(scored, table=replace(scored.table, truncated=truncated, vetoes=vetoes))
 
     def _in_both_orders(
         self, given: Predictions, states: States | None, exact: bool
@@ -83,18 +94,15 @@ class LabelSource(Source):
                 f"{self.name} is symmetric, so it runs the components before it on the swapped "
                 "pair, and they gave no cats. Keep them enabled, or calibrate with --no-symmetric."
             )
-        swapped = self.score(replace(batch, exact=exact), rows, table.header, states)
+        swapped = self._scored(replace(batch, exact=exact), rows, table.header, states)
         both, changes = (table.logits, swapped.table.logits), dict[str, Any]()
         logits, columns = np.mean(both, axis=0), {}
         if not self.has_tags:  # As a score for each label, it lets a regression flatten the logits.
             gap = np.abs(softmax(both[0]) - softmax(both[1])).max(axis=1, keepdims=True)
             columns[DISAGREEMENT] = gap * (logits - logits.mean(axis=1, keepdims=True))
         table = replace(table, predicted=logits.argmax(axis=1), logits=logits, columns=columns)
-        if given.truncated is not None and swapped.truncated is not None:
-            changes["truncated"] = given.truncated | swapped.truncated
-            table = replace(
-                table, vetoes=np.where(given.truncated, table.vetoes, swapped.table.vetoes)
-            )
+        vetoes = np.where(table.truncated, table.vetoes, swapped.table.vetoes)
+        table = replace(table, vetoes=vetoes, truncated=table.truncated | swapped.table.truncated)
         if states is not None:
             is_sorted = np.array([a.strip() <= b.strip() for a, b in pairs])
             changes["states"] = np.where(is_sorted[:, None, None], given.states, swapped.states)

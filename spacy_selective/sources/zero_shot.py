@@ -164,6 +164,10 @@ class ZeroShot(SequenceClassifier):
         truncated = np.concatenate([own.truncated for own in parts]).reshape(len(rows), -1)
         return Inference(scores, np.empty(0), np.asarray(truncated.any(axis=1)))
 
+    def count_truncated(self, rows: Sequence[Texts]) -> int:
+        longest = max(self.settings.hypotheses, key=len, default="")
+        return super().count_truncated([(text, longest) for (text,) in rows])
+
     def header(self) -> Header:
         header = super().header()
         stamp = ZeroShotStamp(**vars(header.source), descriptions=tuple(self.settings.descriptions))

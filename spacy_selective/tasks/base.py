@@ -11,7 +11,7 @@ from spacy.tokens import Doc, Span
 
 from ..calibration.estimator import Estimator
 from ..calibration.mapped import RawMaxProb
-from ..calibration.selector import Decider, Decisions
+from ..calibration.selector import Decisions
 from ..core.errors import SelectiveError, require_choice
 from ..core.header import Request
 from ..core.labels import label_key
@@ -20,10 +20,12 @@ from ..core.table import SignalTable
 from ..core.words import Words
 from ..data.dataset import Dataset, TextRow
 from ..data.gold import Gold
-from ..data.review_files import Question
 from ..data.rows import Reader, Rows
 from ..evaluation.summary import Case
+from ..promises.checking import Trials
+from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions, Source, Texts
+from .question import Question
 
 Record = dict[str, Any]
 """The fields that `apply` adds to a row."""
@@ -146,11 +148,24 @@ class Task(ABC):
         """Which predictions `evaluate` counts, and on which it compares the rankings."""
         return np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
 
-    def figures(
-        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
-    ) -> dict[str, Any]:
-        """Further metrics of a file. The graded table is that of `predictions`."""
+    def outcome_codes(self, decisions: Decisions) -> Array:
+        """Return a number for each prediction that differs between its possible decisions."""
+        return decisions.answered
+
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+        """Return further metrics of a file. The graded table is that of `predictions`."""
         return {}
+
+    def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
+        """Return, by their rule, what the promises that only this task makes are tested on."""
+        return {}
+
+    def prepare(self, policy: Policy) -> None:  # noqa: B027
+        """Set the source up for what this policy needs."""
+
+    def safe_fields(self, policy: Policy) -> tuple[str, ...]:
+        """Return the fields of a record that are safe to share, if the policy hides text."""
+        return ()
 
     @abstractmethod
     def annotation_rows(
@@ -179,7 +194,7 @@ class Task(ABC):
     def records(self, batch: Batch, results: Sequence[Any]) -> list[Record]: ...
 
     @abstractmethod
-    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
         """Of a record's fields: a built-in type, a dict of such, or a list that holds one."""
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:
@@ -254,4 +269,6 @@ def with_origin(table: SignalTable, data: Dataset, **graded: Any) -> SignalTable
     """With what is known of the row that each prediction is about."""
     rows = table.rows
     origin = {"keys": data.keys[rows], "groups": data.groups[rows], "sampled": data.sampled[rows]}
-    return replace(table, **{"omissions": data.omissions, **origin, **graded})
+    return replace(
+        table, provenance=data.provenance, **{"omissions": data.omissions, **origin, **graded}
+    )

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,12 +11,13 @@ from spacy.tokens import Doc
 from ..calibration.selector import Decisions
 from ..core.errors import SelectiveError
 from ..core.labels import label_text
-from ..core.table import SignalTable
+from ..core.table import Omissions, SignalTable
 from ..data.dataset import Dataset
+from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions
 from ..sources.labelled import LabelSource
 from .base import Record, Task
-from .extensions import LATER_ATTRIBUTES, require_ours, set_judgement
+from .extensions import OPTIONAL_ATTRIBUTES, require_ours, set_judgement
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +39,12 @@ class Judgement(Mapping[str, Any]):
     shortlist: list[str] | None = None
 
     def __getitem__(self, name: str) -> Any:
-        if (value := vars(self)[name]) is None and name in LATER_ATTRIBUTES:
+        if (value := vars(self)[name]) is None and name in OPTIONAL_ATTRIBUTES:
             raise KeyError(name)
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return (k for k, v in vars(self).items() if v is not None or k not in LATER_ATTRIBUTES)
+        return (k for k, v in vars(self).items() if v is not None or k not in OPTIONAL_ATTRIBUTES)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -60,20 +61,19 @@ class DocumentTask(Task):
     def unscored(self, fault: str, truncated: bool) -> Judgement:
         return Judgement(None, {}, None, None, True, fault, truncated)
 
-    def truncated(self, batch: Batch, found: Predictions) -> list[bool]:
-        cut = batch.shortened[found.table.rows] if found.truncated is None else found.truncated
-        return list(cut.tolist())
-
     def readable(self, found: Predictions, data: Dataset) -> SignalTable:
-        """Less the rows that are vetoed, which count as abstained."""
+        """Return the table without the rows that are vetoed, which count as abstained.
+
+        Its omissions are those of the data, with a count of the truncated rows.
+        """
         table = found.table
-        if len(table.vetoes):
-            table = table.take(~table.vetoes.astype(bool))
-        if not len(table):
+        count = int(table.truncated[~data.is_uncertain[table.rows]].sum()) if len(table) else 0
+        if not len(table := table.take(~table.vetoes.astype(bool))):
             raise SelectiveError(
                 f"No row of {data.name} could be scored: all are empty or too long."
             )
-        return table
+        cut = Omissions(truncated=count, answers_truncated=bool(table.truncated.any()))
+        return replace(table, omissions=data.omissions + cut)
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
         results, shortened = {}, batch.shortened if found.unscored else ()
@@ -86,7 +86,7 @@ class DocumentTask(Task):
         return [results[row] for row in range(len(batch))]
 
     def set_annotations(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
-        require_ours(Doc, {name for own in results for name in LATER_ATTRIBUTES if name in own})
+        require_ours(Doc, {name for own in results for name in OPTIONAL_ATTRIBUTES if name in own})
         for doc, judgement in zip(docs, results, strict=True):
             set_judgement(
                 doc, self.source.name, {k: judgement[k] for k in judgement if k != "cats"}
@@ -95,7 +95,7 @@ class DocumentTask(Task):
     def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
         return [dict(judgement) for judgement in results]
 
-    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
         scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
         return {"predicted": str, **scores, **verdict, "truncated": bool}
 

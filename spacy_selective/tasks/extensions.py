@@ -17,8 +17,8 @@ DOC_ATTRIBUTES = (
     "abstain_reason",
     "truncated",
 )
-LATER_ATTRIBUTES = ("tags", "shortlist", "mask")
-"""Programs may have extensions of these names, so they are registered only once a Doc is judged."""
+OPTIONAL_ATTRIBUTES = ("tags", "shortlist", "mask")
+"""These stay None unless the pipeline gives them."""
 SPAN_ATTRIBUTES = ("calibrated_conf", "abstain", "abstain_reason", "annotator")
 Item = TypeVar("Item", Doc, Span)
 
@@ -62,7 +62,7 @@ def set_judgement(doc: Doc, component: str, values: Mapping[str, Any]) -> None:
 
 def register() -> None:
     """A user's own extension of the same name stays. It matters only once we would write there."""
-    for name in (*DOC_ATTRIBUTES, "selective"):
+    for name in (*DOC_ATTRIBUTES, *OPTIONAL_ATTRIBUTES, "selective"):
         if not Doc.has_extension(name):
             Doc.set_extension(name, default=None)
     for name in SPAN_ATTRIBUTES:
@@ -74,18 +74,10 @@ def register() -> None:
 register()
 
 
-def register_later() -> None:
-    for name in LATER_ATTRIBUTES:
-        if not Doc.has_extension(name):
-            Doc.set_extension(name, default=None)
-
-
-def require_ours(kind: type[Doc] | type[Span], later: Iterable[str] = ()) -> None:
+def require_ours(kind: type[Doc] | type[Span], optional: Iterable[str] = ()) -> None:
     """Refuse an extension that would hide our values, or whose own values we would overwrite."""
     register()
-    if kind is Doc:
-        register_later()
-    for name in (*DOC_ATTRIBUTES, "selective", *later) if kind is Doc else SPAN_ATTRIBUTES:
+    for name in (*DOC_ATTRIBUTES, "selective", *optional) if kind is Doc else SPAN_ATTRIBUTES:
         extension: Any = kind.get_extension(name)  # Default, method, getter and setter.
         is_plain = all(part is None for part in extension)
         if not (is_plain if kind is Doc else getattr(extension[2], "func", 0) is _get_by_label):

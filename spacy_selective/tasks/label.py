@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from spacy.tokens import Doc
 
 from ..calibration.familiar import DEFAULT_UNFAMILIAR
-from ..calibration.selector import Decider, Decisions, Selector
+from ..calibration.selector import Decisions
 from ..calibration.targets import ANNOTATION_SCORES, annotation_score, difficulty
 from ..core.errors import SelectiveError, listed, note, warn
 from ..core.header import Request
@@ -21,15 +21,18 @@ from ..data.dataset import MINUS_ONE, Dataset, TextRow
 from ..data.examples import read_labelled, rejected_rows, text_columns
 from ..data.gold import Gold, label_column, read_gold
 from ..data.marks import UNCERTAIN, sample_of
-from ..data.review_files import Question
 from ..data.rows import Reader, Rows
 from ..evaluation.intervals import binomial_interval
 from ..evaluation.metrics import share
 from ..evaluation.summary import Case
+from ..promises.checking import Trials
+from ..promises.policy import Policy
+from ..promises.shortlist import Shortlist
 from ..sources.base import Batch, Predictions, Texts
 from .base import Graded, Predict, Record, recorded_verdict, with_origin
 from .documents import DocumentTask, Judgement
 from .label_advice import other_kind_of_model, proposal, warn_if_permuted
+from .question import Question
 
 
 class LabelTask(DocumentTask):
@@ -121,7 +124,7 @@ class LabelTask(DocumentTask):
             if not judged.any():
                 raise SelectiveError(f"No row can be judged: {bias}")
             warn(f"{data.name}: {(~judged).sum()} rejects with no known gold label are skipped.")
-        omissions = data.omissions + Omissions(bias=bias)
+        omissions = table.omissions + Omissions(bias=bias)
         correct = table.predicted == gold
         table = with_origin(table, data, gold=gold, correct=correct, omissions=omissions).take(
             judged
@@ -173,23 +176,22 @@ class LabelTask(DocumentTask):
             for row, own, gold in zip(table.rows, table.predicted, rows, strict=True)
         ]
 
-    def figures(
-        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
-    ) -> dict[str, Any]:
-        lists, promise, table = decisions.shortlists, decider.policy.shortlist, graded.table
-        if lists is None or promise is None:
+    def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
+        if (lists := decisions.shortlists) is None:
             return {}
-        from ..evaluation.certificates import check_misses  # Serving needs no scipy.
+        table = graded.table
+        missed = [gold not in labels for gold, labels in zip(table.gold, lists, strict=True)]
+        no_label = np.full(len(table), None)
+        trials = Trials(np.array(missed), no_label, table.rows, table.keys, table.groups)
+        return {Shortlist.rule: trials}
 
-        holds = np.array([gold in own for gold, own in zip(table.gold, lists, strict=True)])
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+        if (lists := decisions.shortlists) is None:
+            return {}
+        holds = ~self.trials(graded, decisions, data)[Shortlist.rule].failed
         sizes, abstained = np.array([*map(len, lists)]), ~decisions.answered
-        same_rows = bool(np.isin(table.keys, cast(Selector, decider).sample.keys).mean() > 0.5)
-        check = check_misses(
-            "shortlist", "gold labels", promise.target, holds, table.groups, same_rows=same_rows
-        )
         return {
             "shortlist": {
-                "certificates": [check] * promise.certified,
                 "holds": share(holds),
                 "holds_interval": binomial_interval(int(holds.sum()), len(holds)),
                 "size": share(sizes),
@@ -198,6 +200,10 @@ class LabelTask(DocumentTask):
             }
         }
 
+    def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+        lists = {"shortlist": [str]} if policy.cuts_of(Shortlist.rule) else {}
+        return {**super().record_types(verdict, policy), **lists}
+
     def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
         table, labels = found.table, found.table.header.labels
         scores = softmax(table.logits) if found.probabilities is None else found.probabilities
@@ -205,7 +211,7 @@ class LabelTask(DocumentTask):
             own.tolist()
             for own in (table.predicted, scores, decisions.confidence, decisions.reasons)
         ]
-        columns += [self.truncated(batch, found), decisions.shortlists or [None] * len(table)]
+        columns += [table.truncated.tolist(), decisions.shortlists or [None] * len(table)]
         return [
             Judgement(
                 labels[top],

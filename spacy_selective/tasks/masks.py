@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..calibration.mask import Mask
 from ..core.numeric import Array
 from ..core.words import Findable, Words
 from ..data.dataset import Dataset
 from ..data.gold_spans import GoldSpan
 from ..evaluation.metrics import share
+from ..promises.checking import Trials
+from ..promises.mask import hidden_words
 from ..sources.word_notes import overlapping
 
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
@@ -53,61 +54,65 @@ def findable(data: Dataset, words: Sequence[Words], positions: Mapping[str, int]
         data.groups[rows],
         np.array(scores, dtype=np.float32).reshape(-1, 2),
         np.random.default_rng(0).permutation(every)[:_SAMPLED_WORDS],
-        np.unique(data.keys),
         data.omissions.unsure,
         bias,
     )
 
 
-def mask_figures(
-    mask: Mask,
-    data: Dataset,
-    words: Sequence[Words],
-    positions: Mapping[str, int],
-    labels: Sequence[str],
-    chosen_on: Array,
-) -> dict[str, Any]:
-    """For the labels that the mask is for. `chosen_on` has the keys of the rows that cut it."""
-    from ..evaluation.certificates import check_misses  # Serving needs no scipy.
+def masked_stretches(words: Words, cuts: Mapping[int | None, float]) -> list[list[int]]:
+    """Return what to hide of one text, in characters. Masked words in a row make one stretch."""
+    if not words.is_read:
+        return [[0, words.length]] if words.length else []
+    edges = np.diff(hidden_words(words.scores, cuts).astype(int), prepend=0, append=0)
+    firsts, lasts = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0) - 1
+    return np.c_[words.offsets[firsts, 0], words.offsets[lasts, 1]].tolist()  # type: ignore[no-any-return]
 
-    named = {name: labels[at] for name, at in positions.items()}
-    gold = [
-        (row, span, label, bool(mask.hides(scores, labels).all()))
-        for row, span, scores in _gold(data, words)
-        if (label := named.get(span.label, span.label)) in mask.by_label or not mask.by_label
-    ]
-    names, groups = np.array([own[2] for own in gold]), data.groups[[own[0] for own in gold]]
-    covered, hidden = (
-        np.array([own[3] for own in gold], bool),
-        mask.hides(_all_words(data, words), labels),
-    )
-    same_rows = bool(np.isin(data.keys, chosen_on).mean() > 0.5)
-    promises: dict[str | None, Any] = {label: names == label for label in mask.by_label}
-    checks = [
-        {"label": label}
-        | check_misses(
-            "mask",
-            f"{label or 'gold'} spans",
-            mask.target,
-            covered[own],
-            groups[own],
-            same_rows=same_rows,
+
+class MaskedFile:
+    """The gold spans of a labelled file that a mask is for, and whether it covers each."""
+
+    def __init__(
+        self,
+        cuts: Mapping[int | None, float],
+        data: Dataset,
+        words: Sequence[Words],
+        positions: Mapping[str, int],
+        labels: Sequence[str],
+    ) -> None:
+        """`positions` has the place among `labels` of each of the data's own labels."""
+        self._cuts, self._data, self._words = cuts, data, words
+        named = {name: labels[position] for name, position in positions.items()}
+        found = [
+            x for x in _gold(data, words) if None in cuts or positions.get(x[1].label, -1) in cuts
+        ]
+        self._spans = [span for _, span, _ in found]
+        rows = np.array([row for row, *_ in found], dtype=np.int64)
+        missed = np.array(
+            [not hidden_words(scores, cuts).all() for *_, scores in found], dtype=bool
         )
-        for label, own in (promises or {None: slice(None)}).items()
-    ]
-    missed = Counter(names[~covered].tolist())
-    return {
-        "gold_spans": len(gold),
-        "missed": missed.total(),
-        "recall": share(covered),
-        "words_masked": share(hidden),
-        "labels": {
-            name: {"gold_spans": count, "missed": missed[name]}
-            for name, count in Counter(names.tolist()).items()
-        },
-        "certificates": checks if mask.certified else [],
-        "examples": [_miss(data, *gold[at][:3]) for at in np.flatnonzero(~covered)[:_EXAMPLES]],
-    }
+        names = np.array([named.get(span.label, span.label) for span in self._spans], dtype=object)
+        self.trials = Trials(missed, names, rows, data.keys[rows], data.groups[rows])
+
+    def figures(self) -> dict[str, Any]:
+        """Return the `mask` entry of a file in metrics.json."""
+        trials, hidden = self.trials, hidden_words(_all_words(self._data, self._words), self._cuts)
+        missed = Counter(trials.labels[trials.failed].tolist())
+        group = np.unique(trials.groups, return_inverse=True)[1]
+        return {
+            "gold_spans": len(trials),
+            "missed": missed.total(),
+            "recall": share(~trials.failed),
+            "recall_by_document": share(np.bincount(group, ~trials.failed) / np.bincount(group)),
+            "words_masked": share(hidden),
+            "labels": {
+                name: {"gold_spans": count, "missed": missed[name]}
+                for name, count in Counter(trials.labels.tolist()).items()
+            },
+            "examples": [
+                _miss(self._data, trials.rows[item], self._spans[item], trials.labels[item])
+                for item in np.flatnonzero(trials.failed)[:_EXAMPLES]
+            ],
+        }
 
 
 def _miss(data: Dataset, row: int, span: GoldSpan, label: str) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 from spacy.tokens import Doc
 
 from ..core.errors import SelectiveError
-from .extensions import register_later
+from . import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
 
 _BLOCK = "█"
 _MASKED = "selective_masked"
@@ -29,7 +29,6 @@ def mask_fields(doc: Doc, mask: list[list[int]] | None) -> dict[str, Any]:
 
 
 def _mask_of(doc: Doc) -> list[list[int]] | None:
-    register_later()  # The Doc may come from a DocBin.
     return united(doc._.mask) if _MASKED in doc.user_data and doc._.mask is not None else None
 
 

@@ -9,27 +9,29 @@ import numpy as np
 from spacy.tokens import Doc, Span, SpanGroup
 
 from ..calibration.familiar import DEFAULT_UNFAMILIAR
-from ..calibration.selector import Decider, Decisions, Selector
+from ..calibration.selector import Decisions
 from ..calibration.spans import ANNOTATOR
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
 from ..core.labels import match_labels
 from ..core.numeric import Array
 from ..core.table import Omissions, SignalTable
-from ..core.words import Findable
 from ..data.answers import structured
 from ..data.dataset import Dataset, TextRow
 from ..data.gold_spans import GoldSpan
-from ..data.review_files import Question
 from ..data.rows import Reader
 from ..data.span_examples import read_gold_spans
 from ..evaluation.summary import Case
+from ..promises.checking import Trials
+from ..promises.mask import Mask
+from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions, Texts
 from ..sources.doc_spans import DocSpans, SpanSettings, label_positions
 from ..sources.origins import key_of, origins, spans_in
 from .base import Graded, Record, Task, recorded_verdict, with_origin
-from .extensions import SPAN_ATTRIBUTES, register_later, require_ours, set_verdict
-from .masks import findable, mask_figures
+from .extensions import SPAN_ATTRIBUTES, require_ours, set_verdict
+from .masks import MaskedFile, findable, masked_stretches
+from .question import Question
 from .redaction import mask_fields, set_mask
 from .render import render_stretch
 
@@ -147,14 +149,19 @@ class SpanTask(Task):
         table = _annotated(table, data)
         return Graded(table, unjudged=unjudged, gold_counts=counts, words=found.words)
 
-    def figures(
-        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
-    ) -> dict[str, Any]:
-        if (mask := decider.policy.mask) is None:
-            return {}
-        positions, labels = _positions(data.label_names, decider.header), decider.header.labels
-        chosen_on = cast(Findable, cast(Selector, decider).findable).keys
-        return {"mask": mask_figures(mask, data, graded.words, positions, labels, chosen_on)}
+    def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
+        found = _under_mask(graded, decisions, data)
+        return {} if found is None else {Mask.rule: found.trials}
+
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+        found = _under_mask(graded, decisions, data)
+        return {} if found is None else {Mask.rule: found.figures()}
+
+    def prepare(self, policy: Policy) -> None:
+        self.source.score_words(bool(policy.cuts_of(Mask.rule)))
+
+    def safe_fields(self, policy: Policy) -> tuple[str, ...]:
+        return ("redacted", "mask") if policy.cuts_of(Mask.rule) else ()
 
     def annotation_rows(
         self, table: SignalTable, data: Dataset
@@ -191,9 +198,9 @@ class SpanTask(Task):
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Verdicts]:
         verdicts = [Verdicts() for _ in batch.docs]
-        if decisions.mask is not None:
-            for own, words in zip(verdicts, found.words, strict=True):
-                own.mask = decisions.mask.stretches(words, found.table.header.labels)
+        if cuts := decisions.policy.values_of(Mask.rule, found.table.header.labels):
+            for of_doc, words in zip(verdicts, found.words, strict=True):
+                of_doc.mask = masked_stretches(words, cuts)
         columns = (found.table.rows, found.table.columns[ANNOTATOR], decisions.confidence.tolist())
         for (span,), reason, row, annotator, confidence in zip(
             found.subjects, decisions.reasons, *columns, strict=True
@@ -206,7 +213,6 @@ class SpanTask(Task):
 
     def set_annotations(self, docs: Sequence[Doc], results: Sequence[Sequence[Verdict]]) -> None:
         require_ours(Span)
-        register_later()
         for doc, verdicts in zip(docs, results, strict=True):
             if (mask := getattr(verdicts, "mask", None)) is not None:
                 set_mask(doc, mask)
@@ -225,9 +231,10 @@ class SpanTask(Task):
             for doc, verdicts, shortened in zip(batch.docs, results, batch.shortened, strict=True)
         ]
 
-    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
         span = {"start": int, "end": int, "label": str, "text": str, "annotator": str}
-        return {"spans": [{**span, **verdict}], "truncated": bool}
+        masked = {"mask": [[int]], "redacted": str} if self.safe_fields(policy) else {}
+        return {"spans": [{**span, **verdict}], "truncated": bool, **masked}
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:
         return list(record["spans"])
@@ -270,6 +277,13 @@ class SpanTask(Task):
             if (at := self.position_of(span)) is not None:
                 spans.append(GoldSpan(span["start"], span["end"], labels[at]))
         return Question(labels, spans=list(dict.fromkeys(spans)))
+
+
+def _under_mask(graded: Graded, decisions: Decisions, data: Dataset) -> MaskedFile | None:
+    header = graded.table.header
+    if not (cuts := decisions.policy.values_of(Mask.rule, header.labels)):
+        return None
+    return MaskedFile(cuts, data, graded.words, _positions(data.label_names, header), header.labels)
 
 
 def _annotated(table: SignalTable, data: Dataset) -> SignalTable:

@@ -8,7 +8,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..calibration.familiar import DEFAULT_UNFAMILIAR
-from ..calibration.selector import Decider, Decisions
+from ..calibration.selector import Decisions
 from ..calibration.tags import TagScore, asserted, by_tag
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Request
@@ -17,14 +17,15 @@ from ..core.numeric import Array, sigmoid
 from ..core.table import SignalTable
 from ..data.answers import structured
 from ..data.dataset import Dataset
-from ..data.review_files import Question
 from ..data.rows import Reader
 from ..data.tag_examples import for_tags, read_tags
 from ..evaluation.metrics import share
 from ..evaluation.summary import Case
+from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions, Texts
 from .base import Graded, Predict, Record, recorded_verdict, with_origin
 from .documents import DocumentTask, Judgement
+from .question import Question
 
 _MOST_WRITTEN = 50
 """Past this many tags a record leaves out the least likely, unless they are `yes`."""
@@ -125,7 +126,10 @@ class TagTask(DocumentTask):
         correct = ((tags < 0) | ((table.logits > 0) == (tags > 0))).all(axis=1)
         gold = np.zeros(len(table), dtype=np.int64)
         return Graded(
-            with_origin(table, data, tags=tags, gold=gold, correct=correct), gold_counts=truth > 0
+            with_origin(
+                table, data, tags=tags, gold=gold, correct=correct, omissions=table.omissions
+            ),
+            gold_counts=truth > 0,
         )
 
     def predictions(self, table: SignalTable) -> SignalTable:
@@ -136,9 +140,10 @@ class TagTask(DocumentTask):
         own = asserted(table)
         return (own | (decisions.confidence > 0.5)) & (table.gold >= 0), own
 
-    def figures(
-        self, graded: Graded, decisions: Decisions, data: Dataset, decider: Decider
-    ) -> dict[str, Any]:
+    def outcome_codes(self, decisions: Decisions) -> Array:
+        return np.asarray(decisions.answered + 2 * decisions.refuted)
+
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
         width, is_no = len(self.source.labels), decisions.refuted
         is_decided = np.asarray((decisions.answered | is_no).reshape(-1, width).all(axis=1))
         return {
@@ -171,7 +176,7 @@ class TagTask(DocumentTask):
         ]
         judgements = []
         for cats, probabilities, said, why, cut in zip(
-            *columns, self.truncated(batch, found), strict=True
+            *columns, table.truncated.tolist(), strict=True
         ):
             tags = {
                 label: {"calibrated_conf": probability, "decision": decision}
@@ -195,9 +200,9 @@ class TagTask(DocumentTask):
                 record |= {name: {k: record[name][k] for k in kept} for name in ("tags", "cats")}
         return records
 
-    def record_types(self, verdict: Mapping[str, type]) -> Mapping[str, Any]:
+    def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
         tags = {label: {"calibrated_conf": float, "decision": str} for label in self.source.labels}
-        return {**super().record_types(verdict), "tags": tags}
+        return {**super().record_types(verdict, policy), "tags": tags}
 
     def parts_of(self, verdict: Record) -> Sequence[Record]:
         """The likeliest tags, those that abstain first. With none but `no`, the best of those."""

@@ -26,10 +26,13 @@ pytestmark = pytest.mark.usefixtures("in_full")
 METHODS = ["auto", "forest", "stacked", "calib-c", "maxprob"]
 
 
+def fitted_with_choice(table, method):
+    settings = FitSettings(LabelTask.methods, method, forest=ForestSettings(trees=20))
+    return fit_selector(table, settings)
+
+
 def fitted(table, method):
-    return fit_selector(
-        table, FitSettings(LabelTask.methods, method, forest=ForestSettings(trees=20))
-    )
+    return fitted_with_choice(table, method)[0]
 
 
 def test_annotation_scores():
@@ -81,9 +84,9 @@ def test_too_little_to_learn_from_gives_a_smoothed_maxprob(method, case):
 def test_auto_keeps_maxprob_where_the_signals_are_noise():
     table, rng = signal_table(200), np.random.default_rng(0)
     noise = {f"noise_{n}": rng.normal(size=200) for n in range(40)}
-    selector = fitted(replace(table, columns=noise), "auto")
+    selector, choice = fitted_with_choice(replace(table, columns=noise), "auto")
     assert (selector.method, selector.widths) == ("maxprob", {})
-    assert [entry["method"] for entry in selector.comparison] == [
+    assert [entry["method"] for entry in choice.comparison] == [
         "maxprob",
         "forest",
         "calib-c",
@@ -168,7 +171,8 @@ def test_an_edited_or_newer_selector_is_refused(saved, key, value, reason):
 )
 def test_a_crafted_selector_with_a_valid_checksum_is_refused(saved, array, value):
     state = read_bundle(saved, dict)
-    state["estimator"]["trees"][array] = np.full_like(state["estimator"]["trees"][array], value)
+    trees = state["selector"]["estimator"]["trees"]
+    trees[array] = np.full_like(trees[array], value)
     write_bundle(saved, state)
     with pytest.raises(SelectiveError, match="is damaged"):
         Selector.load(saved)

@@ -6,21 +6,21 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import pytest
 import spacy
 from typer.main import get_command
 
 import spacy_selective as api
-from spacy_selective.cli import app
+from spacy_selective.cli.arguments import app
 
 from .. import tiny
 
 
 def test_help_imports_no_torch():
     script = (
-        "import sys; from spacy_selective.cli import app;"
+        "import sys; from spacy_selective.cli.arguments import app;"
         "[app([*words, '--help'], standalone_mode=False) for words in ([], ['calibrate'])];"
         "assert not {'torch', 'spacy', 'numpy'} & set(sys.modules)"
     )
@@ -42,8 +42,14 @@ def test_every_flag_reaches_the_function_of_that_name(name):
     function, command = getattr(api, name), get_command(app).commands[name]
     parameters = inspect.signature(function).parameters
     rest = get_type_hints(function).get("options")
-    keywords = {*parameters, *(get_args(rest)[0].__annotations__ if rest else ())}
     flags = {own.name for own in command.params if own.param_type_name == "option"}
+    if rest is Any:  # It sorts its keywords by itself, and refuses those that it does not know.
+        given = {name: "x" for name, own in parameters.items() if own.default is own.empty}
+        del given["options"]
+        with pytest.raises(TypeError, match=r"unexpected keyword arguments: typo$"):
+            function(**given, **dict.fromkeys(flags - {"code", "gpu", "verbose", "output"}), typo=1)
+        return
+    keywords = {*parameters, *(get_args(rest)[0].__annotations__ if rest else ())}
     assert flags - {"code", "gpu", "verbose"} <= keywords
 
 

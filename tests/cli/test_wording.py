@@ -10,7 +10,7 @@ from typer.main import get_command
 
 import spacy_selective as api
 from spacy_selective.calibration.methods import FitSettings, fit_method
-from spacy_selective.cli import app
+from spacy_selective.cli.arguments import app
 from spacy_selective.core.formatting import percent, with_chance
 from spacy_selective.tasks.label import LabelTask
 

@@ -13,9 +13,9 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands.opening import open_pipeline
-from spacy_selective.commands.runner import Runner
 from spacy_selective.core import progress
+from spacy_selective.judge.judge import Judge
+from spacy_selective.judge.opening import open_pipeline
 
 from .. import tiny
 
@@ -150,7 +150,7 @@ def test_a_fault_keeps_the_earlier_output_and_resumes(
     cli("apply", calibrated, rows, "-o", out)
     whole = out.read_bytes()
 
-    records = Runner.records
+    records = Judge.records
 
     def faulty(runner, texts, _explain):
         if len(scored) == 128 and faults:
@@ -158,7 +158,7 @@ def test_a_fault_keeps_the_earlier_output_and_resumes(
         scored.extend(texts)
         return records(runner, texts)
 
-    monkeypatch.setattr(Runner, "records", faulty)
+    monkeypatch.setattr(Judge, "records", faulty)
     out.write_text("earlier")
     cli("apply", calibrated, rows, "-o", out, status=status)
     assert out.read_text() == "earlier"
@@ -203,10 +203,10 @@ def test_a_killed_process_resumes(entities, tmp_path):
 def test_the_vocabulary_does_not_grow(entities):
     pipeline = open_pipeline(entities)
     pipeline.records([["Acme"]])
-    before = len(pipeline.nlp.vocab.strings)
+    before = len(pipeline.source.nlp.vocab.strings)
     results = pipeline.records([[f"Acme word{n}"] for n in range(100)])
     assert results[-1]["spans"][0]["text"] == "Acme"
-    assert len(pipeline.nlp.vocab.strings) == before
+    assert len(pipeline.source.nlp.vocab.strings) == before
 
 
 @pytest.mark.parametrize("unjudged", ["abstain", "keep"])

@@ -8,7 +8,7 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
-from spacy_selective.commands import precision_check
+from spacy_selective.judge import precision_check
 from spacy_selective.model.classifier import Classifier
 from spacy_selective.model.hardware import has_onednn_int8
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
@@ -90,7 +90,7 @@ def test_a_foreign_model_with_training_rows_and_checkpoints(hf, encoder, tmp_pat
     assert row["gold_probs"][1] == pytest.approx(
         row["maxprob"] if row["correct"] else 1 - row["maxprob"]
     )
-    with pytest.warns(SelectiveWarning, match="trained on 10 rows"):
+    with pytest.warns(SelectiveWarning, match="trained on up to 10 rows"):
         api.calibrate(
             hf,
             FRESH,
@@ -99,9 +99,7 @@ def test_a_foreign_model_with_training_rows_and_checkpoints(hf, encoder, tmp_pat
             method="stacked",
             **options,
         )
-    assert "probe_2" in dict(
-        json.loads((tmp_path / "out" / NAME / "selector.json").read_text())["signals"]
-    )
+    assert "probe_2" in spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector.widths
 
 
 @spacy.registry.misc("tests.has_cue")
@@ -236,7 +234,8 @@ def test_only_unused_rows_certify(calibrated, trained, tmp_path):
         api.threshold(calibrated, output=tmp_path / "out", max_risk=0.1)
     used = tiny.read_jsonl(trained / "heldout.jsonl")[:50] + tiny.pairs(20)
     api.threshold(calibrated, FRESH + used, output=tmp_path / "out", max_risk=0.2)
-    assert point(tmp_path / "out")["overall"]["rows"] == len(FRESH)
+    # Each of the two filters also takes one new row in 16 for a used one.
+    assert 0.8 * len(FRESH) < point(tmp_path / "out")["overall"]["rows"] <= len(FRESH)
 
 
 def test_a_threshold_for_one_label(calibrated, tmp_path):
@@ -362,12 +361,3 @@ def test_each_of_several_components_is_named_and_left_alone_by_the_others(cli, h
         metrics = api.evaluate(out, data, tmp_path / "report", component=name)
         assert applied.coverage == metrics["pooled"]["coverage"] == answered
         assert answered == pytest.approx(coverage, abs=0.02)
-
-
-def test_how_rows_were_sampled_is_kept(hf, tmp_path):
-    marks = ["audit", "uncertain", None] * 100
-    rows = [row | {"selective_sample": mark} for row, mark in zip(FRESH, marks, strict=True)]
-    api.annotate(hf, rows, tmp_path / "a.jsonl", sts_model=hf)
-    api.fit(hf, tmp_path / "a.jsonl", tmp_path / "out", method="maxprob")
-    sample = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector.sample
-    assert sample.sampled.tolist() == [1, 0] * 100

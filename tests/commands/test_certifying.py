@@ -246,10 +246,10 @@ def test_the_table_and_the_warning_agree_after_a_retry(two, cli, tmp_path):
     data = tiny.write_jsonl(tmp_path / "rows.jsonl", sample(600))
     cli("calibrate", two, data, "-o", out := tmp_path / "out", "--max-risk", 0.05)
     printed = cli("threshold", out, "-o", out, "--max-risk", 0.1).output
-    assert "holds with probability 80%" in printed and "certified: with probability 80%" in printed
+    assert "holds with probability 80%" in printed and "source: with probability 80%" in printed
     assert spacy.load(out).pipeline[-1][1].operating_point["overall"]["delta"] == 0.2
-    with pytest.warns(SelectiveWarning, match="none is left"):
-        assert not api.threshold(out, output=out, max_risk=0.2, delta=0.8).certified
+    with pytest.raises(CertificationError, match="no guarantee would be left"):
+        api.threshold(out, output=out, max_risk=0.2, delta=0.8)
 
 
 def test_certified_speaks_of_the_labels_that_were_asked_for(two, tmp_path):

@@ -15,7 +15,7 @@ from scipy.special import logit
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.calibration.closeness import is_close, margin_for
-from spacy_selective.commands import timing
+from spacy_selective.judge import observing, timing
 from spacy_selective.model.classifier import Classifier
 from spacy_selective.model.inference import Backend
 
@@ -203,7 +203,7 @@ def differing(first, second, field):
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
-def test_rows_near_a_boundary_get_float32s_answer(trained, rough, tmp_path, symmetric):
+def test_rows_near_a_boundary_get_float32s_answer(trained, rough, tmp_path, symmetric, monkeypatch):
     nlp, exact = in_int8(trained, tmp_path / "out", coverage=0.75, symmetric=symmetric)
     pairs = tiny.sides(FRESH)
     wanted = api.score(exact, pairs)
@@ -212,6 +212,10 @@ def test_rows_near_a_boundary_get_float32s_answer(trained, rough, tmp_path, symm
     assert 0 < len(rough) / (1 + symmetric) < 0.7 * len(pairs)
     assert differing(found, wanted, "predicted") <= 3
     # How many rows lie at the threshold depends on the model, which differs between processors.
+    with monkeypatch.context() as patch:
+        patch.setattr(observing, "_near_threshold", lambda *_: False)
+        unaided = differing(api.score(nlp, pairs), wanted, "abstain")
+    assert differing(found, wanted, "abstain") <= min(unaided, 0.015 * len(pairs))
     margin = nlp.get_pipe(NAME).judge.selector.header.source.margin
     for ours, theirs in zip(found, wanted, strict=True):
         error = abs(logit(ours["cats"]["same"]) - logit(theirs["cats"]["same"]))

@@ -48,7 +48,7 @@ def test_metrics_per_file_value_and_label(report):
 
 
 def test_rows_that_were_fitted_on_are_pointed_out(calibrated, trained, tmp_path):
-    with pytest.warns(SelectiveWarning, match="fitted on 400 of the 400 rows"):
+    with pytest.warns(SelectiveWarning, match="fitted on up to 400 of the 400 rows"):
         api.evaluate(calibrated, trained / "heldout.jsonl", tmp_path / "report")
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import spacy_selective as api
 from spacy_selective.calibration.forest import Forest, ForestSettings, Trees
-from spacy_selective.commands.runner import Runner
+from spacy_selective.sources.base import Source
 
 from .. import tiny
 
@@ -25,13 +25,13 @@ def test_ten_times_the_rows_cost_a_forest_under_ten_times_the_work(monkeypatch, 
 
 
 def test_evaluate_does_not_run_a_text_again_for_each_mistake(entities, tmp_path, monkeypatch):
-    docs, run = Runner.batch, []
+    docs, run = Source.batch, []
 
-    def counted(pipeline, rows):
+    def counted(source, nlp, rows):
         run.extend(text for (text,) in rows)
-        return docs(pipeline, rows)
+        return docs(source, nlp, rows)
 
-    monkeypatch.setattr(Runner, "batch", counted)
+    monkeypatch.setattr(Source, "batch", counted)
     text = "Ada" + "".join(f" saw Acme{' w' * 25} room{n}" for n in range(30))
     row = {"text": text, "spans": [{"start": 0, "end": 3, "label": "PERSON"}]}
     api.evaluate(entities, [row], tmp_path / "report")

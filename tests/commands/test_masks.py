@@ -12,12 +12,12 @@ from spacy.tokens import DocBin, SpanGroup
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
-from spacy_selective.calibration.mask import choose_mask
 from spacy_selective.core.words import Findable
 from spacy_selective.sources.word_notes import spread
 
 from .. import tiny
 from ..formats.make import ner_pipeline
+from ..promises import samples
 
 SPANS = {"spans": "sc", "method": "precision"}
 
@@ -64,8 +64,9 @@ def test_the_promise_is_kept_where_whole_documents_are_missed():
         rng = np.random.default_rng(trial)
         groups = np.repeat(np.arange(80, dtype=np.uint64), rng.integers(1, 12, 80))
         scores = np.repeat(rng.random(80)[groups, None], 2, axis=1)
-        found = Findable(groups * 0, groups, scores, np.zeros((9, 2)), groups)
-        broken += choose_mask(found, 0.9, 0.1, ["PER"], [], 0).cut > 0.1
+        found = Findable(np.zeros(len(groups), int), groups, scores, np.zeros((9, 2)))
+        sample = samples.sample_of(samples.scores(np.ones(1), np.ones(1, bool)), findable=found)
+        broken += samples.choose(sample, min_recall=0.9).cuts_of("mask")[None].value > 0.1
     assert 5 < broken <= 37
 
 
@@ -154,7 +155,7 @@ def test_a_model_masks_words_that_it_makes_no_span_of(annotator, tmp_path, monke
         {"text": row["text"], "spans": [[0, row["text"].index(" "), "ORG"]]}
         for row in tiny.texts(150)
     ]
-    monkeypatch.setattr("spacy_selective.calibration.mask._MOST_MASKED", 1)  # They are random.
+    monkeypatch.setattr("spacy_selective.promises.mask._MOST_MASKED", 1)  # They are random.
     api.calibrate(tmp_path / "model", some, tmp_path / "out", spans="ents", min_recall=0.8)
     served = spacy.load(tmp_path / "out")
     found = api.evaluate(tmp_path / "out", some, tmp_path / "report")["pooled"]["mask"]
@@ -192,7 +193,7 @@ def test_what_cannot_be_promised(names, masking, nli, tmp_path):
     with pytest.raises(SelectiveError, match="Leave out --no-beam"):
         api.calibrate(names, rows(99), out, min_recall=0.9, beam=False, **SPANS)
     assert not out.exists()
-    with pytest.warns(SelectiveWarning, match="mask misses .* contradict"):
+    with pytest.warns(SelectiveWarning, match="missed by the mask .* contradict"):
         api.evaluate(
             masking, [row | {"text": row["text"] + "."} for row in unseen], tmp_path / "report"
         )
@@ -228,7 +229,10 @@ def test_a_match_is_masked_though_another_span_has_its_place(factory, tmp_path):
 def test_masks_add_up_across_pipelines_and_components(names, masking, tmp_path):
     text, both = "p99 at o99", "███ at ███"
     for label in ("PER", "ORG"):
-        api.threshold(masking, output=tmp_path / label, min_recall=0.9, for_labels=[label])
+        options = {"min_recall": 0.9, "for_labels": [label], **SPANS}
+        api.calibrate(names, rows(200), tmp_path / label, **options)
+    api.threshold(masking, output=tmp_path / "wider", min_recall=0.95, for_labels=["PER"])
+    assert api.redact(spacy.load(tmp_path / "wider")(text)) == both
     per, org = spacy.load(tmp_path / "PER"), spacy.load(tmp_path / "ORG")
     assert (api.redact(per(text)), api.redact(org(per(text)))) == ("███ at o99", both)
     per.add_pipe("entity_ruler").add_patterns([{"label": "ORG", "pattern": "o99"}])
@@ -274,7 +278,7 @@ def test_a_copy_of_a_doc_is_redacted_only_once_it_has_been_read(masking):
 def test_a_changed_pipeline_voids_it(masking):
     nlp = spacy.load(masking)
     nlp.add_pipe("sentencizer", first=True)
-    with pytest.warns(SelectiveWarning, match="mask promises nothing"):
+    with pytest.warns(SelectiveWarning, match="certificate of its mask is void"):
         nlp("p99")
     assert not nlp.get_pipe("selective_spans").operating_point["mask"]["certified"]
 

@@ -2,7 +2,8 @@ import json
 import os
 import random
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import combinations
 
 import pandas as pd
 import pytest
@@ -10,8 +11,8 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands.runner import Runner
 from spacy_selective.core import limits, progress
+from spacy_selective.judge.judge import Judge
 from spacy_selective.model.similarity import Similarity
 
 from .. import tiny
@@ -64,7 +65,7 @@ def test_rows_have_applys_fields_and_each_text_is_embedded_once(merging, tmp_pat
 
 
 def test_copies_cost_no_model_call_and_empty_texts_keep_their_place(merging, tmp_path, monkeypatch):
-    monkeypatch.delattr(Runner, "records")
+    monkeypatch.delattr(Judge, "records")
     texts = ["", "=yes", "=yes ", None, "=yes"]
     given = [{"ID": f"t{n}", "text": text} for n, text in enumerate(texts)]
     result, rows = matched(merging, given, tmp_path)
@@ -100,7 +101,7 @@ def test_against_pairs_new_with_old_as_the_matcher_does(merging, tmp_path):
     assert matcher.find(" ") == api.Matcher(spacy.load(merging), as_label="same").find("a") == []
 
 
-@pytest.mark.parametrize("step", [(Similarity, "_embed"), (Runner, "records")])
+@pytest.mark.parametrize("step", [(Similarity, "_embed"), (Judge, "records")])
 def test_it_resumes_without_doing_work_again(merging, tmp_path, monkeypatch, step):
     monkeypatch.setattr(progress, "CHUNK_ROWS", 16)
     calls, real = [], getattr(*step)
@@ -242,3 +243,53 @@ def test_rows_keep_their_index_and_id_after_bad_ones(merging, tmp_path, bad):
 def test_symmetric_is_for_pairs(nli, tmp_path):
     with pytest.raises(SelectiveError, match="--symmetric is for pairs"):
         api.calibrate(nli, tiny.texts(60), tmp_path / "out", symmetric=True)
+
+
+LONG_LIST = [{"text": x} for pair in tiny.sides(tiny.pairs(150, seed=6)) for x in pair]
+
+
+def test_a_certificate_counts_only_for_pairs_that_were_found_in_the_same_way(merging, tmp_path):
+    options = {"output": tmp_path / "out", "max_risk": 0.3, "for_labels": ["same"]}
+    assert api.threshold(merging, tiny.pairs(600, seed=7), **options).certified
+    with pytest.warns(SelectiveWarning, match="was made on other pairs"):
+        result, pairs = matched(tmp_path / "out", LONG_LIST, tmp_path, candidates=3)
+    assert result.certified_risk is None
+    api.threshold(merging, [row | {"label": row["predicted"]} for row in pairs], **options)
+    assert matched(tmp_path / "out", LONG_LIST, tmp_path, candidates=3)[0].certified_risk == 0.3
+    other = tiny.save_model(tmp_path / "encoder", labels=None, seed=3)
+    for changed in ({"candidates": 4}, {"candidates": 3, "sts_model": other}):
+        with pytest.warns(SelectiveWarning, match="was made on pairs from match with 3 candidates"):
+            assert not matched(tmp_path / "out", LONG_LIST, tmp_path, **changed)[0].certificates
+
+
+def test_an_audit_of_merged_pairs_certifies_the_clusters(merging, tmp_path):
+    """Here two texts match if their cluster needs no link under the median confidence."""
+    merged, tasks, out = (tmp_path / name for name in ("merged.csv", "tasks.csv", "out"))
+    before = matched(merging, LONG_LIST, tmp_path, merged=merged)[0]
+    pairs = pd.read_csv(merged)
+    limit = pairs["weakest_link"].median()
+    matches = {frozenset(row[:2]) for row in pairs[pairs["weakest_link"] >= limit].to_numpy()}
+    api.review(merging, merged, tasks, audit=500, uncertain=0)
+    answers = pd.read_csv(tasks)
+    answers["label"] = ["same" if x >= limit else "different" for x in answers["weakest_link"]]
+    assert (answers["label"] == "different").mean() > 0.2
+    result = api.threshold(merging, answers, output=out, max_risk=0.1)
+    assert result.certified
+    assert result.threshold == 0.6
+    after, rows = matched(out, LONG_LIST, tmp_path)
+    assert after.are_clusters_certified
+    assert not before.are_clusters_certified
+    clusters = defaultdict(set)
+    for row in rows:
+        clusters[row["cluster"]] |= {row["text_a"], row["text_b"]}
+    del clusters[None]
+    inside = [frozenset(pair) for texts in clusters.values() for pair in combinations(texts, 2)]
+    assert len(inside) >= len(matches)
+    assert sum(pair not in matches for pair in inside) <= 0.1 * len(inside)
+    (check,) = api.evaluate(out, answers, tmp_path / "report")["certificates"]
+    assert (check["promise"], check["status"]) == ("merge_risk", "same_rows")
+    api.threshold(out, output=out, threshold=0.5)
+    with pytest.warns(SelectiveWarning, match="certificate for the clusters .* does not count"):
+        assert not matched(out, LONG_LIST, tmp_path)[0].are_clusters_certified
+    with pytest.raises(SelectiveError, match="made by another pipeline or threshold"):
+        api.threshold(out, answers, output=out, max_risk=0.1)

@@ -12,8 +12,8 @@ from playwright.sync_api import sync_playwright
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands.runner import Runner
-from spacy_selective.evaluation.risk_alarm import first_alarm
+from spacy_selective.judge.judge import Judge
+from spacy_selective.promises.alarm import first_alarm
 
 from .. import tiny
 from ..formats.make import with_weights
@@ -57,7 +57,7 @@ def test_what_apply_wrote_is_not_scored_again(suffix, certified, tmp_path, monke
     raw = api.monitor(certified, some, tmp_path / "out")
     files = [tmp_path / f"{name}.{suffix}" for name in ("yes", "no")]
     api.apply(certified, some, files[0], abstained=files[1])
-    monkeypatch.setattr(Runner, "records", None)
+    monkeypatch.setattr(Judge, "records", None)
     found = api.monitor(certified, files, tmp_path / "out")
     assert found["reasons"] == raw["reasons"] == ["shift"]
     assert found["shift"]["unscored"] == 1
@@ -153,7 +153,7 @@ def test_the_page_in_a_browser(certified, tmp_path):
         page.on("pageerror", events.append)
         page.on("request", lambda own: own.url.endswith("monitor.html") or events.append(own))
         page.goto(Path(page_file).as_uri())
-        summary = "Alarm: the traffic has shifted, and too many answers are wrong."
+        summary = "Alarm: the traffic has shifted, and a promise is not kept."
         assert page.inner_text("#summary") == summary
         assert HTML in page.inner_text(".subjects")
         assert "<i>.jsonl" in page.inner_text("body")
@@ -184,3 +184,29 @@ def test_only_the_new_end_of_an_audit_checks_its_certificate(entities, tmp_path)
     ]
     api.threshold(entities, some[:300], output=tmp_path / "out", max_risk=0.2)
     assert api.monitor(tmp_path / "out", some, tmp_path / "m", reviewed=some)["risk"]["audit"] == 30
+
+
+def test_a_fresh_audit_counts_though_its_texts_were_there_at_calibration(certified, tmp_path):
+    known = rows(800, 11)[:100]
+    audited = [row | {"selective_sample": "audit"} for row in known]
+    assert api.monitor(certified, known, tmp_path / "m", reviewed=audited)["risk"]["audit"] == 100
+    for answers in (audited, known):
+        wrong = [row | {"label": "ab"[row["label"] == "a"]} for row in answers]
+        assert "risk" in api.monitor(certified, known, tmp_path / "m", reviewed=wrong)["reasons"]
+
+
+def test_a_shortlist_is_watched_too(routed, tmp_path):
+    api.threshold(routed.output, rows(300, 11), output=tmp_path / "out", shortlist=0.9)
+    for changed in (0, 0.5):
+        found = api.monitor(
+            tmp_path / "out", rows(50, 12), tmp_path / "m", reviewed=audit(100, 13, changed)
+        )
+        alarms = {check["promise"]: check["alarm"] for check in found["risk"]["checks"]}
+        assert alarms["shortlist"] == bool(changed)
+
+
+def test_a_small_audit_says_what_it_can_show(certified, tmp_path):
+    found = api.monitor(certified, rows(50, 12), tmp_path / "m", reviewed=audit(100, 13))
+    (check,) = found["risk"]["checks"]
+    assert 0.1 < check["power"] < 0.5 < check["answers_needed"] / 400
+    assert f"sound the alarm {check['power']:.0%} of the time" in " ".join(found["findings"])

@@ -14,9 +14,9 @@ import spacy
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.calibration.geometry import cluster_means
+from spacy_selective.judge.explanation import Explanation
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
-from spacy_selective.pipeline.explanation import Explanation
 from spacy_selective.signals.sts import MULTILINGUAL_STS_MODEL
 
 from .. import tiny

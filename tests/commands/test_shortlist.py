@@ -12,7 +12,8 @@ from scipy.stats import binom
 
 import spacy_selective as api
 from spacy_selective import CertificationError
-from spacy_selective.calibration.shortlist import order_statistic
+from spacy_selective.promises.held_out import NEVER
+from spacy_selective.promises.order_statistic import order_statistic
 
 from .. import tiny
 from ..formats.make import with_weights
@@ -22,7 +23,7 @@ from ..topics import rows, texts
 @given(st.integers(1, 300), st.sampled_from([0.8, 0.95, 0.98]), st.sampled_from([0.05, 0.1]))
 def test_the_cut_is_the_highest_that_keeps_the_promise(count, target, delta):
     misses = [m for m in range(count) if binom.cdf(m, count, 1 - target) <= delta]
-    assert order_statistic(np.arange(count)[::-1], target, delta) == max(misses, default=None)
+    assert order_statistic(np.arange(count)[::-1], target, delta) == max(misses, default=NEVER)
 
 
 @pytest.fixture(scope="module")
@@ -100,8 +101,10 @@ def test_review_puts_it_first(listing, tmp_path):
 
 def test_evaluate_says_when_the_promise_is_broken(listing, tmp_path):
     some = rows(300, 3)
-    found = api.evaluate(listing.output, some, tmp_path / "report")["pooled"]["shortlist"]
+    found = api.evaluate(listing.output, some, tmp_path / "report")
     assert found["certificates"][0]["status"] == "consistent"
     shifted = [a | {"label": b["label"]} for a, b in zip(some, some[::-1], strict=True)]
-    with pytest.warns(api.SelectiveWarning, match="shortlist misses .* contradict"):
+    with pytest.warns(
+        api.SelectiveWarning, match="gold labels are missed by the shortlist .* contradict"
+    ):
         api.evaluate(listing.output, shifted, tmp_path / "report")

@@ -15,10 +15,10 @@ from spacy.tokens import DocBin
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.calibration.betting import chance
 from spacy_selective.data.options import ReadOptions
 from spacy_selective.data.rows import Reader
 from spacy_selective.data.tag_examples import for_tags, read_tags
+from spacy_selective.promises.betting import chance
 
 from .. import tiny
 from .test_review import data_of

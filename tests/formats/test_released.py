@@ -1,12 +1,17 @@
 """What a release stored must open in every later one, and give the same answers."""
 
 import json
+import shutil
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import pytest
+import spacy
 
+import spacy_selective as api
 from spacy_selective import SelectiveWarning
+from spacy_selective.core.bundle import read_bundle, write_bundle
 from spacy_selective.core.versions import FORMAT_VERSION
 
 from .make import REFITS, answers, outputs, refitted, with_weights
@@ -49,3 +54,36 @@ def test_what_was_stored_gives_the_same_answers(folders, version, name, expected
 def test_the_confidences_that_version_1_recorded(folders):
     for name, expected in json.loads((folders[1] / "expected.json").read_text()).items():
         assert outputs(folders[1] / name) == close_to(expected)
+
+
+def test_a_false_certificate_of_version_1_is_void(folders, tmp_path):
+    """That release counted a text once, however often it came and was wrong."""
+    folder = shutil.copytree(folders[1] / "certified", tmp_path / "false")
+    file = folder / "selective_cats/selector.json"
+    state = read_bundle(file, dict)
+    scores = state["scores"]
+    mistake = np.flatnonzero(scores["unused"] & ~scores["correct"] & (scores["confidence"] > 0.4))[
+        0
+    ]
+    rows = np.r_[np.arange(len(scores["correct"])), [mistake] * 40]
+    write_bundle(file, state | {"scores": {name: array[rows] for name, array in scores.items()}})
+    with pytest.warns(SelectiveWarning, match="no longer certified .* stored scores fail"):
+        nlp = spacy.load(folder)
+    nlp.to_disk(tmp_path / "again")
+    for pipeline in (folder, tmp_path / "again"):
+        assert not answers(pipeline)["operating_point"]["overall"]["certified"]
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [
+        ("certified", {"max_risk": 0.15}),
+        ("shortlist", {"shortlist": 0.7}),
+        ("tags", {"max_risk": 0.3}),
+        ("mask", {"min_recall": 0.1}),
+    ],
+)
+def test_the_stored_scores_of_version_2_still_certify(folders, name, point, tmp_path):
+    result = api.threshold(folders[2] / name, output=tmp_path / "out", **point)
+    assert result.certified
+    assert (result.policy.certificates[-1].attempts > 1) == ("max_risk" in point)

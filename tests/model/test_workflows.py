@@ -11,7 +11,7 @@ import torch
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands.checkpoints import find_checkpoints
+from spacy_selective.judge.checkpoints import find_checkpoints
 from spacy_selective.model.location import TRUST_VARIABLE
 
 from .. import tiny

@@ -214,7 +214,7 @@ def test_the_commands_for_spans(cli, rules, tmp_path):
         rows = list(csv.DictReader(stream))
     assert (len(rows), sum(int(row["correct"]) for row in rows)) == (600, 400)
 
-    assert "certified" in cli("threshold", out, test, "--max-risk", 0.1, "-o", out).stdout
+    assert "Certified" in cli("threshold", out, test, "--max-risk", 0.1, "-o", out).stdout
     assert load(out).get_pipe("selective_spans").operating_point["overall"]["rows"] == 200
     metrics = api.evaluate(out, test, tmp_path / "report")
     assert metrics["pooled"]["recall_without_abstaining"] == pytest.approx(2 / 3)

@@ -1,0 +1,48 @@
+"""Score labelled rows, which gives what promises and estimates are made from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.identity import ranks_within
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from ..promises.held_out import LIKELY, NEVER, HeldOut, Scores
+from .ranker import Ranker
+
+
+def scores_of(
+    table: SignalTable, confidence: Array, familiar: Array, ranker: Ranker | None
+) -> Scores:
+    """Return the scores of a graded table, given each prediction's confidence and familiarity."""
+    numbers, listed = np.arange(len(table)), np.zeros(len(table))
+    if ranker is not None and len(table):
+        listed = np.where(table.gold >= 0, ranker.scores(table)[numbers, table.gold], NEVER)
+    has_tags = table.header.request.tags
+    return Scores(
+        confidence,
+        table.correct,
+        table.predicted,
+        table.groups,
+        table.unused,
+        familiar,
+        table.rows if has_tags else numbers,
+        (table.gold >= 0) | (not has_tags),
+        listed,
+    )
+
+
+def held_out(
+    table: SignalTable, scores: Scores, repeats: Scores, ranker: Ranker | None, seed: int
+) -> HeldOut:
+    """Gather all that is known of one sample. `scores` goes row for row with `table`."""
+    held = HeldOut(scores, repeats, table.provenance, table.omissions, seed=seed)
+    if table.header.request.tags:
+        best = scores.take(ranks_within(scores.rows, -scores.confidence) == 0)
+        scores, repeats = (tags.take(tags.confidence > LIKELY) for tags in (scores, repeats))
+        return replace(held, scores=scores, repeats=repeats, unit="text", best_tags=best)
+    if ranker is None:
+        return replace(held, unit="document", findable=table.findable)
+    return replace(
+        held, maxprob=table.maxprob, in_scope=table.gold >= 0, label_scores=ranker.scores(table)
+    )

@@ -1,0 +1,115 @@
+"""What `apply` counts while it writes, and the record of that."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import warn
+from ..data.dataset import TextRow
+from ..data.gold import Gold
+from ..judge.judge import Judge
+from ..tasks.base import Record
+
+_SHIFT = 0.1
+_SHOWN = 3
+_HAS, _ABSTAINED = "has ", "abstained:"
+
+
+@dataclass(frozen=True)
+class ApplyResult:
+    """What `apply` wrote."""
+
+    rows: int
+    answered: int
+    """Rows, or for a span pipeline, spans."""
+    abstained: dict[str, int]
+    """By reason."""
+    coverage: float | None
+    """For a span pipeline, among the spans that it judges, as in `evaluate`."""
+    expected_coverage: float | None
+    """At calibration."""
+    risk: float | None = None
+    """Among answered rows that have a gold label, if `label` was given."""
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    """A few answered and a few abstained. There are none with a mask, or with `only`."""
+    words: Mapping[str, str] = field(default_factory=dict)
+    rows_with: dict[str, int] = field(default_factory=dict)
+    """How many rows have a tag that is yes, or something masked."""
+    truncated: int = 0
+    """Rows that were too long to be read in full, whether or not they abstain."""
+    is_masked: bool = False
+
+
+class Tally:
+    """Counts of the rows so far. `counts` is saved with the progress, for a resumed run."""
+
+    def __init__(self, judge: Judge, counts: Mapping[str, int], *, keeps_examples: bool) -> None:
+        self._judge, self.counts = judge, Counter(counts)
+        self._most_shown, self._shown = _SHOWN * keeps_examples, list[Record]()
+
+    def add(self, row: TextRow, record: Record, gold: Gold) -> None:
+        """Count one row, given the fields that were added to it and any gold label."""
+        task, counts = self._judge.task, self.counts
+        counts["truncated"] += bool(record.get("truncated"))
+        for name, has_it in task.outcomes_in(record).items():
+            counts[_HAS + name] += has_it
+        for verdict in task.verdicts_in(record):
+            reason, is_answered = verdict["abstain_reason"], not verdict["abstain"]
+            outcome = "answered" if is_answered else _ABSTAINED + reason
+            counts[outcome] += 1
+            if verdict["calibrated_conf"] is not None and reason != "truncated":
+                counts.update(scored=1, passed=is_answered)
+            if task.counts_for_coverage(verdict):
+                counts["covered" if is_answered else "uncovered"] += 1
+            if is_answered and any(gold):
+                is_right = gold.confirms(verdict["predicted"])
+                counts["unknown" if is_right is None else "labelled"] += 1
+                counts["wrong"] += is_right is False
+            most = min(self._most_shown, 1 if "explanation" in verdict else _SHOWN)
+            if reason in (None, "low_confidence", "unfamiliar") and counts[outcome] <= most:
+                text = " ||| ".join(row.texts)
+                self._shown.append({"text": text, "label": task.caption(verdict), **verdict})
+
+    def result(self, rows: int) -> ApplyResult:
+        """Sum up a finished run of this many rows, and warn if it is unlike the calibration."""
+        judge, counts = self._judge, self.counts
+        if unknown := counts["unknown"]:
+            warn(f"{unknown} rejected rows with no known gold label are left out of the risk.")
+        expected, counted = None, counts["covered"] + counts["uncovered"]
+        # Of tags, it has not kept enough to tell how many rows would have none that abstains.
+        if judge.selector is not None and judge.selector.sample.best_tags is None:
+            passes = judge.calibrated.answered(judge.selector.sample.estimates)
+            expected = float(passes.mean())
+            _warn_of_shift(counts["passed"], counts["scored"], expected, len(passes))
+        return ApplyResult(
+            rows,
+            counts["answered"],
+            self._named(_ABSTAINED),
+            counts["covered"] / counted if counted else None,
+            expected,
+            counts["wrong"] / counts["labelled"] if counts["labelled"] else None,
+            sorted(self._shown, key=lambda row: row["abstain_reason"] or ""),
+            judge.task.words,
+            self._named(_HAS),
+            counts["truncated"],
+            bool(judge.task.safe_fields(judge.policy)),
+        )
+
+    def _named(self, prefix: str) -> dict[str, int]:
+        return {k.removeprefix(prefix): n for k, n in self.counts.items() if k.startswith(prefix)}
+
+
+def _warn_of_shift(passed: int, scored: int, expected: float, calibrated: int) -> None:
+    if not scored:
+        return
+    pooled = (passed + expected * calibrated) / (scored + calibrated)
+    noise = np.sqrt(pooled * (1 - pooled) * (1 / scored + 1 / calibrated))
+    if abs(passed / scored - expected) > max(_SHIFT, 3 * noise):
+        warn(
+            f"Coverage is {passed / scored:.0%} here, and was {expected:.0%} at calibration. The "
+            "input has probably shifted, so confidences and any certificate may not hold. "
+            "`monitor` shows what has changed, and `review` draws a sample to calibrate on."
+        )

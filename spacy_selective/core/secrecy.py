@@ -1,0 +1,33 @@
+"""Keep users' text out of every message, for a run whose purpose is to hide that text."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+
+from .errors import SelectiveError, SelectiveWarning, withholds_text
+
+
+@contextlib.contextmanager
+def withholding_text() -> Iterator[None]:
+    """Within the block, messages quote nothing, and other libraries' messages are not passed on."""
+    token, show = withholds_text.set(True), warnings.showwarning
+
+    def show_ours(message: Warning | str, category: type[Warning], *details: object) -> None:
+        if issubclass(category, SelectiveWarning):
+            show(message, category, *details)  # type: ignore[arg-type]
+
+    warnings.showwarning = show_ours  # type: ignore[assignment]
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except SelectiveError as error:  # Without its cause, which a traceback would print.
+        raise type(error)(*error.args) from None
+    except Exception as error:
+        raise SelectiveError(
+            f"The pipeline failed with a {type(error).__name__}. Its message is withheld, since it "
+            "may quote the text that is to be hidden. To see it, run the pipeline in Python."
+        ) from None
+    finally:
+        warnings.showwarning = show
+        withholds_text.reset(token)

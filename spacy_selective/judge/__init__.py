@@ -1,0 +1,1 @@
+"""One stage of judging: it predicts, fits, certifies and explains, all in memory."""

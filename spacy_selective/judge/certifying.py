@@ -1,0 +1,114 @@
+"""Set a judge's operating point, on its stored scores or on fresh labelled rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..calibration.held_out import held_out, scores_of
+from ..calibration.ranker import Ranker
+from ..calibration.selector import Selector
+from ..core.errors import CertificationError, SelectiveError, listed
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from ..data.dataset import Dataset
+from ..promises.attempts import Ledger
+from ..promises.certifying import require_random_sample
+from ..promises.operating_point import OperatingPoint, choose_policy
+from ..promises.sample import Sample
+from ..tasks.base import Task
+from .judge import Judge
+from .merges import certify_merges, is_about_clusters
+
+
+def check_point(point: OperatingPoint, task: type[Task] | Task) -> None:
+    """Refuse an operating point that means nothing for this task."""
+    task.refuse_options("any", [name for name, value in vars(point).items() if value is not None])
+    task.check_threshold(point.threshold)
+
+
+def require_enough_rows(
+    point: OperatingPoint, labels: Sequence[str], rows: Dataset | SignalTable, unused: Array
+) -> None:
+    """Refuse a promise that these rows could not certify even without a single failure.
+
+    `unused` marks those of them that nothing is fitted on.
+    """
+    if point.certifies and isinstance(rows, Dataset) and is_about_clusters(rows):
+        raise CertificationError(
+            f"{rows.name} has pairs from the clusters of `match`, which certify only those "
+            "clusters. Give it to `threshold`, with the pipeline that made them."
+        )
+    if point.needs_unused_rows:
+        require_random_sample(rows.omissions)
+    for promises in point.promises(labels):
+        for promise in promises:
+            if promise.is_fitted:  # Each label needs rows of its own.
+                count = len(np.unique(rows.groups[unused])) // len(promises)
+            elif isinstance(rows, Dataset):
+                count = len(np.unique(rows.groups[rows.have_spans(promise.label)]))
+            else:
+                continue
+            promise.require_draws(count, point.chance / len(promises), promise.unit)
+
+
+def with_operating_point(
+    selector: Selector, point: OperatingPoint, seed: int, ledger: Ledger
+) -> Selector:
+    """Return the selector with the cuts that `point` asks for, and with its attempts so far."""
+    ledger, sample = ledger.including(selector.attempts), selector.sample
+    policy = choose_policy(selector.policy, point, sample, selector.header.labels, seed, ledger)
+    found = [attempt for draws in sample.draws.values() for attempt in ledger.on(draws.sample)]
+    attempts = {attempt.name: attempt for attempt in (*selector.attempts, *found)}
+    return replace(selector, policy=policy, attempts=tuple(attempts.values()))
+
+
+def set_operating_point(
+    judge: Judge, point: OperatingPoint, data: Dataset | None, seed: int, ledger: Ledger
+) -> None:
+    """Do the work of `Judge.certify`."""
+    selector = judge.selector or judge.calibrated
+    check_point(point, judge.task)
+    if changes := judge.departures():
+        raise SelectiveError(
+            f"{judge.title} does not run as it was calibrated: {listed(changes)}. Calibrate again."
+        )
+    if data is not None and is_about_clusters(data):
+        judge.adopt(certify_merges(judge, point, data, seed, ledger))
+        return
+    if data is not None:
+        sample = _fresh_sample(judge, data, point, seed, ledger.including(selector.attempts))
+        selector = replace(selector, sample=sample)
+    elif point.needs_unused_rows and not selector.sample.watched.unused.any():
+        raise CertificationError(
+            f"Every held-out row of {judge.title} was fitted on, so none can certify. Give a fresh "
+            "labelled file, or calibrate again with this flag, which sets rows aside."
+        )
+    judge.adopt(with_operating_point(selector, point, seed, ledger))
+    if not point.leaves_threshold:
+        judge.source.configure(threshold=None)
+
+
+def _fresh_sample(
+    judge: Judge, data: Dataset, point: OperatingPoint, seed: int, ledger: Ledger
+) -> Sample:
+    selector, is_seen = judge.calibrated, judge.seen.find(data.keys)
+    uses_confidence = point.sets_threshold or point.needs_unused_rows
+    if uses_confidence:
+        data.without(is_seen, "trained or fitted")
+    require_enough_rows(point, selector.header.labels, data, ~is_seen)
+    if point.min_recall is not None:
+        judge.source.score_words(True)
+    # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
+    table = judge.task.predictions(judge.grade(data).table)
+    table = replace(table, unused=~is_seen[table.rows])
+    if uses_confidence and not table.unused.any():
+        raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
+    ranker = selector.ranker or (Ranker() if len(table.logits) else None)
+    confidence, familiar = selector.estimator.confidence(table), selector.familiar(table)
+    scores = scores_of(table, confidence, familiar, ranker)
+    fresh, repeats = scores.take(table.unused), scores.take(~table.unused)
+    held = held_out(table.take(table.unused), fresh, repeats, ranker, seed)
+    sample = Sample.of(replace(held, cap=selector.sample.cap), ledger.known())
+    rules = {promises[0].rule for promises in point.promises(selector.header.labels)}
+    return selector.sample.followed_by(sample, None if uses_confidence else rules)

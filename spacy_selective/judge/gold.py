@@ -1,0 +1,76 @@
+"""Bring labelled rows and a judge's labels into agreement."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+from ..core.errors import SelectiveError
+from ..core.labels import LabelMap
+from ..data.dataset import Dataset
+from ..data.docs import forgetting_words
+from ..data.options import Data
+from ..data.rows import Reader
+from ..signals.kinds import SIGNALS
+from ..sources.base import Batch, Source
+from .judge import Judge
+
+_TRIAL_ROWS = 8
+
+
+def read_gold(
+    judge: Judge,
+    reader: Reader,
+    file: Data,
+    split_by: str | None,
+    unknown_labels: str,
+    *,
+    is_first: bool = True,
+) -> Dataset:
+    """Read one labelled file for this judge. With the first, the model's labels are renamed too."""
+    data = judge.task.read_gold(reader, file, judge.source.request, split_by)
+    data = judge.task.with_unknown_labels(data, unknown_labels)
+    if is_first:
+        return match_gold(judge, data, reader.options.renames)
+    return judge.task.check_gold(data, judge.predict)
+
+
+def match_gold(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
+    """Settle the judge's labels, and return the rows as those labels have them read."""
+    if judge.source.needs_docs and not judge.source.labels:
+        find_labels(judge.source, data)
+    rename_labels(judge, data.label_names, renames, judge.title)
+    return judge.task.check_gold(data, judge.predict)
+
+
+def rename_labels(judge: Judge, gold: Collection[str], renames: LabelMap, title: str) -> None:
+    """Apply `renames` to the source and its selector. `gold` has the labels of the data."""
+    judge.source.adopt_labels(gold, renames, title)
+    if judge.selector is None:
+        return
+    if len(judge.source.labels) != len(judge.selector.header.labels):
+        raise SelectiveError(
+            "--label-map joins labels that this pipeline was calibrated to tell apart. "
+            "Run calibrate with that --label-map first."
+        )
+    judge.selector = judge.selector.relabelled(judge.source.labels)
+
+
+@contextlib.contextmanager
+def trial_batch(source: Source, data: Dataset) -> Iterator[Batch]:
+    """Yield a batch of a few rows, to see what the pipeline makes of them."""
+    rows = [example.texts for example in data.examples if example.scorable]
+    with forgetting_words(source.nlp):
+        yield source.batch(source.nlp, rows[:_TRIAL_ROWS] or data.texts[:1])
+
+
+def find_labels(source: Source, data: Dataset) -> None:
+    """Run a few rows, since some components show their labels only on a Doc."""
+    with trial_batch(source, data) as batch:
+        source.predict(batch, None, None)
+
+
+def learn_from_training_rows(source: Source, data: Dataset, seed: int) -> None:
+    """Note the model's training rows, so that none is taken for held-out, and let signals learn."""
+    source.history = source.history.trained_on(data.keys)
+    known = data.take((data.positions(source.labels) >= 0) & (not data.has_tags))
+    for kind in SIGNALS if len(known) else ():
+        kind.learn(source, known.texts, known.positions(source.labels), seed)

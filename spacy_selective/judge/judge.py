@@ -1,0 +1,263 @@
+"""A source predicts, signals add evidence, a selector decides, and a task says what that means."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from spacy.language import Language
+
+from ..calibration.selector import Decider, Selector
+from ..core.errors import SelectiveError, warn
+from ..core.header import Header
+from ..core.numeric import Array
+from ..core.progress import run_rows
+from ..core.seen import SeenRows
+from ..core.table import SignalTable
+from ..data.dataset import Dataset
+from ..data.docs import forgetting_words
+from ..promises.attempts import Ledger
+from ..promises.operating_point import OperatingPoint
+from ..promises.policy import Cut, Policy
+from ..signals import kinds  # noqa: F401  (A saved header names them.)
+from ..signals.base import Context, Signal, signals_of
+from ..signals.custom import require_registered
+from ..sources.base import Batch, Predictions, Source, Texts
+from ..tasks.base import Graded, Record, Task
+from ..tasks.kinds import task_for
+from .explanation import Explanation, explanations
+from .observing import observe
+from .options import AnnotateOptions, FitOptions
+
+if TYPE_CHECKING:
+    from .fitting import FitSummary
+
+
+class Judge:
+    """What a selective component holds, and what the commands work on. It touches no file."""
+
+    def __init__(self, source: Source) -> None:
+        require_registered(source.settings.features)
+        self.source = source
+        self.selector: Selector | None = None
+        self.title = "This pipeline"
+        """What the user called the pipeline, for messages."""
+        self._task: Task | None = None
+
+    @property
+    def task(self) -> Task:
+        """Found late, since it can depend on a model that is loaded on first use."""
+        if self._task is None:
+            kind = task_for(self.source.request)
+            kind.check_threshold(self.source.settings.threshold)
+            self._task = kind(self.source)
+        return self._task
+
+    @property
+    def inputs(self) -> str:
+        """`pair` or `text`."""
+        return self.source.settings.inputs
+
+    @property
+    def calibrated(self) -> Selector:
+        """The selector, with the policy in force. Raises SelectiveError if there is none."""
+        if self.selector is None:
+            raise SelectiveError(f"{self.title} has no calibrator yet. Run `calibrate` on it.")
+        return replace(self.selector, policy=self.policy)
+
+    @property
+    def signals(self) -> Sequence[Signal]:
+        """Those that the selector reads."""
+        return signals_of(self.selector.header) if self.selector else ()
+
+    @property
+    def seen(self) -> SeenRows:
+        """The rows that the model was trained on, or the selector fitted on."""
+        trained = self.source.history.trained
+        return trained | self.selector.fitted_on if self.selector else trained
+
+    @property
+    def policy(self) -> Policy:
+        """The cuts in force, with the config's threshold, and void if the source has changed."""
+        return self._policy_after(self.departures())
+
+    def departures(self) -> list[str]:
+        """Return, in words, each way in which the source differs from the calibrated one."""
+        if self.selector is None:
+            return []
+        retrained = self.source.retrained(self.selector.header)
+        changes = self.source.differences(self.selector.header)
+        return [*(f"{name} has other weights" for name in retrained), *changes]
+
+    def fit(
+        self,
+        data: Dataset,
+        options: FitOptions | None = None,
+        point: OperatingPoint | None = None,
+        evidence: AnnotateOptions | None = None,
+    ) -> "FitSummary":
+        """Run the source on labelled rows, fit a selector, and set the operating point.
+
+        Raises CertificationError if `point` asks for a promise that the rows do not support.
+        """
+        from .annotating import annotate  # Serving needs none of these.
+        from .fitting import FitJob
+
+        evidence = evidence or AnnotateOptions()
+        job = FitJob.of(self.source.request, options, point, has_opinions=bool(evidence.opinions))
+        return job.run(self, annotate(self, data, evidence, job=job))
+
+    def certify(
+        self,
+        point: OperatingPoint,
+        data: Dataset | None = None,
+        *,
+        seed: int = 0,
+        ledger: Ledger | None = None,
+    ) -> None:
+        """Move the cuts to `point`, on fresh labelled rows or else on the stored scores.
+
+        The calibrator stays as it is. `ledger` has and gets the attempts to certify. Raises
+        CertificationError, and changes nothing, if a promise cannot be certified.
+        """
+        from .certifying import set_operating_point
+
+        set_operating_point(self, point, data, seed, ledger or Ledger())
+
+    def results(self, batch: Batch) -> list[Any]:
+        """Judge a batch, and return one result for each row, in the task's form."""
+        return self._judged(batch)[0]
+
+    def explain(self, batch: Batch) -> tuple[list[Record], list[list[Explanation]]]:
+        """Return each row's record, and an explanation for each verdict in that record."""
+        results, decider, table = self._judged(batch)
+        records = self.task.records(batch, results)
+        return records, explanations(self.task, decider, table, records)
+
+    def records(
+        self,
+        rows: Sequence[Texts],
+        explain: bool = False,
+        embedded: Mapping[str, Array] | None = None,
+        nlp: Language | None = None,
+    ) -> list[Record]:
+        """Return the fields that `apply` adds, for one chunk of texts or pairs.
+
+        Nothing is kept from the chunk, so a resumed run gives the very same digits. `embedded` has
+        vectors that the sentence encoder has already given. `nlp` is the pipeline whose earlier
+        components are to run, if the component was sourced into it from another.
+        """
+        with forgetting_words(nlp := nlp or self.source.nlp):
+            for signal in self.signals:
+                signal.forget()
+                signal.remember(embedded or {})
+            batch = self.source.batch(nlp, rows)
+            if not explain:
+                return self.task.records(batch, self.results(batch))
+            records, explained = self.explain(batch)
+        for record, found in zip(records, explained, strict=True):
+            for verdict, explanation in zip(self.task.verdicts_in(record), found, strict=True):
+                verdict["explanation"] = str(explanation)
+        return records
+
+    def predict(
+        self,
+        rows: Sequence[Texts],
+        header: Header | None = None,
+        wanted: Collection[str] = (),
+        title: str = "Scoring",
+        *,
+        serving: bool = False,
+    ) -> Predictions:
+        """Return the predictions for any number of rows, with the `wanted` columns of `header`.
+
+        No Doc is kept. `title` heads the progress bar. `serving` is for measuring the thresholds
+        in force, and not for choosing new ones: see `observe`.
+        """
+        parts: list[Predictions] = []
+        done = 0
+
+        def run(chunk: list[Texts]) -> None:
+            nonlocal done
+            with forgetting_words(self.source.nlp):
+                batch = self.source.batch(self.source.nlp, chunk)
+                found = observe(self, batch, header, wanted, serving=serving)
+            unscored = [x._replace(row=x.row + done, subject=None) for x in found.unscored]
+            table = replace(found.table, rows=found.table.rows + done)
+            parts.append(Predictions(table, unscored, words=found.words))
+            done += len(chunk)
+
+        run_rows(title, rows, run)
+        return Predictions(
+            SignalTable.join([part.table for part in parts]),
+            [entry for part in parts for entry in part.unscored],
+            words=[entry for part in parts for entry in part.words],
+        )
+
+    def grade(self, data: Dataset, *, serving: bool = False) -> Graded:
+        """Predict labelled rows, with the signals that the selector reads, and add their gold."""
+        header, wanted = self._wanted()
+        found = self.predict(data.texts, header, wanted, f"Scoring {data.name}", serving=serving)
+        return self.task.grade(found, data, self.title)
+
+    def decider(self, header: Header) -> Decider:
+        """Return what decides for predictions with this header, and warn if it is not as saved."""
+        if self.selector is None:
+            advice = self.task.without_calibrator
+            self.source.warn_once(f"{self.source.name} has no calibrator, so {advice}")
+            plain = self.task.uncalibrated
+            return Decider(header, estimator=plain, policy=self.policy, baseline=plain)
+        changes = self.source.differences(self.selector.header)
+        self.warn_of(changes)
+        return replace(self.selector, policy=self._policy_after(changes))
+
+    def context(self, **more: Any) -> Context:
+        """Return what a signal may use to get ready. `more` are further fields of `Context`."""
+        return Context(self.source, self.task.subject, **{"earlier": self.signals, **more})
+
+    def adopt(self, selector: Selector | None) -> None:
+        """Take on a selector, or none, and set the source up for its policy."""
+        self.selector, self._task = selector, None
+        if selector is not None:
+            self.task.prepare(selector.policy)
+
+    def drop_selector(self) -> None:
+        """Drop the selector with a warning, since the model is no longer the one that it knew."""
+        if self.selector is not None:
+            self.selector, name = None, self.source.name
+            warn(f"Training changed the model, so {name} drops its selector. Calibrate again.")
+
+    def drop_outdated_selector(self) -> None:
+        """Drop it if the weights have changed, which `select_pipes` can hide from the component."""
+        if self.selector is not None and self.source.retrained(self.selector.header):
+            self.drop_selector()
+
+    def warn_of(self, changes: Sequence[str]) -> None:
+        """Warn, once, of these changes to the source and of the certificates that have ended."""
+        if self.selector is None:
+            return
+        name, now = self.source.name, self._policy_after(changes).certificates
+        ended = {x.promise.title: 0 for x in self.selector.policy.certificates if x not in now}
+        void = "".join(f" The certificate of its {title} is void." for title in ended)
+        if changes:
+            self.source.warn_once(
+                f"{name} no longer runs as it was calibrated: {'; '.join(changes)}. Its "
+                f"confidence may be off until you undo that or calibrate again.{void}"
+            )
+        elif void:
+            self.source.warn_once(f"The config of {name} overrides the saved threshold.{void}")
+
+    def _wanted(self) -> tuple[Header | None, Collection[str]]:
+        return (self.selector.header, self.selector.widths) if self.selector else (None, ())
+
+    def _judged(self, batch: Batch) -> tuple[list[Any], Decider, SignalTable]:
+        self.drop_outdated_selector()
+        found = observe(self, batch, *self._wanted(), serving=True)
+        decider = self.decider(found.table.header)
+        table = self.task.predictions(found.table)
+        return self.task.results(batch, found, decider.decide(table)), decider, table
+
+    def _policy_after(self, changes: Sequence[str]) -> Policy:
+        policy = self.selector.policy if self.selector else Policy()
+        if self.source.settings.threshold is not None:
+            policy = policy.with_cut(Cut(self.source.settings.threshold, "config"))
+        return policy.voided("; ".join(changes)) if changes else policy

@@ -1,0 +1,70 @@
+"""Run a source on one batch, and add the columns of its signals."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..calibration.closeness import is_close, nudged
+from ..core.errors import SelectiveError
+from ..core.header import Header
+from ..core.numeric import Array
+from ..core.table import SignalTable
+from ..signals.base import signals_of
+from ..sources.base import Batch, Predictions, Source
+
+if TYPE_CHECKING:
+    from .judge import Judge
+
+
+def observe(
+    judge: "Judge", batch: Batch, header: Header | None, wanted: Collection[str], *, serving: bool
+) -> Predictions:
+    """Return the source's predictions, with the `wanted` columns of the header's signals.
+
+    In lower precision, rows near another label are run again in float32, and when `serving`, those
+    near the threshold too.
+    """
+    found = _with_signals(judge.source, batch, header, wanted)
+    table, margin = found.table, found.table.header.source.margin
+    if not (margin and len(table)) or judge.source.backend.precision == "float32":
+        return found
+    close = is_close(table, margin) | (serving and _near_threshold(judge, table, margin))
+    if not close.any():
+        return found
+    exact = batch.exactly(table.rows[close].tolist())
+    again = _with_signals(judge.source, exact, header, wanted).table
+    table = SignalTable.join([table.take(~close), replace(again, rows=table.rows[close])])
+    return replace(found, table=table.take(np.argsort(table.rows)))
+
+
+def _with_signals(
+    source: Source, batch: Batch, header: Header | None, wanted: Collection[str]
+) -> Predictions:
+    wanted = header.needed_for(wanted) if header else set()
+    signals = signals_of(header.giving(wanted)) if header else ()
+    states = {asked for signal in signals if (asked := signal.states(source))}
+    if len(states) > 1:
+        raise RuntimeError("one pass gives only one set of hidden states")
+    found = source.predict(batch, header, next(iter(states), None))
+    for signal in signals if len(found.table) else ():
+        columns = signal.columns(found, wanted, source)
+        if not all(np.isfinite(column).all() for column in columns.values()):
+            raise SelectiveError(f"The signal {signal.kind} gave NaN or infinity.")
+        found = replace(found, table=found.table.with_columns(columns))
+    return found
+
+
+def _near_threshold(judge: "Judge", table: SignalTable, margin: float) -> Array:
+    """Mark the rows whose decision would change if their logits moved by `margin`."""
+    decider, outcomes = judge.decider(table.header), []
+    if decider.policy.certificates:  # They were made for the scores as they first come.
+        return np.zeros(len(table), dtype=bool)
+    for step in (-margin, margin):
+        moved = nudged(table, step)
+        for signal in judge.signals:
+            moved = signal.as_served(moved)
+        decisions = decider.decide(moved := judge.task.predictions(moved))
+        outcomes.append(judge.task.outcome_codes(decisions))
+    return np.isin(table.rows, moved.rows[outcomes[0] != outcomes[1]])

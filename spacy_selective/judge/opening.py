@@ -1,0 +1,165 @@
+"""Whatever a user names as MODEL or PIPELINE, as a pipeline with one of our components."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import spacy
+from spacy.language import Language
+
+from ..core.errors import SelectiveError, first_line, listed, warn
+from ..core.header import Request
+from ..core.labels import LabelMap
+from ..data.dataset import Dataset
+from ..data.options import PathName
+from ..signals.custom import require_registered
+from ..sources.base import Source
+from ..sources.kinds import SOURCES
+from .gold import find_labels, rename_labels
+from .judge import Judge
+from .options import LONG_TEXTS, ModelOptions
+from .saving import without_selectors
+
+
+def open_pipeline(
+    model: PathName, component: str | None = None, runtime: str | None = None
+) -> Judge:
+    """A pipeline that already has one of our components. It keeps its calibrated precision."""
+    nlp = _load(model)
+    if nlp is None:
+        raise SelectiveError(
+            f"{model} is not a spaCy pipeline: no such package is installed, and no such folder "
+            "has a config.cfg. Give the output of `fit` or `calibrate`."
+        )
+    judge = judge_of(nlp, component, str(model))
+    if runtime:
+        judge.source.configure(runtime=runtime)
+        judge.source.require_backend()
+    return judge
+
+
+def judge_of(nlp: Language, component: str | None, title: str) -> Judge:
+    """Return the judge of the named component, or of the only one. Messages call it `title`."""
+    judges = judges_in(nlp)
+    if (name := _chosen(list(judges), component, title)) is None:
+        raise SelectiveError(f"{title} has no selective component. Run `calibrate` on it first.")
+    judges[name].title = title
+    return judges[name]
+
+
+def judges_in(nlp: Language) -> dict[str, Judge]:
+    """Return the judges of the pipeline's enabled components, by their names, in running order."""
+    held = {name: getattr(component, "judge", None) for name, component in nlp.pipeline}
+    return {name: judge for name, judge in held.items() if isinstance(judge, Judge)}
+
+
+def open_to_calibrate(
+    nlp: Language | None,
+    model: PathName,
+    request: Request,
+    component: str | None,
+    options: ModelOptions,
+) -> Judge:
+    """`model` gets a component if it has none that serves. `nlp` is it, if it is a pipeline."""
+    name, title = None, str(model)
+    if nlp is not None:
+        if request.lang not in (None, nlp.lang):
+            raise SelectiveError(
+                f"{model} is a pipeline for {nlp.lang}. Leave out --lang {request.lang}."
+            )
+        serving = [name for name, judge in judges_in(nlp).items() if judge.source.serves(request)]
+        name = _chosen(serving, component, title)
+    if nlp is None or name is None:
+        source = next(filter(None, (kind.install(nlp, title, request) for kind in SOURCES)), None)
+        if source is None:
+            raise SelectiveError(
+                f"{model} is no spaCy pipeline that is installed. Install it, or give its folder."
+            )
+        nlp, name = source.nlp, source.name
+    judge, given = judge_of(nlp, name, title), dict[str, Any]()
+    if options.precision:
+        given["runtime"] = judge.source.runtime_for(options.precision)
+    given |= {option: value for option, value in vars(options).items() if value}
+    if options.symmetric is False and judge.source.settings.symmetric:
+        given["symmetric"] = False
+    if options.sts_model:
+        given["sts_model"] = str(options.sts_model)
+    if options.features:
+        require_registered(options.features)
+        given["features"] = list(options.features)
+    if given.pop("long_texts", None):
+        given["on_truncation"] = LONG_TEXTS[str(options.long_texts)]
+    elif getattr(judge.source.settings, "on_truncation", None) == "score":
+        given["on_truncation"] = None  # Each calibration has to earn that anew.
+    judge.source.configure(**given)
+    return judge
+
+
+def open_opinion(judge: Judge, model: str, data: Dataset | None = None) -> Source:
+    """Another model for the same rows. `data` shows its labels, if only a Doc can."""
+    source = judge.source
+    options = ModelOptions(trust_remote_code=source.settings.trust_remote_code)
+    nlp = load_despite_selectors(model)
+    request = source.opinion_request(nlp)
+    if not request.spans and any(kind.gives_tags(nlp, model, list) for kind in SOURCES):
+        raise SelectiveError(f"The second opinion {model} is multi-label. Give an exclusive one.")
+    other = open_to_calibrate(nlp, model, request, None, options)
+    if other.inputs != judge.inputs:
+        raise SelectiveError(
+            f"The second opinion {model} takes {other.inputs}s, and {judge.title} takes "
+            f"{judge.inputs}s. Give one that reads the same rows."
+        )
+    other.selector, other.source.learnt = None, {}
+    other.source.score_words(True, for_mask=False)
+    if data is not None:
+        find_labels(other.source, data)
+        labels = other.source.own_labels(source.labels)
+        rename_labels(other, labels, LabelMap.parse(None), f"The second opinion {model}")
+    # Rows that either model was trained on flatter the confidence.
+    trained = source.history.trained | other.source.history.trained
+    other.source.history = other.source.history.without_dynamics()
+    source.history = replace(source.history, trained=trained)
+    return other.source
+
+
+def _chosen(names: Sequence[str], component: str | None, title: str) -> str | None:
+    if component not in names and (component is not None or len(names) > 1):
+        raise SelectiveError(
+            f"The selective components of {title} are: {listed(names)}. Name one with --component."
+        )
+    return component or next(iter(names), None)
+
+
+def _load(model: PathName) -> Language | None:
+    """The pipeline, or None if `model` names something else."""
+    path = Path(model)
+    installed = not path.exists() and entry_points(group="spacy_models", name=str(model))
+    if not installed and not (path / "config.cfg").is_file():
+        return None
+    try:
+        return spacy.load(str(model) if installed else path)
+    except SelectiveError:
+        raise
+    except Exception as error:
+        raise SelectiveError(
+            f"Cannot load the pipeline {model}: {first_line(error)}. If it has components of "
+            "your own, pass their module with --code FILE."
+        ) from error
+
+
+def load_despite_selectors(model: PathName) -> Language | None:
+    """A selector that no longer fits its model must not stand in the way of a new one."""
+    try:
+        return _load(model)
+    except SelectiveError:
+        token = without_selectors.set(True)
+    try:
+        nlp = _load(model)
+    finally:
+        without_selectors.reset(token)
+    warn(
+        f"A selector of {model} no longer loads. Each of its selective components needs a new one."
+    )
+    return nlp

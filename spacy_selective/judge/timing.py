@@ -1,0 +1,65 @@
+"""What each signal adds to a pipeline's time."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from ..calibration.budget import Budget
+from ..core.header import Header
+from ..core.numeric import Array
+from ..data.docs import forgetting_words
+from ..signals.base import Signal, signals_of
+from ..sources.base import Source, Texts
+
+Result = TypeVar("Result")
+_ROWS, _MOST_TRIES, _ENOUGH_SECONDS = 64, 5, 1.0
+
+
+def slowdowns(source: Source, rows: Sequence[Texts], header: Header) -> dict[str, float]:
+    """By the signal's `cost`: its time, as a multiple of that of the pipeline without signals."""
+    costly = [signal for signal in signals_of(header) if signal.cost]
+    times = _times(source, rows, header, costly, 1)[1] if costly else []
+    return {str(signal.cost): own for signal, own in zip(costly, times, strict=False)}
+
+
+def budget_for(source: Source, rows: Sequence[Texts], header: Header, slowdown: float) -> Budget:
+    """`header` has its signals fitted and ready."""
+    signals = [signal for signal in signals_of(header) if signal.roles]
+    seconds, times = _times(source, rows, header, signals, 2)
+    return Budget(
+        slowdown - 1, seconds, {tuple(s.roles): t for s, t in zip(signals, times, strict=True)}
+    )
+
+
+def _times(
+    source: Source, rows: Sequence[Texts], header: Header, signals: Sequence[Signal], tries: int
+) -> tuple[float, list[float]]:
+    """The model's seconds for a row, and each signal's time as a multiple of that."""
+    rows, times = rows[:: -(-len(rows) // _ROWS)], []
+    states = next(filter(None, (signal.states(source) for signal in signals)), None)
+
+    def columns(signal: Signal) -> dict[str, Array]:
+        signal.forget()
+        return signal.columns(found, signal.roles, source)
+
+    with forgetting_words(source.nlp):
+        found, bare = _best(
+            lambda: source.predict(source.batch(source.nlp, rows), header, states), tries
+        )
+        for signal in signals if len(found.table) else ():
+            given, seconds = _best(partial(columns, signal), tries)
+            found = replace(found, table=found.table.with_columns(given))
+            times.append(seconds / bare)
+    return bare / len(rows), times
+
+
+def _best(work: Callable[[], Result], tries: int) -> tuple[Result, float]:
+    """A first try may include loading. Where that matters, quick work gets several more."""
+    times: list[float] = []
+    while len(times) < tries or (1 < len(times) < _MOST_TRIES and sum(times) < _ENOUGH_SECONDS):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return result, min(times)

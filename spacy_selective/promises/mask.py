@@ -1,0 +1,105 @@
+"""The promise that a mask wholly covers the gold spans. A word is masked if it reaches the cut."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.errors import clipped
+from ..core.formatting import stated
+from ..core.numeric import Array
+from ..core.table import Omissions
+from .base import Figures
+from .blurring import log_rounded_down
+from .draws import Draws
+from .held_out import HeldOut
+from .order_statistic import Recall
+
+_MOST_MASKED = 0.5
+_MARGIN = 1 - 1e-3
+"""So that rounding, which depends on the batch, cannot bare a word that is tied with the cut."""
+
+
+def hidden_words(scores: Array, cuts: Mapping[int | None, float]) -> Array:
+    """Return which words are masked, given their (words, labels + 1) scores.
+
+    `cuts` goes by a label's position. None is for spans of any label, which is the last column.
+    """
+    columns = [-1 if label is None else label for label in cuts]
+    return np.asarray((scores[:, columns] >= np.array([*cuts.values()])).any(axis=1))
+
+
+@dataclass(frozen=True)
+class Mask(Recall):
+    """A random gold span of a random document is wholly masked with probability `target`."""
+
+    kind = "mask"
+    rule, option, title = "mask", "min_recall", "mask"
+    failure, is_fitted, unit = "missed by the mask", False, "document"
+
+    @property
+    def items(self) -> str:
+        return "gold spans" if self.label is None else f"{clipped(self.label, 60)} spans"
+
+    @classmethod
+    def draws(cls, held: HeldOut, *, by_label: bool) -> Draws | None:
+        if (found := held.findable) is None:
+            return None
+        every = np.ones(len(found.labels), dtype=bool)  # Nothing is fitted, so all rows certify.
+        draws = Draws.of(
+            _coarse(found.scores[:, int(not by_label)]),
+            every,
+            found.labels,
+            found.groups,
+            unused=every,
+            provenance=held.provenance,
+            omissions=Omissions(found.unsure, found.bias),
+            unit="document",
+            seed=held.seed,
+            by_label=by_label,
+        )
+        return replace(draws, passing=_coarse(found.words).astype(np.float32))
+
+    def select(self, draws: Draws, label: int | None, others: Mapping[int | None, float]) -> Draws:
+        """Also keep only that label's word scores, with 1 for a word that is masked already."""
+        scores = draws.passing[:, -1 if label is None else label]
+        passing = np.where(hidden_words(draws.passing, others), 1, scores)
+        return replace(super().select(draws, label, others), passing=passing)
+
+    def cut(self, draws: Draws, delta: float, seed: int) -> float:
+        if (masked := self._share_masked(draws, delta)) <= _MOST_MASKED:
+            return self._cut(draws, delta)
+        cause = (
+            f"It would need {masked:.0%} of the words masked. Of the {len(draws):,} gold spans, "
+            f"{(draws.score <= 0).mean():.1%} have a word that no annotator sees as part of any "
+            "span. "
+        )
+        if unsure := draws.omissions.unsure:
+            cause += f"{unsure} rows could not be judged, and count as misses. "
+        for target in np.arange(int(self.target * 100 - 1e-9), 4, -1) / 100:
+            masked = replace(self, target=target)._share_masked(draws, delta)  # noqa: SLF001
+            if masked <= _MOST_MASKED:
+                cause += f"--min-recall {target:g} would pass, with {masked:.0%} masked. "
+                break
+        advice = "For more, add a token classifier or a wide rule to the pipeline."
+        raise self.refusal(delta, draws.unit, cause + advice)
+
+    def figures(self, draws: Draws, cut: float) -> Figures:
+        return {"documents": draws.count, "masked": float((draws.passing >= cut).mean())}
+
+    def claim(self, unit: str) -> str:
+        return (
+            f"the mask wholly covers, on average, at least {stated(self.target)} of a document's "
+            f"{self.items}"
+        )
+
+    def _cut(self, draws: Draws, delta: float) -> float:
+        return max(self.highest_cut(draws, delta), 0.0) * _MARGIN
+
+    def _share_masked(self, draws: Draws, delta: float) -> float:
+        return float((draws.passing >= self._cut(draws, delta)).mean())
+
+
+def _coarse(scores: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.exp(log_rounded_down(np.log(scores.astype(np.float64)))))
