@@ -16,11 +16,11 @@ from spacy.training import Example
 import spacy_selective as api
 from spacy_selective.calibration.methods import FitSettings, fit_method
 from spacy_selective.core.formatting import decimal, gain_text, percent
-from spacy_selective.data.annotations import read_annotations
-from spacy_selective.data.examples import read_labelled
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.evaluation.summary import Outcomes, summarise
+from spacy_selective.datasets.annotations import read_annotations
+from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
+from spacy_selective.reporting.summary import Outcomes, summarise
 from spacy_selective.tasks.label import LabelTask
 
 

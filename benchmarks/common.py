@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from spacy_selective import SelectiveWarning
-from spacy_selective.data.examples import read_labelled
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
+from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 from spacy_selective.judge import opening  # noqa: F401  (It registers every stored kind.)
 from spacy_selective.paper.sets import locate
 

@@ -18,12 +18,12 @@ from common import interleaved, processor, show
 import spacy_selective as api
 from spacy_selective.calibration.spans import SCORE
 from spacy_selective.core.formatting import decimal, gain_text, percent
-from spacy_selective.data.annotations import read_annotations
-from spacy_selective.data.dataset import Dataset
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.span_examples import read_gold_spans
-from spacy_selective.evaluation import metrics
+from spacy_selective.datasets.annotations import read_annotations
+from spacy_selective.datasets.dataset import Dataset
+from spacy_selective.datasets.span_examples import read_gold_spans
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
+from spacy_selective.reporting import metrics
 
 MODEL = "en_core_web_sm"
 JOINED = {"PERSON": "PER", "GPE": "LOC", "FAC": "LOC"}

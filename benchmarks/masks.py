@@ -22,11 +22,11 @@ import spacy_selective as api
 from spacy_selective.calibration.selector import Selector
 from spacy_selective.calibration.spans import SCORE
 from spacy_selective.core.formatting import decimal, gain_text, percent
-from spacy_selective.data.annotations import read_annotations
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.span_examples import read_gold_spans
-from spacy_selective.evaluation import metrics
+from spacy_selective.datasets.annotations import read_annotations
+from spacy_selective.datasets.span_examples import read_gold_spans
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
+from spacy_selective.reporting import metrics
 
 TAGGER, TARGET, DELTA, TRIALS = "dslim/bert-base-NER", 0.95, 0.1, 1000
 DEV, TEST = (f"uner_ewt/en_ewt-ud-{part}.iob2" for part in ("dev", "test"))

@@ -21,15 +21,15 @@ from sentence_transformers import SentenceTransformer, util
 
 import spacy_selective as api
 from spacy_selective.calibration.geometry import unit
-from spacy_selective.commands.pairing import DEFAULT_CANDIDATES
 from spacy_selective.core.formatting import percent
-from spacy_selective.evaluation.intervals import binomial_interval
 from spacy_selective.matching import index
 from spacy_selective.matching.candidates import embedded_pairs
 from spacy_selective.matching.clusters import clusters
+from spacy_selective.matching.pairing import DEFAULT_CANDIDATES
 from spacy_selective.matching.vectors import VectorFile
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
+from spacy_selective.reporting.intervals import binomial_interval
 
 TRAINING, HELD_OUT, TEST = slice(5500), slice(5500, 7000), slice(7000, None)
 

@@ -24,10 +24,10 @@ import spacy_selective as api
 from spacy_selective.calibration.selector import Selector
 from spacy_selective.core.formatting import gain_text, percent
 from spacy_selective.core.table import SignalTable
-from spacy_selective.data.annotations import read_annotations, write_annotations
-from spacy_selective.evaluation import metrics, plots
-from spacy_selective.evaluation.intervals import binomial_interval, interval
-from spacy_selective.evaluation.summary import Outcomes, summarise
+from spacy_selective.datasets.annotations import read_annotations, write_annotations
+from spacy_selective.reporting import metrics, plots
+from spacy_selective.reporting.intervals import binomial_interval, interval
+from spacy_selective.reporting.summary import Outcomes, summarise
 from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
 
 Rows = list[dict[str, str]]

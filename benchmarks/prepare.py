@@ -10,10 +10,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from spacy_selective.data.examples import read_labelled
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.writing import write_jsonl
+from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.output.writing import write_jsonl
+from spacy_selective.io.rows import Reader
 from spacy_selective.paper.sets import FILES, locate
 
 DEVELOPMENT_ROWS = 2000

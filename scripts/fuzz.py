@@ -20,14 +20,14 @@ with atheris.instrument_imports(include=["spacy_selective"]):
     from spacy_selective.calibration.selector import Selector
     from spacy_selective.core.bundle import read_bundle, write_bundle
     from spacy_selective.core.errors import SelectiveError
-    from spacy_selective.data.annotations import read_annotations
-    from spacy_selective.data.audits import as_sample
-    from spacy_selective.data.examples import read_labelled
-    from spacy_selective.data.options import ReadOptions
-    from spacy_selective.data.rows import Reader
-    from spacy_selective.data.span_examples import read_gold_spans
-    from spacy_selective.data.tag_examples import read_tags
-    from spacy_selective.data.writing import json_line
+    from spacy_selective.datasets.annotations import read_annotations
+    from spacy_selective.datasets.audits import as_sample
+    from spacy_selective.datasets.examples import read_labelled
+    from spacy_selective.datasets.span_examples import read_gold_spans
+    from spacy_selective.datasets.tag_examples import read_tags
+    from spacy_selective.io.options import ReadOptions
+    from spacy_selective.io.output.writing import json_line
+    from spacy_selective.io.rows import Reader
     from spacy_selective.pipeline import judge  # noqa: F401  (It registers every stored kind.)
 
 TESTS = Path(__file__).parent.parent / "tests"

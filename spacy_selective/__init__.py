@@ -17,18 +17,18 @@ if TYPE_CHECKING:
     from .commands.explain import explain as explain
     from .commands.fit import fit as fit
     from .commands.match import match as match
-    from .commands.matcher import Matcher as Matcher
     from .commands.monitor import monitor as monitor
-    from .commands.ray_engine import score_dataset as score_dataset
     from .commands.review import review as review
-    from .commands.score import score as score
     from .commands.threshold import threshold as threshold
     from .commands.train import train as train
     from .core.errors import CertificationError as CertificationError
     from .core.errors import SelectiveError as SelectiveError
     from .core.errors import SelectiveWarning as SelectiveWarning
-    from .data.docs import make_pair as make_pair
+    from .io.docs import make_pair as make_pair
+    from .matching.matcher import Matcher as Matcher
     from .model.hardware import use_gpu as use_gpu
+    from .serving.ray_engine import score_dataset as score_dataset
+    from .serving.score import score as score
     from .tasks.documents import Judgement as Judgement
     from .tasks.extensions import accepted as accepted
     from .tasks.redaction import redact as redact
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "CertificationError": "core.errors",
     "Judgement": "tasks.documents",
-    "Matcher": "commands.matcher",
+    "Matcher": "matching.matcher",
     "SelectiveError": "core.errors",
     "SelectiveWarning": "core.errors",
     "accepted": "tasks.extensions",
@@ -48,14 +48,14 @@ _HOMES = {
     "evaluate": "commands.evaluate",
     "explain": "commands.explain",
     "fit": "commands.fit",
-    "make_pair": "data.docs",
+    "make_pair": "io.docs",
     "match": "commands.match",
     "monitor": "commands.monitor",
     "redact": "tasks.redaction",
     "render_spans": "tasks.render",
     "review": "commands.review",
-    "score": "commands.score",
-    "score_dataset": "commands.ray_engine",
+    "score": "serving.score",
+    "score_dataset": "serving.ray_engine",
     "threshold": "commands.threshold",
     "train": "commands.train",
     "use_gpu": "model.hardware",

@@ -11,8 +11,8 @@ from spacy.tokens import DocBin
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError
 from spacy_selective.core.header import Request
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 from spacy_selective.judge.gold import read_gold
 from spacy_selective.judge.options import FitOptions
 from spacy_selective.promises.operating_point import OperatingPoint

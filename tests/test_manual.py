@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 from weasel.cli import run as project
 
 from spacy_selective.cli.arguments import app
-from spacy_selective.commands.setup import imported_code
-from spacy_selective.data import config
+from spacy_selective.serving.setup import imported_code
+from spacy_selective.training import config
 
 from . import stand_ins, tiny
 from .formats.make import with_weights

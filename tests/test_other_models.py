@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from spacy_selective.commands.setup import imported_code
+from spacy_selective.serving.setup import imported_code
 
 from . import tiny
 

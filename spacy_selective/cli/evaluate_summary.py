@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.errors import listed
 from ..core.formatting import decimal, gain_text, percent
-from ..evaluation import sentences
+from ..reporting import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
 Entry = Mapping[str, Any]

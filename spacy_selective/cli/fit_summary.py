@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.formatting import decimal, gain_text, percent, upper_first
-from ..evaluation import sentences
+from ..reporting import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
 if TYPE_CHECKING:

@@ -251,7 +251,7 @@ def command(app: typer.Typer, *groups: Group) -> Callable[[Callable[..., None]],
         @functools.wraps(function)
         def run(*, code: list[Path] | None = None, gpu: bool = False, **arguments: Any) -> None:
             with running():
-                from ..commands.setup import set_up
+                from ..serving.setup import set_up
 
                 set_up(code or [], gpu)
                 function(**arguments)

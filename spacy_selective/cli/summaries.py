@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import clipped, listed
 from ..core.formatting import decimal, percent
-from ..evaluation.sentences import GLOSSARY, truncation
+from ..reporting.sentences import GLOSSARY, truncation
 from .printing import next_step, review_uses, say, table
 
 if TYPE_CHECKING:

@@ -8,21 +8,21 @@ from typing import Any
 from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError
 from ..core.header import Request
-from ..data.annotations import write_annotations
-from ..data.audits import as_sample
-from ..data.dataset import join_datasets
-from ..data.options import Data, PathName, ReadOptions, refuse_to_overwrite
-from ..data.rows import Reader
+from ..datasets.annotations import write_annotations
+from ..datasets.audits import as_sample
+from ..datasets.dataset import join_datasets
+from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite
+from ..io.rows import Reader
 from ..judge import annotating
 from ..judge.annotating import Annotated, AnnotateResult
 from ..judge.fitting import FitJob
 from ..judge.judge import Judge
 from ..judge.opening import open_to_calibrate
 from ..judge.options import AnnotateOptions, ModelOptions
+from ..judge.requests import Plan, plan_for
+from ..serving.setup import imported_code
 from ..tasks.kinds import task_for
 from .keywords import Keywords
-from .requests import Plan, plan_for
-from .setup import imported_code
 
 ANNOTATE_OPTIONS = (ReadOptions, AnnotateOptions, ModelOptions)
 

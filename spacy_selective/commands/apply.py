@@ -9,20 +9,20 @@ from typing import Unpack
 from ..core.errors import SelectiveError, listed
 from ..core.progress import run_rows
 from ..core.secrecy import withholding_text
-from ..data.columns import free_names, id_columns
-from ..data.dataset import TextRow
-from ..data.gold import Gold
-from ..data.in_place import StrictReader, can_rewrite, require_all_kept
-from ..data.options import Data, DataOptions, PathName, ReadOptions
-from ..data.rows import Reader
+from ..datasets.dataset import TextRow
+from ..datasets.gold import Gold
+from ..io.columns import free_names, id_columns
+from ..io.options import Data, DataOptions, PathName, ReadOptions
+from ..io.output.in_place import StrictReader, can_rewrite, require_all_kept
+from ..io.rows import Reader
 from ..judge.judge import Judge
 from ..judge.opening import judges_in
+from ..serving.engines import Engine
+from ..serving.journal import Journal, identity_of
+from ..serving.setup import imported_code
+from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..tasks.base import Record
 from .apply_result import ApplyResult, Tally
-from .engines import Engine
-from .journal import Journal, identity_of
-from .setup import imported_code
-from .traffic import open_for_traffic, read_traffic, texts_in
 
 
 def apply(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import warn
-from ..data.dataset import TextRow
-from ..data.gold import Gold
+from ..datasets.dataset import TextRow
+from ..datasets.gold import Gold
 from ..judge.judge import Judge
 from ..tasks.base import Record
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..core.errors import CertificationError, SelectiveError
 from ..core.header import Role
-from ..data.annotations import write_annotations
-from ..data.options import Data, PathName, ReadOptions, refuse_to_overwrite
+from ..datasets.annotations import write_annotations
+from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite
 from ..judge.fitting import FitJob
 from ..judge.options import AnnotateOptions, FitOptions, ModelOptions
 from ..promises.operating_point import OperatingPoint

@@ -9,14 +9,14 @@ from spacy.tokens import Doc, DocBin
 
 from ..core.atomic import atomic_file, check_output_file
 from ..core.errors import SelectiveError
-from ..data.dataset import Dataset, TextRow
-from ..data.docbin import FIELDS_KEY
-from ..data.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
-from ..data.examples import read_labelled
-from ..data.marks import UNLABELLED
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
-from ..data.rows import Reader
-from ..data.writing import json_line
+from ..datasets.dataset import Dataset, TextRow
+from ..datasets.examples import read_labelled
+from ..io.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
+from ..io.formats.docbin import FIELDS_KEY
+from ..io.marks import UNLABELLED
+from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..io.output.writing import json_line
+from ..io.rows import Reader
 
 
 @dataclass(frozen=True)

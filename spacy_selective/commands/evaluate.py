@@ -17,20 +17,20 @@ from ..core.atomic import atomic_folder, check_output_folder
 from ..core.errors import SelectiveError, warn
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..data.annotations import read_annotations, texts_of_rows
-from ..data.audits import as_sample, review_counts, without_uncertain
-from ..data.columns import Columns, value_in
-from ..data.dataset import Dataset, join_datasets
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
-from ..data.rows import Reader
-from ..evaluation.report import Report, write_report
-from ..evaluation.summary import Case, Outcomes, summarise
+from ..datasets.annotations import read_annotations, texts_of_rows
+from ..datasets.audits import as_sample, review_counts, without_uncertain
+from ..datasets.dataset import Dataset, join_datasets
+from ..io.columns import Columns, value_in
+from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
+from ..io.rows import Reader
 from ..judge.explanation import topics_of
 from ..judge.gold import read_gold
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
 from ..judge.outcomes import SHOWN, Judged, judge_file
 from ..promises.checking import Check, Trials, check
+from ..reporting.report import Report, write_report
+from ..reporting.summary import Case, Outcomes, summarise
 
 _METRICS_VERSION = 1
 _REPORT = "report"
@@ -215,7 +215,7 @@ def _metrics(
     def facet(name: str) -> Array:
         return np.concatenate([one.facets[name] for one in parts])
 
-    files = {
+    files: dict[str, dict[str, Any]] = {
         name: entry(one.outcomes, one.graded.gold_counts)
         | {"truncated": one.graded.table.omissions.truncated}
         | one.figures

@@ -11,9 +11,9 @@ from ..core.atomic import atomic_file, check_output_file, check_output_folder
 from ..core.errors import SelectiveError, warn
 from ..core.header import Role
 from ..core.table import SignalTable
-from ..data.annotations import read_annotations
-from ..data.options import PathName, refuse_to_overwrite
-from ..data.writing import write_csv
+from ..datasets.annotations import read_annotations
+from ..io.options import PathName, refuse_to_overwrite
+from ..io.output.writing import write_csv
 from ..judge.annotating import Annotated
 from ..judge.fitting import FitJob, FitSummary
 from ..judge.judge import Judge
@@ -21,10 +21,10 @@ from ..judge.opening import load_despite_selectors, open_to_calibrate
 from ..judge.options import FitOptions, ModelOptions
 from ..judge.saving import PIPELINE
 from ..promises.operating_point import OperatingPoint
+from ..serving.setup import imported_code
 from ..signals.base import signals_of
 from .fit_result import FitResult, ledger_for, save_result
 from .keywords import Keywords
-from .setup import imported_code
 
 
 def fit(

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import warn
-from ..data.options import PathName
-from ..evaluation.metrics import Steps, risk_of_the_surest, share
+from ..io.options import PathName
 from ..judge.fitting import FitSummary
 from ..judge.judge import Judge
 from ..judge.saving import save_pipeline
@@ -19,6 +18,7 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Policy
 from ..promises.risk import THRESHOLD
 from ..promises.sample import Estimates
+from ..reporting.metrics import Steps, risk_of_the_surest, share
 from ..signals.base import signals_of
 
 _OTHER_COVERAGES = (0.25, 0.5, 0.7, 0.9, 1.0)

@@ -18,24 +18,24 @@ from ..core.errors import SelectiveError, warn
 from ..core.identity import digest
 from ..core.numeric import Array
 from ..core.progress import chunks_of, run_rows
-from ..data.dataset import TextRow
-from ..data.listing import Listing
-from ..data.marks import COPY, FOUND_BY
-from ..data.options import Data, DataOptions, PathName, ReadOptions
-from ..data.rows import Reader
+from ..datasets.dataset import TextRow
+from ..datasets.listing import Listing
+from ..io.marks import COPY, FOUND_BY
+from ..io.options import Data, DataOptions, PathName, ReadOptions
+from ..io.rows import Reader
 from ..judge.merges import WEAKEST_LINK, cluster_scope
 from ..matching.candidates import embedded_pairs
 from ..matching.clusters import clusters
 from ..matching.merged_pairs import link_strengths, sample_pairs, split_clusters, weakest_links
+from ..matching.pairing import DEFAULT_CANDIDATES, Pairing
 from ..matching.vectors import VectorFile
 from ..promises.base import Certificate
 from ..promises.merges import MergeRisk
+from ..serving.engines import Engine
+from ..serving.journal import START_AGAIN, Journal, identity_of
+from ..serving.setup import imported_code
+from ..serving.traffic import open_for_traffic
 from ..tasks.base import Record
-from .engines import Engine
-from .journal import START_AGAIN, Journal, identity_of
-from .pairing import DEFAULT_CANDIDATES, Pairing
-from .setup import imported_code
-from .traffic import open_for_traffic
 
 _MOST_SAMPLED = 10_000
 

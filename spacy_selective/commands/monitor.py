@@ -13,21 +13,21 @@ from ..core.atomic import atomic_folder, check_output_folder
 from ..core.errors import SelectiveError, clipped, warn
 from ..core.identity import content_keys
 from ..core.progress import run_rows
-from ..data.dataset import Dataset, TextRow
-from ..data.gold import one_sided
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
-from ..data.rows import Reader
-from ..evaluation.findings import findings, next_steps
-from ..evaluation.pages import template
-from ..evaluation.shift import Profile, compare, scored_share
-from ..judge.auditing import audit
+from ..datasets.dataset import Dataset, TextRow
+from ..datasets.gold import one_sided
+from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
+from ..io.rows import Reader
 from ..judge.gold import read_gold
 from ..judge.judge import Judge
+from ..reporting.findings import findings, next_steps
+from ..reporting.pages import template
+from ..reporting.shift import Profile, compare, scored_share
+from ..review.auditing import audit
+from ..review.subjects import Lowest, subjects_of, typical_words
+from ..serving.setup import imported_code
+from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..sources.base import Texts
 from ..tasks.base import Record
-from .setup import imported_code
-from .subjects import Lowest, subjects_of, typical_words
-from .traffic import open_for_traffic, read_traffic, texts_in
 
 _VERSION = 1
 _KIND = "monitor report"

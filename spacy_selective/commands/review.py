@@ -15,20 +15,20 @@ from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError, warn
 from ..core.identity import content_keys, digest
 from ..core.progress import run_rows
-from ..data.columns import WRITTEN, column_key, known_keys
-from ..data.dataset import TextRow
-from ..data.examples import text_columns
-from ..data.gold import ANSWER, earlier_decisions, one_sided
-from ..data.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
-from ..data.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
-from ..data.review_files import WRITERS, ReviewRow, files_of, tool_for
-from ..data.rows import Reader
-from ..data.untouched import may_replace, note_written
+from ..datasets.dataset import TextRow
+from ..datasets.examples import text_columns
+from ..datasets.gold import ANSWER, earlier_decisions, one_sided
+from ..io.columns import WRITTEN, column_key, known_keys
+from ..io.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
+from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..io.output.untouched import may_replace, note_written
+from ..io.rows import Reader
 from ..judge.judge import Judge
+from ..review.files import WRITERS, ReviewRow, files_of, tool_for
+from ..review.subjects import Lowest, subjects_of
+from ..serving.setup import imported_code
+from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..tasks.base import Record
-from .setup import imported_code
-from .subjects import Lowest, subjects_of
-from .traffic import open_for_traffic, read_traffic, texts_in
 
 _POOL = 5
 """The uncertain rows are spread over the subjects of this many times as many."""

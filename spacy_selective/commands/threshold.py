@@ -6,9 +6,9 @@ from typing import Any
 
 from ..core.atomic import check_output_folder
 from ..core.errors import SelectiveError, listed
-from ..data.audits import as_sample, review_counts, without_uncertain
-from ..data.options import Data, PathName, ReadOptions, refuse_to_overwrite
-from ..data.rows import Reader
+from ..datasets.audits import as_sample, review_counts, without_uncertain
+from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite
+from ..io.rows import Reader
 from ..judge.certifying import check_point
 from ..judge.gold import read_gold
 from ..judge.opening import open_pipeline

@@ -15,13 +15,13 @@ from ..core.identity import digest, exact_keys
 from ..core.labels import label_key, match_labels
 from ..core.numeric import Array, sigmoid, softmax
 from ..core.seen import SeenRows
-from ..data.audits import audit_gaps, without_repeated_tasks, without_uncertain
-from ..data.config import read_config
-from ..data.dataset import Dataset, join_datasets
-from ..data.docs import blank
-from ..data.examples import read_labelled
-from ..data.in_place import require_all_kept
-from ..data.marks import (
+from ..datasets.audits import audit_gaps, without_repeated_tasks, without_uncertain
+from ..datasets.dataset import Dataset, join_datasets
+from ..datasets.examples import read_labelled
+from ..datasets.splitting import keep_apart, split_off
+from ..datasets.tag_examples import read_tags
+from ..io.docs import blank
+from ..io.marks import (
     AUDIT,
     GROUP,
     TASK,
@@ -32,7 +32,7 @@ from ..data.marks import (
     sample_of,
     without_place,
 )
-from ..data.options import (
+from ..io.options import (
     Data,
     DataOptions,
     PathName,
@@ -40,17 +40,17 @@ from ..data.options import (
     refuse_to_overwrite,
     same_file,
 )
-from ..data.rows import Reader
-from ..data.tag_examples import read_tags
-from ..data.writing import write_jsonl
+from ..io.output.in_place import require_all_kept
+from ..io.output.writing import write_jsonl
+from ..io.rows import Reader
 from ..judge.gold import learn_from_training_rows
+from ..judge.requests import holds_tags, readable_twice
 from ..judge.saving import PIPELINE, write_pipeline
-from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
 from ..sources.base import add_component
 from ..sources.classifier import SequenceClassifier
 from ..sources.history import History
-from .requests import holds_tags, readable_twice
-from .splitting import keep_apart, split_off
+from ..training.config import read_config
+from ..training.finetune import Checkpoint, Recipe, finetune, start_classifier
 
 _HELDOUT, _DYNAMICS = "heldout.jsonl", "dynamics.jsonl"
 

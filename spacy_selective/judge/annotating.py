@@ -11,8 +11,8 @@ from ..core.header import Role
 from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.table import Omissions, SignalTable
-from ..data.audits import without_uncertain
-from ..data.dataset import Dataset
+from ..datasets.audits import without_uncertain
+from ..datasets.dataset import Dataset
 from ..signals.base import Context, Signal
 from ..signals.kinds import SIGNALS
 from .checkpoints import find_checkpoints, watch_checkpoints

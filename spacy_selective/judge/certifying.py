@@ -11,7 +11,7 @@ from ..calibration.selector import Selector
 from ..core.errors import CertificationError, SelectiveError, listed
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..data.dataset import Dataset
+from ..datasets.dataset import Dataset
 from ..promises.attempts import Ledger
 from ..promises.certifying import require_random_sample
 from ..promises.operating_point import OperatingPoint, choose_policy

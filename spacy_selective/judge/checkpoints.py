@@ -10,8 +10,8 @@ import numpy as np
 from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.identity import exact_keys
 from ..core.numeric import softmax
-from ..data.dataset import Dataset
-from ..data.options import PathName
+from ..datasets.dataset import Dataset
+from ..io.options import PathName
 from ..sources.base import Source
 
 _EPOCH_SLACK = 0.02

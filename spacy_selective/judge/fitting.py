@@ -16,15 +16,15 @@ from ..calibration.selector import Selector
 from ..core.errors import SelectiveError, warn
 from ..core.header import Header, Request
 from ..core.table import SignalTable
-from ..data.annotations import texts_of_rows
-from ..data.config import read_config
-from ..data.dataset import Dataset
-from ..evaluation.metrics import share
+from ..datasets.annotations import texts_of_rows
+from ..datasets.dataset import Dataset
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
+from ..reporting.metrics import share
 from ..signals.base import Lesson, Signal, signals_of
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
+from ..training.config import read_config
 from .annotating import Annotated, AnnotateResult, repeated_mistakes
 from .certifying import check_point, require_enough_rows, with_operating_point
 from .judge import Judge

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 
 from ..core.errors import SelectiveError
 from ..core.labels import LabelMap
-from ..data.dataset import Dataset
-from ..data.docs import forgetting_words
-from ..data.options import Data
-from ..data.rows import Reader
+from ..datasets.dataset import Dataset
+from ..io.docs import forgetting_words
+from ..io.options import Data
+from ..io.rows import Reader
 from ..signals.kinds import SIGNALS
 from ..sources.base import Batch, Source
 from .judge import Judge

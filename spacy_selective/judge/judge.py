@@ -13,8 +13,8 @@ from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..core.seen import SeenRows
 from ..core.table import SignalTable
-from ..data.dataset import Dataset
-from ..data.docs import forgetting_words
+from ..datasets.dataset import Dataset
+from ..io.docs import forgetting_words
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy

@@ -11,8 +11,8 @@ from ..core.errors import SelectiveError
 from ..core.identity import digest
 from ..core.numeric import Array
 from ..core.stored import array_state, to_state
-from ..data.columns import cell
-from ..data.dataset import Dataset
+from ..datasets.dataset import Dataset
+from ..io.columns import cell
 from ..promises.attempts import Ledger
 from ..promises.certifying import certify
 from ..promises.checking import Trials

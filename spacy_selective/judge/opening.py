@@ -12,8 +12,8 @@ from spacy.language import Language
 from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.header import Request
 from ..core.labels import LabelMap
-from ..data.dataset import Dataset
-from ..data.options import PathName
+from ..datasets.dataset import Dataset
+from ..io.options import PathName
 from ..signals.custom import require_registered
 from ..sources.base import Source
 from ..sources.kinds import SOURCES

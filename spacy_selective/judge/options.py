@@ -6,7 +6,7 @@ from numbers import Real
 from os import PathLike
 
 from ..core.errors import SelectiveError, require_choice
-from ..data.options import PathName
+from ..io.options import PathName
 
 LONG_TEXTS = {"abstain": "abstain", "truncate": "score"}
 """The component's `on_truncation` for each value of `long_texts`."""

@@ -9,11 +9,11 @@ from spacy.tokens import Doc
 
 from ..calibration.selector import Decisions
 from ..core.numeric import Array
-from ..data.dataset import Dataset
-from ..evaluation.summary import Case, Outcomes
+from ..datasets.dataset import Dataset
 from ..promises.checking import Trials
 from ..promises.merges import MergeRisk
 from ..promises.risk import THRESHOLD
+from ..reporting.summary import Case, Outcomes
 from ..sources.base import Texts
 from ..tasks.base import Graded
 from .judge import Judge

@@ -10,8 +10,8 @@ from ..core.header import Header
 from ..core.numeric import softmax
 from ..core.progress import run_rows
 from ..core.table import SignalTable
-from ..data.dataset import Dataset
-from ..evaluation.metrics import aurc
+from ..datasets.dataset import Dataset
+from ..reporting.metrics import aurc
 from ..sources.base import Source
 from .judge import Judge
 

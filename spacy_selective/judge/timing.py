@@ -9,7 +9,7 @@ from typing import TypeVar
 from ..calibration.budget import Budget
 from ..core.header import Header
 from ..core.numeric import Array
-from ..data.docs import forgetting_words
+from ..io.docs import forgetting_words
 from ..signals.base import Signal, signals_of
 from ..sources.base import Source, Texts
 

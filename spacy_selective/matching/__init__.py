@@ -1,1 +1,1 @@
-"""Finding the likely pairs in a list, and grouping those that were accepted."""
+"""From a list of texts to candidate pairs and clusters."""

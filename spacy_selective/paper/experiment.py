@@ -22,19 +22,19 @@ from ..core.header import Header, Role
 from ..core.identity import digest
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..data.annotations import read_annotations, texts_of_rows, write_annotations
-from ..data.config import read_config
-from ..data.examples import read_labelled
-from ..data.options import PathName, ReadOptions
-from ..data.rows import Reader
+from ..datasets.annotations import read_annotations, texts_of_rows, write_annotations
+from ..datasets.examples import read_labelled
+from ..io.options import PathName, ReadOptions
+from ..io.rows import Reader
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
-from ..model.finetune import Checkpoint, Recipe
 from ..model.inference import Backend
 from ..signals.base import signals_of
 from ..signals.calib_t import CalibT
 from ..signals.words import Words
 from ..tasks.label import LabelTask
+from ..training.config import read_config
+from ..training.finetune import Checkpoint, Recipe
 from . import stress
 from .results import Run, write_results
 from .sets import locate

@@ -13,10 +13,10 @@ from ..core.atomic import atomic_file
 from ..core.formatting import decimal, gain_text, percent
 from ..core.numeric import Array, number_or_none
 from ..core.table import SignalTable
-from ..evaluation import metrics, plots
-from ..evaluation.intervals import bootstrap_gains, interval
-from ..evaluation.summary import Outcomes
 from ..promises.policy import DEFAULT_THRESHOLD
+from ..reporting import metrics, plots
+from ..reporting.intervals import bootstrap_gains, interval
+from ..reporting.summary import Outcomes
 from .stress import GROUPS
 
 _COLUMNS = {

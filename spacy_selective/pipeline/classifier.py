@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from spacy.language import Language
 from spacy.pipeline import Pipe, TrainablePipe
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.api import Optimizer
 
@@ -15,7 +15,7 @@ from ..core.identity import content_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array
 from ..core.progress import chunks_of
-from ..data.docs import text_of
+from ..io.docs import Text, text_of
 from ..model.classifier import Classifier
 from ..sources.base import Batch, Texts
 from ..sources.classifier import SequenceClassifier
@@ -23,8 +23,6 @@ from ..sources.history import History
 from ..tasks.documents import Judgement
 from .component import Labelling
 from .scorer import gold_label
-
-Text = str | Span | Doc
 
 
 class Scoring(Labelling):

@@ -12,8 +12,8 @@ from ..core.identity import group_folds
 from ..core.numeric import Array
 from ..core.stored import not_stored
 from ..core.table import SignalTable
-from ..data.dataset import Dataset
-from ..data.options import PathName
+from ..datasets.dataset import Dataset
+from ..io.options import PathName
 from ..sources.base import Batch, Predictions, Source, States, Texts
 
 Kind = TypeVar("Kind", bound="Signal")

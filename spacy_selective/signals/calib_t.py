@@ -14,12 +14,12 @@ from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..core.stored import not_stored
 from ..core.table import SignalTable
-from ..data.config import read_config
 from ..model.classifier import Classifier, LoadOptions
-from ..model.finetune import Checkpoint, Recipe, finetune, start_classifier
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..sources.base import Predictions, Source, Texts
+from ..training.config import read_config
+from ..training.finetune import Checkpoint, Recipe, finetune, start_classifier
 from .base import Context, Lesson, Signal
 
 _LABELS = ("wrong", "right")

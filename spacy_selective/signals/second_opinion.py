@@ -16,7 +16,7 @@ from ..core.labels import match_labels
 from ..core.numeric import Array
 from ..core.stored import not_stored
 from ..core.table import SignalTable
-from ..data.docs import forgetting_words
+from ..io.docs import forgetting_words
 from ..sources.base import Predictions, Source, Texts
 from .base import Context, Derived, Lesson, Signal
 

@@ -10,7 +10,7 @@ from spacy.tokens import Doc, Span
 from ..core.header import Header, Role
 from ..core.labels import LabelMap
 from ..core.numeric import Array, logit
-from ..data.docs import forgetting_words
+from ..io.docs import forgetting_words
 from ..sources.base import Predictions, Source
 from ..sources.doc_spans import DocSpans, label_joins, label_positions
 from ..sources.origins import key_of, origins, spans_in

@@ -18,7 +18,7 @@ from ..core.numeric import Array
 from ..core.stored import Stored
 from ..core.table import SignalTable
 from ..core.words import Words
-from ..data.docs import make_doc, make_pair, texts_of, was_shortened
+from ..io.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..promises.policy import Cut

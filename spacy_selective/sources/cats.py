@@ -14,8 +14,8 @@ from ..core.header import Header, Request
 from ..core.labels import NO_LABEL_FITS, LabelMap, label_key, match_labels
 from ..core.numeric import Array, logit, softmax
 from ..core.table import SignalTable
-from ..data.dataset import MINUS_ONE
-from ..data.docs import forgetting_words, make_doc, make_pair
+from ..datasets.dataset import MINUS_ONE
+from ..io.docs import forgetting_words, make_doc, make_pair
 from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
 from .chosen import chosen_label, spread
 from .dollars import as_saved

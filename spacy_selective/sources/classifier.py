@@ -12,7 +12,7 @@ from ..core.errors import SelectiveError, note, require_choice, warn
 from ..core.header import Header, Request
 from ..core.numeric import Array
 from ..core.progress import chunks_of, run_rows
-from ..data.docs import blank
+from ..io.docs import blank
 from ..model.classifier import Classifier, Inference, LoadOptions, declares_tags
 from ..model.container import holder
 from ..model.encoding import TRUNCATIONS

@@ -18,7 +18,7 @@ from ..core.labels import LabelMap, label_key, match_labels
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..core.words import Words
-from ..data.docs import blank, make_doc
+from ..io.docs import blank, make_doc
 from ..model.inference import Backend
 from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in

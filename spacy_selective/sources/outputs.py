@@ -15,7 +15,7 @@ from spacy.tokens import Doc
 from spacy.util import minibatch
 
 from ..core.numeric import Array
-from ..data.docs import make_doc, make_pair
+from ..io.docs import make_doc, make_pair
 from ..model.hardware import single_thread
 from . import hashing
 from .fixed_texts import TEXTS

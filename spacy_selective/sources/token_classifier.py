@@ -11,7 +11,7 @@ from spacy.tokens import Doc, Token
 
 from ..core.errors import SelectiveError, WarnOnce, listed
 from ..core.numeric import Array
-from ..data.tagging import TAG, tag_spans
+from ..io.formats.tagging import TAG, tag_spans
 from ..model.container import holder
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code

@@ -10,7 +10,7 @@ from spacy.tokens import Doc
 
 from ..core.numeric import Array
 from ..core.words import Words
-from ..data.docs import was_shortened, whole_length
+from ..io.docs import was_shortened, whole_length
 from .mentions import at_every_mention
 from .token_splits import fine_offsets
 from .word_notes import (

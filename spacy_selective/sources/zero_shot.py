@@ -12,8 +12,8 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
 from ..core.labels import NO_LABEL_FITS, LabelMap, label_key, match_labels
 from ..core.numeric import Array
-from ..data.dataset import MINUS_ONE
-from ..data.docs import blank
+from ..datasets.dataset import MINUS_ONE
+from ..io.docs import blank
 from ..model.classifier import Inference
 from ..model.inference import Backend
 from .base import Source, States, Texts, add_component

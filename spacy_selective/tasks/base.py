@@ -18,12 +18,12 @@ from ..core.labels import label_key
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..core.words import Words
-from ..data.dataset import Dataset, TextRow
-from ..data.gold import Gold
-from ..data.rows import Reader, Rows
-from ..evaluation.summary import Case
+from ..datasets.dataset import Dataset, TextRow
+from ..datasets.gold import Gold
+from ..io.rows import Reader, Rows
 from ..promises.checking import Trials
 from ..promises.policy import Policy
+from ..reporting.summary import Case
 from ..sources.base import Batch, Predictions, Source, Texts
 from .question import Question
 

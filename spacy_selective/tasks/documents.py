@@ -12,7 +12,7 @@ from ..calibration.selector import Decisions
 from ..core.errors import SelectiveError
 from ..core.labels import label_text
 from ..core.table import Omissions, SignalTable
-from ..data.dataset import Dataset
+from ..datasets.dataset import Dataset
 from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions
 from ..sources.labelled import LabelSource

@@ -16,18 +16,18 @@ from ..core.identity import exact_keys
 from ..core.labels import NO_LABEL_FITS, label_key, label_text, match_labels
 from ..core.numeric import Array, softmax
 from ..core.table import Omissions, SignalTable
-from ..data.audits import without_uncertain
-from ..data.dataset import MINUS_ONE, Dataset, TextRow
-from ..data.examples import read_labelled, rejected_rows, text_columns
-from ..data.gold import Gold, label_column, read_gold
-from ..data.marks import UNCERTAIN, sample_of
-from ..data.rows import Reader, Rows
-from ..evaluation.intervals import binomial_interval
-from ..evaluation.metrics import share
-from ..evaluation.summary import Case
+from ..datasets.audits import without_uncertain
+from ..datasets.dataset import MINUS_ONE, Dataset, TextRow
+from ..datasets.examples import read_labelled, rejected_rows, text_columns
+from ..datasets.gold import Gold, label_column, read_gold
+from ..io.marks import UNCERTAIN, sample_of
+from ..io.rows import Reader, Rows
 from ..promises.checking import Trials
 from ..promises.policy import Policy
 from ..promises.shortlist import Shortlist
+from ..reporting.intervals import binomial_interval
+from ..reporting.metrics import share
+from ..reporting.summary import Case
 from ..sources.base import Batch, Predictions, Texts
 from .base import Graded, Predict, Record, recorded_verdict, with_origin
 from .documents import DocumentTask, Judgement

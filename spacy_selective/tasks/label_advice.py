@@ -9,8 +9,8 @@ from ..core.errors import listed, warn
 from ..core.labels import label_key
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..data.dataset import Dataset
-from ..data.tag_examples import split_tags
+from ..datasets.dataset import Dataset
+from ..datasets.tag_examples import split_tags
 from ..sources.classifier import entailment_among
 from .base import Predict
 

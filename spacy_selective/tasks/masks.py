@@ -8,11 +8,11 @@ import numpy as np
 
 from ..core.numeric import Array
 from ..core.words import Findable, Words
-from ..data.dataset import Dataset
-from ..data.gold_spans import GoldSpan
-from ..evaluation.metrics import share
+from ..datasets.dataset import Dataset
+from ..io.exports.gold_spans import GoldSpan
 from ..promises.checking import Trials
 from ..promises.mask import hidden_words
+from ..reporting.metrics import share
 from ..sources.word_notes import overlapping
 
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60

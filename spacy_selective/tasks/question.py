@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..data.gold_spans import GoldSpan
+from ..io.exports.gold_spans import GoldSpan
 
 
 @dataclass(frozen=True)

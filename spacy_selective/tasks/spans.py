@@ -16,15 +16,15 @@ from ..core.header import Header, Request
 from ..core.labels import match_labels
 from ..core.numeric import Array
 from ..core.table import Omissions, SignalTable
-from ..data.answers import structured
-from ..data.dataset import Dataset, TextRow
-from ..data.gold_spans import GoldSpan
-from ..data.rows import Reader
-from ..data.span_examples import read_gold_spans
-from ..evaluation.summary import Case
+from ..datasets.dataset import Dataset, TextRow
+from ..datasets.span_examples import read_gold_spans
+from ..io.exports.answers import structured
+from ..io.exports.gold_spans import GoldSpan
+from ..io.rows import Reader
 from ..promises.checking import Trials
 from ..promises.mask import Mask
 from ..promises.policy import Policy
+from ..reporting.summary import Case
 from ..sources.base import Batch, Predictions, Texts
 from ..sources.doc_spans import DocSpans, SpanSettings, label_positions
 from ..sources.origins import key_of, origins, spans_in

@@ -15,13 +15,13 @@ from ..core.header import Request
 from ..core.labels import match_labels
 from ..core.numeric import Array, sigmoid
 from ..core.table import SignalTable
-from ..data.answers import structured
-from ..data.dataset import Dataset
-from ..data.rows import Reader
-from ..data.tag_examples import for_tags, read_tags
-from ..evaluation.metrics import share
-from ..evaluation.summary import Case
+from ..datasets.dataset import Dataset
+from ..datasets.tag_examples import for_tags, read_tags
+from ..io.exports.answers import structured
+from ..io.rows import Reader
 from ..promises.policy import Policy
+from ..reporting.metrics import share
+from ..reporting.summary import Case
 from ..sources.base import Batch, Predictions, Texts
 from .base import Graded, Predict, Record, recorded_verdict, with_origin
 from .documents import DocumentTask, Judgement

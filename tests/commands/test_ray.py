@@ -9,8 +9,8 @@ import pytest
 import spacy
 
 import spacy_selective as api
-from spacy_selective.commands import setup
 from spacy_selective.core import progress
+from spacy_selective.serving import setup
 
 from .. import tiny
 

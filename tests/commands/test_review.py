@@ -13,9 +13,9 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
-from spacy_selective.data.examples import read_labelled
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
+from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 
 from .. import tiny
 from ..topics import ELSEWHERE, rows, texts

@@ -10,8 +10,8 @@ from openpyxl.styles import PatternFill
 
 import spacy_selective as api
 from spacy_selective import SelectiveError
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 
 from .. import tiny
 from ..topics import rows

@@ -104,7 +104,5 @@ def test_evaluate_says_when_the_promise_is_broken(listing, tmp_path):
     found = api.evaluate(listing.output, some, tmp_path / "report")
     assert found["certificates"][0]["status"] == "consistent"
     shifted = [a | {"label": b["label"]} for a, b in zip(some, some[::-1], strict=True)]
-    with pytest.warns(
-        api.SelectiveWarning, match="gold labels are missed by the shortlist .* contradict"
-    ):
+    with pytest.warns(api.SelectiveWarning, match="missed by the shortlist .* contradict"):
         api.evaluate(listing.output, shifted, tmp_path / "report")

@@ -4,7 +4,7 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.model import finetune
+from spacy_selective.training import finetune
 
 from .. import tiny
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.tag_examples import has_several_labels, read_tags
+from spacy_selective.datasets.tag_examples import has_several_labels, read_tags
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 
 from .test_exports import CASES, choice, labelled, labels, spans
 

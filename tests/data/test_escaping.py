@@ -9,10 +9,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from spacy_selective.data.escaping import csv_cell, escaped, unescaped
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.writing import write_csv
+from spacy_selective.io.escaping import csv_cell, escaped, unescaped
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.output.writing import write_csv
+from spacy_selective.io.rows import Reader
 from spacy_selective.tasks.redaction import blanked
 
 COLUMNS = [

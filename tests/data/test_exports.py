@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
-from spacy_selective.data.escaping import escaped, unescaped
-from spacy_selective.data.examples import read_labelled
-from spacy_selective.data.gold_spans import GoldSpan, given_spans, marked_up
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.span_examples import read_gold_spans
+from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.datasets.span_examples import read_gold_spans
+from spacy_selective.io.escaping import escaped, unescaped
+from spacy_selective.io.exports.gold_spans import GoldSpan, given_spans, marked_up
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 
 from .. import tiny
 

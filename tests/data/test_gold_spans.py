@@ -3,9 +3,9 @@ import spacy
 from spacy.tokens import DocBin, Span
 
 from spacy_selective import SelectiveError
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
-from spacy_selective.data.span_examples import read_gold_spans
+from spacy_selective.datasets.span_examples import read_gold_spans
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 
 WORDS = ["Ada", "Vey", "Bo", "left", "#", "Oslo"]
 EXPECTED = [("Ada Vey", "PER"), ("Bo", "PER"), ("Oslo", "LOC")]

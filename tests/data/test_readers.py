@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import limits
-from spacy_selective.data import files
-from spacy_selective.data.dataset import join_datasets
-from spacy_selective.data.examples import read_labelled
-from spacy_selective.data.options import ReadOptions
-from spacy_selective.data.rows import Reader
+from spacy_selective.datasets.dataset import join_datasets
+from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.io.formats import files
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
 
 HEADER = ["text_a", "text_b", "label"]
 ROWS = [

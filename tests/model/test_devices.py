@@ -14,9 +14,9 @@ import torch
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.commands.setup import set_up
 from spacy_selective.model import hardware, inference
 from spacy_selective.model.inference import Backend
+from spacy_selective.serving.setup import set_up
 
 from .. import tiny
 

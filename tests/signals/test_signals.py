@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_selective import SelectiveError, make_pair
-from spacy_selective.data.docs import make_doc, texts_of, was_shortened
+from spacy_selective.io.docs import make_doc, texts_of, was_shortened
 from spacy_selective.signals.negation import negation_words
 from spacy_selective.signals.span_features import SpanFeatures
 from spacy_selective.signals.words import Words

@@ -1,0 +1,1 @@
+"""Labelled rows in memory: their gold, their groups, and whether they are a random sample."""

@@ -1,0 +1,130 @@
+"""What a row says of the right label. Every command reads it here, so that all of them agree."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..core.errors import SelectiveError
+from ..core.labels import LabelMap, is_missing, label_key
+from ..io.columns import Columns, cell, column_key
+from ..io.docs import text_of
+from ..io.exports.answers import GoldColumn, gold_column, most_chosen
+from ..io.exports.gold_spans import looks_like_spans
+from ..io.formats.files import Row
+
+ANSWER = "answer"
+"""Prodigy's column for the verdict on the label that it showed."""
+_LEAST_OTHER_SIDE = 0.02
+_SPAN_MARK = re.compile(r"""["']abstain["']: ?(true|false)""", re.IGNORECASE)
+"""In a list of spans, or in a table's cell that holds one as JSON."""
+
+
+class Gold(NamedTuple):
+    label: str = ""
+    """Empty where it is not known."""
+    rejected: str | None = None
+    """A label that was found wrong. Empty where a row was rejected, and that rules out no label."""
+
+    def among(self, labels: Sequence[str]) -> "Gold":
+        """Of two labels, to reject one is to name the other."""
+        if not self.rejected or len(labels) != 2:
+            return self
+        others = [label for label in labels if label_key(label) != label_key(self.rejected)]
+        return Gold(others[0]) if len(others) == 1 else self
+
+    def confirms(self, predicted: str) -> bool | None:
+        """Whether a prediction is right, or None if that is not known."""
+        if self.label:
+            return label_key(predicted) == label_key(self.label)
+        return False if self.rejected and label_key(predicted) == label_key(self.rejected) else None
+
+
+def label_column(columns: Columns, texts: Sequence[str]) -> GoldColumn:
+    def suits(value: Any) -> bool:
+        return value not in (None, "", []) and not looks_like_spans(value)
+
+    return gold_column(columns, texts, suits, lambda: columns.label(texts))
+
+
+def read_gold(task: Sequence[Row], column: GoldColumn, renames: LabelMap) -> Gold | None:
+    """Return what most annotations in the rows of `task` say, or None after a tie."""
+    votes = [
+        gold
+        for row in task
+        for value in column.votes(row)
+        if (gold := _vote(value, verdict_of(row.fields, column.name), renames)) != Gold()
+    ]
+    if len(votes) < 2:
+        return votes[0] if votes else Gold()
+    return most_chosen(votes, lambda gold: (label_key(gold.label), label_key(gold.rejected)))
+
+
+def _vote(value: Any, verdict: str, renames: LabelMap) -> Gold:
+    if verdict == "ignore":
+        return Gold()
+    if isinstance(value, dict) and len(value) == 1 and not chosen_labels(value):
+        value, verdict = (
+            next(iter(value)),
+            "reject",
+        )  # All that is known is one label that is false.
+    labels = chosen_labels(value)
+    if len(set(map(label_key, labels))) > 1:
+        raise SelectiveError(
+            "It has several labels, and this model gives one. Tags need a multi-label model, "
+            "which `train --multi-label` makes, or `--zero-shot` with --multi-label."
+        )
+    value = labels[0] if labels else None
+    label = text_of(renames.for_data(value))
+    label = "" if is_missing(label) else label
+    if verdict == "reject":
+        # Where --label-map joins several labels, the right one may be another of those.
+        return Gold(rejected="" if renames.joins(value) else label)
+    return Gold(label)
+
+
+def chosen_labels(value: Any) -> list[Any]:
+    """From one label, a list, Label Studio's `choices`, or spaCy's `cats`."""
+    if looks_like_spans(value) and not isinstance(value, str):
+        raise SelectiveError("It has spans, not a label. Spans are for `calibrate --spans`.")
+    if isinstance(value, dict) and isinstance(value.get("choices"), list):
+        value = value["choices"]
+    if isinstance(value, dict) and all(
+        isinstance(own, int | float | None) for own in value.values()
+    ):
+        return [label for label, score in value.items() if (score or 0) > 0.5]
+    labels = value if isinstance(value, list) else [value]
+    if any(isinstance(label, dict | list) for label in labels):
+        raise SelectiveError("Its label is an object. Name the part that is meant, as --label a.b.")
+    return labels
+
+
+def verdict_of(fields: Mapping[str, Any], gold_column: str) -> str:
+    """`reject` or `ignore`. Anything else leaves the row's gold as it is."""
+    answer = cell(fields, ANSWER)
+    is_verdict = isinstance(answer, str) and column_key(gold_column) != ANSWER
+    return answer.strip().casefold() if is_verdict else ""
+
+
+def earlier_decisions(fields: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Each mark that `apply` left on this row: its name, and whether it abstained."""
+    for name, value in fields.items():
+        own = str(name).strip().casefold().replace("input_", "")  # As a second `apply` renames it.
+        if (
+            own == "abstain"
+            and isinstance(value, int | float | str)
+            and label_key(value) in ("0", "1")
+        ):
+            yield name, label_key(value) == "1"
+        elif own == "spans" and (marks := _SPAN_MARK.findall(str(value))):
+            yield "abstain", "true" in map(str.casefold, marks)
+
+
+def one_sided(decisions: Counter[tuple[str, bool]]) -> tuple[str, str] | None:
+    """If nearly all of the `earlier_decisions` are alike: their column, and the rows in words."""
+    for (column, abstained), count in decisions.items():
+        if decisions[column, not abstained] < _LEAST_OTHER_SIDE * count:
+            side, mark = ("abstained on", "true") if abstained else ("answered", "false")
+            only = "nearly only" if decisions[column, not abstained] else "only"
+            return column, f"{only} rows that were {side} (`{column}` is {mark})"
+    return None

@@ -1,0 +1,167 @@
+"""Rows as texts with their gold spans."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..core.errors import SelectiveError, listed
+from ..core.table import Omissions
+from ..io.columns import Columns, cell
+from ..io.exports.answers import GoldColumn, by_task, gold_column, mostly_marked, structured
+from ..io.exports.gold_spans import GivenSpan, checked, given_spans, looks_like_spans, require_apart
+from ..io.formats.conll import DOCUMENT
+from ..io.marks import SAMPLE, UNANNOTATED, UNCERTAIN, sample_of
+from ..io.options import Data
+from ..io.rows import Reader
+from .dataset import Dataset, TextRow
+from .doccano import origin_of, require_opened
+from .examples import Reading, rejected_rows
+from .gold import verdict_of
+from .offsets import Units, units_of, warn_of_cut_words
+
+_COLUMNS = [
+    "spans",
+    "entities",
+    "ents",
+    "label",
+    "labels",
+    "annotations",
+    "annotation",
+    "input_spans",
+]
+
+
+class _Vote(NamedTuple):
+    spans: Sequence[GivenSpan]
+    answer: str | None = None
+    """`accept` or `reject`, if that is all that was said, and only of these spans."""
+
+
+def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None = None) -> Dataset:
+    """Read `data` as texts with gold spans.
+
+    `key` is `ents`, where no spans may overlap, or a span group.
+    """
+    with reader.open(data, spans=key) as rows:
+        reading = Reading(reader, rows, "text")
+        columns = reading.columns
+        column = gold_column(
+            columns, reading.texts, looks_like_spans, lambda: _column(columns, key)
+        )
+        votes = _Votes(reading.examples, column, key)
+        tasks = reading.each(by_task(reading.examples), lambda own: (own, votes.of(own)))
+        given = [(own[0].texts[0], vote.spans) for own, some in tasks for vote in some]
+        units = units_of(given, rows.name, origin_of(columns, column))
+        votes_by_task = {id(own): some for own, some in tasks}
+
+        def settled(task: list[TextRow]) -> TextRow | None:
+            example = _settled(task[0], votes_by_task[id(task)], units, reading)
+            if example and key == "ents":
+                require_apart(example.spans)
+            return example
+
+        examples = [*filter(None, reading.each([own for own, _ in tasks], settled))]
+        if not any(example.spans or example.refuted for example in examples):
+            raise SelectiveError(
+                f"{rows.name} has no gold spans from {rows.unit} {rows.head[0].line} to its end "
+                f"(columns: {listed(columns.names)}). Give each row `spans` with start, end and "
+                "label."
+            )
+        dataset = reading.dataset(examples, column.name, split_by, DOCUMENT)
+    warn_of_cut_words([(own.texts[0], own.spans) for own in examples], rows.name)
+    require_opened(examples, columns, column, are_tags=False)
+    bias, values = (
+        rejected_rows(rows.name, votes.rejected),
+        (v for row in examples for v in column.values(row)),
+    )
+    if not reader.options.label and _is_predicted(values):
+        bias = (
+            f"the `{column.name}` of {rows.name} are what `apply` predicted, and no gold. If "
+            f"people have checked them all and removed the wrong ones, pass --label {column.name}."
+        )
+    return replace(dataset, omissions=dataset.omissions + Omissions(bias=bias))
+
+
+def _column(columns: Columns, key: str) -> str:
+    is_review, predicted = SAMPLE in columns.names, None
+    for name in ["ents"] * (key == "ents" and "ents" in columns.names) + _COLUMNS:
+        values = [structured(cell(row.fields, name)) for row in columns.rows]
+        if _is_predicted(values):
+            predicted = name
+        elif any(map(looks_like_spans, values)) and not (is_review and name == "input_spans"):
+            return name
+    return predicted or ("label" if is_review and "label" in columns.names else "spans")
+
+
+def _is_predicted(values: Iterable[object]) -> bool:
+    spans = [span for own in values if isinstance(own, list) for span in own]
+    return bool(spans) and all(isinstance(own, dict) and "calibrated_conf" in own for own in spans)
+
+
+class _Votes:
+    """What each annotation says of a row. How to take it depends on the habits of the file."""
+
+    def __init__(self, rows: Sequence[TextRow], column: GoldColumn, key: str) -> None:
+        self._column, self._key, self.rejected = column, key, 0
+        values = [value for row in rows for value in column.values(row)]
+        # A file that writes [] for "no spans" means something else where it has nothing.
+        self._omits_empty = [] not in values
+        verdicts = Counter(verdict_of(row.fields, column.name) for row in rows)
+        one_each = all(isinstance(own, list) and len(own) == 1 for own in values)
+        is_scored = one_each and all(
+            isinstance(own[0], dict) and "score" in own[0] for own in values
+        )
+        self._is_yes_no = one_each and not verdicts[""] and bool(verdicts["reject"] or is_scored)
+
+    def of(self, task: Sequence[TextRow]) -> list[_Vote]:
+        found = (self._vote(row, value) for row in task for value in self._column.votes(row))
+        return [vote for vote in found if vote is not None]
+
+    def _vote(self, row: TextRow, value: object) -> _Vote | None:
+        verdict, view = verdict_of(row.fields, self._column.name), row.fields.get("_view_id")
+        if verdict == "ignore":
+            return None
+        if value is None or (isinstance(value, str) and not value.strip()):
+            is_plain = self._omits_empty and not sample_of(row.fields)
+            if not (verdict or self._column.is_question or is_plain):
+                return None
+            value = []
+        spans = given_spans(value, row.texts[0], self._key)
+        is_yes_no = view in ("ner", "spans") if view else self._is_yes_no
+        if (
+            is_yes_no
+            and spans
+            and (verdict == "accept" or (verdict == "reject" and len(spans) == 1))
+        ):
+            return _Vote(spans, verdict)
+        self.rejected += verdict == "reject" and sample_of(row.fields) != UNCERTAIN
+        return None if verdict == "reject" else _Vote(spans)
+
+
+def _settled(
+    row: TextRow, votes: Sequence[_Vote], units: Units, reading: Reading
+) -> TextRow | None:
+    (text,), renames = row.texts, reading.columns.options.renames
+    unannotated = tuple(map(tuple, structured(row.fields.get(UNANNOTATED)) or ()))
+    if not votes or (text and unannotated == ((0, len(text)),)):
+        reading.skip(row, "texts that are rejected, ignored or not annotated")
+        return None
+    marked = mostly_marked(
+        [
+            [
+                (checked(span, text, renames), vote.answer == "reject")
+                for span in units.in_characters(vote.spans, text)
+            ]
+            for vote in votes
+        ]
+    )
+    if marked is None:
+        reading.skip(row, "tasks whose annotations are tied")
+        return None
+    spans, refuted = (
+        tuple(sorted(span for span, no in marked if no is side)) for side in (False, True)
+    )
+    if any(vote.answer for vote in votes):
+        unannotated = ((0, len(text)),)
+    return replace(row, spans=spans, refuted=refuted, unannotated=unannotated)

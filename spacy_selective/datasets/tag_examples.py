@@ -1,0 +1,318 @@
+"""Rows as texts with any number of gold tags."""
+
+import contextlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..core import limits
+from ..core.errors import SelectiveError, listed, warn
+from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key, label_text, match_labels
+from ..io.columns import Columns, column_key, is_ours_or_id
+from ..io.docs import text_of
+from ..io.exports.answers import GoldColumn, by_task, mostly_marked
+from ..io.formats.files import Row
+from ..io.marks import GROUP, sample_of
+from ..io.options import Data
+from ..io.rows import Reader
+from .dataset import Dataset, TextRow
+from .doccano import origin_of, require_opened
+from .examples import Reading
+from .gold import chosen_labels, label_column, verdict_of
+
+_SEPARATORS = (re.compile(r"[;|\n]"), re.compile(r",|(?<=\w)#(?=\w)"))
+"""A comma is part of a tag in a cell that has one of the first."""
+_TRUTH = {"1": True, "yes": True, "0": False, "no": False}
+_LEAST_SEVERAL, _MOST_STRAYS, _MOST_SPREAD = 0.02, 0.1, 0.1
+_BITS = {0: False, 1: True, "0": False, "1": True}
+_COLUMNS = "0/1 columns"
+
+
+class _Vote(NamedTuple):
+    tags: Sequence[str]
+    untagged: Sequence[str] | None = None
+    """Those known not to apply. None stands for all others."""
+    cell: str = ""
+    """As it was before it was split."""
+
+
+def split_tags(cell: str) -> list[str]:
+    separator = _SEPARATORS[not _SEPARATORS[0].search(cell)]
+    return [part.strip() for part in separator.split(cell) if part.strip()]
+
+
+def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | None) -> Dataset:
+    """Read `data` as rows with any number of gold tags. Rows without an answer are skipped."""
+    with reader.open(data) as rows:
+        reading, renames = Reading(reader, rows, inputs), reader.options.renames
+        flags = _flag_columns(reading.columns, reading.texts)
+        column = GoldColumn(_COLUMNS) if flags else label_column(reading.columns, reading.texts)
+        width = (
+            0
+            if flags
+            else _vector_width([v for row in reading.examples for v in column.values(row)])
+        )
+
+        def settled(task: list[TextRow]) -> TextRow | None:
+            given = [
+                (row, value)
+                for row in task
+                for value in ([_flags(row, flags)] if flags else column.votes(row))
+            ]
+            given = [(row, _from_vector(value, width) if width else value) for row, value in given]
+            votes = [*filter(None, (_vote(*own, column, renames) for own in given))]
+            if (vote := _majority(votes) if votes else None) is None:
+                reading.skip(task[0], "tasks that are tied" if votes else "rows with no gold tags")
+                return None
+            untagged = None if vote.untagged is None else tuple(vote.untagged)
+            return replace(task[0], tags=tuple(vote.tags), untagged=untagged, label=vote.cell)
+
+        examples = [*filter(None, reading.each(by_task(reading.examples), settled))]
+        _refuse_a_row_for_each_tag(examples, rows.name)
+        examples = examples if flags else _with_answers_joined(examples)
+        names = {label_key(tag) for example in examples for tag in example.tags}
+        if not 0 < len(names) <= limits.LABELS:
+            raise SelectiveError(
+                f"{rows.name} has {len(names):,} different tags in `{column.name}`, and needs 1 to "
+                f"{limits.LABELS:,}. Check that the rows are annotated, and --label."
+            )
+        require_opened(examples, reading.columns, column, are_tags=True)
+        dataset = reading.dataset(examples, column.name, split_by, GROUP)
+    # Rows that we write from these are settled, and must not look like doccano's again.
+    marks = ["Comments"] * (origin_of(reading.columns, column) == "doccano")
+    return replace(dataset, has_tags=True, used_columns=(*marks, *flags, *dataset.used_columns))
+
+
+def _flag_columns(columns: Columns, texts: Sequence[str]) -> list[str]:
+    """Those of 0, 1 and now and then a word for unknown, unless another column has the gold."""
+    if columns.options.label or any(row.answers is not None for row in columns.rows):
+        return []
+    flags = []
+    for name in columns.names:
+        if name not in texts and not is_ours_or_id(name):
+            values = Counter(str(row.fields.get(name, "")) for row in columns.rows)
+            keys = {
+                own: label_key(own)
+                for own in values
+                if len(values) < 20 and own.strip() not in ("", "None")
+            }
+            strays = [own for own, key in keys.items() if key not in _TRUTH]
+            is_count = any(own.isdigit() for own in strays)
+            if (
+                keys
+                and not is_count
+                and sum(map(values.__getitem__, strays))
+                <= _MOST_STRAYS * sum(map(values.__getitem__, keys))
+            ):
+                flags.append(name)
+    with contextlib.suppress(SelectiveError):
+        found = columns.label(texts)  # A tag can have a name like `quality` too.
+        if found not in flags or column_key(found) == "label" or len(flags) < 2:
+            return []
+    return flags
+
+
+def _flags(row: Row, names: Sequence[str]) -> dict[str, bool | None]:
+    return {name: _truth(row.fields.get(name)) for name in names}
+
+
+def _truth(value: Any) -> bool | None:
+    if isinstance(value, int | float):
+        return value > 0.5 if value >= 0 else None
+    return _TRUTH.get(value if value in _TRUTH else label_key(value))
+
+
+def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote | None:
+    def named(values: Sequence[Any]) -> list[str]:
+        names = dict.fromkeys(text_of(renames.for_data(own)) for own in values)
+        is_review = bool(sample_of(row.fields))
+        return [n for n in names if not is_missing(n) and not (is_review and n == NO_LABEL_FITS)]
+
+    verdict = verdict_of(row.fields, column.name)
+    is_blank = value is None or (isinstance(value, str) and not value.strip())
+    if verdict == "ignore" or (verdict == "reject" and (is_blank or not isinstance(value, str))):
+        return None
+    if is_blank:  # An empty cell is a row without tags, unless a reviewer has yet to fill it.
+        is_done = column.is_question or verdict == "accept"
+        return _Vote([]) if is_done or (value is not None and not sample_of(row.fields)) else None
+    if isinstance(value, str) and verdict in ("accept", "reject"):  # A yes/no task on one tag.
+        return _Vote(named([value]), []) if verdict == "accept" else _Vote([], named([value]))
+    chosen = chosen_labels(value)
+    if isinstance(value, dict) and not isinstance(value.get("choices"), list):
+        false = [name for name, own in value.items() if own is not None and 0 <= own <= 0.5]
+        tags = named(chosen)
+        return (
+            _Vote(tags, [own for own in named(false) if own not in tags]) if tags or false else None
+        )
+    if isinstance(value, list | dict):
+        tags, options = named(chosen), row.as_given.get("options")
+        if (
+            isinstance(options, list)
+            and options
+            and all(isinstance(x, dict) and "id" in x for x in options)
+        ):
+            # Prodigy's annotator could choose only among these.
+            return _Vote(
+                tags, [own for own in named([x["id"] for x in options]) if own not in tags]
+            )
+        return _Vote(tags, cell=tags[0] if len(tags) == 1 else "")
+    # A tool writes several choices as a list, so a comma in its string is part of the one choice.
+    parts = split_tags(value) if isinstance(value, str) and not column.is_question else [value]
+    return _Vote(named(parts), cell=renames.for_data(value) if len(parts) < 2 else value.strip())
+
+
+def _bits(value: Any) -> list[bool] | None:
+    """Of a list or a cell that holds nothing but several 0s and 1s."""
+    parts = re.split(r"[\s,;|]+", value.strip()) if isinstance(value, str) else value
+    if not isinstance(parts, list) or len(parts) < 2:
+        return None
+    bits = [_BITS.get(own) if isinstance(own, str | int | float) else None for own in parts]
+    return None if None in bits else [*map(bool, bits)]
+
+
+def _vector_width(values: Sequence[Any]) -> int:
+    """If the file has a 0 or 1 for each output, how many. One row could be the tags 0 and 1."""
+    given = [own for own in values if own not in (None, "", [])]
+    widths = Counter(len(bits) for bits in map(_bits, given) if bits)
+    return next((width for width, count in widths.items() if count > 0.9 * len(given)), 0)
+
+
+def _from_vector(value: Any, width: int) -> list[int] | None:
+    if value in (None, "", []):
+        return None
+    if (bits := _bits(value)) is None or len(bits) != width:
+        raise SelectiveError(
+            f"The other rows have a 0 or 1 for each of {width} tags, and it has not."
+        )
+    return [at for at, bit in enumerate(bits) if bit]
+
+
+def _refuse_a_row_for_each_tag(examples: Sequence[TextRow], name: str) -> None:
+    if any(len(row.tags) > 1 or row.untagged is not None for row in examples):
+        return
+    tags: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for row in examples:
+        tags[row.texts].update(row.tags)
+    if (count := sum(len(own) > 1 for own in tags.values())) > _MOST_SPREAD * len(tags):
+        raise SelectiveError(
+            f"{name} has {count} texts that come again with another tag, and no row with two. "
+            "If it has a row for each tag of a text, join them into one row, with a list of tags."
+        )
+
+
+def _with_answers_joined(examples: Sequence[TextRow]) -> list[TextRow]:
+    """Yes/no tasks bring a text once for each tag. If one comes twice, so did the text."""
+    joined: list[TextRow] = []
+    places, seen = dict[Any, int](), Counter[Any]()
+    for row in examples:
+        known = (*row.tags, *(row.untagged or ()))
+        if row.untagged is None or len(known) != 1 or sample_of(row.fields):
+            joined.append(row)
+            continue
+        seen[row.texts, known] += 1
+        at = places.setdefault((row.texts, seen[row.texts, known]), len(joined))
+        if at == len(joined):
+            joined.append(row)
+        else:
+            first = joined[at]
+            joined[at] = replace(
+                first,
+                tags=(*first.tags, *row.tags),
+                untagged=(*(first.untagged or ()), *row.untagged),
+            )
+    return joined
+
+
+def _never_known(data: Dataset, labels: Sequence[str]) -> list[str]:
+    truth = data.targets(labels)
+    return [label for at, label in enumerate(labels) if (truth[:, at] < 0).all()]
+
+
+def _with_blanks_unknown(data: Dataset) -> Dataset:
+    """A file that spells out "no" for its one label means something else by an empty cell."""
+    untagged = [row for row in data.examples if not row.tags and row.untagged is None]
+    blanks = {id(row) for row in untagged if is_missing(row.label)}
+    if not 0 < len(blanks) < len(untagged):
+        return data
+    warn(f"{data.name}: {len(blanks)} rows with no gold label are not judged.")
+    rows = [replace(row, untagged=()) if id(row) in blanks else row for row in data.examples]
+    return replace(data, examples=rows)
+
+
+def _majority(votes: Sequence[_Vote]) -> _Vote | None:
+    if len(votes) == 1:
+        return votes[0]
+    marked = mostly_marked(
+        [
+            [(own, True) for own in v.tags] + [(own, False) for own in v.untagged or ()]
+            for v in votes
+        ]
+    )
+    if marked is None:
+        return None
+    tags, untagged = (
+        [name for name, applies in marked if applies is side] for side in (True, False)
+    )
+    return _Vote(tags, None if any(vote.untagged is None for vote in votes) else untagged)
+
+
+def has_several_labels(reader: Reader, data: Data) -> bool:
+    """Return True if the gold of `data` is tags, for where no model says so."""
+    with reader.open(data) as rows:
+        reading = Reading(reader, rows, None)
+    try:
+        column = label_column(reading.columns, reading.texts)
+    except SelectiveError:
+        return len(_flag_columns(reading.columns, reading.texts)) > 1
+    values = [value for row in reading.examples for value in column.values(row)]
+    if width := _vector_width(values):
+        return sum(
+            sum(own) > 1 for own in map(_bits, values) if own and len(own) == width
+        ) > _LEAST_SEVERAL * len(values)
+    alone = {label_key(value) for value in values if isinstance(value, str | int)}
+    cells = {value for value in values if isinstance(value, str)}
+    mixed = Counter(label_key(part) for cell in cells for part in split_tags(cell))
+    alone |= {part for part, count in mixed.items() if count > 1}
+
+    def is_several(value: Any) -> bool:
+        if not isinstance(value, str) or column.is_question:
+            return len(set(map(label_key, chosen_labels(value)))) > 1
+        parts = split_tags(
+            value
+        )  # "Food, drink" is one label, unless its parts also come elsewhere.
+        return len(parts) > 1 and all(label_key(part) in alone for part in parts)
+
+    return sum(map(is_several, values)) > _LEAST_SEVERAL * len(values)
+
+
+def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
+    """With each cell read as these tags allow: whole, split at spaces, or as a yes or no."""
+    keys = set(map(label_key, labels))
+    others = {label_key(row.label) for row in data.examples if row.label} - keys
+
+    def settled(row: TextRow) -> TextRow:
+        if not row.label or all(label_key(tag) in keys for tag in row.tags):
+            return row
+        if label_key(row.label) in keys:
+            return replace(row, tags=(row.label,))
+        if len(labels) == 1 and (truth := _TRUTH.get(label_key(row.label))) is not None:
+            return replace(row, tags=tuple(labels) * truth)
+        if len(labels) == len(others) == 1 and any(label_key(own.label) in keys for own in head):
+            return replace(row, tags=())  # As with `ham`, for a model that knows only `spam`.
+        words = label_text(row.label).split()
+        return replace(row, tags=tuple(words)) if keys.issuperset(map(label_key, words)) else row
+
+    head = [*{row.label: row for row in data.examples}.values()] if len(labels) == 1 else []
+    data = replace(data, examples=[*map(settled, data.examples)])
+    if len(labels) == 1:
+        data = _with_blanks_unknown(data)
+    if _COLUMNS in data.used_columns and (lacking := _never_known(data, labels)):
+        names = listed(lacking)
+        warn(f"{data.name} has no column of 0 and 1 for the tags {names}, so they are not judged.")
+    unknown = sorted(k for k, at in match_labels(data.label_names, labels).items() if at is None)
+    if unknown and len(unknown) < len(data.label_names) and _COLUMNS in data.used_columns:
+        warn(f"{data.name}: the columns {listed(unknown)} are no tags of the model, and not read.")
+        return replace(data, unknown_is_wrong=True)
+    return data

@@ -1,0 +1,241 @@
+"""Which columns hold the texts and the label."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ..core.errors import SelectiveError, clipped, listed, warn
+from .formats.files import Row
+from .options import ReadOptions
+
+_PAIRS = (
+    ("texta", "textb"),
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("text1", "text2"),
+    ("sentencea", "sentenceb"),
+    ("1string", "2string"),
+    ("query", "passage"),
+)
+TEXT_KEYS = ("text", "sentence", "question", "utterance", "query", "content", "review", "message")
+LABEL_KEYS = (
+    "label",
+    "goldlabel",
+    "isduplicate",
+    "category",
+    "quality",
+    "class",
+    "intent",
+    "labels",
+)
+WRITTEN = (
+    *("predicted", "cats", "maxprob", "calibrated_conf", "abstain", "abstain_reason"),
+    *("truncated", "explanation", "shortlist"),
+)
+"""By `apply`."""
+
+
+def column_key(name: object) -> str:
+    """Equal for names that differ in letter case, spacing or punctuation."""
+    text = str(name)
+    return _usual_key(text) if len(text) < 100 else _key(text)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+
+
+_usual_key = lru_cache(maxsize=4096)(_key)  # Every row brings the same few names.
+
+
+def known_keys(options: ReadOptions) -> set[str]:
+    named = [column_key(name) for name in (options.text_a, options.text_b, options.label) if name]
+    return {*(key for pair in _PAIRS for key in pair), *TEXT_KEYS, *LABEL_KEYS, *named}
+
+
+def cell(fields: Mapping[str, Any], name: str) -> Any:
+    """A row's value, also where this row spells the column's name otherwise."""
+    if name in fields:
+        return fields[name]
+    key = column_key(name)
+    return next((value for own, value in fields.items() if column_key(own) == key), None)
+
+
+def value_in(row: Row, name: str) -> Any:
+    """The name can also be a path into the row as it was given, like `data.text` or `turns.0`."""
+    if (value := cell(row.fields, name)) is not None or name in row.fields:
+        return value
+    value = row.as_given
+    for step in name.split("."):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            value = cell(value, step) if isinstance(value, dict) else None
+    return value
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of one source."""
+
+    source: str
+    names: Sequence[str]
+    options: ReadOptions
+    rows: Sequence[Row] = ()
+    """Some or all of those that have them."""
+
+    @classmethod
+    def of(cls, source: str, rows: Sequence[Row], options: ReadOptions) -> "Columns":
+        return cls(
+            source, list(dict.fromkeys(k for row in rows for k in row.fields)), options, rows
+        )
+
+    def has(self, name: str | None) -> bool:
+        return bool(name) and (
+            column_key(name) in map(column_key, self.names)
+            or any(value_in(row, str(name)) is not None for row in self.rows)
+        )
+
+    def find(self, name: str, flag: str) -> str:
+        if not self.has(name):
+            raise SelectiveError(
+                f"{self.source} has no column {name} (found: {listed(self.names)}). Check {flag}."
+            )
+        return name if name in self.names else self._by_key(column_key(name)) or name
+
+    def texts(self, inputs: str | None, *, labelled: bool) -> tuple[str, ...]:
+        """One column or two. A pair can also come in one, around the separator."""
+        options = self.options
+        if options.text_b and (inputs not in (None, "pair") or not options.text_a):
+            raise SelectiveError("--text-b needs --text-a, and a model that takes pairs.")
+        # The flags may be about another file of the same command, and `review` names its texts.
+        is_review = "selective_sample" in self.names and not self.has(options.text_a)
+        if options.text_a and not is_review:
+            named = (("--text-a", options.text_a), ("--text-b", options.text_b))
+            return tuple(self.find(name, flag) for flag, name in named if name)
+        if options.no_header:
+            return self._by_position(inputs, labelled)
+        pair = next((p for p in ([*map(self._by_key, keys)] for keys in _PAIRS) if all(p)), None)
+        if pair and inputs in (None, "pair"):
+            return tuple(map(str, pair))
+        single = self._one_of(TEXT_KEYS, "--text-a")
+        if single:
+            return (single,)
+        if pair:
+            raise SelectiveError(
+                f"{self.source} holds pairs ({listed(pair)}), and the model takes single texts. "
+                f"Name one side with --text-a {pair[0]}, or use a model for pairs."
+            )
+        return (self._only_prose(inputs),)
+
+    def _only_prose(self, inputs: str | None) -> str:
+        """An annotation tool's export names its text as the project did. Others need a flag."""
+        sizes = Counter[str]()
+        for row in self.rows:
+            sizes.update({k: len(v) for k, v in _strings(row.fields) if not is_ours_or_id(k)})
+        (longest, size), (_, second) = [*sizes.most_common(2), ("NAME", 0), ("", 0)][:2]
+        is_export = any(row.answers is not None for row in self.rows)
+        if is_export and size > 2 * second:
+            if second:
+                warn(
+                    f"{self.source}: {clipped(longest, 100)} is taken for the text. "
+                    "If not, pass --text-a."
+                )
+            return longest
+        flags = f"--text-a {shlex.quote(clipped(longest, 200))}" + " (and for pairs --text-b)" * (
+            inputs != "text"
+        )
+        is_table = all(isinstance(v, str) for row in self.rows for v in row.as_given.values())
+        has_sentence = is_table and any(" " in name or not name.islower() for name in self.names)
+        raise SelectiveError(
+            f"{self.source} has no text column (found: {listed(self.names)}). Name it, as with "
+            f"{flags}." + " If its first row is data, pass --no-header." * has_sentence
+        )
+
+    def label(self, texts: Sequence[str]) -> str:
+        """Return the name of the label column, which is none of `texts`, or refuse with a hint."""
+        others = [name for name in self.names if name not in texts]
+        found = self._one_of(LABEL_KEYS, "--label")
+        if self.options.no_header and len(others) == 1:
+            return others[0]
+        if found is None and "abstain" not in self.names:
+            found = self._by_key("tags")
+        if found is None and "cats" in self.names and "abstain" not in self.names:
+            return "cats"  # Beside `abstain` they are what `apply` predicted.
+        if found is None:
+            usable = [name for name in reversed(others) if self._could_be_labels(name)]
+            usable.sort(key=self._variety)
+            fix = f"Name it with --label {shlex.quote(usable[0])}" if usable else "Add one"
+            raise SelectiveError(
+                f"{self.source} has no label column (found: {listed(self.names)}). {fix}."
+            )
+        return found
+
+    def _variety(self, name: str) -> tuple[bool, int]:
+        """Sort first the column that looks most like labels: few values, but more than one."""
+        count = len({str(row.fields.get(name)) for row in self.rows})
+        return count < 2, count
+
+    def _could_be_labels(self, name: str) -> bool:
+        values = [row.fields.get(name) for row in self.rows]
+        is_flat = not any(isinstance(value, dict | list | float) for value in values)
+        return is_flat and not is_ours_or_id(name) and any(v not in (None, "") for v in values)
+
+    def _by_key(self, key: str) -> str | None:
+        return next((name for name in self.names if column_key(name) == key), None)
+
+    def _one_of(self, keys: Sequence[str], flag: str) -> str | None:
+        """The plain form's own name wins. Between two other usual names, the user chooses."""
+        found = [name for name in map(self._by_key, keys) if name]
+        if len(found) > 1 and column_key(found[0]) not in ("text", "label"):
+            raise SelectiveError(
+                f"{self.source} has the columns {listed(found)}, and any could be meant. "
+                f"Choose with {flag} {found[0]}."
+            )
+        return found[0] if found else None
+
+    def _by_position(self, inputs: str | None, labelled: bool) -> tuple[str, ...]:
+        label = self.options.label or (self.names[-1] if labelled else None)
+        texts = tuple(name for name in self.names if name != label)
+        if len(texts) == 1 or (len(texts) == 2 and inputs in (None, "pair")):
+            return texts
+        raise SelectiveError(
+            f"{self.source} has {len(self.names)} columns and no header. Name them by number, "
+            "like --text-a 1 --text-b 2 --label 3."
+        )
+
+
+def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """With the path of each."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _strings(value, f"{prefix}{name}.")
+        elif isinstance(value, str):
+            yield prefix + name, value
+
+
+def is_ours_or_id(name: str) -> bool:
+    is_id = name.casefold() == "id" or name.endswith("_id") or name.startswith("_")
+    return is_id or name in WRITTEN or name.startswith("selective_")
+
+
+def id_columns(names: Iterable[str]) -> list[str]:
+    """Return the column `id` among these, however it is spelled, or nothing if there is none."""
+    return [name for name in names if column_key(name) == "id"][:1]
+
+
+def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:
+    """New names for those of the user's columns that have a name of ours."""
+    names = {}
+    for name in ours:
+        if name in own:
+            names[name] = f"input_{name}"
+            while names[name] in own:
+                names[name] = f"input_{names[name]}"
+            warn(f"The input has a column {name} of its own, which is written as {names[name]}.")
+    return names

@@ -1,0 +1,183 @@
+"""Where a file keeps its gold, and how several annotations of one task become one."""
+
+import ast
+import contextlib
+import json
+import re
+import shlex
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ...core.errors import SelectiveError, listed, warn
+from ..columns import LABEL_KEYS, Columns, cell, column_key, value_in
+from ..formats.files import Row
+from ..marks import SAMPLE
+from .doubtful import FlatAnnotation, possible_answers, require_agreement
+from .gold_spans import looks_like_spans
+
+_ITEM = re.compile(r"""'[^']*'|"[^"]*"|-?\d++\.?+\d*+""")
+_AS_NUMPY_PRINTS = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern}))+\s*\]")
+
+Vote = TypeVar("Vote", bound=Hashable)
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+
+@dataclass(frozen=True)
+class GoldColumn:
+    name: str
+    is_question: bool = False
+    """If so it is in the rows' `answers`, and a field of the same name is no gold."""
+    whole_paths: bool = False
+    """Whether a taxonomy's labels are spelled `Billing/Other`, since last steps repeat in it."""
+
+    def values(self, row: Row) -> list[Any]:
+        """Return what each annotation of `row` has in this column."""
+        if not self.is_question:
+            return [structured(value_in(row, self.name))]
+        values = [structured(cell(answer, self.name)) for answer in row.answers or ()]
+        return [
+            ["/".join(path) if self.whole_paths else path[-1] for path in paths]
+            if (paths := _taxonomy_paths(value)) is not None
+            else value
+            for value in values
+        ]
+
+    def votes(self, row: Row) -> list[Any]:
+        """Return `values`, or refuse a row whose export does not say which of them count."""
+        if self.is_question:
+            require_agreement(row.answers or (), self.name)
+        return self.values(row)
+
+
+def _taxonomy_paths(value: Any) -> list[tuple[str, ...]] | None:
+    """Label Studio writes them as `[{"taxonomy": [["Billing", "Other"]]}]`."""
+    first = value[0] if isinstance(value, list) and value else None
+    if not isinstance(first, dict) or not isinstance(paths := first.get("taxonomy"), list):
+        return None
+    return [tuple(map(str, path)) for path in paths if isinstance(path, list) and path]
+
+
+def _question(name: str, columns: Columns) -> GoldColumn:
+    by_last_step = defaultdict(set)
+    for row in columns.rows:
+        for answer in row.answers or ():
+            for path in _taxonomy_paths(structured(cell(answer, name))) or ():
+                by_last_step[path[-1]].add(path)
+    return GoldColumn(name, True, any(len(paths) > 1 for paths in by_last_step.values()))
+
+
+def structured(value: Any) -> Any:
+    """A table's cell holds a list or an object as JSON, or as pandas or numpy prints it."""
+    if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "{}"):
+        if _AS_NUMPY_PRINTS.fullmatch(value.strip()):  # Python would join these strings into one.
+            value = f"[{', '.join(_ITEM.findall(value.strip()[1:-1]))}]"
+        for parse in (json.loads, ast.literal_eval):
+            faults = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+            with contextlib.suppress(*faults), warnings.catch_warnings(action="ignore"):
+                if isinstance(parsed := parse(value.strip()), list | dict):
+                    return parsed
+    return value
+
+
+def gold_column(
+    columns: Columns, texts: Sequence[str], suits: Callable[[Any], bool], plain: Callable[[], str]
+) -> GoldColumn:
+    """Return the tool's question whose answers `suits` accepts, or else the column `plain` finds.
+
+    `--label` overrides both. Refuses where several could be the gold.
+    """
+    named = columns.options.label
+    answers = [answer for row in columns.rows for answer in row.answers or ()]
+    questions = [k for k in dict.fromkeys(k for own in answers for k in own) if k not in texts]
+    if named and column_key(named) in map(column_key, questions):
+        return _question(named, columns)
+    if SAMPLE in columns.names and not columns.has(named):
+        named = None  # The flag is about another file of the same command.
+    if all(row.answers is None for row in columns.rows) or columns.has(named):
+        return GoldColumn(columns.find(named, "--label") if named else plain())
+    if named and not questions:  # The first annotation may come after the rows that were seen.
+        return GoldColumn(named, is_question=True)
+    found = [k for k in questions if any(suits(structured(own.get(k))) for own in answers)]
+    is_flat = any(isinstance(answer, FlatAnnotation) for answer in answers)
+    if SAMPLE in columns.names:  # `review` renames the user's old labels and spans.
+        found = [name for name in found if not name.startswith("input_")]
+    if found and is_flat and not named and not (SAMPLE in columns.names and "label" in found):
+        return _question(_only_answer(columns, questions, found), columns)
+    usual = [name for name in found if column_key(name) in (*LABEL_KEYS, "spans", "entities")]
+    usual = [name for name in usual if name == "label"] or usual or found
+    if len(usual) == 1 and not named:
+        others = [] if SAMPLE in columns.names else [name for name in found if name != usual[0]]
+        values = {k: {str(own.get(k)) for own in answers} - {"", "None"} for k in found}
+        if not any(values[name] & values[usual[0]] for name in others):
+            if others:
+                warn(
+                    f"{columns.source}: `{usual[0]}` is read as the gold. If that is in "
+                    f"{listed(others, 4)}, pass --label."
+                )
+            return _question(usual[0], columns)
+    if found:
+        raise SelectiveError(
+            f"{columns.source} has answers for {listed(found)}. Choose with --label "
+            f"{shlex.quote(found[0])}."
+        )
+    if answers:
+        raise SelectiveError(
+            f"The annotations in {columns.source} ({listed(questions)}) are not of the kind that "
+            "this model needs: labels for a classifier, or spans with --spans."
+        )
+    raise SelectiveError(
+        f"{columns.source} has tasks, and none has a finished annotation. Predictions, drafts and "
+        "skipped tasks are no gold. Annotate some, and export them."
+    )
+
+
+def _only_answer(columns: Columns, questions: Sequence[str], found: Sequence[str]) -> str:
+    """Pick among the columns `found` in a flat export, where a name like `label` proves nothing."""
+    possible = possible_answers(columns.rows, found)
+    # Beside marked spans, the only column of labels may well be an imported one.
+    has_spans = any(
+        looks_like_spans(structured(answer.get(name)))
+        for name in {*questions} - {*found}
+        for row in columns.rows
+        for answer in row.answers or ()
+    )
+    if len(possible) == 1 and not has_spans:
+        if possible != ["label"] and "label" in found:
+            warn(
+                f"{columns.source}: `{possible[0]}` is read as the gold, since `label` came with "
+                "the import. If a control has that name too, pass --label label."
+            )
+        return possible[0]
+    raise SelectiveError(
+        f"{columns.source} is a flat export of Label Studio's, and does not show whether "
+        f"{listed(possible or found)} came from the annotators or with the import. Choose with "
+        "--label NAME, the control's name in the labelling interface, or export as JSON."
+    )
+
+
+def by_task(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
+    """The rows of each task. Where one annotator has a task twice, it came twice."""
+    tasks: dict[Hashable, list[AnyRow]] = {}
+    seen = Counter[tuple[str, str]]()
+    for at, row in enumerate(rows):
+        if row.task:
+            seen[row.task] += 1
+        tasks.setdefault((row.task[0], seen[row.task]) if row.task else at, []).append(row)
+    return list(tasks.values())
+
+
+def most_chosen(votes: Sequence[Vote], key: Callable[[Vote], Hashable]) -> Vote | None:
+    """None after a tie."""
+    (first, most), *others = Counter(map(key, votes)).most_common(2)
+    return None if others and others[0][1] == most else next(v for v in votes if key(v) == first)
+
+
+def mostly_marked(votes: Sequence[Iterable[Vote]]) -> list[Vote] | None:
+    """What more than half of the annotations have. None if exactly half have something."""
+    counts = Counter(item for vote in votes for item in set(vote))
+    if any(2 * count == len(votes) for count in counts.values()):
+        return None
+    return [item for item, count in counts.items() if 2 * count > len(votes)]

@@ -1,0 +1,159 @@
+"""One row's gold spans, as each tool writes them."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from ...core.errors import SelectiveError, clipped
+from ...core.labels import LabelMap
+
+_NAMES = (
+    ("start", "start_offset", "start_position", "start_char", "startOffset", "begin"),
+    ("end", "end_offset", "end_position", "end_char", "endOffset"),
+    ("label", "labels", "entity_type", "entity_group", "entity", "type", "tag"),
+    ("text", "entity_value"),
+)
+_MARKED = re.compile(r"\[\[(?!\[)((?:(?!\[\[).)+?)\|([^|\[\]]+)\]\]", re.DOTALL)
+
+
+class GoldSpan(NamedTuple):
+    start: int
+    end: int
+    label: str
+
+
+class GivenSpan(NamedTuple):
+    """Its offsets are in whatever units its tool counts."""
+
+    start: int
+    end: int
+    label: str
+    text: str | None = None
+
+
+def looks_like_spans(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_MARKED.search(value))
+    if isinstance(value, dict):
+        return any(map(looks_like_spans, value.values())) or _has_offsets(value)
+    first = value[0] if isinstance(value, list) and value else None
+    return _has_offsets(first) if isinstance(first, dict) else isinstance(first, list | tuple)
+
+
+def _has_offsets(item: Mapping[str, Any]) -> bool:
+    return not item.keys().isdisjoint(_NAMES[0])
+
+
+def given_spans(value: Any, text: str, key: str) -> list[GivenSpan]:
+    """From objects or triples, from spaCy's span groups by `key`, or from a marked-up text."""
+    if isinstance(value, str):
+        return _unmarked(value, text)
+    if isinstance(value, dict) and all(isinstance(own, list) for own in value.values()):
+        if _has_offsets(value):  # Arrow turns a list of objects into an object of lists.
+            value = [
+                dict(zip(value, own, strict=True)) for own in zip(*value.values(), strict=False)
+            ]
+        elif key in value or len(value) < 2:
+            value = value.get(key, next(iter(value.values()), []))
+    if not isinstance(value, list):
+        raise SelectiveError("Its spans are not a list.")
+    return [span for item in value for span in _given(item)]
+
+
+def _given(item: Any) -> list[GivenSpan]:
+    parts = item
+    if isinstance(item, dict):
+        parts = [
+            next((item[k] for k in names if item.get(k) is not None), None) for names in _NAMES
+        ]
+    elif isinstance(item, list | tuple) and len(item) in (3, 4):
+        parts = [*item[:3], None]
+        if isinstance(item[0], str) and not isinstance(item[2], str):  # Argilla's label is first.
+            parts = [*item[1:3], item[0], None]
+    shown = clipped(json.dumps(item, default=str), 80)
+    labels = parts[2] if isinstance(parts, list) and len(parts) == 4 else None
+    labels = labels if isinstance(labels, list) else [labels]
+    if not labels or not all(map(_is_label, labels)):
+        raise SelectiveError(f"Its span {shown} needs a start, an end and a label.")
+    start, end = (int(x) if isinstance(x, float) and x.is_integer() else x for x in parts[:2])
+    if type(start) is not int or type(end) is not int:
+        raise SelectiveError(f"Its span {shown} needs whole numbers for start and end.")
+    text = parts[3] if isinstance(parts[3], str) else None
+    return [GivenSpan(start, end, label, text) for label in labels]
+
+
+def _is_label(value: object) -> bool:
+    return not isinstance(value, dict | list | None) and bool(str(value).strip())
+
+
+def marked_up(text: str, spans: Iterable[GoldSpan]) -> str | None:
+    """As `[[Ada|PERSON]] left`, which a person can edit. None where that would not be read back."""
+    spans, parts, done = sorted(spans), [], 0
+    for start, end, label in spans:
+        parts += [text[done:start], f"[[{text[start:end]}|{label}]]"]
+        done = end
+    result = "".join([*parts, text[done:]])
+    try:
+        is_exact = [GoldSpan(*own[:3]) for own in _unmarked(result, text)] == spans
+    except SelectiveError:
+        return None
+    return result if is_exact else None
+
+
+def _unmarked(marked: str, text: str) -> list[GivenSpan]:
+    """Spreadsheets change line ends and trim cells, so white space does not count."""
+    places = [at for at, character in enumerate(text) if not character.isspace()]
+    if _squeezed(marked) == _squeezed(text):
+        return []
+    if _squeezed(_MARKED.sub(r"\1", marked)) != _squeezed(text):
+        raise SelectiveError(
+            "Its spans are neither JSON nor its text with marks like [[Ada|PERSON]]. Copy the "
+            "text, and change only the marks."
+        )
+    spans, count, done = [], 0, 0
+    for mark in _MARKED.finditer(marked):
+        first = count + len(_squeezed(marked[done : mark.start()]))
+        count, done = first + len(_squeezed(mark[1])), mark.end()
+        if count > first:
+            spans.append(GivenSpan(places[first], places[count - 1] + 1, mark[2], mark[1]))
+    return spans
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def has_own_text(span: GivenSpan, text: str) -> bool:
+    """Label Studio spells out the line breaks in a span's text."""
+    own = span.text or ""
+    return _squeezed(text[span.start : span.end]) in map(_squeezed, (own, own.replace("\\n", "")))
+
+
+def checked(span: GivenSpan, text: str, renames: LabelMap) -> GoldSpan:
+    start, end, covered = span.start, span.end, text[span.start : span.end]
+    units = "Offsets count characters from 0, and the end is exclusive."
+    if "\r\n" in text or max(text, default="") > "\uffff":
+        units += " Some tools count an emoji as two characters, or a CRLF as one."
+    if not 0 <= start < end <= len(text) or not covered.strip():
+        raise SelectiveError(
+            f"Its span {start}-{end} is empty or outside its text of {len(text)} characters. "
+            + units
+        )
+    if span.text is not None and not has_own_text(span, text):
+        raise SelectiveError(
+            f"Its span {start}-{end} says that it is {clipped(span.text, 40)!r}, and the text has "
+            f"{clipped(covered, 40)!r} there. {units}"
+        )
+    start += len(covered) - len(covered.lstrip())
+    return GoldSpan(start, start + len(covered.strip()), renames.for_data(span.label))
+
+
+def require_apart(spans: Sequence[GoldSpan]) -> None:
+    for left, right in pairwise(spans):
+        if right.start < left.end:
+            raise SelectiveError(
+                f"Its spans {left.start}-{left.end} and {right.start}-{right.end} overlap, which "
+                "entities cannot. Keep one, or calibrate a span group with --spans KEY."
+            )

@@ -1,0 +1,16 @@
+"""Every shape of record. A row gets the first that recognises it."""
+
+from collections.abc import Callable
+
+from ..formats.files import BadRow, Row
+from . import argilla, label_studio, presidio, prodigy, tokens
+
+SHAPES: tuple[Callable[[Row], Row | BadRow | None], ...] = (
+    *(label_studio.task, label_studio.flat),
+    *(argilla.nested, argilla.flat, argilla.first_version),
+    *(prodigy.task, presidio.sample, tokens.tagged),
+)
+
+
+def recognised(row: Row) -> Row | BadRow | None:
+    return next(filter(None, (shape(row) for shape in SHAPES)), None)

@@ -1,0 +1,36 @@
+"""A list of words beside a list of their tags, as Hugging Face data sets have it."""
+
+import json
+
+from ..formats.files import BadRow, Row
+from ..formats.tagging import tagged_text
+
+_WORDS = ("tokens", "words")
+_TAGS = ("ner_tags", "ner", "tags", "labels", "label")
+
+
+def tagged(row: Row) -> Row | BadRow | None:
+    fields = row.fields
+    words, tags = (
+        next((name for name in names if isinstance(fields.get(name), list)), None)
+        for names in (_WORDS, _TAGS)
+    )
+    if not words or not tags or fields.get("spans") is not None:
+        return None
+    if not all(isinstance(word, str) for word in fields[words]):
+        return None
+    text = fields["text"] if isinstance(fields.get("text"), str) else None
+    problem = None
+    if len(fields[words]) != len(fields[tags]):
+        problem = f"It has {len(fields[words])} {words} and {len(fields[tags])} {tags}."
+    elif not all(isinstance(tag, str) for tag in fields[tags]):
+        problem = (
+            f"Its {tags} are not names like B-PER. Give the Hugging Face data set itself or its "
+            "Parquet file, which have the names of numbered tags."
+        )
+    if problem:  # With a text of its own it may be a classifier's row, and is read as one.
+        return None if text else BadRow(row.line, json.dumps(fields), problem)
+    sentence = tagged_text(fields[words], fields[tags], text)
+    return row.reshaped(
+        {k: v for k, v in fields.items() if k != words} | sentence | {tags: sentence["spans"]}
+    )

@@ -1,0 +1,1 @@
+"""Containers, such as CSV or JSON: each gives rows, whatever they hold."""

@@ -1,0 +1,183 @@
+"""CSV and TSV, both as spreadsheets quote them and as research data sets, which do not."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, islice
+from typing import NamedTuple
+
+from ...core import limits
+from ..columns import column_key
+from .files import BadRow, File, Row, undecoded
+from .grid import HEAD_ROWS, column_names, filled, find_header, fits, named_rows, note_header
+
+Lines = Iterator[tuple[int, str]]
+Records = Iterator[tuple[int, Sequence[str], str] | BadRow]
+
+_DELIMITERS = "\t,;|"
+_ONE_COLUMN = "\x1f"
+_DECLARED = re.compile(r'"?sep=(.)"?[\t,;|]*', re.IGNORECASE)
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_FIX = "Put quotes around a text that holds the delimiter, or name another with --delimiter."
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    header: list[str]
+    body: int
+    """The first line after the header."""
+    is_certain: bool
+    """False where it could be plain text, in which a line such as "Hi, message" proves nothing."""
+    head: Sequence[list[str]] = ()
+    position: int = 0
+    """Of the header in `head`."""
+
+
+def read_delimited(file: File) -> Iterator[Row | BadRow]:
+    layout = _layout(file)
+    if layout is None:
+        return
+    delimiter, names = layout.delimiter, column_names(layout.header, file)
+
+    if not file.options.no_header:
+        note_header(layout.head, layout.position, layout.body - 1, file)
+
+    def body(own_ends: bool = False) -> Lines:
+        return dropwhile(lambda line: line[0] < layout.body, file.lines(own_ends=own_ends))
+
+    # With commas or semicolons, quotes are always syntax. A broken one is a bad row.
+    if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, len(names)):
+        records = _quoted(body(own_ends=True), delimiter, len(names))
+    else:
+        records = _unquoted(body(), delimiter)
+    yield from named_rows(records, names, _FIX)
+
+
+def has_known_header(file: File) -> bool:
+    layout = _layout(file)
+    return layout is not None and layout.is_certain
+
+
+def delimiter_of(file: File) -> str:
+    layout = _layout(file)
+    return layout.delimiter if layout else _ONE_COLUMN
+
+
+def _layout(file: File) -> _Layout | None:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
+    head = list(islice((line for line in file.lines() if line[1].strip()), HEAD_ROWS))
+    declared = _DECLARED.fullmatch(head[0][1].rstrip("\n")) if head else None
+    if declared:
+        head = head[1:]
+    if not head:
+        return None
+    given = file.options.delimiter or (declared and declared[1] != '"' and declared[1])
+    ranked = [_try_delimiter(file, head, delimiter) for delimiter in given or _DELIMITERS]
+    layout = max(ranked, key=lambda candidate: candidate[0])[1]
+    return layout if given or len(layout.header) > 1 else layout._replace(delimiter=_ONE_COLUMN)
+
+
+def _try_delimiter(
+    file: File, head: Sequence[tuple[int, str]], delimiter: str
+) -> tuple[tuple[int, ...], _Layout]:
+    """How well the first lines split at this delimiter, and the layout that follows from it."""
+    firsts, lasts, grid = zip(*_head_records(head, delimiter), strict=True)
+    position, hits = find_header(grid, file)
+    if file.options.no_header:
+        position, hits = next((at for at, cells in enumerate(grid) if filled(cells)), 0), 0
+    width, rows = Counter(map(len, grid[position:])).most_common(1)[0]
+    header, body = grid[position], firsts[position]
+    rank = (hits, len(header) > 1, rows if width > 1 else 0)
+    if file.options.no_header:
+        fullest = max(grid, key=filled)
+        return rank, _Layout(
+            delimiter, fullest if filled(fullest) <= width else header, body, False
+        )
+    is_even = rows == len(grid) > 1 and width > 1
+    opens = position == 0 and hits > 0 and (is_even or "text" in map(column_key, header))
+    fitting = sum(fits(cells, len(header)) for cells in grid[position + 1 :])
+    # Under a line of plain text that happens to list known words, few others have as many parts.
+    is_table = hits > 1 and (len(grid) == 1 or fitting > len(grid) - 1 - fitting)
+    is_table |= hits > 1 and delimiter != "," and fitting > 0
+    return rank, _Layout(delimiter, header, lasts[position] + 1, is_table or opens, grid, position)
+
+
+def _head_records(
+    head: Sequence[tuple[int, str]], delimiter: str
+) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, last line and cells of each. A quoted heading may wrap."""
+    at = 0
+    while at < len(head):
+        lines = (text for _, text in head[at:])
+        reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
+        try:
+            cells, length = next(reader), reader.line_num
+        except csv.Error:
+            cells, length = head[at][1].rstrip("\n").split(delimiter), 1
+        yield head[at][0], head[at + length - 1][0], cells
+        at += length
+
+
+def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
+    """Whether quotes are syntax or text. The whole file decides, so no two rows are merged."""
+    misfits, stray_quotes, quotes = 0, False, False
+    for _, text in lines:
+        cells = text.rstrip("\n").split(delimiter)
+        misfits += bool(text.strip()) and not fits(cells, width)
+        if '"' in text:
+            quotes = True
+            stray_quotes |= any('"' in cell and not _QUOTED.fullmatch(cell) for cell in cells)
+    if not quotes:
+        return False
+    if delimiter in "\t|" and not misfits:
+        return not stray_quotes
+    faults = sum(
+        isinstance(record, BadRow) or (filled(record[1]) > 0 and not fits(record[1], width))
+        for record in _quoted(again, delimiter, width)
+    )
+    if faults and not misfits:
+        return False
+    return faults < misfits or delimiter != "\t"
+
+
+def _unquoted(lines: Lines, delimiter: str) -> Records:
+    for number, text in lines:
+        yield undecoded(number, text) or (number, text.rstrip("\n").split(delimiter), text)
+
+
+def _quoted(lines: Lines, delimiter: str, width: int) -> Records:
+    """After a record that is broken, go on at its second line: an open quote loses no others."""
+    waiting: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        while line := waiting.popleft() if waiting else next(lines, None):
+            taken.append(line)
+            yield line[1]
+
+    def new_reader() -> Iterator[list[str]]:
+        return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=spaced)
+
+    spaced = False
+    reader = new_reader()
+    while True:
+        taken.clear()
+        try:
+            cells = next(reader, None)
+            if cells is None:
+                return
+            if not spaced and any(cell.startswith(' "') for cell in cells):
+                spaced = True  # Typed by hand, as `a, "b, c"`.
+                waiting.extendleft(reversed(taken))
+                reader = new_reader()
+                continue
+            if len(taken) == 1 or fits(cells, width):
+                raw = "".join(text for _, text in taken)
+                yield undecoded(taken[0][0], raw) or (taken[0][0], cells, raw)
+                continue
+        except csv.Error:
+            pass
+        yield BadRow(*taken[0], 'It has a quote that is not closed. Close it, or double it ("").')
+        waiting.extendleft(reversed(taken[1:]))
+        reader = new_reader()

@@ -1,0 +1,198 @@
+"""From a path or standard input to numbered lines of text, whatever the packing and encoding."""
+
+import contextlib
+import gzip
+import io
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, cast
+
+import charset_normalizer
+
+from ...core import limits
+from ...core.errors import SelectiveError, first_line, warn
+from ..options import PathName, ReadOptions
+
+_BLOCK = 2**20
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_ENCODINGS = ["utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
+_IF_DAMAGED = "If it is UTF-8 with a few bad bytes, pass --encoding utf-8 --skip-bad-rows."
+_START_BYTES = 8 * 2**20
+_DEFLATE_RATIO = 1032
+"""The most that gzip can pack anything."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    fields: dict[str, Any]
+    _: KW_ONLY
+    original: dict[str, Any] | None = None
+    """As the file has it, where `fields` are a plainer form of that."""
+    answers: tuple[Mapping[str, Any], ...] | None = None
+    """If a tool keeps them apart from the data: each finished annotation, by question."""
+    task: tuple[str, str] | None = None
+    """If each annotation is a row of its own: its task, and who made it."""
+
+    @property
+    def as_given(self) -> dict[str, Any]:
+        return self.fields if self.original is None else self.original
+
+    def reshaped(self, fields: Mapping[str, Any], **more: Any) -> "Row":
+        return Row(self.line, dict(fields), original=self.as_given, **more)
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    line: int
+    raw: str
+    problem: str
+    """A whole sentence or two: the cause, and the fix if there is more to it than an edit."""
+
+
+@dataclass(frozen=True)
+class File:
+    """A file that can be read more than once."""
+
+    name: str
+    path: Path
+    options: ReadOptions
+
+    @cached_property
+    def suffix(self) -> str:
+        return Path(self.name.lower().removesuffix(".gz")).suffix
+
+    @cached_property
+    def is_gzip(self) -> bool:
+        with self.path.open("rb") as stream:
+            return stream.read(2) == b"\x1f\x8b"
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with gzip.open(self.path) if self.is_gzip else self.path.open("rb") as stream:
+                yield cast(IO[bytes], stream)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise SelectiveError(
+                f"{self.name} is a damaged gzip file: {first_line(error)}. Pack or copy it again."
+            ) from error
+
+    def start(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(4096)
+
+    def whole(self) -> bytes:
+        return b"".join(self.blocks(limits.WHOLE_FILE_BYTES))
+
+    def blocks(self, most: int) -> Iterator[bytes]:
+        with self.open() as stream:
+            while block := stream.read(_BLOCK):
+                if stream.tell() > most:
+                    raise too_large(self.name, most)
+                yield block
+
+    @cached_property
+    def encoding(self) -> str:
+        if self.options.encoding:
+            return self.options.encoding
+        with self.open() as stream:
+            start = stream.read(_START_BYTES)
+        end = len(start)
+        while len(start) == _START_BYTES and not start[end - 2 : end].isascii():
+            end -= 4  # A start that ends inside a character would fit no encoding.
+        matches = charset_normalizer.from_bytes(start[:end], threshold=0.5, cp_isolation=_ENCODINGS)
+        # Of those that fit, its own favourite is at times Windows-1252 for UTF-8 with an emoji.
+        match = min(
+            matches,
+            key=lambda own: (own.encoding != "utf_8", own.encoding != "cp1252"),
+            default=None,
+        )
+        if match is None:
+            raise SelectiveError(
+                f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with "
+                f"--encoding, or save it as UTF-8. {_IF_DAMAGED}"
+            )
+        if match.encoding == "cp1252":
+            warn(
+                f"{self.name} is not UTF-8, so it is read as Windows-1252. If not, pass "
+                f"--encoding. {_IF_DAMAGED}"
+            )
+        return match.encoding
+
+    @cached_property
+    def opening(self) -> str:
+        """Its first characters after any white space. A JSON array can be one endless line."""
+        with self.open() as stream:
+            text = io.TextIOWrapper(stream, self.encoding, "replace")
+            return text.read(_BLOCK).lstrip("\ufeff").lstrip()[:4096]
+
+    def lines(self, *, own_ends: bool = False) -> Iterator[tuple[int, str]]:
+        """Each line with its number, and as a rule a plain end. See `undecoded` for bad bytes."""
+        number, encoding = 0, self.encoding
+        with self.open() as stream:
+            text = io.TextIOWrapper(
+                stream, encoding, "surrogateescape", newline="" if own_ends else None
+            )
+            try:
+                while line := text.readline(limits.LINE_CHARS + 1):
+                    number += 1
+                    if len(line) > limits.LINE_CHARS:
+                        raise SelectiveError(
+                            f"{self.name}, line {number}: it has over {limits.LINE_CHARS:,} "
+                            "characters, which is the limit. Write one row a line."
+                        )
+                    yield number, line.removeprefix("\ufeff")
+            except UnicodeError as error:
+                raise SelectiveError(
+                    f"{self.name} is not valid {encoding} after line {number}. Name its encoding "
+                    "with --encoding, or save it as UTF-8."
+                ) from error
+
+
+def undecoded(line: int, text: str) -> BadRow | None:
+    """A BadRow if the text holds bytes that its file's encoding does not allow."""
+    if text.isascii() or not _UNDECODED.search(text):
+        return None
+    return BadRow(
+        line, text, "It has bytes in another encoding. Save the file as UTF-8, or pass --encoding."
+    )
+
+
+def too_large(name: str, most: int) -> SelectiveError:
+    return SelectiveError(
+        f"{name} unpacks to over {most // 2**20:,} MB, the limit for its format. Split it, or "
+        "give it as plain JSON Lines or CSV, which have no limit."
+    )
+
+
+@contextlib.contextmanager
+def open_file(name: PathName, options: ReadOptions) -> Iterator[File]:
+    path = Path(name)
+    if str(name) != "-" and not path.exists():
+        raise SelectiveError(f"There is no file {name}. Check the path.")
+    if str(name) != "-" and (path.is_file() or path.is_dir()):
+        yield _checked(File(str(name), path, options))
+        return
+    with tempfile.TemporaryDirectory() as folder:  # A pipe can be read only once.
+        copy = Path(folder) / "input"
+        with contextlib.ExitStack() as stack, copy.open("wb") as sink:
+            pipe = sys.stdin.buffer if str(name) == "-" else stack.enter_context(path.open("rb"))
+            shutil.copyfileobj(pipe, sink)
+        yield _checked(File("standard input" if str(name) == "-" else str(name), copy, options))
+
+
+def _checked(file: File) -> File:
+    """Refuse a gzip file that unpacks to too much, before any row is used."""
+    size = file.path.stat().st_size
+    most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * size)
+    if file.path.is_file() and file.is_gzip and size * _DEFLATE_RATIO > most:
+        deque(file.blocks(most), maxlen=0)
+    return file

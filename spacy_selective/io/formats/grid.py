@@ -1,0 +1,107 @@
+"""Rows of cells to named rows: the header, titles and empty cells of CSV and spreadsheets."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ...core.errors import SelectiveError, clipped, listed, warn
+from ..columns import column_key, known_keys
+from ..escaping import OUR_COLUMNS, plain_cell, unescaped
+from .files import BadRow, File, Row
+
+HEAD_ROWS = 50
+"""A header is looked for among this many rows."""
+
+
+def filled(cells: Sequence[Any]) -> int:
+    return sum(value is not None and bool(str(value).strip()) for value in cells)
+
+
+def find_header(head: Sequence[Sequence[Any]], file: File) -> tuple[int, int]:
+    """The header's position among the first rows, and how many column names in it we know."""
+    known, best, widest = known_keys(file.options), (0, 0), 0
+    for position, cells in enumerate(head):
+        hits = len(known.intersection(column_key(str(value)[:100]) for value in cells))
+        # Known words may be a data row's values, unless only titles, which are shorter, stand
+        # above it, or it has nothing else.
+        is_plain_header = not best[1] and hits == filled(cells) > 1
+        width = _width(cells)
+        if hits > best[1] and (widest < width or is_plain_header):
+            best = (position, hits)
+        widest = max(widest, width)
+    if best[1] or not widest:
+        return best
+    usual = Counter(_width(cells) for cells in head if filled(cells)).most_common(1)[0][0]
+    return next(place for place, cells in enumerate(head) if _width(cells) >= usual), 0
+
+
+def _width(cells: Sequence[Any]) -> int:
+    """pandas leaves the heading of its index empty, and that is a column all the same."""
+    return filled(cells) + (not filled(cells[:1]) and filled(cells[1:3]) == 2)
+
+
+def note_header(head: Sequence[Sequence[Any]], position: int, line: int, file: File) -> None:
+    """Say what is not read as data, unless that is plainly a header."""
+    header, known = [str(cell).strip() for cell in head[position]], known_keys(file.options)
+    if titles := [cells for cells in head[:position] if filled(cells)]:
+        first = clipped(" ".join(str(cell) for cell in titles[0]).strip(), 50)
+        warn(
+            f"{file.name}: line {line} is taken for the header, and the {len(titles)} above it "
+            f"for titles ({first}). If they are data, move the header to the top."
+        )
+    names = [name for name in header if column_key(name) in known]
+    is_value = any(
+        str(cell).strip() == name and name in names
+        for cells in head[position + 1 :]
+        for cell, name in zip(cells, header, strict=False)
+    )
+    has_sentence = any(len(name.split()) > 3 or name.endswith(tuple(".?!")) for name in header)
+    if len(names) == 1 and column_key(names[0]) != "text" and (is_value or has_sentence):
+        warn(
+            f"{file.name}: line {line} ({listed(header, 4)}) is taken for the header. If it is "
+            "data, put a header above it."
+        )
+
+
+def column_names(header: Sequence[Any], file: File) -> list[str]:
+    """Trailing empty cells are dropped, and other empty ones are named by their position."""
+    names = ["" if value is None else str(value).strip() for value in header]
+    while names and not names[-1]:
+        names.pop()
+    if file.options.no_header:
+        return [str(position) for position in range(1, len(names) + 1)]
+    known, seen = known_keys(file.options), set()
+    for position, name in enumerate(names):
+        if name and column_key(name) in seen and column_key(name) in known:
+            raise SelectiveError(f"{file.name} has two columns named {name}. Rename one.")
+        if not name or column_key(name) in seen:
+            names[position] = f"{name or 'column'}_{position + 1}"
+        seen.add(column_key(names[position]))
+    return names
+
+
+def fits(cells: Sequence[Any], width: int) -> bool:
+    return len(cells) >= width and not filled(cells[width:])
+
+
+def named_rows(
+    records: Iterable[tuple[int, Sequence[Any], str] | BadRow], names: Sequence[str], fix: str
+) -> Iterator[Row | BadRow]:
+    """Yield a row for each record that is not empty: (line, cells, the text that they came from).
+
+    `fix` is the advice for a record whose cells do not match `names`.
+    """
+    if is_ours := not OUR_COLUMNS.isdisjoint(names):
+        names = [*map(plain_cell, names)]
+    for record in records:
+        if isinstance(record, BadRow):
+            yield record
+            continue
+        line, cells, raw = record
+        if not filled(cells):
+            continue
+        if fits(cells, len(names)):
+            fields = dict(zip(names, cells, strict=False))
+            yield Row(line, unescaped(fields) if is_ours else fields)
+        else:
+            yield BadRow(line, raw, f"It has {len(cells)} fields, not {len(names)}. {fix}")

@@ -1,0 +1,104 @@
+"""JSON Lines and JSON arrays."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...core import limits
+from .files import BadRow, File, Row, undecoded
+from .wrapped import as_record
+
+_GAP = re.compile(r"\s*")
+_PAIR_START = re.compile(r'\[\s*"')
+_TOO_DEEP = f"It nests deeper than {limits.JSON_DEPTH} levels, which is the limit."
+
+
+class _Number(float):
+    """A number that still reads as it was typed, should it turn out to be a text: 1e5, 2.50."""
+
+    typed: str
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+def _number(typed: str) -> float | str:
+    number = _Number(typed)
+    number.typed = typed
+    return typed if abs(number) == float("inf") else number
+
+
+# pandas writes a missing value as NaN, and people leave tabs inside strings.
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=lambda _: None, strict=False)
+
+
+def read_json(file: File) -> Iterator[Row | BadRow]:
+    first = file.opening.partition("\n")[0].strip()
+    is_array = first.startswith("[") and not _PAIR_START.match(first)
+    if is_array or (first.startswith("{") and _runs_on(first, file)):
+        yield from _read_whole(file)
+        return
+    for number, text in _filled_lines(file):
+        try:
+            yield undecoded(number, text) or _row(number, _DECODER.decode(text), text)
+        except (ValueError, RecursionError) as error:
+            yield BadRow(number, text, _problem(error))
+
+
+def _runs_on(first: str, file: File) -> bool:
+    """Whether an object goes on after its first line, or may be a whole file in one."""
+    return first.endswith(("{", "[")) or (
+        len(first) == len(file.opening) and file.suffix == ".json"
+    )
+
+
+def _filled_lines(file: File) -> Iterator[tuple[int, str]]:
+    return (line for line in file.lines() if line[1].strip())
+
+
+def _read_whole(file: File) -> Iterator[Row | BadRow]:
+    """An array, or objects that each run over several lines."""
+    text = file.whole().decode(file.encoding, "surrogateescape").removeprefix("\ufeff")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
+
+    def skip(position: int, marks: str) -> int:
+        position += len(_GAP.match(text, position)[0])  # type: ignore[index]
+        return skip(position + 1, "") if marks and text.startswith(marks, position) else position
+
+    at, line, counted = skip(0, "["), 1, 0
+    closing = "]" if text[:at].strip() else ""
+    while text[at : at + 2] != closing:
+        line, counted = line + text.count("\n", counted, at), at
+        try:
+            value, end = _DECODER.raw_decode(text, at)
+        except (ValueError, RecursionError) as error:
+            # Nothing marks where the next item starts, so the rest is one bad row.
+            yield BadRow(getattr(error, "lineno", line), text[at:], _problem(error))
+            return
+        yield undecoded(line, text[at:end]) or _row(line, value, text[at:end])
+        at = skip(end, ",")
+
+
+def _row(line: int, value: Any, raw: str) -> Row | BadRow:
+    if (value := as_record(value)) is None:
+        return BadRow(line, raw, 'It is not a JSON object. Write each row like {"text": "..."}.')
+    if raw.count("{") + raw.count("[") > limits.JSON_DEPTH and _too_deep(value):
+        return BadRow(line, raw, _TOO_DEEP)
+    return Row(line, value)
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.JSON_DEPTH):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [item for items in inner for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    if isinstance(error, json.JSONDecodeError):
+        return f"It is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+    return "It holds a number too long to read."

@@ -1,0 +1,200 @@
+"""Tables whose cells have types: .xlsx, Parquet, and objects from Python."""
+
+import datetime
+import io
+import json
+import math
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, cast
+
+from ...core import limits
+from ...core.errors import SelectiveError, first_line, listed
+from ...core.labels import ClassName
+from .files import BadRow, File, Row, too_large
+from .grid import HEAD_ROWS, column_names, filled, find_header, named_rows, note_header
+from .wrapped import as_record
+
+
+def read_xlsx(file: File) -> Iterator[Row | BadRow]:
+    """Yield the rows of the sheet that `--sheet` names, or of the only one with known columns."""
+    from .workbook import open_workbook  # Importing openpyxl is slow.
+
+    content = io.BytesIO(file.whole())
+    try:
+        with zipfile.ZipFile(content) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > limits.WHOLE_FILE_BYTES:
+                raise too_large(file.name, limits.WHOLE_FILE_BYTES)
+        with warnings.catch_warnings(action="ignore"):  # They are about styles.
+            book = open_workbook(content)
+        yield from _read_sheet(_choose_sheet(book, file), file)
+    except SelectiveError:
+        raise
+    except Exception as error:
+        raise SelectiveError(
+            f"{file.name} is not a readable .xlsx file: {first_line(error)}. Save it again "
+            "as .xlsx or CSV."
+        ) from error
+
+
+def _cells(sheet: Any) -> Iterator[list[Any]]:
+    from .workbook import cell_text
+
+    sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
+    for cells in sheet.iter_rows(values_only=True):
+        values = (cell_text(cell) if isinstance(cell, str) else plain(cell) for cell in cells)
+        yield ["" if value is None else value for value in values]
+
+
+def _choose_sheet(book: Any, file: File) -> Any:
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if file.options.sheet in sheets:
+        return sheets[file.options.sheet]
+    if file.options.sheet is None:
+        heads = {name: list(islice(_cells(sheet), HEAD_ROWS)) for name, sheet in sheets.items()}
+        used = [name for name, head in heads.items() if any(map(filled, head))]
+        found = [name for name in used if find_header(heads[name], file)[1]] or used
+        if len(found) <= 1:
+            return sheets[found[0]] if found else book.worksheets[0]
+    raise SelectiveError(f"{file.name} has the sheets {listed(sheets)}. Choose with --sheet.")
+
+
+def _read_sheet(sheet: Any, file: File) -> Iterator[Row | BadRow]:
+    rows = ((line, cells) for line, cells in enumerate(_cells(sheet), start=1) if filled(cells))
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        return
+    if file.options.no_header:
+        header = max((cells for _, cells in head), key=filled)
+    else:
+        position = find_header([cells for _, cells in head], file)[0]
+        note_header([cells for _, cells in head], position, head[position][0], file)
+        header, head = head[position][1], head[position + 1 :]
+    names = column_names(header, file)
+    records = (
+        (line, cells + [""] * (len(names) - len(cells)), "\t".join(map(str, cells)))
+        for line, cells in chain(head, rows)
+    )
+    yield from named_rows(records, names, "Give every column a name in the header.")
+
+
+def import_parquet() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise SelectiveError(
+            "Parquet needs pyarrow. Install spacy-selective with its `parquet` extra."
+        ) from None
+    return pyarrow.parquet
+
+
+def read_parquet(file: File) -> Iterator[Row | BadRow]:
+    parquet = import_parquet()
+    try:
+        with file.open() as stream:
+            table = parquet.ParquetFile(stream)
+            yield from _read_batches(table.iter_batches(batch_size=1024), table.schema_arrow)
+    except (OSError, ValueError, NotImplementedError) as error:
+        raise SelectiveError(
+            f"{file.name} is not a readable Parquet file: {first_line(error)}. Export it again."
+        ) from error
+
+
+def read_saved_dataset(file: File) -> Iterator[Row | BadRow]:
+    """The folder that a Hugging Face data set's `save_to_disk` writes."""
+    import_parquet()
+    import pyarrow as pa
+
+    try:
+        parts = [pa.ipc.open_stream(pa.memory_map(str(own))) for own in arrow_files(file)]
+        yield from _read_batches(chain.from_iterable(parts), parts[0].schema)
+    except (OSError, ValueError) as error:
+        raise SelectiveError(
+            f"{file.name} is not a readable data set: {first_line(error)}. Save it again."
+        ) from error
+
+
+def arrow_files(file: File) -> list[Path]:
+    return sorted(file.path.glob("data-*.arrow"))
+
+
+def _read_batches(batches: Iterable[Any], schema: Any) -> Iterator[Row | BadRow]:
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return _named(_rows(rows), described.get("info", {}).get("features", {}))
+
+
+def read_objects(data: Any) -> Iterator[Row | BadRow]:
+    """Any iterable of dicts, a pandas or polars DataFrame, or a Hugging Face dataset."""
+    if isinstance(data, Mapping):
+        raise SelectiveError(
+            f"The data is a mapping ({listed(data)}), not rows. Pass one split, or a list of dicts."
+        )
+    features = getattr(data, "features", None)
+    if hasattr(data, "itertuples"):
+        names, complete = list(data.columns), data.astype(object).where(data.notna(), None)
+        data = (dict(zip(names, row, strict=True)) for row in complete.itertuples(index=False))
+    elif hasattr(data, "iter_rows"):
+        data = data.iter_rows(named=True)
+    is_described = isinstance(features, Mapping) and hasattr(features, "to_dict")
+    yield from _named(_rows(data), cast(Any, features).to_dict() if is_described else {})
+
+
+def _rows(data: Iterable[Any]) -> Iterator[Row | BadRow]:
+    for number, row in enumerate(data, start=1):
+        if (fields := as_record(row)) is None:
+            yield BadRow(number, repr(row), f"It is a {type(row).__name__}, not a dict.")
+        else:
+            yield Row(number, plain(fields))
+
+
+def _named(rows: Iterator[Row | BadRow], features: Mapping[str, Any]) -> Iterator[Row | BadRow]:
+    """A ClassLabel stores positions among its names, and -1 for none."""
+    classes = {name: names for name, own in features.items() if (names := _class_names(own))}
+
+    def named(value: Any, names: list[str]) -> Any:
+        if isinstance(value, list):
+            return [named(own, names) for own in value]
+        if not isinstance(value, int) or value >= len(names):
+            return value
+        return None if value < 0 else ClassName.of(names[value], value)
+
+    for row in rows:
+        if classes and isinstance(row, Row):
+            row = row.reshaped(
+                row.fields | {k: named(row.fields.get(k), classes[k]) for k in classes}
+            )
+        yield row
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """Also of a list of ClassLabels."""
+    if isinstance(feature, list):
+        return _class_names(feature[0]) if feature else None
+    if not isinstance(feature, Mapping):
+        return None
+    return (
+        feature["names"]
+        if feature.get("_type") == "ClassLabel"
+        else _class_names(feature.get("feature"))
+    )
+
+
+def plain(value: Any) -> Any:
+    """The value in types that JSON has."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)

@@ -1,0 +1,54 @@
+"""Rows that JSON or Python holds in another way than as a list of objects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...core.errors import SelectiveError, listed
+from ..columns import Columns, column_key, known_keys, value_in
+from ..options import ReadOptions
+from .files import BadRow, Row
+
+
+def as_record(value: Any) -> dict[str, Any] | None:
+    """An object, or spaCy's `(text, {"entities": ...})`."""
+    if isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str):
+        return {**value[1], "text": value[0]} if isinstance(value[1], Mapping) else None
+    return dict(value) if isinstance(value, Mapping) else None
+
+
+def rows_inside(only: Row, name: str, options: ReadOptions) -> list[Row | BadRow]:
+    """If a file's one object is no row itself: those under a key of it, or in pandas' forms."""
+    try:
+        columns = Columns.of(name, [only], options).texts(None, labelled=False)
+        if not isinstance(value_in(only, columns[0]), dict | list):
+            return []
+    except SelectiveError:
+        pass
+    return [
+        Row(number, fields)
+        if (fields := as_record(item)) is not None
+        else BadRow(number, repr(item), 'It is no object. Write each row like {"text": "..."}.')
+        for number, item in enumerate(_items(only.fields, name, options), start=1)
+    ]
+
+
+def _items(whole: Mapping[str, Any], name: str, options: ReadOptions) -> list[Any]:
+    values = list(whole.values())
+    if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        names = [str(own) for own in whole["columns"]]
+        return [
+            dict(zip(names, own, strict=False)) if isinstance(own, list) else own
+            for own in whole["data"]
+        ]
+    by_column = not known_keys(options).isdisjoint(map(column_key, whole))
+    if values and all(isinstance(own, dict) for own in values):
+        index = dict.fromkeys(key for own in values for key in own)
+        if by_column or (all(key.isdecimal() for key in index) and len(index) > 0):
+            return [{column: own.get(key) for column, own in whole.items()} for key in index]
+        return values if len(values) > 1 else _items(values[0], name, options)
+    if by_column and all(isinstance(own, list) and len(own) == len(values[0]) for own in values):
+        return [dict(zip(whole, own, strict=True)) for own in zip(*values, strict=True)]
+    lists = {k: v for k, v in whole.items() if isinstance(v, list) and v and as_record(v[0])}
+    if len(lists) > 1:
+        raise SelectiveError(f"{name} has rows under each of {listed(lists)}. Save one on its own.")
+    return next(iter(lists.values()), [])

@@ -1,0 +1,1 @@
+"""Writers of rows, and the checks that an output costs the user nothing."""

@@ -1,0 +1,162 @@
+"""The one way in for users' data: it picks the reader, and deals with rows that are malformed."""
+
+import contextlib
+import json
+import re
+from array import array
+from collections.abc import Iterator, MutableSequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import cast
+
+from ..core.errors import SelectiveError, warn, withholds_text
+from .columns import Columns
+from .exports.kinds import recognised
+from .formats.conll import looks_like_conll, read_conll
+from .formats.delimited import has_known_header, read_delimited
+from .formats.docbin import read_docbins
+from .formats.fasttext import looks_like_fasttext, read_fasttext
+from .formats.files import BadRow, File, Row, open_file, undecoded
+from .formats.json_rows import read_json
+from .formats.tables import arrow_files, read_objects, read_parquet, read_saved_dataset, read_xlsx
+from .formats.wrapped import rows_inside
+from .options import Data, PathName, ReadOptions
+
+_LOOKAHEAD = 100
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r'(\[\s*)?\{\s*"|\[\s*\[\s*"')
+
+
+@dataclass
+class Reader:
+    """Reads every input of one command."""
+
+    options: ReadOptions
+    output: PathName
+    """The command's output. Skipped rows are kept beside it."""
+    bad_lines: MutableSequence[int] = field(default_factory=lambda: array("q"), init=False)
+
+    @property
+    def bad_rows(self) -> int:
+        return len(self.bad_lines)
+
+    @property
+    def side_file(self) -> Path:
+        name = "output" if str(self.output) == "-" else self.output
+        return Path(f"{Path(name).absolute()}.bad-rows.jsonl")
+
+    @contextlib.contextmanager
+    def open(
+        self, data: Data, *, spans: str | None = None, plain_text: bool = False
+    ) -> Iterator["Rows"]:
+        """`spans` says which spans to read, and `plain_text` allows one text a line."""
+        before = self.bad_rows
+        with contextlib.ExitStack() as stack:
+            if isinstance(data, str | PathLike):
+                file = stack.enter_context(open_file(data, self.options))
+                name, (unit, records) = file.name, _read(file, spans, plain_text)
+            else:
+                name, unit, records = "The data", "row", read_objects(data)
+            yield Rows(self, name, unit, _in_plain_form(records, name, self.options))
+        if self.bad_rows > before:
+            warn(f"{name}: {self.bad_rows - before} bad rows are listed in {self.side_file}.")
+
+    def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
+        """`is_rule` says that the fault is no exception, so that to skip rows cannot help."""
+        if is_rule:
+            raise SelectiveError(f"{name}, {unit} {bad.line}: {bad.problem}")
+        if not self.options.skip_bad_rows:
+            raise SelectiveError(
+                f"{name}, {unit} {bad.line}: {bad.problem} To set such rows aside, pass "
+                "--skip-bad-rows."
+            )
+        self.side_file.parent.mkdir(parents=True, exist_ok=True)
+        entry = {"file": name, unit: bad.line, "problem": bad.problem}
+        entry |= {} if withholds_text.get() else {"raw": bad.raw}
+        with self.side_file.open("a" if self.bad_rows else "w", encoding="utf-8") as stream:
+            stream.write(json.dumps(entry) + "\n")
+        self.bad_lines.append(bad.line)
+
+
+class Rows:
+    """The well-formed rows of one source. They can be iterated once."""
+
+    def __init__(
+        self, reader: Reader, name: str, unit: str, records: Iterator[Row | BadRow]
+    ) -> None:
+        self.name, self.unit, self._reader = name, unit, reader
+        first = list(islice(records, _LOOKAHEAD))
+        self.head = [record for record in first if isinstance(record, Row)]
+        self._records = chain(first, records)
+        if first and not self.head:
+            if not reader.options.skip_bad_rows:
+                reader.reject(name, unit, cast(BadRow, first[0]), is_rule=True)
+            self.head = list(islice(self, _LOOKAHEAD))
+            self._records = chain(self.head, self._records)
+        self.columns = Columns.of(name, self.head, reader.options)
+
+    def __iter__(self) -> Iterator[Row]:
+        for record in self._records:
+            if isinstance(record, Row):
+                yield record
+            else:
+                self._reader.reject(self.name, self.unit, record)
+
+    def reject(self, row: Row, problem: str, *, is_rule: bool = False) -> None:
+        bad = BadRow(row.line, json.dumps(row.as_given), problem)
+        self._reader.reject(self.name, self.unit, bad, is_rule=is_rule)
+
+    def require_some(self) -> None:
+        if not self.head:
+            raise SelectiveError(
+                f"{self.name} has no rows. Check that it is the right file, and that a table has "
+                "a header above its rows."
+            )
+
+
+def _in_plain_form(
+    records: Iterator[Row | BadRow], name: str, options: ReadOptions
+) -> Iterator[Row | BadRow]:
+    first = list(islice(records, 2))
+    if len(first) == 1 and isinstance(first[0], Row) and not recognised(first[0]):
+        first = rows_inside(first[0], name, options) or first
+    for record in chain(first, records):
+        yield (recognised(record) or record) if isinstance(record, Row) else record
+
+
+def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterator[Row | BadRow]]:
+    """What the source's rows are called in messages, and the rows. Content outranks the name."""
+    if file.path.is_dir() and arrow_files(file):
+        return "row", read_saved_dataset(file)
+    if file.path.is_dir() or file.suffix == ".spacy":
+        return "Doc", read_docbins(file, spans)
+    start, options = file.start(), file.options
+    if start.startswith(b"PK\x03\x04"):
+        return "row", read_xlsx(file)
+    if start.startswith(b"PAR1\x15") or file.suffix == ".parquet":
+        return "row", read_parquet(file)
+    if start.startswith((b"x\x9c", b"x\xda", b"x\x01")):
+        return "Doc", read_docbins(file, spans)
+    if start.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
+        raise SelectiveError(
+            f"{file.name} is in a format that cannot be read. Save it as CSV, JSON Lines or "
+            ".xlsx; of the compressors, only gzip is read."
+        )
+    if file.suffix in _JSON_SUFFIXES or _JSON_START.match(file.opening):
+        return "line", read_json(file)
+    if file.suffix not in (".csv", ".tsv") and looks_like_fasttext(file):
+        return "line", read_fasttext(file)
+    if spans is not None and looks_like_conll(file):
+        return "line", read_conll(file)
+    is_table = file.suffix in (".csv", ".tsv") or options.delimiter or options.no_header
+    if plain_text and not is_table and not options.text_a and not has_known_header(file):
+        return "line", _read_plain(file)
+    return "line", read_delimited(file)
+
+
+def _read_plain(file: File) -> Iterator[Row | BadRow]:
+    for number, text in file.lines():
+        if text.strip():
+            yield undecoded(number, text) or Row(number, {"text": text.rstrip("\n")})

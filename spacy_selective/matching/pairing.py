@@ -1,0 +1,95 @@
+"""What `match` and `Matcher` share: a pair pipeline, the label that merges, and an encoder."""
+
+from collections.abc import Sequence
+from numbers import Integral
+
+import numpy as np
+from spacy.language import Language
+
+from ..core import limits
+from ..core.errors import SelectiveError, listed, warn
+from ..core.labels import label_text, match_labels
+from ..core.numeric import Array
+from ..io.options import PathName
+from ..judge.judge import Judge
+from ..judge.merges import pair_scope
+from ..promises.base import Certificate
+from ..promises.risk import THRESHOLD
+from ..promises.shortlist import Shortlist
+from ..signals.sts import Sts, encoder_for
+from ..sources.base import Texts
+from ..tasks.base import Record
+
+DEFAULT_CANDIDATES = 10
+
+
+class Pairing:
+    def __init__(
+        self, nlp: Language, judge: Judge, label: str, candidates: int, sts_model: PathName | None
+    ) -> None:
+        source, self.judge, self.candidates = judge.source, judge, candidates
+        self._nlp = nlp
+        judge.task.require_pairs(judge.title)
+        if not isinstance(candidates, Integral) or not 1 <= candidates <= limits.CANDIDATES:
+            raise SelectiveError(
+                f"--candidates is {candidates}. Give a number from 1 to {limits.CANDIDATES}."
+            )
+        (position,) = match_labels([label_text(label)], source.labels).values()
+        if position is None:
+            raise SelectiveError(
+                f"--as {label} is not a label of {judge.title}. Give the one of "
+                f"{listed(source.labels)} that means a match."
+            )
+        self.label: str = source.labels[position]
+        self.encoder: Sts = encoder_for(judge.context(), sts_model and str(sts_model))
+        self.scope: str = pair_scope(candidates, self.encoder.weights)
+        """How its pairs are found. Only a certificate that was made on such pairs counts."""
+        self.certificate: Certificate | None = self._certificate()
+
+    def _certificate(self) -> Certificate | None:
+        cuts = self.judge.policy.cuts_of(THRESHOLD)
+        cut = cuts.get(self.label)
+        certificate = cut.certificate if cut and cut.certified else None
+        if certificate and certificate.scope == self.scope:
+            return certificate
+        why = " Its certificate is for all answers together." * cuts[None].certified
+        if certificate:
+            source = f"pairs from {certificate.scope}" if certificate.scope else "other pairs"
+            why = f" The one that it has was made on {source}, and these are from {self.scope}."
+        warn(
+            f"{self.judge.title} has no certificate for {self.label} on such pairs, so nothing "
+            f"limits the share of wrong merges.{why} Have a sample of these pairs labelled through "
+            f"`review`, and run `threshold --max-risk R --for-label {self.label}` on the answers."
+        )
+        return None
+
+    def embed(self, texts: Sequence[str]) -> Array:
+        self.encoder.forget()
+        return self.encoder.embed([[text] for text in texts], self.judge.source).astype(np.float32)
+
+    def records(self, pairs: Sequence[Texts], vectors: Array) -> list[Record]:
+        """`vectors` is (n, 2, width). If a signal has the same encoder, it need not run it."""
+        texts = [text for pair in pairs for text in pair]
+        is_shared = any(own is self.encoder for own in self.judge.signals)
+        known = dict(zip(texts, np.concatenate(vectors), strict=True)) if is_shared else {}
+        return self.judge.records(pairs, embedded=known, nlp=self._nlp)
+
+    def written(self, record: Record, vectors: Array) -> Record:
+        similarity = float(vectors[0] @ vectors[1])
+        return {**self.judge.task.as_written(record), "similarity": similarity}
+
+    def copy_record(self) -> Record:
+        """For two texts that are the same, which no model is asked about."""
+        lists = {"shortlist": [self.label]} if self.judge.policy.cuts_of(Shortlist.rule) else {}
+        record: Record = {
+            "predicted": self.label,
+            "cats": {},
+            "maxprob": None,
+            "calibrated_conf": 1.0,
+        }
+        record |= {"abstain": False, "abstain_reason": None, "truncated": False, **lists}
+        return {**self.judge.task.as_written(record), "similarity": 1.0}
+
+    def accepts(self, record: Record) -> bool:
+        position = self.judge.task.position_of(record)
+        return not record["abstain"] and position == self.judge.source.labels.index(self.label)

@@ -1,0 +1,1 @@
+"""Tasks for people, and what their answers say of a pipeline."""

@@ -1,0 +1,124 @@
+"""What reviewed rows say of the promises that a pipeline makes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..core.errors import warn
+from ..core.identity import digest
+from ..core.numeric import Array
+from ..datasets.audits import as_sample
+from ..datasets.dataset import Dataset, join_datasets
+from ..io.marks import place_of, review_number
+from ..judge.judge import Judge
+from ..judge.outcomes import decide_file
+from ..promises.alarm import FALSE_ALARMS
+from ..promises.base import Certificate
+from ..promises.checking import Trials
+from ..promises.risk import THRESHOLD, Risk
+from ..promises.watching import Watch, watch
+from ..reporting.intervals import binomial_interval
+
+_LEAST_USED = 20
+"""So many known texts in a row are no chance."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The `risk` part of monitor.json."""
+
+    audit: int = 0
+    uncertain: int = 0
+    """The numbers of reviewed rows of each kind that were new to the pipeline."""
+    gaps: int = 0
+    """Audit tasks that were passed over."""
+    bias: str | None = None
+    checks: Sequence[Watch] = field(default_factory=list)
+
+
+def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
+    """Test every certificate on reviewed files, which are taken to be in the order of time."""
+    if not files:
+        return Audit()
+    whole = join_datasets(files)
+    if whole.is_uncertain.all():
+        warn("The reviewed files have no audit rows, so they say nothing of the risk.")
+        return Audit(uncertain=len(whole))
+    data = as_sample(whole)
+    uncertain = int(data.is_uncertain.sum())
+    data, batches = _in_order(data.take(~data.is_uncertain), files)
+    graded, _, trials = decide_file(judge, data)
+    omissions, is_used = graded.table.omissions, _used(judge, data, batches)
+    checks = _watches(judge, trials, ~is_used, omissions.unsure, 2 if is_used.any() else 1)
+    if is_used.any():
+        # Rows that made the cuts look too good, if anything. So an alarm on them is a true one.
+        everything = _watches(judge, trials, np.ones_like(is_used), omissions.unsure, 2)
+        if any(check.alarm for check in everything):
+            checks, is_used = everything, np.zeros_like(is_used)
+        else:
+            warn(
+                f"{is_used.sum()} of the reviewed rows made this pipeline or its threshold, so "
+                "they cannot confirm it, and are left out."
+            )
+    if is_used.all():
+        return Audit(uncertain=uncertain)
+    if omissions.bias:
+        warn(f"The audited risk may be off: {omissions.bias}")
+    return Audit(int((~is_used).sum()), uncertain, omissions.unsure, omissions.bias, checks)
+
+
+def _watches(
+    judge: Judge, trials: Mapping[str, Trials], rows: Array, gaps: int, looks: int
+) -> list[Watch]:
+    """Watch each promise on these rows. All promises and `looks` share the false alarms."""
+    certificates = [x for x in judge.policy.certificates if x.promise.rule in trials]
+    if THRESHOLD in trials and all(x.promise.rule != THRESHOLD for x in certificates):
+        certificates.insert(0, _expectation(judge))
+    level = FALSE_ALARMS / max(len(certificates), 1) / looks
+    selected = {rule: found.take(rows[found.rows]) for rule, found in trials.items()}
+    return [watch(x, selected[x.promise.rule], gaps, level) for x in certificates]
+
+
+def _expectation(judge: Judge) -> Certificate:
+    """Without a certificate, the bound is the most that the held-out rows left plausible."""
+    selector = judge.calibrated
+    rows = selector.sample.estimates
+    wrong = ~rows.correct[selector.answered(rows) & rows.known]
+    highest = (binomial_interval(int(wrong.sum()), len(wrong)) or (0, 1))[1]
+    promise = Risk.for_all_labels(highest, selector.sample.cap)
+    return Certificate(promise, 1.0, "row", void="it is only an estimate")
+
+
+def _used(judge: Judge, data: Dataset, batches: Array) -> Array:
+    """Mark the start of each review, as far as it went into the pipeline.
+
+    A review that the pipeline never met is fresh, whatever texts it has: traffic repeats.
+    """
+    sample, is_used = judge.calibrated.sample, np.zeros(len(data), dtype=bool)
+    seen = judge.seen | sample.chosen_on
+    for batch in np.unique(batches):
+        rows = np.flatnonzero(batches == batch)
+        place = place_of(data.examples[rows[0]].fields)
+        if place and sample.reviews is not None and review_number(place[0]) not in sample.reviews:
+            continue
+        start = rows[np.cumsum(~seen.find(data.keys[rows])) == 0]
+        is_used[start] = len(start) >= min(_LEAST_USED, len(rows))
+    return is_used
+
+
+def _in_order(data: Dataset, files: Sequence[Dataset]) -> tuple[Dataset, Array]:
+    """Return the rows in the order of their tasks, and the number of each one's batch.
+
+    A spreadsheet may have been sorted, with its mistakes together.
+    """
+    origins = {id(row): str(number) for number, file in enumerate(files) for row in file.examples}
+    places = [
+        place_of(row.fields) or (origins[id(row)], digest([*row.texts, str(row.line)]))
+        for row in data.examples
+    ]
+    batches = {name: n for n, name in enumerate(dict.fromkeys(batch for batch, _ in places))}
+    order = sorted(range(len(data)), key=lambda row: (batches[places[row][0]], places[row][1]))
+    examples = [data.examples[row] for row in order]
+    data = replace(data, examples=examples, keys=data.keys[order], groups=data.groups[order])
+    return data, np.array([batches[places[row][0]] for row in order])

@@ -1,0 +1,61 @@
+"""`score`: the fields that `apply` adds, for a server."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from spacy.language import Language
+
+from ..core.errors import SelectiveError
+from ..core.progress import chunks_of
+from ..datasets.examples import texts_from
+from ..io.docs import SEPARATOR, Text, text_of
+from ..judge.judge import Judge
+from ..judge.opening import judge_of, judges_in
+from ..sources.base import Texts
+
+
+def score(
+    nlp: Language, rows: Iterable[Text | Sequence[Text]], *, component: str | None = None
+) -> list[dict[str, Any]]:
+    """The fields that `apply` adds, for each text or pair of texts, in order.
+
+    Any number of threads may call this, and `nlp` keeps no word of the texts. While they do, no
+    thread may use `nlp` in another way. With several selective components and no `component`, a
+    record has the fields of all, the last one's winning, and each one's own under `selective`.
+    """
+    if not isinstance(nlp, Language):
+        raise SelectiveError("score takes a loaded pipeline. Pass it spacy.load(FOLDER).")
+    if isinstance(rows, Text | Mapping) or not isinstance(rows, Iterable):
+        raise SelectiveError("score takes a list of rows. For one, pass [text] or [(a, b)].")
+    judges = judges_in(nlp)
+    if component or not judges:
+        judges = {str(component): judge_of(nlp, component, "This pipeline")}
+    records = []
+    takes_pairs = any(judge.inputs == "pair" for judge in judges.values())
+    for chunk in chunks_of(_sides(row, takes_pairs) for row in rows):
+        found = {name: _records(nlp, judge, chunk) for name, judge in judges.items()}
+        for parts in zip(*found.values(), strict=True):
+            merged = {name: value for part in parts for name, value in part.items()}
+            by_name = {"selective": dict(zip(found, parts, strict=True))} if len(parts) > 1 else {}
+            records.append(merged | by_name)
+    return records
+
+
+def _sides(row: Text | Sequence[Text], takes_pairs: bool) -> tuple[str, ...]:
+    sides = (
+        list(row)
+        if isinstance(row, Iterable) and not isinstance(row, Text | Mapping | bytes)
+        else [row]
+    )
+    if len(sides) not in (1, 1 + takes_pairs):
+        wanted = "two texts, like [(a, b), ...]" if takes_pairs else "one text each"
+        raise SelectiveError(f"This pipeline takes rows of {wanted}, and one has {len(sides)}.")
+    return tuple(text_of(side) for side in sides)
+
+
+def _records(nlp: Language, judge: Judge, chunk: Sequence[Texts]) -> list[dict[str, Any]]:
+    if judge.inputs == "pair":
+        rows = [texts_from(row, "pair") for row in chunk]
+    else:  # Beside a component for pairs, this one reads their Doc's whole text.
+        rows = [(SEPARATOR.join(row),) for row in chunk]
+    return [*map(judge.task.as_written, judge.records(rows, nlp=nlp))]
