@@ -15,7 +15,7 @@ from spacy_selective.core.header import Header, Request
 from spacy_selective.core.numeric import softmax
 from spacy_selective.core.table import SignalTable
 from spacy_selective.signals.sts import Sts
-from spacy_selective.signals.words import Words
+from spacy_selective.signals.words import WordFeatures
 from spacy_selective.sources.cats import CatsStamp
 from spacy_selective.sources.upstream import Upstream
 
@@ -142,7 +142,9 @@ def signal_table(count, labels=2, seed=0):
     }
     keys = np.arange(count, dtype=np.uint64) + np.uint64(seed * 10**6)
     names, stamp = tuple(f"label{n}" for n in range(labels)), CatsStamp((), Upstream({}, {}))
-    header = Header(Request("pair"), names, "weights", stamp, (Words("pair", ()), Sts("", "")))
+    header = Header(
+        Request("pair"), names, "weights", stamp, (WordFeatures("pair", ()), Sts("", ""))
+    )
     predicted, history = logits.argmax(1), softmax(logits)[np.arange(count), gold, None]
     return SignalTable(
         header, predicted, columns, logits, gold, predicted == gold, history, keys, keys

@@ -104,7 +104,7 @@ def fit_logistic(table: SignalTable) -> Logistic:
 
 
 @dataclass(frozen=True)
-class Context(Estimator):
+class ContextEnsemble(Estimator):
     """The mean log-odds of three views of a span's shape, neighbours, score and vector.
 
     One regression says right or wrong, one predicts the gold label of those characters, and
@@ -141,8 +141,8 @@ class Context(Estimator):
         return _coefficients(self.outcome, ("precision (log-odds)", *self.features))
 
 
-def fit_context(table: SignalTable) -> Context:
-    """Fit `Context` on graded spans, with every numeric signal that a calibrator may read."""
+def fit_context(table: SignalTable) -> ContextEnsemble:
+    """Fit `ContextEnsemble` on graded spans, with every numeric signal that a calibrator may read."""
     from sklearn.ensemble import ExtraTreesRegressor
 
     table = table.without(table.names(Role.DISTANCE, Role.INPUT))
@@ -158,7 +158,7 @@ def fit_context(table: SignalTable) -> Context:
         60, min_samples_leaf=max(4, len(table) // 1000), max_features="sqrt", random_state=0
     )
     trees = [tree.tree_ for tree in forest.fit(plain, table.correct)]
-    return Context(
+    return ContextEnsemble(
         AnnotatorPrecision.fit(table),
         features,
         vectors,

@@ -21,7 +21,7 @@ from ..datasets.dataset import Dataset
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..reporting.metrics import share
-from ..signals.base import Lesson, Signal, signals_of
+from ..signals.base import LabelledRows, Signal, signals_of
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for
 from ..training.config import read_config
@@ -122,8 +122,10 @@ class FitJob:
         if point.needs_unused_rows and not settings.fits_no_ranking:
             table = replace(table, unused=set_aside(table.groups, settings, point))
         texts = texts_of_rows(annotated.rows)
-        lesson = Lesson(judge.source, table, texts, self.options.config, settings.seed, uncertain)
-        rest = _with_fitted_signals(lesson, settings)
+        labelled = LabelledRows(
+            judge.source, table, texts, self.options.config, settings.seed, uncertain
+        )
+        rest = _with_fitted_signals(labelled, settings)
         used_up = table.take(~np.isin(table.rows, rest.rows))
         lost = repeated_mistakes(used_up.keys, used_up.correct)
         rest = as_served = replace(rest, omissions=rest.omissions + lost)
@@ -167,13 +169,13 @@ class FitJob:
         return for_certifying(self.settings, rows)
 
 
-def _with_fitted_signals(lesson: Lesson, settings: FitSettings) -> SignalTable:
+def _with_fitted_signals(labelled: LabelledRows, settings: FitSettings) -> SignalTable:
     """Fit each signal. That of the method itself comes first, since it uses up rows."""
-    table, fitted = lesson.table, []
+    table, fitted = labelled.table, []
     of_the_method = [kind() for kind in SIGNALS if kind.kind == settings.asked.signal]
     for signal in (*of_the_method, *signals_of(table.header)):
         if signal.role is None or signal.role in settings.roles:
-            signal, table = signal.fit(replace(lesson, table=table))
+            signal, table = signal.fit(replace(labelled, table=table))
         fitted.append(signal)
     return replace(table, header=replace(table.header, signals=tuple(fitted)))
 

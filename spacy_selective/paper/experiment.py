@@ -31,7 +31,7 @@ from ..judge.opening import open_pipeline
 from ..model.inference import Backend
 from ..signals.base import signals_of
 from ..signals.calib_t import CalibT
-from ..signals.words import Words
+from ..signals.words import WordFeatures
 from ..tasks.label import LabelTask
 from ..training.config import read_config
 from ..training.finetune import Checkpoint, Recipe
@@ -135,7 +135,7 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
         [asdict(recipe), data.train, data.heldout],
         partial(train, data.train, model, config=config, seed=recipe.seed, **split),
     )
-    signals = list(Words("pair", ()).roles)
+    signals = list(WordFeatures("pair", ()).roles)
     _step(
         annotations, [key, signals], partial(annotate, model, model / "heldout.jsonl", annotations)
     )

@@ -71,7 +71,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class LabelledRows:
     """Held-out rows to learn from. Those that are `unused` in the table may only be scored."""
 
     source: Source
@@ -84,13 +84,13 @@ class Lesson:
     """Rows that were picked for being hard. They are examples of their labels, and no sample."""
 
     @property
-    def is_free(self) -> Array:
+    def fitting_mask(self) -> Array:
         """Which rows may be fitted on."""
         return ~self.table.unused if len(self.table.unused) else np.ones(len(self.table), bool)
 
     @property
     def fitting(self) -> SignalTable:
-        return self.table.take(self.is_free)
+        return self.table.take(self.fitting_mask)
 
 
 @dataclass(frozen=True)
@@ -140,9 +140,9 @@ class Signal(SignalStamp):
         """What the source is missing, if it cannot give this signal of an annotation file."""
         return None
 
-    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
+    def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
         """Returns itself fitted, and the table with its columns, less any rows that it used up."""
-        return self, lesson.table
+        return self, labelled.table
 
     def as_served(self, table: SignalTable) -> SignalTable:
         """The table that `fit` gave, with the values that its rows would get from now on."""
@@ -182,18 +182,18 @@ class Derived(Signal):
     ) -> dict[str, Array]:
         return self.derive(found.table)
 
-    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
+    def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
         """A fitting row gets its values from other groups, or the calibrator would learn a leak."""
-        table, free = lesson.table, np.flatnonzero(lesson.is_free)
+        table, free = labelled.table, np.flatnonzero(labelled.fitting_mask)
         count = _FOLDS if len(free) <= _MANY_ROWS else _FOLDS // 2
-        masks = group_folds(table.groups[free], count, lesson.seed)
-        more = [lesson.uncertain] if self.takes_any_row and lesson.uncertain else []
+        masks = group_folds(table.groups[free], count, labelled.seed)
+        more = [labelled.uncertain] if self.takes_any_row and labelled.uncertain else []
 
         def learnt(rows: SignalTable) -> Self | None:
             own = replace(rows, columns={name: rows.columns[name] for name in self.needs})
             return self.learn_from(SignalTable.join([replace(own, unused=np.empty(0)), *more]))
 
-        fitted = learnt(lesson.fitting) if len(masks) > 1 else None
+        fitted = learnt(labelled.fitting) if len(masks) > 1 else None
         if fitted is None:
             return self, table
         columns = fitted.derive(table)

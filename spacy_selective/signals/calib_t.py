@@ -20,7 +20,7 @@ from ..model.location import trusts_saved_code
 from ..sources.base import Predictions, Source, Texts
 from ..training.config import read_config
 from ..training.finetune import Checkpoint, Recipe, finetune, start_classifier
-from .base import Context, Lesson, Signal
+from .base import Context, LabelledRows, Signal
 
 _LABELS = ("wrong", "right")
 
@@ -80,14 +80,14 @@ class CalibT(Signal):
     def topic(self, column: str) -> str:
         return "the second model"
 
-    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
-        source, config = lesson.source, lesson.config
+    def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
+        source, config = labelled.source, labelled.config
         base = None if config else source.history.base_model
-        recipe = Recipe(**read_config(config, "training", base_model=base, seed=lesson.seed))
+        recipe = Recipe(**read_config(config, "training", base_model=base, seed=labelled.seed))
         trust = source.settings.trust_remote_code
-        fitted, taught = self.train(lesson.texts, lesson.table, recipe, trust=trust)
-        rest = lesson.table.take(~taught)
-        scores = fitted.score_all([lesson.texts[at] for at in rest.rows], source.backend)
+        fitted, taught = self.train(labelled.texts, labelled.table, recipe, trust=trust)
+        rest = labelled.table.take(~taught)
+        scores = fitted.score_all([labelled.texts[at] for at in rest.rows], source.backend)
         return fitted, rest.with_columns({self.kind: scores})
 
     def ready(self, context: Context) -> Self:

@@ -16,7 +16,7 @@ from ..core.stored import not_stored
 from ..core.table import SignalTable
 from .base import EMBEDDING, Context, Derived, Known
 from .sts import Sts
-from .words import WORDING, Words
+from .words import WORDING, WordFeatures
 
 _LEAST_ROWS = 30
 _ROWS_PER_CLUSTER, _MOST_CLUSTERS = 10, 1000
@@ -79,7 +79,7 @@ class WordingDistance(Derived):
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
-        words = context.offered_of(Words) if Role.DISTANCE in context.roles else []
+        words = context.offered_of(WordFeatures) if Role.DISTANCE in context.roles else []
         return [cls(own.inputs) for own in words]
 
     @property

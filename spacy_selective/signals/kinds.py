@@ -14,10 +14,10 @@ from .surroundings import Surroundings, SurroundingsDistance
 from .tag_neighbours import TagNeighbours
 from .token_scores import TokenScores
 from .vocabulary import VocabularyDistance
-from .words import Words
+from .words import WordFeatures
 
 SIGNALS: tuple[type[Signal], ...] = (
-    *(Words, SpanFeatures, TokenScores, ProbeLogits, Sts, Neighbours, TagNeighbours),
+    *(WordFeatures, SpanFeatures, TokenScores, ProbeLogits, Sts, Neighbours, TagNeighbours),
     *(SecondOpinion, MappedOpinion, SpanOpinion, CalibT),
     *(CustomFeatures, SubjectDistance, VocabularyDistance, WordingDistance),
     *(Surroundings, SurroundingsDistance),

@@ -18,7 +18,7 @@ from ..core.stored import not_stored
 from ..core.table import SignalTable
 from ..io.docs import forgetting_words
 from ..sources.base import Predictions, Source, Texts
-from .base import Context, Derived, Lesson, Signal
+from .base import Context, Derived, LabelledRows, Signal
 
 _MOST_PLAIN_SCORES = 16
 """More foreign scores than this are first mapped to our labels."""
@@ -165,9 +165,9 @@ class MappedOpinion(Derived):
     def topic(self, column: str) -> str:
         return f"the second opinion {self.model}"
 
-    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
-        self._compare(lesson.fitting.take(lesson.fitting.gold >= 0), lesson.seed)
-        return super().fit(lesson) if self.is_needed else (self, lesson.table)
+    def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
+        self._compare(labelled.fitting.take(labelled.fitting.gold >= 0), labelled.seed)
+        return super().fit(labelled) if self.is_needed else (self, labelled.table)
 
     def learn_from(self, table: SignalTable) -> Self | None:
         known = table.take(table.gold >= 0)

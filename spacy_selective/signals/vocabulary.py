@@ -15,7 +15,7 @@ from ..core.numeric import Array
 from ..core.stored import not_stored
 from ..core.table import SignalTable
 from ..sources.base import Predictions, Source, Texts
-from .base import Context, Lesson, Signal
+from .base import Context, LabelledRows, Signal
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
@@ -53,20 +53,20 @@ class VocabularyDistance(Signal):
     def topic(self, column: str) -> str:
         return "its subject"
 
-    def fit(self, lesson: Lesson) -> tuple[Self, SignalTable]:
+    def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
         """A fitting row gets its value from the words of other groups."""
-        table = lesson.table
-        rows = [hashed(lesson.texts[row]) for row in table.rows]
-        known = np.flatnonzero(lesson.is_free & (table.gold >= 0))
+        table = labelled.table
+        rows = [hashed(labelled.texts[row]) for row in table.rows]
+        known = np.flatnonzero(labelled.fitting_mask & (table.gold >= 0))
         known = known[np.unique(table.keys[known], return_index=True)[1]]
-        folds = group_folds(table.groups, _FOLDS, lesson.seed)
+        folds = group_folds(table.groups, _FOLDS, labelled.seed)
         if min((~fold[known]).sum() for fold in folds) < _LEAST_TO_FIT:
             return self, table
         fitted = self.learnt([rows[at] for at in known], len(known))
         served, column = np.zeros(table.rows.max() + 1), fitted.distances(rows)
         served[table.rows] = column
         for fold in folds:
-            own = np.flatnonzero(fold & lesson.is_free)
+            own = np.flatnonzero(fold & labelled.fitting_mask)
             others = self.learnt([rows[at] for at in known[~fold[known]]], len(known))
             # Never less than as served, or rows that are tied could all land beyond the limit.
             column[own] = np.maximum(column[own], others.distances([rows[at] for at in own]))

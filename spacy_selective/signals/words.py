@@ -128,7 +128,7 @@ WORDING = {
 
 
 @dataclass(frozen=True)
-class Words(Signal):
+class WordFeatures(Signal):
     kind = "words"
     inputs: str
     negations: tuple[str, ...]

@@ -9,7 +9,7 @@ from spacy_selective import SelectiveError, make_pair
 from spacy_selective.io.docs import make_doc, texts_of, was_shortened
 from spacy_selective.signals.negation import negation_words
 from spacy_selective.signals.span_features import SpanFeatures
-from spacy_selective.signals.words import Words
+from spacy_selective.signals.words import WordFeatures
 from spacy_selective.sources.base import Predictions
 
 NLP = spacy.blank("en")
@@ -19,7 +19,7 @@ TEXT = st.lists(
 
 
 def features(a, b, language="en"):
-    words = Words("pair", tuple(negation_words(language)))
+    words = WordFeatures("pair", tuple(negation_words(language)))
     columns = words.columns(Predictions(None, (), [(a, b)]), words.roles, None)
     return {name: column[0] for name, column in columns.items()}
 
