@@ -31,7 +31,7 @@ with atheris.instrument_imports(include=["spacy_selective"]):
     from spacy_selective.pipeline import judge  # noqa: F401  (It registers every stored kind.)
 
 TESTS = Path(__file__).parent.parent / "tests"
-FIXTURES, CASES = TESTS / "formats", TESTS / "data/cases"
+FIXTURES, CASES = TESTS / "formats", TESTS / "io/cases"
 SUFFIXES = ["", *sorted({path.suffix for path in CASES.iterdir()})]
 SEEDS = [
     b'text_a,text_b,label\n"a, ""b""",c,1\n',

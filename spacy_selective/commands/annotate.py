@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError
 from ..core.header import Request
+from ..core.outputs import check_output_file
 from ..datasets.annotations import write_annotations
 from ..datasets.audits import as_sample
 from ..datasets.dataset import join_datasets

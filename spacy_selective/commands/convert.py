@@ -7,8 +7,9 @@ from typing import Unpack
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
-from ..core.atomic import atomic_file, check_output_file
+from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError
+from ..core.outputs import check_output_file
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.examples import read_labelled
 from ..io.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..calibration.influence import influence
 from ..calibration.targets import difficulty
-from ..core.atomic import atomic_folder, check_output_folder
+from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError, warn
 from ..core.numeric import Array
+from ..core.outputs import check_output_folder
 from ..core.table import SignalTable
 from ..datasets.annotations import read_annotations, texts_of_rows
 from ..datasets.audits import as_sample, review_counts, without_uncertain

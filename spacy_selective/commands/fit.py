@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.atomic import atomic_file, check_output_file, check_output_folder
+from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, warn
 from ..core.header import Role
+from ..core.outputs import check_output_file, check_output_folder
 from ..core.table import SignalTable
 from ..datasets.annotations import read_annotations
 from ..io.options import PathName, refuse_to_overwrite

@@ -13,10 +13,11 @@ from typing import Unpack
 
 import numpy as np
 
-from ..core.atomic import atomic_file, beside, file_identity
+from ..core.atomic import atomic_file, beside
 from ..core.errors import SelectiveError, warn
 from ..core.identity import digest
 from ..core.numeric import Array
+from ..core.outputs import file_identity
 from ..core.progress import chunks_of, run_rows
 from ..datasets.dataset import TextRow
 from ..datasets.listing import Listing

@@ -9,9 +9,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.atomic import atomic_folder, check_output_folder
+from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError, clipped, warn
 from ..core.identity import content_keys
+from ..core.outputs import check_output_folder
 from ..core.progress import run_rows
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.gold import one_sided

@@ -11,9 +11,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from ..core.atomic import check_output_file
 from ..core.errors import SelectiveError, warn
 from ..core.identity import content_keys, digest
+from ..core.outputs import check_output_file
 from ..core.progress import run_rows
 from ..datasets.dataset import TextRow
 from ..datasets.examples import text_columns

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..core.atomic import check_output_folder
 from ..core.errors import SelectiveError, listed
+from ..core.outputs import check_output_folder
 from ..datasets.audits import as_sample, review_counts, without_uncertain
 from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite
 from ..io.rows import Reader

@@ -9,11 +9,12 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from ..core.atomic import atomic_folder, beside, check_output_folder, locked
+from ..core.atomic import atomic_folder, beside, locked
 from ..core.errors import SelectiveError, listed, note
 from ..core.identity import digest, exact_keys
 from ..core.labels import label_key, match_labels
 from ..core.numeric import Array, sigmoid, softmax
+from ..core.outputs import check_output_folder
 from ..core.seen import SeenRows
 from ..datasets.audits import audit_gaps, without_repeated_tasks, without_uncertain
 from ..datasets.dataset import Dataset, join_datasets

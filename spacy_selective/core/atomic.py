@@ -10,91 +10,14 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from .errors import SelectiveError, listed
-
-ROW_FILES = (".jsonl", ".ndjson", ".jsonl.gz", ".csv", ".tsv", ".parquet")
-_MARKER = ".spacy-selective"
+from .errors import SelectiveError
+from .outputs import MARKER, check_output_file, read_json_object, written_entries
 
 
 def beside(target: Path, suffix: str) -> Path:
     """A hidden neighbour of `target`: on the same file system, and never taken for a result."""
     target = target.resolve()
     return target.with_name(f".{target.name}.{suffix}")
-
-
-def check_output_file(target: Path) -> None:
-    if target.is_dir():
-        raise SelectiveError(f"{target} is a folder. Give a file name for the output.")
-    _check_writable(target)
-
-
-def check_output_folder(target: Path, kind: str, source: Path | None = None) -> None:
-    """Refuse a folder unless it is empty, an earlier output of this kind, or `source` itself."""
-    if target.exists() and not target.is_dir():
-        raise SelectiveError(f"{target} is a file. Give a folder for the output.")
-    if Path.cwd().is_relative_to(target.resolve()):
-        raise SelectiveError(f"{target} holds the working folder. Give a new folder as output.")
-    _check_writable(target)
-    if not target.exists() or (source and source.exists() and source.samefile(target)):
-        return
-    entries = sorted(entry.name for entry in target.iterdir())
-    if entries and _read_json(target / _MARKER).get("kind") != kind:
-        raise SelectiveError(
-            f"{target} holds something else ({listed(entries, 4)}), not a {kind} that "
-            "spacy-selective wrote. Choose a new or empty folder."
-        )
-
-
-def _check_writable(target: Path) -> None:
-    parent = next(folder for folder in target.resolve().parents if folder.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise SelectiveError(f"Cannot write {target}: {parent} is not a writable folder.")
-
-
-def file_identity(path: Path) -> object:
-    """Equal for all names of one file: through links, or in another letter case."""
-    path = path.resolve()
-    try:
-        status = path.stat()
-    except OSError:
-        return path
-    return (status.st_dev, status.st_ino) if status.st_ino else path  # Some drives number none.
-
-
-def would_replace(target: Path, source: Path) -> bool:
-    """Whether writing `target` costs `source` anything. Each is a file or a folder."""
-    replaced = {file_identity(target)}
-    if target.is_dir():
-        if file_identity(source) in replaced:  # `check_output_folder` rules on that.
-            return False
-        entries = (target / name for name in _own_entries(target) if not name.endswith(".jsonl"))
-        replaced = {file_identity(entry) for entry in entries if not entry.is_symlink()}
-    elif not target.resolve().exists():
-        return False
-    files = (file.resolve() for file in _files_of(source))
-    return any(file_identity(path) in replaced for file in files for path in (file, *file.parents))
-
-
-def _files_of(source: Path) -> Iterator[Path]:
-    """What an input consists of. Results that were stored in its folder are no part of it."""
-    if not source.is_dir():
-        yield source
-    elif entries := _own_entries(source):
-        for name in entries:
-            yield from (source / name, *(source / name).rglob("*"))
-    else:
-        for folder, inner, names in os.walk(source):
-            inner[:] = [name for name in inner if not Path(folder, name, _MARKER).exists()]
-            yield from (Path(folder, x) for x in names if not x.lower().endswith(ROW_FILES))
-
-
-def _own_entries(folder: Path) -> set[str]:
-    """The names in it that we wrote, or spaCy did."""
-    entries = set(_read_json(folder / _MARKER).get("entries", []))
-    if (folder / "config.cfg").is_file():
-        components = _read_json(folder / "meta.json").get("components", [])
-        entries |= {"config.cfg", "meta.json", "tokenizer", "vocab", *components}
-    return entries
 
 
 @contextlib.contextmanager
@@ -156,7 +79,7 @@ def atomic_folder(target: Path, kind: str | None = None) -> Iterator[Path]:
         yield draft
         if kind is not None:
             own = sorted(entry.name for entry in draft.iterdir())
-            (draft / _MARKER).write_text(json.dumps({"kind": kind, "entries": own}), "utf-8")
+            (draft / MARKER).write_text(json.dumps({"kind": kind, "entries": own}), "utf-8")
         for file in draft.rglob("*"):
             if file.is_file():
                 _flush(file)
@@ -181,16 +104,9 @@ def _flush(file: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def _read_json(file: Path) -> dict[str, list[str] | str]:
-    try:
-        return dict(json.loads(file.read_text("utf-8")))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
 def _carry_over(old: Path, new: Path) -> None:
-    outdated = _read_json(old / _MARKER).get("entries", [])
-    replaceable = {_MARKER, *_own_entries(old)}
+    outdated = read_json_object(old / MARKER).get("entries", [])
+    replaceable = {MARKER, *written_entries(old)}
     for entry in old.iterdir():
         if (
             (new / entry.name).exists()

@@ -10,7 +10,7 @@ from .numeric import Array
 from .stored import Stored
 
 
-class Words(NamedTuple):
+class ScoredWords(NamedTuple):
     """Of one text."""
 
     offsets: Array

@@ -12,10 +12,10 @@ from ..io.marks import (
     COPY,
     UNCERTAIN,
     count_gaps,
-    identity_of,
     place_of,
     sample_of,
     scope_of,
+    task_id_of,
 )
 from .dataset import Dataset
 from .gold import earlier_decisions, one_sided
@@ -62,7 +62,7 @@ def audit_gaps(data: Dataset) -> int:
 def without_repeated_tasks(data: Dataset) -> Dataset:
     """A later export holds the tasks of an earlier one again. The later answer counts."""
     tasks = [
-        (name, sample_of(row.fields), key) if (name := identity_of(row.fields)) else at
+        (name, sample_of(row.fields), key) if (name := task_id_of(row.fields)) else at
         for at, (row, key) in enumerate(zip(data.examples, data.keys.tolist(), strict=True))
     ]
     last = {task: at for at, task in enumerate(tasks)}

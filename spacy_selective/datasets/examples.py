@@ -12,7 +12,7 @@ from ..core.labels import label_key
 from ..core.table import SAMPLES, Omissions
 from ..io.columns import Columns, value_in
 from ..io.docs import split_pair, text_of
-from ..io.exports.answers import by_task
+from ..io.exports.majority import by_task
 from ..io.marks import AUDIT, GROUP, SAMPLE, TASK, Place, place_of, sample_of, task_name
 from ..io.options import Data
 from ..io.rows import Reader, Rows

@@ -9,8 +9,9 @@ from ..core.errors import SelectiveError
 from ..core.labels import LabelMap, is_missing, label_key
 from ..io.columns import Columns, cell, column_key
 from ..io.docs import text_of
-from ..io.exports.answers import GoldColumn, gold_column, most_chosen
+from ..io.exports.answers import GoldColumn, gold_column
 from ..io.exports.gold_spans import looks_like_spans
+from ..io.exports.majority import most_chosen
 from ..io.formats.files import Row
 
 ANSWER = "answer"

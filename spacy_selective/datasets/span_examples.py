@@ -8,8 +8,9 @@ from typing import NamedTuple
 from ..core.errors import SelectiveError, listed
 from ..core.table import Omissions
 from ..io.columns import Columns, cell
-from ..io.exports.answers import GoldColumn, by_task, gold_column, mostly_marked, structured
+from ..io.exports.answers import GoldColumn, gold_column, structured
 from ..io.exports.gold_spans import GivenSpan, checked, given_spans, looks_like_spans, require_apart
+from ..io.exports.majority import by_task, mostly_marked
 from ..io.formats.conll import DOCUMENT
 from ..io.marks import SAMPLE, UNANNOTATED, UNCERTAIN, sample_of
 from ..io.options import Data

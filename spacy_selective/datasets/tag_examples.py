@@ -1,6 +1,5 @@
 """Rows as texts with any number of gold tags."""
 
-import contextlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,11 +7,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..core import limits
-from ..core.errors import SelectiveError, listed, warn
-from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key, label_text, match_labels
-from ..io.columns import Columns, column_key, is_ours_or_id
+from ..core.errors import SelectiveError
+from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key
 from ..io.docs import text_of
-from ..io.exports.answers import GoldColumn, by_task, mostly_marked
+from ..io.exports.answers import GoldColumn
+from ..io.exports.majority import by_task, mostly_marked
 from ..io.formats.files import Row
 from ..io.marks import GROUP, sample_of
 from ..io.options import Data
@@ -21,13 +20,11 @@ from .dataset import Dataset, TextRow
 from .doccano import origin_of, require_opened
 from .examples import Reading
 from .gold import chosen_labels, label_column, verdict_of
+from .tag_columns import FLAG_COLUMNS, bits_of, flag_columns, flags_of, from_vector, vector_width
 
 _SEPARATORS = (re.compile(r"[;|\n]"), re.compile(r",|(?<=\w)#(?=\w)"))
 """A comma is part of a tag in a cell that has one of the first."""
-_TRUTH = {"1": True, "yes": True, "0": False, "no": False}
-_LEAST_SEVERAL, _MOST_STRAYS, _MOST_SPREAD = 0.02, 0.1, 0.1
-_BITS = {0: False, 1: True, "0": False, "1": True}
-_COLUMNS = "0/1 columns"
+_LEAST_SEVERAL, _MOST_SPREAD = 0.02, 0.1
 
 
 class _Vote(NamedTuple):
@@ -47,21 +44,21 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
     """Read `data` as rows with any number of gold tags. Rows without an answer are skipped."""
     with reader.open(data) as rows:
         reading, renames = Reading(reader, rows, inputs), reader.options.renames
-        flags = _flag_columns(reading.columns, reading.texts)
-        column = GoldColumn(_COLUMNS) if flags else label_column(reading.columns, reading.texts)
+        flags = flag_columns(reading.columns, reading.texts)
+        column = GoldColumn(FLAG_COLUMNS) if flags else label_column(reading.columns, reading.texts)
         width = (
             0
             if flags
-            else _vector_width([v for row in reading.examples for v in column.values(row)])
+            else vector_width([v for row in reading.examples for v in column.values(row)])
         )
 
         def settled(task: list[TextRow]) -> TextRow | None:
             given = [
                 (row, value)
                 for row in task
-                for value in ([_flags(row, flags)] if flags else column.votes(row))
+                for value in ([flags_of(row, flags)] if flags else column.votes(row))
             ]
-            given = [(row, _from_vector(value, width) if width else value) for row, value in given]
+            given = [(row, from_vector(value, width) if width else value) for row, value in given]
             votes = [*filter(None, (_vote(*own, column, renames) for own in given))]
             if (vote := _majority(votes) if votes else None) is None:
                 reading.skip(task[0], "tasks that are tied" if votes else "rows with no gold tags")
@@ -83,45 +80,6 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
     # Rows that we write from these are settled, and must not look like doccano's again.
     marks = ["Comments"] * (origin_of(reading.columns, column) == "doccano")
     return replace(dataset, has_tags=True, used_columns=(*marks, *flags, *dataset.used_columns))
-
-
-def _flag_columns(columns: Columns, texts: Sequence[str]) -> list[str]:
-    """Those of 0, 1 and now and then a word for unknown, unless another column has the gold."""
-    if columns.options.label or any(row.answers is not None for row in columns.rows):
-        return []
-    flags = []
-    for name in columns.names:
-        if name not in texts and not is_ours_or_id(name):
-            values = Counter(str(row.fields.get(name, "")) for row in columns.rows)
-            keys = {
-                own: label_key(own)
-                for own in values
-                if len(values) < 20 and own.strip() not in ("", "None")
-            }
-            strays = [own for own, key in keys.items() if key not in _TRUTH]
-            is_count = any(own.isdigit() for own in strays)
-            if (
-                keys
-                and not is_count
-                and sum(map(values.__getitem__, strays))
-                <= _MOST_STRAYS * sum(map(values.__getitem__, keys))
-            ):
-                flags.append(name)
-    with contextlib.suppress(SelectiveError):
-        found = columns.label(texts)  # A tag can have a name like `quality` too.
-        if found not in flags or column_key(found) == "label" or len(flags) < 2:
-            return []
-    return flags
-
-
-def _flags(row: Row, names: Sequence[str]) -> dict[str, bool | None]:
-    return {name: _truth(row.fields.get(name)) for name in names}
-
-
-def _truth(value: Any) -> bool | None:
-    if isinstance(value, int | float):
-        return value > 0.5 if value >= 0 else None
-    return _TRUTH.get(value if value in _TRUTH else label_key(value))
 
 
 def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote | None:
@@ -163,32 +121,6 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
     return _Vote(named(parts), cell=renames.for_data(value) if len(parts) < 2 else value.strip())
 
 
-def _bits(value: Any) -> list[bool] | None:
-    """Of a list or a cell that holds nothing but several 0s and 1s."""
-    parts = re.split(r"[\s,;|]+", value.strip()) if isinstance(value, str) else value
-    if not isinstance(parts, list) or len(parts) < 2:
-        return None
-    bits = [_BITS.get(own) if isinstance(own, str | int | float) else None for own in parts]
-    return None if None in bits else [*map(bool, bits)]
-
-
-def _vector_width(values: Sequence[Any]) -> int:
-    """If the file has a 0 or 1 for each output, how many. One row could be the tags 0 and 1."""
-    given = [own for own in values if own not in (None, "", [])]
-    widths = Counter(len(bits) for bits in map(_bits, given) if bits)
-    return next((width for width, count in widths.items() if count > 0.9 * len(given)), 0)
-
-
-def _from_vector(value: Any, width: int) -> list[int] | None:
-    if value in (None, "", []):
-        return None
-    if (bits := _bits(value)) is None or len(bits) != width:
-        raise SelectiveError(
-            f"The other rows have a 0 or 1 for each of {width} tags, and it has not."
-        )
-    return [at for at, bit in enumerate(bits) if bit]
-
-
 def _refuse_a_row_for_each_tag(examples: Sequence[TextRow], name: str) -> None:
     if any(len(row.tags) > 1 or row.untagged is not None for row in examples):
         return
@@ -225,22 +157,6 @@ def _with_answers_joined(examples: Sequence[TextRow]) -> list[TextRow]:
     return joined
 
 
-def _never_known(data: Dataset, labels: Sequence[str]) -> list[str]:
-    truth = data.targets(labels)
-    return [label for at, label in enumerate(labels) if (truth[:, at] < 0).all()]
-
-
-def _with_blanks_unknown(data: Dataset) -> Dataset:
-    """A file that spells out "no" for its one label means something else by an empty cell."""
-    untagged = [row for row in data.examples if not row.tags and row.untagged is None]
-    blanks = {id(row) for row in untagged if is_missing(row.label)}
-    if not 0 < len(blanks) < len(untagged):
-        return data
-    warn(f"{data.name}: {len(blanks)} rows with no gold label are not judged.")
-    rows = [replace(row, untagged=()) if id(row) in blanks else row for row in data.examples]
-    return replace(data, examples=rows)
-
-
 def _majority(votes: Sequence[_Vote]) -> _Vote | None:
     if len(votes) == 1:
         return votes[0]
@@ -265,11 +181,11 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
     try:
         column = label_column(reading.columns, reading.texts)
     except SelectiveError:
-        return len(_flag_columns(reading.columns, reading.texts)) > 1
+        return len(flag_columns(reading.columns, reading.texts)) > 1
     values = [value for row in reading.examples for value in column.values(row)]
-    if width := _vector_width(values):
+    if width := vector_width(values):
         return sum(
-            sum(own) > 1 for own in map(_bits, values) if own and len(own) == width
+            sum(own) > 1 for own in map(bits_of, values) if own and len(own) == width
         ) > _LEAST_SEVERAL * len(values)
     alone = {label_key(value) for value in values if isinstance(value, str | int)}
     cells = {value for value in values if isinstance(value, str)}
@@ -285,34 +201,3 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
         return len(parts) > 1 and all(label_key(part) in alone for part in parts)
 
     return sum(map(is_several, values)) > _LEAST_SEVERAL * len(values)
-
-
-def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
-    """With each cell read as these tags allow: whole, split at spaces, or as a yes or no."""
-    keys = set(map(label_key, labels))
-    others = {label_key(row.label) for row in data.examples if row.label} - keys
-
-    def settled(row: TextRow) -> TextRow:
-        if not row.label or all(label_key(tag) in keys for tag in row.tags):
-            return row
-        if label_key(row.label) in keys:
-            return replace(row, tags=(row.label,))
-        if len(labels) == 1 and (truth := _TRUTH.get(label_key(row.label))) is not None:
-            return replace(row, tags=tuple(labels) * truth)
-        if len(labels) == len(others) == 1 and any(label_key(own.label) in keys for own in head):
-            return replace(row, tags=())  # As with `ham`, for a model that knows only `spam`.
-        words = label_text(row.label).split()
-        return replace(row, tags=tuple(words)) if keys.issuperset(map(label_key, words)) else row
-
-    head = [*{row.label: row for row in data.examples}.values()] if len(labels) == 1 else []
-    data = replace(data, examples=[*map(settled, data.examples)])
-    if len(labels) == 1:
-        data = _with_blanks_unknown(data)
-    if _COLUMNS in data.used_columns and (lacking := _never_known(data, labels)):
-        names = listed(lacking)
-        warn(f"{data.name} has no column of 0 and 1 for the tags {names}, so they are not judged.")
-    unknown = sorted(k for k, at in match_labels(data.label_names, labels).items() if at is None)
-    if unknown and len(unknown) < len(data.label_names) and _COLUMNS in data.used_columns:
-        warn(f"{data.name}: the columns {listed(unknown)} are no tags of the model, and not read.")
-        return replace(data, unknown_is_wrong=True)
-    return data

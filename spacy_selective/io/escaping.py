@@ -52,7 +52,7 @@ def _has_our_apostrophe(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("'") and _needs_apostrophe(value[1:])
 
 
-def escaped(row: Mapping[str, Any]) -> dict[str, Any]:
+def escape_row(row: Mapping[str, Any]) -> dict[str, Any]:
     """Return a row's cells for a table, with `spans` and `mask` counting any apostrophe.
 
     A text and its `redacted` share one mask, so both get the apostrophe if either needs it.
@@ -67,8 +67,8 @@ def escaped(row: Mapping[str, Any]) -> dict[str, Any]:
     return cells
 
 
-def unescaped(cells: dict[str, Any]) -> dict[str, Any]:
-    """Return the row that `escaped` made these cells of. Its lists stay JSON."""
+def unescape_row(cells: dict[str, Any]) -> dict[str, Any]:
+    """Return the row that `escape_row` made these cells of. Its lists stay JSON."""
     if not any(map(_has_our_apostrophe, cells.values())):
         return cells
     row, offsets = {name: plain_cell(cell) for name, cell in cells.items()}, _offsets_in(cells)

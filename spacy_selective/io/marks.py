@@ -57,7 +57,7 @@ def place_of(fields: Mapping[str, Any]) -> Place | None:
     return (parts[1], int(parts[2])) if (parts := _parts(fields)) else None
 
 
-def identity_of(fields: Mapping[str, Any]) -> str | None:
+def task_id_of(fields: Mapping[str, Any]) -> str | None:
     parts = _parts(fields)
     return parts and (parts[3] or (parts[0] if int(parts[2]) else None))
 

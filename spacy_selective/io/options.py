@@ -8,9 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
-from ..core.atomic import file_identity, would_replace
 from ..core.errors import SelectiveError
 from ..core.labels import LabelMap
+from ..core.outputs import file_identity, would_replace
 
 PathName: TypeAlias = str | PathLike[str]
 Data: TypeAlias = PathName | Iterable[Mapping[str, Any]]

@@ -20,8 +20,9 @@ from .formats.docbin import read_docbins
 from .formats.fasttext import looks_like_fasttext, read_fasttext
 from .formats.files import BadRow, File, Row, open_file, undecoded
 from .formats.json_rows import read_json
-from .formats.tables import arrow_files, read_objects, read_parquet, read_saved_dataset, read_xlsx
+from .formats.tables import arrow_files, read_objects, read_parquet, read_saved_dataset
 from .formats.wrapped import rows_inside
+from .formats.xlsx import read_xlsx
 from .options import Data, PathName, ReadOptions
 
 _LOOKAHEAD = 100

@@ -11,9 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from ..core.atomic import atomic_file, beside, check_output_file, file_identity, locked
+from ..core.atomic import atomic_file, beside, locked
 from ..core.errors import SelectiveError
 from ..core.identity import digest
+from ..core.outputs import check_output_file, file_identity
 from ..datasets.dataset import TextRow
 from ..io.options import PathName, refuse_to_overwrite
 from ..io.output.writing import check_format, json_line, publish_rows

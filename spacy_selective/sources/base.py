@@ -17,7 +17,7 @@ from ..core.labels import LabelMap
 from ..core.numeric import Array
 from ..core.stored import Stored
 from ..core.table import SignalTable
-from ..core.words import Words
+from ..core.words import ScoredWords
 from ..io.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
@@ -103,7 +103,7 @@ class Predictions:
     """What a feature function is called with: the texts, or the Span."""
     probabilities: Array | None = None
     states: Array = field(default_factory=lambda: np.empty(0))
-    words: Sequence[Words] = ()
+    words: Sequence[ScoredWords] = ()
     """One for each row of the batch, while `score_words` is on."""
 
 

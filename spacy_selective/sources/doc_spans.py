@@ -17,7 +17,7 @@ from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key, match_labels
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..core.words import Words
+from ..core.words import ScoredWords
 from ..io.docs import blank, make_doc
 from ..model.inference import Backend
 from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
@@ -203,7 +203,7 @@ class DocSpans(DownstreamSource):
         for tagger in self.taggers:
             tagger.reads_twice = is_on and for_mask
 
-    def _words(self, docs: Sequence[Doc], header: Header) -> list[Words]:
+    def _words(self, docs: Sequence[Doc], header: Header) -> list[ScoredWords]:
         noting = self.noting(header, (*_RECOGNIZERS, *_RULERS, _TAGGER))
         names = noting, self.noting(header, [_TAGGER])
         joins = cache(lambda labels: label_joins(labels, header))

@@ -9,7 +9,7 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..core.numeric import Array
-from ..core.words import Words
+from ..core.words import ScoredWords
 from ..io.docs import was_shortened, whole_length
 from .mentions import at_every_mention
 from .token_splits import fine_offsets
@@ -37,7 +37,7 @@ def score_words(
     noting: Collection[str],
     taggers: Collection[str],
     joins: Callable[[Sequence[str]], Array],
-) -> Words:
+) -> ScoredWords:
     """Return the Doc's words, with a score for each gold label and a last one for any label.
 
     `noting` names the annotators that left notes under `key`, and `taggers` those that read twice.
@@ -66,7 +66,7 @@ def score_words(
     is_ending = np.array([word[0] in "'\u2019" or word == "s" for word in words], bool)
     scores = _linked(_hyphenated(scores, words, offsets), is_ending)
     scores = at_every_mention(words, scores, doc.vocab)
-    return Words(offsets, scores, whole_length(doc), is_read)
+    return ScoredWords(offsets, scores, whole_length(doc), is_read)
 
 
 def _hyphenated(scores: Array, words: Sequence[str], offsets: Array) -> Array:

@@ -17,7 +17,7 @@ from ..core.header import Request
 from ..core.labels import label_key
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..core.words import Words
+from ..core.words import ScoredWords
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.gold import Gold
 from ..io.rows import Reader, Rows
@@ -46,7 +46,7 @@ class Graded:
     """By label, the predictions that count for nothing."""
     gold_counts: Array | None = None
     """(rows, labels): how much there was to find, for a task that has a recall."""
-    words: Sequence[Words] = ()
+    words: Sequence[ScoredWords] = ()
 
 
 class Task(ABC):

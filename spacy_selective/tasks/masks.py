@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.numeric import Array
-from ..core.words import Findable, Words
+from ..core.words import Findable, ScoredWords
 from ..datasets.dataset import Dataset
 from ..io.exports.gold_spans import GoldSpan
 from ..promises.checking import Trials
@@ -18,7 +18,7 @@ from ..sources.word_notes import overlapping
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
 
 
-def _gold(data: Dataset, words: Sequence[Words]) -> Iterator[tuple[int, GoldSpan, Array]]:
+def _gold(data: Dataset, words: Sequence[ScoredWords]) -> Iterator[tuple[int, GoldSpan, Array]]:
     """Each span of the sampled rows, with its row and the scores of its words."""
     for row in np.flatnonzero(~data.is_uncertain).tolist():
         spans = list(dict.fromkeys(data.examples[row].spans))
@@ -28,16 +28,16 @@ def _gold(data: Dataset, words: Sequence[Words]) -> Iterator[tuple[int, GoldSpan
             yield row, span, _scores(own)[first:last]
 
 
-def _scores(words: Words) -> Array:
+def _scores(words: ScoredWords) -> Array:
     return words.scores if words.is_read else np.ones_like(words.scores)
 
 
-def _all_words(data: Dataset, words: Sequence[Words]) -> Array:
+def _all_words(data: Dataset, words: Sequence[ScoredWords]) -> Array:
     kept = [_scores(own) for own, hard in zip(words, data.is_uncertain, strict=True) if not hard]
     return np.concatenate([words[0].scores[:0], *kept])
 
 
-def findable(data: Dataset, words: Sequence[Words], positions: Mapping[str, int]) -> Findable:
+def findable(data: Dataset, words: Sequence[ScoredWords], positions: Mapping[str, int]) -> Findable:
     rows, labels, scores = [], [], []
     for row, span, own in _gold(data, words):
         rows.append(row)
@@ -59,7 +59,7 @@ def findable(data: Dataset, words: Sequence[Words], positions: Mapping[str, int]
     )
 
 
-def masked_stretches(words: Words, cuts: Mapping[int | None, float]) -> list[list[int]]:
+def masked_stretches(words: ScoredWords, cuts: Mapping[int | None, float]) -> list[list[int]]:
     """Return what to hide of one text, in characters. Masked words in a row make one stretch."""
     if not words.is_read:
         return [[0, words.length]] if words.length else []
@@ -75,7 +75,7 @@ class MaskedFile:
         self,
         cuts: Mapping[int | None, float],
         data: Dataset,
-        words: Sequence[Words],
+        words: Sequence[ScoredWords],
         positions: Mapping[str, int],
         labels: Sequence[str],
     ) -> None:

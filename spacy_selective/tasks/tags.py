@@ -16,7 +16,8 @@ from ..core.labels import match_labels
 from ..core.numeric import Array, sigmoid
 from ..core.table import SignalTable
 from ..datasets.dataset import Dataset
-from ..datasets.tag_examples import for_tags, read_tags
+from ..datasets.tag_examples import read_tags
+from ..datasets.tag_matching import for_tags
 from ..io.exports.answers import structured
 from ..io.rows import Reader
 from ..promises.policy import Policy

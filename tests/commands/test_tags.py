@@ -15,7 +15,8 @@ from spacy.tokens import DocBin
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.datasets.tag_examples import for_tags, read_tags
+from spacy_selective.datasets.tag_examples import read_tags
+from spacy_selective.datasets.tag_matching import for_tags
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
 from spacy_selective.promises.betting import chance

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spacy_selective import SelectiveError
-from spacy_selective.core import atomic, identity
+from spacy_selective.core import atomic, identity, outputs
 from spacy_selective.core.labels import LabelMap, label_key, match_labels
 from spacy_selective.core.numeric import label_log_odds, softmax
 from spacy_selective.core.stored import Stored, array_state, from_state, to_state
@@ -92,7 +92,7 @@ def test_a_fault_leaves_the_earlier_folder_and_success_keeps_users_files(
     assert [(target / name).read_text() for name in ("a", "notes.txt")] == ["new", "mine"]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
     with pytest.raises(SelectiveError, match="holds something else"):
-        atomic.check_output_folder(target, "pipeline")
+        outputs.check_output_folder(target, "pipeline")
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import json
 import re
 import shlex
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from ...core.errors import SelectiveError, listed, warn
 from ..columns import LABEL_KEYS, Columns, cell, column_key, value_in
@@ -20,9 +20,6 @@ from .gold_spans import looks_like_spans
 
 _ITEM = re.compile(r"""'[^']*'|"[^"]*"|-?\d++\.?+\d*+""")
 _AS_NUMPY_PRINTS = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern}))+\s*\]")
-
-Vote = TypeVar("Vote", bound=Hashable)
-AnyRow = TypeVar("AnyRow", bound=Row)
 
 
 @dataclass(frozen=True)
@@ -156,28 +153,3 @@ def _only_answer(columns: Columns, questions: Sequence[str], found: Sequence[str
         f"{listed(possible or found)} came from the annotators or with the import. Choose with "
         "--label NAME, the control's name in the labelling interface, or export as JSON."
     )
-
-
-def by_task(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
-    """The rows of each task. Where one annotator has a task twice, it came twice."""
-    tasks: dict[Hashable, list[AnyRow]] = {}
-    seen = Counter[tuple[str, str]]()
-    for at, row in enumerate(rows):
-        if row.task:
-            seen[row.task] += 1
-        tasks.setdefault((row.task[0], seen[row.task]) if row.task else at, []).append(row)
-    return list(tasks.values())
-
-
-def most_chosen(votes: Sequence[Vote], key: Callable[[Vote], Hashable]) -> Vote | None:
-    """None after a tie."""
-    (first, most), *others = Counter(map(key, votes)).most_common(2)
-    return None if others and others[0][1] == most else next(v for v in votes if key(v) == first)
-
-
-def mostly_marked(votes: Sequence[Iterable[Vote]]) -> list[Vote] | None:
-    """What more than half of the annotations have. None if exactly half have something."""
-    counts = Counter(item for vote in votes for item in set(vote))
-    if any(2 * count == len(votes) for count in counts.values()):
-        return None
-    return [item for item, count in counts.items() if 2 * count > len(votes)]

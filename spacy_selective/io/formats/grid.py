@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.errors import SelectiveError, clipped, listed, warn
 from ..columns import column_key, known_keys
-from ..escaping import OUR_COLUMNS, plain_cell, unescaped
+from ..escaping import OUR_COLUMNS, plain_cell, unescape_row
 from .files import BadRow, File, Row
 
 HEAD_ROWS = 50
@@ -102,6 +102,6 @@ def named_rows(
             continue
         if fits(cells, len(names)):
             fields = dict(zip(names, cells, strict=False))
-            yield Row(line, unescaped(fields) if is_ours else fields)
+            yield Row(line, unescape_row(fields) if is_ours else fields)
         else:
             yield BadRow(line, raw, f"It has {len(cells)} fields, not {len(names)}. {fix}")

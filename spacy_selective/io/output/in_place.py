@@ -15,8 +15,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ...core.atomic import ROW_FILES
 from ...core.errors import SelectiveError
+from ...core.outputs import ROW_FILES
 from ..escaping import csv_cell
 from ..formats.delimited import delimiter_of
 from ..formats.files import BadRow, File

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...core.atomic import atomic_file, publish_file
 from ...core.errors import SelectiveError
-from ..escaping import csv_cell, escaped
+from ..escaping import csv_cell, escape_row
 from ..formats.tables import import_parquet
 
 Rows = Callable[[], Iterable[Mapping[str, Any]]]
@@ -77,7 +77,7 @@ def write_csv(path: Path, rows: Rows, delimiter: str = ",") -> None:
             stream.write("\ufeff")  # Without it, Excel takes the file for Windows-1252.
         writer = csv.writer(stream, delimiter=delimiter)
         writer.writerows([map(csv_cell, names)] if names else [])
-        writer.writerows([own.get(name) for name in names] for own in map(escaped, rows()))
+        writer.writerows([own.get(name) for name in names] for own in map(escape_row, rows()))
 
 
 def _write_parquet(path: Path, rows: Rows, original: Path | None) -> None:

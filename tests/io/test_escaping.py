@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from spacy_selective.io.escaping import csv_cell, escaped, unescaped
+from spacy_selective.io.escaping import csv_cell, escape_row, unescape_row
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.output.writing import write_csv
 from spacy_selective.io.rows import Reader
@@ -55,7 +55,7 @@ def test_offsets_fit_their_cells_and_are_read_back(columns, text, start, size):
     start %= len(text)
     end = min(start + size, len(text))
     row = masked(text, start, end, columns)
-    cells = escaped(row)
+    cells = escape_row(row)
     stretches = json.loads(cells.get("mask", "[]"))
     stretches += [[span["start"], span["end"]] for span in json.loads(cells.get("spans", "[]"))]
     for name in {"text", "message", "body", "redacted"} & {*columns}:
@@ -64,8 +64,8 @@ def test_offsets_fit_their_cells_and_are_read_back(columns, text, start, size):
             assert cells[name][first:last] == row[name][start:end]
             assert cells[name][last:] == row[name][end:]
     as_read = {k: csv_cell(v) if isinstance(v, list) else v for k, v in row.items()}
-    assert unescaped(cells) == as_read
-    assert escaped(as_read) == cells
+    assert unescape_row(cells) == as_read
+    assert escape_row(as_read) == cells
 
 
 def test_a_file_of_masks_is_read_back(tmp_path):
@@ -77,13 +77,13 @@ def test_a_file_of_masks_is_read_back(tmp_path):
 
 
 def test_offsets_move_only_with_their_own_cell():
-    assert escaped({"id": "-abc", "mask": [[0, 3]]})["mask"] == "[[0, 3]]"
+    assert escape_row({"id": "-abc", "mask": [[0, 3]]})["mask"] == "[[0, 3]]"
     row = masked("Ada left", 0, 3, COLUMNS[1]) | {"phone": "+44 1234"}
-    assert escaped(row)["mask"] == "[[0, 3]]"
-    assert escaped({"text": "- a", "mask": [1, 1, 0]})["mask"] == "[1, 1, 0]"
+    assert escape_row(row)["mask"] == "[[0, 3]]"
+    assert escape_row({"text": "- a", "mask": [1, 1, 0]})["mask"] == "[1, 1, 0]"
     uncounted = {"redacted": "'- ███ left", "mask": "[[2, 5]]"}
-    assert unescaped(uncounted) == {"redacted": "- ███ left", "mask": "[[2, 5]]"}
-    assert escaped({"text": "\ud800 Ada", "mask": [[2, 5]]})["text"][2:5] == "Ada"
+    assert unescape_row(uncounted) == {"redacted": "- ███ left", "mask": "[[2, 5]]"}
+    assert escape_row({"text": "\ud800 Ada", "mask": [[2, 5]]})["text"][2:5] == "Ada"
 
 
 @pytest.mark.parametrize("text", ["\n=1+1", "\r\n=1", " \n\t@a", "\xa0+a", "\uff1d1+1", "\n-1+1"])

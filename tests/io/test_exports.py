@@ -17,7 +17,7 @@ import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.datasets.examples import read_labelled
 from spacy_selective.datasets.span_examples import read_gold_spans
-from spacy_selective.io.escaping import escaped, unescaped
+from spacy_selective.io.escaping import escape_row, unescape_row
 from spacy_selective.io.exports.gold_spans import GoldSpan, given_spans, marked_up
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
@@ -124,8 +124,8 @@ def test_our_csv_has_offsets_that_fit_and_is_read_back(entities, tmp_path):
 
 @given(st.text("'=- a1.", max_size=6))
 def test_any_cell_survives_escaping(text):
-    cell = escaped({"text": text})["text"]
-    assert unescaped({"text": cell}) == {"text": text}
+    cell = escape_row({"text": text})["text"]
+    assert unescape_row({"text": cell}) == {"text": text}
     assert not cell.lstrip(" ").startswith("=")
 
 
