@@ -23,7 +23,7 @@ from spacy_selective.datasets.dataset import Dataset
 from spacy_selective.datasets.span_examples import read_gold_spans
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
-from spacy_selective.reporting import metrics
+from spacy_selective.measures import metrics
 
 MODEL = "en_core_web_sm"
 JOINED = {"PERSON": "PER", "GPE": "LOC", "FAC": "LOC"}

@@ -24,9 +24,9 @@ from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.core.numeric import Array
 from spacy_selective.core.table import SignalTable
 from spacy_selective.datasets.annotations import read_annotations
+from spacy_selective.measures.metrics import coverage_at_risk
 from spacy_selective.promises.fixed_sequence import Evidence, certify
 from spacy_selective.promises.operating_point import OperatingPoint
-from spacy_selective.reporting.metrics import coverage_at_risk
 from spacy_selective.tasks.label import LabelTask
 
 RISK, DELTA, SAMPLES = 0.05, 0.1, 1000

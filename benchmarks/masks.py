@@ -26,7 +26,7 @@ from spacy_selective.datasets.annotations import read_annotations
 from spacy_selective.datasets.span_examples import read_gold_spans
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
-from spacy_selective.reporting import metrics
+from spacy_selective.measures import metrics
 
 TAGGER, TARGET, DELTA, TRIALS = "dslim/bert-base-NER", 0.95, 0.1, 1000
 DEV, TEST = (f"uner_ewt/en_ewt-ud-{part}.iob2" for part in ("dev", "test"))

@@ -27,9 +27,9 @@ from spacy_selective.matching.candidates import embedded_pairs
 from spacy_selective.matching.clusters import clusters
 from spacy_selective.matching.pairing import DEFAULT_CANDIDATES
 from spacy_selective.matching.vectors import VectorFile
+from spacy_selective.measures.intervals import binomial_interval
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
-from spacy_selective.reporting.intervals import binomial_interval
 
 TRAINING, HELD_OUT, TEST = slice(5500), slice(5500, 7000), slice(7000, None)
 

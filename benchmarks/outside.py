@@ -25,8 +25,9 @@ from spacy_selective.calibration.selector import Selector
 from spacy_selective.core.formatting import gain_text, percent
 from spacy_selective.core.table import SignalTable
 from spacy_selective.datasets.annotations import read_annotations, write_annotations
-from spacy_selective.reporting import metrics, plots
-from spacy_selective.reporting.intervals import binomial_interval, interval
+from spacy_selective.measures import metrics
+from spacy_selective.measures.intervals import binomial_interval, interval
+from spacy_selective.reporting import plots
 from spacy_selective.reporting.summary import Outcomes, summarise
 from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
 

@@ -22,9 +22,9 @@ import spacy_selective as api
 from spacy_selective.commands.monitor import _Traffic
 from spacy_selective.datasets.dataset import TextRow
 from spacy_selective.judge.opening import open_pipeline
+from spacy_selective.measures.intervals import binomial_interval
 from spacy_selective.model.similarity import Similarity
 from spacy_selective.promises.alarm import first_alarm
-from spacy_selective.reporting.intervals import binomial_interval
 
 Rows = list[dict[str, Any]]
 ROUNDS, ROWS_A_ROUND, FIRST_TRAINING, RISK, SEEDS = 5, 200, 2000, 0.03, 3

@@ -21,9 +21,9 @@ from common import CROSS_ENCODER, interleaved, processor, public_rows, seconds, 
 from sentence_transformers import CrossEncoder
 
 import spacy_selective as api
+from spacy_selective.measures.intervals import binomial_interval
 from spacy_selective.model.hardware import has_native_bfloat16, has_onednn, has_vnni
 from spacy_selective.model.packed import _Linear
-from spacy_selective.reporting.intervals import binomial_interval
 
 NAME, DEFAULT, BUDGET = "selective_classifier", "CrossEncoder, default", "--max-slowdown 1.05"
 Pairs = list[tuple[str, str]]

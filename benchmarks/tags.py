@@ -23,9 +23,9 @@ import spacy_selective as api
 from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.core.identity import ranks_within
 from spacy_selective.io.output.writing import write_jsonl
+from spacy_selective.measures.metrics import Steps
 from spacy_selective.promises.betting import TagEvidence, Tags, tag_cap
 from spacy_selective.promises.fixed_sequence import Evidence, certify
-from spacy_selective.reporting.metrics import Steps
 
 Rows = list[dict[str, Any]]
 TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 1000

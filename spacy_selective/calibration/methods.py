@@ -13,8 +13,8 @@ from ..core.header import Role
 from ..core.numeric import Array
 from ..core.progress import progress
 from ..core.table import SignalTable
-from ..reporting import metrics
-from ..reporting.intervals import bootstrap_gains, interval
+from ..measures import metrics
+from ..measures.intervals import bootstrap_gains, interval
 from .blend import fit_blend
 from .budget import Budget, affordable, distances, is_read, resting_on
 from .estimator import Estimator, Fitter, out_of_fold

@@ -92,7 +92,7 @@ class Tally:
             expected,
             counts["wrong"] / counts["labelled"] if counts["labelled"] else None,
             sorted(self._shown, key=lambda row: row["abstain_reason"] or ""),
-            judge.task.words,
+            judge.task.words.to_dict(),
             self._named(_HAS),
             counts["truncated"],
             bool(judge.task.safe_fields(judge.policy)),

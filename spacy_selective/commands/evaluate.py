@@ -199,7 +199,7 @@ def _metrics(
                 ("recall_without_abstaining", outcomes.scored().correct),
             ):
                 summary[name] = int(found.sum()) / total if total else None
-            summary[f"gold_{judge.task.words['unit']}"] = total
+            summary[f"gold_{judge.task.words.unit}"] = total
             # For spans that name is taken by the baseline.
             summary.setdefault(
                 "precision", None if summary["risk"] is None else 1 - summary["risk"]
@@ -219,24 +219,23 @@ def _metrics(
     files: dict[str, dict[str, Any]] = {
         name: entry(one.outcomes, one.graded.gold_counts)
         | {"truncated": one.graded.table.omissions.truncated}
-        | one.figures
         for name, one in judged.items()
     }
-    checks = [*map(asdict, _checks(judge, judged))]
-    for found in checks:  # The figures of a shortlist or a mask have its checks beside them.
-        if found["file"] in judged and found["promise"] in judged[found["file"]].figures:
-            files[found["file"]][found["promise"]].setdefault("certificates", []).append(found)
-    truncated = {"truncated": sum(figures["truncated"] for figures in files.values())}
+    checks = _checks(judge, judged)
+    for name, one in judged.items():
+        for figures in one.figures:
+            files[name] |= figures.to_dict([found for found in checks if found.file == name])
+    truncated = {"truncated": sum(file["truncated"] for file in files.values())}
     by_label = {} if gold is None else dict(zip(labels, gold.T, strict=True))
     metrics: dict[str, Any] = {
         "format_version": _METRICS_VERSION,
         "task": judge.task.title,
-        "words": dict(judge.task.words),
+        "words": judge.task.words.to_dict(),
         "method": selector.method if selector else None,
         "baseline": baseline,
         "answers_truncated": any(one.graded.table.omissions.answers_truncated for one in parts),
         "operating_point": judge.policy.to_dict(),
-        "certificates": checks,
+        "certificates": [*map(asdict, checks)],
         "pooled": entry(pooled, gold) | truncated if len(files) > 1 else next(iter(files.values())),
         "files": files,
         "labels": breakdown(facet("labels"), by_label),

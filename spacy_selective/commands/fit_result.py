@@ -13,12 +13,12 @@ from ..io.options import PathName
 from ..judge.fitting import FitSummary
 from ..judge.judge import Judge
 from ..judge.saving import save_pipeline
+from ..measures.metrics import Steps, risk_of_the_surest, share
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Policy
 from ..promises.risk import THRESHOLD
 from ..promises.sample import Estimates
-from ..reporting.metrics import Steps, risk_of_the_surest, share
 from ..signals.base import signals_of
 
 _OTHER_COVERAGES = (0.25, 0.5, 0.7, 0.9, 1.0)
@@ -133,7 +133,7 @@ def save_result(
         len(answered),
         all_risk,
         baseline_risk,
-        judge.task.words,
+        judge.task.words.to_dict(),
         int(np.count_nonzero(rows.first)),
         sample.omissions.truncated,
         sample.omissions.answers_truncated,

@@ -18,9 +18,9 @@ from ..core.header import Header, Request
 from ..core.table import SignalTable
 from ..datasets.annotations import texts_of_rows
 from ..datasets.dataset import Dataset
+from ..measures.metrics import share
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
-from ..reporting.metrics import share
 from ..signals.base import LabelledRows, Signal, signals_of
 from ..signals.kinds import SIGNALS
 from ..tasks.kinds import task_for

@@ -13,6 +13,7 @@ from ..datasets.dataset import Dataset
 from ..promises.checking import Trials
 from ..promises.merges import MergeRisk
 from ..promises.risk import THRESHOLD
+from ..reporting.figures import TaskFigures
 from ..reporting.summary import Case, Outcomes
 from ..sources.base import Texts
 from ..tasks.base import Graded
@@ -35,7 +36,7 @@ class Judged:
     facets: dict[str, Array]
     """For each outcome, its predicted label and whatever else the task breaks it down by."""
     mistakes: Sequence[Case]
-    figures: dict[str, Any]
+    figures: Sequence[TaskFigures]
     """Those that only its task has."""
     unfamiliar: Sequence[Case]
     """The first few rows that were turned away as such."""

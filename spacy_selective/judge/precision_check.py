@@ -11,7 +11,7 @@ from ..core.numeric import softmax
 from ..core.progress import run_rows
 from ..core.table import SignalTable
 from ..datasets.dataset import Dataset
-from ..reporting.metrics import aurc
+from ..measures.metrics import aurc
 from ..sources.base import Source
 from .judge import Judge
 

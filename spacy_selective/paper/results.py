@@ -13,9 +13,10 @@ from ..core.atomic import atomic_file
 from ..core.formatting import decimal, gain_text, percent
 from ..core.numeric import Array, number_or_none
 from ..core.table import SignalTable
+from ..measures import metrics
+from ..measures.intervals import bootstrap_gains, interval
 from ..promises.policy import DEFAULT_THRESHOLD
-from ..reporting import metrics, plots
-from ..reporting.intervals import bootstrap_gains, interval
+from ..reporting import plots
 from ..reporting.summary import Outcomes
 from .stress import GROUPS
 

@@ -7,7 +7,7 @@ import numpy as np
 from spacy.training import Example
 
 from ..core.labels import label_key
-from ..reporting import metrics
+from ..measures import metrics
 
 
 def gold_label(example: Example, labels: Sequence[str] = ()) -> str | None:

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 
 from ..core.identity import ranks_within
 from ..core.numeric import Array
-from ..reporting.metrics import Steps
+from ..measures.metrics import Steps
 from .draws import Draws
 from .fixed_sequence import Evidence, certify, rows_needed
 from .held_out import NEVER

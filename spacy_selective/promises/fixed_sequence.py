@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import bdtr, bdtrc
 
 from ..core.numeric import Array
-from ..reporting.metrics import Steps
+from ..measures.metrics import Steps
 
 _GRID = 50
 _GROWTH = (1.5, 2, 3, 5, 10, 20, 50)

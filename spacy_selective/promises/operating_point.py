@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.errors import SelectiveError, listed, note, warn
 from ..core.labels import LabelMap, match_labels
-from ..reporting.metrics import Steps
+from ..measures.metrics import Steps
 from .attempts import Ledger
 from .base import Promise
 from .blurring import between

@@ -9,7 +9,7 @@ from ..core.errors import clipped
 from ..core.formatting import stated
 from ..core.identity import ranks_within
 from ..core.numeric import Array
-from ..reporting.metrics import share
+from ..measures.metrics import share
 from .base import Figures, Promise
 from .blurring import rounded_up
 from .draws import Draws

@@ -10,7 +10,7 @@ from ..core.numeric import Array
 from ..core.seen import SeenRows
 from ..core.stored import Stored, not_stored
 from ..core.table import Omissions
-from ..reporting.metrics import share
+from ..measures.metrics import share
 from .attempts import Attempt
 from .base import Promise
 from .blurring import spread_evenly

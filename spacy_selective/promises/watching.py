@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..core.formatting import percent, stated
-from ..reporting.intervals import Interval, binomial_interval
+from ..measures.intervals import Interval, binomial_interval
 from .alarm import first_alarm, power
 from .base import Certificate
 from .checking import Trials, check

@@ -1,1 +1,1 @@
-"""Metrics, intervals, plots and the report. Needs neither spaCy nor torch."""
+"""Typed results, their sentences, and the plots and pages. Needs neither spaCy nor torch."""

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..core.errors import clipped
 from ..core.numeric import Array
-from .metrics import equal_bins, risk_curve
+from ..measures.metrics import equal_bins, risk_curve
 from .summary import Outcomes
 
 _OWN, _BASELINE, _IDEAL = "#0072b2", "#d55e00", "#777777"

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..core.formatting import upper_first
 from ..core.numeric import Array
+from ..measures.metrics import Steps, share
 from . import plots
-from .metrics import Steps, share
 from .pages import template
 from .summary import Case, Outcomes
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.numeric import Array
-from . import metrics
-from .intervals import binomial_interval, bootstrap_gains, interval
+from ..measures import metrics
+from ..measures.intervals import binomial_interval, bootstrap_gains, interval
 
 RISKS = (0.01, 0.05, 0.1, 0.2)
 COVERAGES = (0.25, 0.5, 0.8, 0.9)

@@ -13,12 +13,12 @@ from ..datasets.dataset import Dataset, join_datasets
 from ..io.marks import place_of, review_number
 from ..judge.judge import Judge
 from ..judge.outcomes import decide_file
+from ..measures.intervals import binomial_interval
 from ..promises.alarm import FALSE_ALARMS
 from ..promises.base import Certificate
 from ..promises.checking import Trials
 from ..promises.risk import THRESHOLD, Risk
 from ..promises.watching import Watch, watch
-from ..reporting.intervals import binomial_interval
 
 _LEAST_USED = 20
 """So many known texts in a row are no chance."""

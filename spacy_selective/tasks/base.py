@@ -23,7 +23,9 @@ from ..datasets.gold import Gold
 from ..io.rows import Reader, Rows
 from ..promises.checking import Trials
 from ..promises.policy import Policy
+from ..reporting.figures import TaskFigures
 from ..reporting.summary import Case
+from ..reporting.wording import Wording
 from ..sources.base import Batch, Predictions, Source, Texts
 from .question import Question
 
@@ -56,13 +58,7 @@ class Task(ABC):
     """Names in `METHODS`: the baseline first, and the one that `auto` prefers last."""
     subject: ClassVar[type]
     """What a prediction is about, which says what signals it can have."""
-    words: ClassVar[Mapping[str, str]]
-    """For people: the `unit` that is counted, the name of the `share_right`, and the `baseline`.
-
-    With `verb`, `candidates` and `everything`, a result reads "it answers 80% of the rows.
-    Answering all, ...", and `column` heads that share in a table. `watched` and `answered` say what
-    `monitor` counts, and `decides` what `apply` does, where that is not the same.
-    """
+    words: ClassVar[Wording]
     without_calibrator: ClassVar[str]
     """What becomes of predictions until one is fitted, and how to get one."""
     unfamiliar: ClassVar[float]
@@ -152,9 +148,9 @@ class Task(ABC):
         """Return a number for each prediction that differs between its possible decisions."""
         return decisions.answered
 
-    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         """Return further metrics of a file. The graded table is that of `predictions`."""
-        return {}
+        return []
 
     def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
         """Return, by their rule, what the promises that only this task makes are tested on."""

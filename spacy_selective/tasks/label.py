@@ -22,12 +22,15 @@ from ..datasets.examples import read_labelled, rejected_rows, text_columns
 from ..datasets.gold import Gold, label_column, read_gold
 from ..io.marks import UNCERTAIN, sample_of
 from ..io.rows import Reader, Rows
+from ..measures.intervals import binomial_interval
+from ..measures.metrics import share
 from ..promises.checking import Trials
 from ..promises.policy import Policy
 from ..promises.shortlist import Shortlist
-from ..reporting.intervals import binomial_interval
-from ..reporting.metrics import share
+from ..reporting.figures import TaskFigures
+from ..reporting.kinds import ShortlistFigures
 from ..reporting.summary import Case
+from ..reporting.wording import Wording
 from ..sources.base import Batch, Predictions, Texts
 from .base import Graded, Predict, Record, recorded_verdict, with_origin
 from .documents import DocumentTask, Judgement
@@ -37,15 +40,15 @@ from .question import Question
 
 class LabelTask(DocumentTask):
     methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
-    words: ClassVar = {
-        "unit": "rows",
-        "share_right": "Accuracy",
-        "baseline": "the model's own score",
-        "candidates": "rows",
-        "verb": "answers",
-        "column": "Answered",
-        "everything": "Answering all",
-    }
+    words = Wording(
+        unit="rows",
+        share_right="Accuracy",
+        baseline="the model's own score",
+        candidates="rows",
+        verb="answers",
+        column="Answered",
+        everything="Answering all",
+    )
     without_calibrator = (
         "calibrated_conf is None and the threshold applies to maxprob. Fit one with "
         "`spacy-selective calibrate`."
@@ -185,20 +188,20 @@ class LabelTask(DocumentTask):
         trials = Trials(np.array(missed), no_label, table.rows, table.keys, table.groups)
         return {Shortlist.rule: trials}
 
-    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         if (lists := decisions.shortlists) is None:
-            return {}
+            return []
         holds = ~self.trials(graded, decisions, data)[Shortlist.rule].failed
         sizes, abstained = np.array([*map(len, lists)]), ~decisions.answered
-        return {
-            "shortlist": {
-                "holds": share(holds),
-                "holds_interval": binomial_interval(int(holds.sum()), len(holds)),
-                "size": share(sizes),
-                "holds_if_abstained": share(holds[abstained]),
-                "size_if_abstained": share(sizes[abstained]),
-            }
-        }
+        figures = ShortlistFigures(
+            target=decisions.policy.cuts_of(Shortlist.rule)[None].target or 0,
+            holds=share(holds),
+            holds_interval=binomial_interval(int(holds.sum()), len(holds)),
+            size=share(sizes),
+            holds_if_abstained=share(holds[abstained]),
+            size_if_abstained=share(sizes[abstained]),
+        )
+        return [figures]
 
     def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
         lists = {"shortlist": [str]} if policy.cuts_of(Shortlist.rule) else {}

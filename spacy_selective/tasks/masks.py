@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,11 @@ from ..core.numeric import Array
 from ..core.words import Findable, ScoredWords
 from ..datasets.dataset import Dataset
 from ..io.exports.gold_spans import GoldSpan
+from ..measures.metrics import share
 from ..promises.checking import Trials
 from ..promises.mask import hidden_words
-from ..reporting.metrics import share
+from ..reporting.figures import Miss
+from ..reporting.kinds import MaskFigures, MissCount
 from ..sources.word_notes import overlapping
 
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
@@ -93,29 +94,29 @@ class MaskedFile:
         names = np.array([named.get(span.label, span.label) for span in self._spans], dtype=object)
         self.trials = Trials(missed, names, rows, data.keys[rows], data.groups[rows])
 
-    def figures(self) -> dict[str, Any]:
-        """Return the `mask` entry of a file in metrics.json."""
+    def figures(self) -> MaskFigures:
+        """Return what the mask covers and misses in this file."""
         trials, hidden = self.trials, hidden_words(_all_words(self._data, self._words), self._cuts)
         missed = Counter(trials.labels[trials.failed].tolist())
         group = np.unique(trials.groups, return_inverse=True)[1]
-        return {
-            "gold_spans": len(trials),
-            "missed": missed.total(),
-            "recall": share(~trials.failed),
-            "recall_by_document": share(np.bincount(group, ~trials.failed) / np.bincount(group)),
-            "words_masked": share(hidden),
-            "labels": {
-                name: {"gold_spans": count, "missed": missed[name]}
+        return MaskFigures(
+            gold_spans=len(trials),
+            missed=missed.total(),
+            recall=share(~trials.failed),
+            recall_by_document=share(np.bincount(group, ~trials.failed) / np.bincount(group)),
+            words_masked=share(hidden),
+            labels={
+                name: MissCount(count, missed[name])
                 for name, count in Counter(trials.labels.tolist()).items()
             },
-            "examples": [
+            examples=[
                 _miss(self._data, trials.rows[item], self._spans[item], trials.labels[item])
                 for item in np.flatnonzero(trials.failed)[:_EXAMPLES]
             ],
-        }
+        )
 
 
-def _miss(data: Dataset, row: int, span: GoldSpan, label: str) -> dict[str, str]:
+def _miss(data: Dataset, row: int, span: GoldSpan, label: str) -> Miss:
     (text,), where = data.texts_at(row), f"{data.unit} {data.examples[row].line}"
     context = text[max(span.start - _CONTEXT, 0) : span.end + _CONTEXT]
-    return {"text": text[span.start : span.end], "label": label, "context": context, "where": where}
+    return Miss(text[span.start : span.end], label, context, where)

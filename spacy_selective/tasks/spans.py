@@ -24,7 +24,9 @@ from ..io.rows import Reader
 from ..promises.checking import Trials
 from ..promises.mask import Mask
 from ..promises.policy import Policy
+from ..reporting.figures import TaskFigures
 from ..reporting.summary import Case
+from ..reporting.wording import Wording
 from ..sources.base import Batch, Predictions, Texts
 from ..sources.doc_spans import DocSpans, SpanSettings, label_positions
 from ..sources.origins import key_of, origins, spans_in
@@ -65,15 +67,15 @@ class Verdicts(list[Verdict]):
 class SpanTask(Task):
     methods = ("precision", "logistic", "context")
     subject = Span
-    words: ClassVar = {
-        "unit": "spans",
-        "share_right": "Precision",
-        "baseline": "their annotators' precision",
-        "candidates": "spans",
-        "verb": "accepts",
-        "column": "Accepted",
-        "everything": "Accepting all",
-    }
+    words = Wording(
+        unit="spans",
+        share_right="Precision",
+        baseline="their annotators' precision",
+        candidates="spans",
+        verb="accepts",
+        column="Accepted",
+        everything="Accepting all",
+    )
     without_calibrator = (
         "every span is unjudged. Fit one with "
         "`spacy-selective calibrate PIPELINE GOLD --spans ents`."
@@ -153,9 +155,9 @@ class SpanTask(Task):
         found = _under_mask(graded, decisions, data)
         return {} if found is None else {Mask.rule: found.trials}
 
-    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         found = _under_mask(graded, decisions, data)
-        return {} if found is None else {Mask.rule: found.figures()}
+        return [] if found is None else [found.figures()]
 
     def prepare(self, policy: Policy) -> None:
         self.source.score_words(bool(policy.cuts_of(Mask.rule)))

@@ -20,9 +20,12 @@ from ..datasets.tag_examples import read_tags
 from ..datasets.tag_matching import for_tags
 from ..io.exports.answers import structured
 from ..io.rows import Reader
+from ..measures.metrics import share
 from ..promises.policy import Policy
-from ..reporting.metrics import share
+from ..reporting.figures import TaskFigures
+from ..reporting.kinds import TagFigures
 from ..reporting.summary import Case
+from ..reporting.wording import Wording
 from ..sources.base import Batch, Predictions, Texts
 from .base import Graded, Predict, Record, recorded_verdict, with_origin
 from .documents import DocumentTask, Judgement
@@ -35,18 +38,18 @@ _MOST_EXPLAINED = 5
 
 class TagTask(DocumentTask):
     methods = ("score", "per-tag")
-    words: ClassVar = {
-        "unit": "tags",
-        "share_right": "Model's precision",
-        "baseline": "the model's own score",
-        "candidates": "likely tags",
-        "verb": "says yes to",
-        "column": "Yes",
-        "decides": "decides every tag of",
-        "everything": "Taking the model's own tags",
-        "watched": "rows",
-        "answered": "given a tag",
-    }
+    words = Wording(
+        unit="tags",
+        share_right="Model's precision",
+        baseline="the model's own score",
+        candidates="likely tags",
+        verb="says yes to",
+        column="Yes",
+        decides="decides every tag of",
+        everything="Taking the model's own tags",
+        watched="rows",
+        answered="given a tag",
+    )
     without_calibrator = (
         "calibrated_conf is None and the threshold applies to the model's own scores. Fit one "
         "with `spacy-selective calibrate`."
@@ -144,14 +147,10 @@ class TagTask(DocumentTask):
     def outcome_codes(self, decisions: Decisions) -> Array:
         return np.asarray(decisions.answered + 2 * decisions.refuted)
 
-    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Any]:
+    def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         width, is_no = len(self.source.labels), decisions.refuted
         is_decided = np.asarray((decisions.answered | is_no).reshape(-1, width).all(axis=1))
-        return {
-            "texts": len(is_decided),
-            "texts_decided": share(is_decided),
-            "true_tags_refused": share(is_no[graded.table.correct]),
-        }
+        return [TagFigures(len(is_decided), share(is_decided), share(is_no[graded.table.correct]))]
 
     def annotation_rows(
         self, table: SignalTable, data: Dataset

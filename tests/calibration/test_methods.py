@@ -17,7 +17,7 @@ from spacy_selective.calibration.spans import AnnotatorPrecision, Logistic
 from spacy_selective.calibration.targets import annotation_score, difficulty
 from spacy_selective.core.bundle import read_bundle, write_bundle
 from spacy_selective.core.table import SignalTable
-from spacy_selective.reporting import metrics
+from spacy_selective.measures import metrics
 from spacy_selective.tasks.label import LabelTask
 
 from ..tiny import signal_table

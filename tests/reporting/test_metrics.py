@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from spacy_selective.reporting import metrics
-from spacy_selective.reporting.intervals import binomial_interval, bootstrap_gains, interval
+from spacy_selective.measures import metrics
+from spacy_selective.measures.intervals import binomial_interval, bootstrap_gains, interval
 from spacy_selective.reporting.summary import Outcomes, summarise
 
 ROWS = st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1, max_size=50)

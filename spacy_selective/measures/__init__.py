@@ -1,0 +1,1 @@
+"""Metrics of selective prediction and their intervals, as pure functions of arrays."""
