@@ -18,7 +18,7 @@ from ..core.numeric import Array, logsumexp, sigmoid, softmax
 from .architecture import Architecture, recognise
 from .container import wrap
 from .encoding import Encoder, Texts, batches_by_length
-from .inference import Backend, Engine, limit_threads_after_fork
+from .inference import Backend, ModelRunner, limit_threads_after_fork
 from .loading import fingerprint, load_config, load_model, load_saved, save_model
 from .location import loading
 from .packed import PackedRuntime
@@ -60,7 +60,7 @@ class Classifier:
             tokenizer, module, options.max_length, options.truncation, self.prompt
         )
         self._fingerprint: str | None = None
-        self._engines: dict[Backend, Engine] = {}
+        self._runners: dict[Backend, ModelRunner] = {}
 
     @classmethod
     def load(
@@ -190,16 +190,18 @@ class Classifier:
         return self._fingerprint
 
     def weights_changed(self) -> None:
-        self._fingerprint, self._engines = None, {}
+        self._fingerprint, self._runners = None, {}
 
     def infer(
         self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = (), token: int = 0
     ) -> Inference:
         """The states are those of `token` after each of `layers`."""
-        engine, readout = self._engines.get(backend), Readout(probe_token=token)
-        if engine is None or (layers and engine.readout != readout):
-            engine = self._engines[backend] = Engine(self.module, self.encoder, readout, backend)
-        output, truncated = engine.run(rows, layers)
+        runner, readout = self._runners.get(backend), Readout(probe_token=token)
+        if runner is None or (layers and runner.readout != readout):
+            runner = self._runners[backend] = ModelRunner(
+                self.module, self.encoder, readout, backend
+            )
+        output, truncated = runner.run(rows, layers)
         return Inference(_two_or_more(output.values), output.states, truncated)
 
     def backprop(self, rows: Sequence[Texts], gold: Array) -> float:

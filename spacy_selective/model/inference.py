@@ -91,7 +91,7 @@ class Backend:
         return f"{self.runtime} {self.precision}"
 
 
-class Engine:
+class ModelRunner:
     """Runs one module. Safe to share between threads, to fork and to pickle."""
 
     def __init__(self, module: Any, encoder: Encoder, readout: Readout, backend: Backend) -> None:
@@ -99,7 +99,7 @@ class Engine:
         self._by_process: dict[int, tuple[threading.Lock, list[Runtime]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.module, self.encoder, self.readout, self.backend)
+        return ModelRunner, (self.module, self.encoder, self.readout, self.backend)
 
     def run(self, rows: Sequence[Texts], layers: Sequence[int] = ()) -> tuple[Output, Array]:
         """The output for one or more rows, in their order, and which of them were truncated."""

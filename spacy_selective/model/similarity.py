@@ -17,7 +17,7 @@ from ..core.identity import digest
 from ..core.numeric import Array
 from .encoding import Encoder, Texts
 from .hardware import spacy_device
-from .inference import Backend, Engine
+from .inference import Backend, ModelRunner
 from .loading import fingerprint, load_model, load_saved, prepare, save_model
 from .location import ADAPTER_CONFIG, loading
 from .parity import SAMPLE, agree
@@ -52,7 +52,7 @@ class Similarity:
             tokenizer = _lowering(tokenizer)
         self._encoder = Encoder(tokenizer, module, settings.max_length, "longest_first")
         self._settings = replace(settings, max_length=self._encoder.max_length)
-        self._engine: Engine | None = None
+        self._runner: ModelRunner | None = None
         self._cache: OrderedDict[int, Array] = OrderedDict()
         self.fingerprint = fingerprint(module, settings.unpooled_tokens, settings.dimensions)
 
@@ -111,7 +111,7 @@ class Similarity:
 
     def embed(self, texts: Sequence[str], backend: Backend) -> Array:
         """Unit vectors, in float64."""
-        if self._engine is not None and self._engine.backend != backend:
+        if self._runner is not None and self._runner.backend != backend:
             self.forget()
         texts = [text.strip() for text in texts]
         keys, cache = [digest([text]) for text in texts], self._cache
@@ -127,13 +127,13 @@ class Similarity:
         return np.array([found[key] for key in keys], dtype=np.float64)
 
     def _embed(self, texts: Sequence[str], backend: Backend) -> Array:
-        engine, settings = self._engine, self._settings
-        if engine is None or engine.backend != backend:
+        runner, settings = self._runner, self._settings
+        if runner is None or runner.backend != backend:
             readout = Readout(settings.pooling, settings.unpooled_tokens)
-            engine = self._engine = Engine(self._module, self._encoder, readout, backend)
+            runner = self._runner = ModelRunner(self._module, self._encoder, readout, backend)
         prompted = (settings.prompt + text for text in texts)
         rows = [[text.lower() if settings.lower_case else text] for text in prompted]
-        vectors = engine.run(rows)[0].values[:, : settings.dimensions]
+        vectors = runner.run(rows)[0].values[:, : settings.dimensions]
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
 

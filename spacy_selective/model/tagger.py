@@ -15,7 +15,7 @@ from ..core.errors import SelectiveError
 from ..core.numeric import Array, softmax
 from .container import wrap
 from .encoding import Encoded, Encoder
-from .inference import Backend, Engine, limit_threads_after_fork
+from .inference import Backend, ModelRunner, limit_threads_after_fork
 from .loading import Loaded, load_model, load_saved, save_model
 from .location import loading
 from .runtime import Readout
@@ -46,7 +46,7 @@ class Tagger:
         self.tokenizer, self.module = tokenizer, module
         self.thinc_model = wrap(tokenizer, module)
         self.encoder = Encoder(tokenizer, module, max_length, "longest_first")
-        self._engine: Engine | None = None
+        self._runner: ModelRunner | None = None
         self._cutter = copy.deepcopy(tokenizer)  # A call changes its state, which would be saved.
         self._frame = self._cutter("a", return_special_tokens_mask=True)
         added = tokenizer.added_tokens_decoder.items()
@@ -87,13 +87,15 @@ class Tagger:
         """Run the model on texts of any length, and return each text's pieces with their tags."""
         if not texts:
             return []
-        engine = self._engine
-        if engine is None or engine.backend != backend:
-            engine = self._engine = Engine(self.module, self.encoder, Readout("tokens"), backend)
+        runner = self._runner
+        if runner is None or runner.backend != backend:
+            runner = self._runner = ModelRunner(
+                self.module, self.encoder, Readout("tokens"), backend
+            )
         prepared = [TaggerText.of(text) for text in texts]
         cuts = [*map(self._escaped, prepared, self._cut(prepared))]
         windows = [[*self._windows(cut.ids)] for _, cut in cuts]
-        logits = iter(engine.run_tokens([row for rows in windows for row, _ in rows]))
+        logits = iter(runner.run_tokens([row for rows in windows for row, _ in rows]))
         found = []
         for (text, cut), rows in zip(cuts, windows, strict=True):
             outputs = [np.empty((0, len(self.tags))), *(next(logits)[kept] for _, kept in rows)]

@@ -68,8 +68,11 @@ def calibrate(kind, nli, folder, precision):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_half_precision_is_tied_to_its_device(kind, nli, tmp_path, monkeypatch):
-    build = inference.Engine.__init__  # Not every processor has bfloat16, so float32 stands in.
-    monkeypatch.setattr(inference.Engine, "__init__", lambda *given: build(*given[:-1], Backend()))
+    # Not every processor has bfloat16, so float32 stands in.
+    build = inference.ModelRunner.__init__
+    monkeypatch.setattr(
+        inference.ModelRunner, "__init__", lambda *given: build(*given[:-1], Backend())
+    )
     judge = calibrate(kind, nli, tmp_path, "bfloat16")
     assert judge.departures() == []
     on_cpu = judge.source.header()

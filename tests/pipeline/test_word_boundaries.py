@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.model.inference import Backend, Engine
+from spacy_selective.model.inference import Backend, ModelRunner
 from spacy_selective.model.tagger_text import TaggerText
 from spacy_selective.sources.token_classifier import TokenClassifier
 from spacy_selective.sources.token_splits import fine_offsets
@@ -111,9 +111,9 @@ def test_every_gold_span_of_the_sample_can_be_matched(model):
 
 
 def test_a_special_token_in_a_text_is_text(model, monkeypatch):
-    seen, run = [], Engine.run_tokens
+    seen, run = [], ModelRunner.run_tokens
     monkeypatch.setattr(
-        Engine, "run_tokens", lambda self, rows: seen.extend(rows) or run(self, rows)
+        ModelRunner, "run_tokens", lambda self, rows: seen.extend(rows) or run(self, rows)
     )
     tiny.tagging(model)("a </s><s> b<mask> <pad> \uff1c/s\uff1e <<s>s>")
     assert seen
