@@ -1,249 +1,108 @@
 """The factories. Every `spacy.load` imports this module, so the components load on demand."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from spacy.language import Language
 from spacy.util import registry
 
+from ..core.keywords import with_keywords
+from ..core.options import options_of
+from ..sources import configs
 from ..tasks.extensions import DOC_ATTRIBUTES, SPAN_ATTRIBUTES
 
+Scorer = Callable[..., Any] | None
+
 _DOC_ASSIGNS = [f"doc._.{name}" for name in (*DOC_ATTRIBUTES, "selective")]
-_SCORER = {"@scorers": "spacy_selective.scorer.v1"}
-_WEIGHTS = {"selective_coverage": 0.0, "selective_risk": 0.0, "selective_aurc": 0.0}
+_SCORER = "spacy_selective.scorer.v1"
+_WEIGHTS = {f"selective_{name}": 0.0 for name in ("accuracy", "coverage", "risk", "aurc")}
 
 
-@registry.scorers("spacy_selective.scorer.v1")
+@registry.scorers(_SCORER)
 def make_scorer() -> Callable[..., dict[str, Any]]:
+    """Return the function that scores a classifier for `spacy train` and `spacy evaluate`."""
     from .scorer import score_docs
 
     return score_docs
 
 
-@Language.factory(
+def _factory(name: str, **meta: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Register a factory whose settings and defaults are the fields of its `options`."""
+
+    def register(make: Callable[..., Any]) -> Any:
+        parameters = inspect.signature(make).parameters
+        config = {x.name: x.default for x in options_of(parameters["options"].annotation)}
+        if "scorer" in parameters:
+            config["scorer"] = {"@scorers": _SCORER}
+        return Language.factory(name, default_config=config, func=with_keywords(make), **meta)
+
+    return register
+
+
+@_factory(
     "selective_classifier",
     assigns=["doc.cats", *_DOC_ASSIGNS],
-    default_config={
-        "model_name": None,
-        "inputs": "pair",
-        "threshold": None,
-        "max_length": None,
-        "truncation": "longest_first",
-        "on_truncation": None,
-        "runtime": "auto",
-        "precision": "float32",
-        "sts_model": "auto",
-        "features": [],
-        "trust_remote_code": False,
-        "multi_label": None,
-        "symmetric": False,
-        "scorer": _SCORER,
-    },
-    default_score_weights={"selective_accuracy": 1.0, **_WEIGHTS},
+    default_score_weights=_WEIGHTS | {"selective_accuracy": 1.0},
 )
 def make_classifier(
-    nlp: Language,
-    name: str,
-    model_name: str | None,
-    inputs: str,
-    threshold: float | None,
-    max_length: int | None,
-    truncation: str,
-    on_truncation: str | None,
-    runtime: str,
-    precision: str,
-    sts_model: str | None,
-    features: list[str],
-    trust_remote_code: bool,
-    multi_label: bool | None,
-    symmetric: bool,
-    scorer: Callable[..., Any] | None,
+    nlp: Language, name: str, scorer: Scorer, options: configs.ClassifierConfig
 ) -> Any:
+    """Return a component that runs and judges a Hugging Face sequence classifier."""
     from ..sources.classifier import ClassifierSettings, SequenceClassifier
     from .classifier import SelectiveClassifier
 
-    settings = ClassifierSettings(
-        threshold=threshold,
-        features=features,
-        inputs=inputs,
-        model_name=model_name,
-        max_length=max_length,
-        truncation=truncation,
-        on_truncation=on_truncation,
-        runtime=runtime,
-        precision=precision,
-        sts_model=sts_model,
-        trust_remote_code=trust_remote_code,
-        multi_label=multi_label,
-        symmetric=symmetric,
-    )
+    settings = ClassifierSettings(**vars(options))
     return SelectiveClassifier(SequenceClassifier(nlp, name, settings), scorer)
 
 
-@Language.factory(
-    "selective_zero_shot",
-    assigns=["doc.cats", *_DOC_ASSIGNS],
-    default_config={
-        "model_name": None,
-        "template": "This text is about {}.",
-        "labels": [],
-        "descriptions": [],
-        "multi_label": False,
-        "threshold": None,
-        "max_length": None,
-        "truncation": "only_first",
-        "on_truncation": None,
-        "runtime": "auto",
-        "precision": "float32",
-        "sts_model": "auto",
-        "features": [],
-        "trust_remote_code": False,
-        "scorer": _SCORER,
-    },
-    default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
+@_factory(
+    "selective_zero_shot", assigns=["doc.cats", *_DOC_ASSIGNS], default_score_weights=_WEIGHTS
 )
 def make_zero_shot(
-    nlp: Language,
-    name: str,
-    model_name: str | None,
-    template: str,
-    labels: list[str],
-    descriptions: list[str],
-    multi_label: bool,
-    threshold: float | None,
-    max_length: int | None,
-    truncation: str,
-    on_truncation: str | None,
-    runtime: str,
-    precision: str,
-    sts_model: str | None,
-    features: list[str],
-    trust_remote_code: bool,
-    scorer: Callable[..., Any] | None,
+    nlp: Language, name: str, scorer: Scorer, options: configs.ZeroShotConfig
 ) -> Any:
-    # spaCy reads the settings' names and types from this signature.
-    given = {k: v for k, v in locals().items() if k not in ("nlp", "name", "scorer")}
+    """Return a component that runs and judges an NLI model as a classifier of single texts."""
     from ..sources.zero_shot import ZeroShot, ZeroShotSettings
     from .classifier import SelectiveZeroShot
 
-    return SelectiveZeroShot(ZeroShot(nlp, name, ZeroShotSettings(**given)), scorer)
+    return SelectiveZeroShot(ZeroShot(nlp, name, ZeroShotSettings(**vars(options))), scorer)
 
 
-@Language.factory(
-    "selective_cats",
-    requires=["doc.cats"],
-    assigns=_DOC_ASSIGNS,
-    default_config={
-        "inputs": "text",
-        "labels": None,
-        "threshold": None,
-        "features": [],
-        "sts_model": "auto",
-        "trust_remote_code": False,
-        "multi_label": None,
-        "symmetric": False,
-        "scorer": _SCORER,
-    },
-    default_score_weights={"selective_accuracy": 0.0, **_WEIGHTS},
+@_factory(
+    "selective_cats", requires=["doc.cats"], assigns=_DOC_ASSIGNS, default_score_weights=_WEIGHTS
 )
-def make_cats(
-    nlp: Language,
-    name: str,
-    inputs: str,
-    labels: list[str] | None,
-    threshold: float | None,
-    features: list[str],
-    sts_model: str | None,
-    trust_remote_code: bool,
-    multi_label: bool | None,
-    symmetric: bool,
-    scorer: Callable[..., Any] | None,
-) -> Any:
+def make_cats(nlp: Language, name: str, scorer: Scorer, options: configs.CatsConfig) -> Any:
+    """Return a component that judges the `doc.cats` of an earlier one."""
     from ..sources.cats import CatsSettings, DocCats
     from .component import SelectiveCats
 
-    settings = CatsSettings(
-        threshold=threshold,
-        features=features,
-        inputs=inputs,
-        labels=labels,
-        sts_model=sts_model,
-        trust_remote_code=trust_remote_code,
-        multi_label=multi_label,
-        symmetric=symmetric,
-    )
-    return SelectiveCats(DocCats(nlp, name, settings), scorer)
+    return SelectiveCats(DocCats(nlp, name, CatsSettings(**vars(options))), scorer)
 
 
-@Language.factory(
-    "selective_spans",
-    assigns=[f"span._.{name}" for name in SPAN_ATTRIBUTES],
-    default_config={
-        "spans": "ents",
-        "threshold": None,
-        "unjudged": "abstain",
-        "remove_abstained": False,
-        "features": [],
-    },
-)
-def make_spans(
-    nlp: Language,
-    name: str,
-    spans: str,
-    threshold: float | None,
-    unjudged: str,
-    remove_abstained: bool,
-    features: list[str],
-) -> Any:
+@_factory("selective_spans", assigns=[f"span._.{name}" for name in SPAN_ATTRIBUTES])
+def make_spans(nlp: Language, name: str, options: configs.SpanConfig) -> Any:
+    """Return a component that judges `doc.ents` or a span group."""
     from ..sources.doc_spans import DocSpans, SpanSettings
     from .component import SelectiveSpans
 
-    settings = SpanSettings(
-        threshold=threshold,
-        features=features,
-        spans=spans,
-        unjudged=unjudged,
-        remove_abstained=remove_abstained,
-    )
-    return SelectiveSpans(DocSpans(nlp, name, settings))
+    return SelectiveSpans(DocSpans(nlp, name, SpanSettings(**vars(options))))
 
 
-@Language.factory(
-    "selective_trace",
-    default_config={"annotator": "input", "spans": "ents", "beam": False, "span_score": False},
-)
-def make_trace(
-    nlp: Language, name: str, annotator: str, spans: str, beam: bool, span_score: bool
-) -> Any:
+@_factory("selective_trace")
+def make_trace(nlp: Language, name: str, options: configs.TraceConfig) -> Any:
+    """Return a component that notes which spans the one before it has added."""
     from .trace import SelectiveTrace
 
-    return SelectiveTrace(nlp, name, annotator, spans, beam, span_score)
+    return SelectiveTrace(
+        nlp, name, options.annotator, options.spans, options.beam, options.span_score
+    )
 
 
-@Language.factory(
-    "selective_token_classifier",
-    assigns=["doc.ents", "token.ent_iob", "token.ent_type"],
-    default_config={
-        "model_name": None,
-        "spans": "ents",
-        "max_length": None,
-        "runtime": "auto",
-        "precision": "float32",
-        "trust_remote_code": False,
-    },
-)
-def make_token_classifier(
-    nlp: Language,
-    name: str,
-    model_name: str | None,
-    spans: str,
-    max_length: int | None,
-    runtime: str,
-    precision: str,
-    trust_remote_code: bool,
-) -> Any:
+@_factory("selective_token_classifier", assigns=["doc.ents", "token.ent_iob", "token.ent_type"])
+def make_token_classifier(nlp: Language, name: str, options: configs.TaggerConfig) -> Any:
+    """Return a component that adds the spans of a Hugging Face token classifier."""
     from ..sources.token_classifier import TaggerSettings, TokenClassifier
     from .token_classifier import SelectiveTokenClassifier
 
-    settings = TaggerSettings(model_name, spans, max_length, runtime, precision, trust_remote_code)
-    return SelectiveTokenClassifier(TokenClassifier(nlp, name, settings))
+    return SelectiveTokenClassifier(TokenClassifier(nlp, name, TaggerSettings(**vars(options))))

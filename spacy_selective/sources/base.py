@@ -22,6 +22,7 @@ from ..io.docs import make_doc, make_pair, texts_of, was_shortened
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..promises.policy import Cut
+from .configs import LabelConfig, PairConfig
 from .dollars import escaped, unescaped
 from .history import History
 
@@ -29,16 +30,10 @@ Texts = Sequence[str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """A component's config. A source adds the fields of its own, and docs/reference.md has all."""
+class Settings(LabelConfig, PairConfig):
+    """The settings that every source has. `configs.py` says which of them a user can set."""
 
-    threshold: float | None
-    features: Sequence[str]
-    inputs: str = "text"
     sts_model: str | None = None
-    trust_remote_code: bool = False
-    multi_label: bool | None = None
-    symmetric: bool = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -18,6 +18,7 @@ from ..datasets.dataset import MINUS_ONE
 from ..io.docs import forgetting_words, make_doc, make_pair
 from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
 from .chosen import chosen_label, spread
+from .configs import CatsConfig
 from .dollars import as_saved
 from .labelled import LabelSource, LabelStamp
 from .upstream import DownstreamSource, Upstream
@@ -26,9 +27,8 @@ _SUM_TOLERANCE, _SATURATED = 0.02, 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatsSettings(Settings):
-    labels: Sequence[str] | None
-    """The cats to judge. None takes all those of the first Doc."""
+class CatsSettings(CatsConfig, Settings):
+    """The checked settings of `selective_cats`."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from ..model.hardware import has_onednn_int8
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
+from .configs import ClassifierConfig
 from .history import History
 from .labelled import LabelSource, LabelStamp
 
@@ -28,15 +29,7 @@ _SCORE_SETTINGS = ("max_length", "truncation", "on_truncation", "precision")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifierSettings(Settings):
-    model_name: str | None
-    max_length: int | None
-    truncation: str
-    on_truncation: str | None
-    """None abstains, unless a calibration finds enough labelled rows that are cut too."""
-    runtime: str
-    precision: str
-
+class ClassifierSettings(ClassifierConfig, Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("truncation", self.truncation, TRUNCATIONS)

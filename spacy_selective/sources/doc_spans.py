@@ -21,6 +21,7 @@ from ..core.words import ScoredWords
 from ..io.docs import blank, make_doc
 from ..model.inference import Backend
 from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
+from .configs import SpanConfig
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in
 from .token_classifier import WORD_READING, TokenClassifier
 from .upstream import DownstreamSource, Upstream, token_classifier_of
@@ -43,11 +44,7 @@ _INERT = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpanSettings(Settings):
-    spans: str
-    unjudged: str
-    remove_abstained: bool
-
+class SpanSettings(SpanConfig, Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("unjudged", self.unjudged, ("abstain", "keep"))

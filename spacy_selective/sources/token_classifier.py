@@ -16,6 +16,7 @@ from ..model.container import holder
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..model.tagger import Pieces, Tagger
+from .configs import TaggerConfig
 from .origins import Origin, key_of, note_origins, origins, spans_in
 from .token_splits import can_split, fine_offsets, split_tokens, tokens_matter_after
 from .word_notes import (
@@ -38,14 +39,7 @@ _READING = 2
 
 
 @dataclass(frozen=True)
-class TaggerSettings:
-    model_name: str | None
-    spans: str
-    max_length: int | None
-    runtime: str
-    precision: str
-    trust_remote_code: bool
-
+class TaggerSettings(TaggerConfig):
     def __post_init__(self) -> None:
         Backend.choose(self.runtime, self.precision)
 

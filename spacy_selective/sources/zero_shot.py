@@ -18,6 +18,7 @@ from ..model.classifier import Inference
 from ..model.inference import Backend
 from .base import Source, States, Texts, add_component
 from .classifier import ClassifierSettings, ClassifierStamp, SequenceClassifier, entailment_among
+from .configs import ZeroShotConfig
 from .dollars import as_saved
 
 _PAIRS_AT_ONCE = 4096
@@ -37,11 +38,8 @@ def check_template(template: str) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ZeroShotSettings(ClassifierSettings):
-    template: str
-    labels: Sequence[str]
-    descriptions: Sequence[str]
-    """What stands for each label in the template. With none, the labels themselves do."""
+class ZeroShotSettings(ZeroShotConfig, ClassifierSettings):
+    inputs: str = "text"
 
     def __post_init__(self) -> None:
         super().__post_init__()

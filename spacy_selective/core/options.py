@@ -1,0 +1,99 @@
+"""Declare an option once, as a dataclass field. Flags, keywords and configs follow from that.
+
+A module that declares options imports no numpy, spaCy or torch, since `--help` reads it.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from inspect import Parameter
+from types import NoneType
+from typing import Any, TypeVar, get_args
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Option:
+    """One declared option. `option` explains the fields."""
+
+    name: str = ""
+    annotation: Any = str
+    default: Any = Parameter.empty
+    flag: str = ""
+    metavar: str = ""
+    help: str = ""
+    panel: str | None = None
+    repeatable: bool = False
+    least: int | None = None
+
+    @property
+    def scalar(self) -> type:
+        """The type of one value on the command line."""
+        types = {*get_args(self.annotation)} - {NoneType} or {self.annotation}
+        return next((kind for kind in (bool, int, float) if types == {kind}), str)
+
+    @property
+    def flags(self) -> list[str]:
+        """The flag, and then its negation if leaving the flag out does not mean False."""
+        is_negatable = self.scalar is bool and self.default is not False
+        return [self.flag, *[f"--no-{self.flag[2:]}"] * is_negatable]
+
+    def parameter(self) -> Parameter:
+        """Return the option as a keyword-only parameter of a function."""
+        kind = Parameter.KEYWORD_ONLY
+        return Parameter(self.name, kind, default=self.default, annotation=self.annotation)
+
+
+KEYWORDS: dict[str, Option] = {"--output": Option("output", flag="--output")}
+"""Each flag that is also an argument of a public function."""
+
+
+def option(default: Any, metavar: str, help: str, **details: Any) -> Any:
+    """Return the dataclass field for an option. One whose `default` is MISSING is required.
+
+    `metavar` stands for the value, and is empty for a switch. `help` has literal values in
+    backticks. `details` may give a `flag` other than the field's name, the `panel` of `--help`,
+    whether the flag is `repeatable`, and the `least` number that the flag accepts.
+    """
+    declared = Option(metavar=metavar, help=help, **details)
+    return field(default=default, metadata={"option": declared})
+
+
+def options_of(kind: Any) -> Iterator[Option]:
+    """Yield the options of the dataclass `kind`, with those of the dataclasses that it holds."""
+    for entry in fields(kind):
+        if is_dataclass(entry.type):
+            yield from options_of(entry.type)
+            continue
+        declared = entry.metadata.get("option", Option())
+        default = entry.default if entry.default_factory is MISSING else entry.default_factory()
+        yield replace(
+            declared,
+            name=entry.name,
+            annotation=entry.type,
+            default=Parameter.empty if default is MISSING else default,
+            flag=declared.flag or f"--{entry.name.replace('_', '-')}",
+        )
+
+
+def from_keywords(kind: Any, keywords: Mapping[str, Any]) -> Any:
+    """Return an instance of the dataclass `kind`, from those of the flat `keywords` that it has."""
+    values = {}
+    for entry in fields(kind):
+        if is_dataclass(entry.type):
+            values[entry.name] = from_keywords(entry.type, keywords)
+        elif entry.name in keywords:
+            values[entry.name] = keywords[entry.name]
+    return kind(**values)
+
+
+def given_in(record: Any) -> list[Option]:
+    """Return the options that are set and not at their default, in a record that holds no other."""
+    values = ((entry, getattr(record, entry.name)) for entry in options_of(record))
+    return [entry for entry, value in values if value and value != entry.default]
+
+
+def public(kind: type[Record]) -> type[Record]:
+    """Note that a public function takes these options, so that messages can name its keywords."""
+    KEYWORDS.update({flag: entry for entry in options_of(kind) for flag in entry.flags})
+    return kind

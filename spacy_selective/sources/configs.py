@@ -1,0 +1,91 @@
+"""The settings of each component, with their defaults. docs/reference.md explains them.
+
+The spaCy factories are made from these, so this module imports nothing slow. Each source checks
+the values in a subclass.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeConfig:
+    """What every component that gives a confidence has."""
+
+    threshold: float | None = None
+    features: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrustConfig:
+    trust_remote_code: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelConfig(JudgeConfig, TrustConfig):
+    sts_model: str | None = "auto"
+    multi_label: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairConfig:
+    inputs: str = "text"
+    symmetric: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformerConfig(TrustConfig):
+    model_name: str | None = None
+    max_length: int | None = None
+    runtime: str = "auto"
+    precision: str = "float32"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceConfig(TransformerConfig, LabelConfig):
+    truncation: str = "longest_first"
+    on_truncation: str | None = None
+    """None abstains, unless a calibration finds enough labelled rows that are cut too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierConfig(SequenceConfig, PairConfig):
+    inputs: str = "pair"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroShotConfig(SequenceConfig):
+    template: str = "This text is about {}."
+    labels: list[str] = field(default_factory=list)
+    descriptions: list[str] = field(default_factory=list)
+    """What stands for each label in the template. With none, the labels themselves do."""
+    multi_label: bool = False
+    truncation: str = "only_first"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CatsConfig(LabelConfig, PairConfig):
+    labels: list[str] | None = None
+    """The cats to judge. None takes all those of the first Doc."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanKeyConfig:
+    spans: str = "ents"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpanConfig(JudgeConfig, SpanKeyConfig):
+    unjudged: str = "abstain"
+    remove_abstained: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaggerConfig(TransformerConfig, SpanKeyConfig):
+    """The settings of `selective_token_classifier`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceConfig(SpanKeyConfig):
+    annotator: str = "input"
+    beam: bool = False
+    span_score: bool = False
