@@ -1,1 +1,1 @@
-"""Errors, the signal table, label matching and safe writes. Needs numpy alone."""
+"""What all other folders share: errors, the signal table, labels, hashes and safe writes."""

@@ -1,4 +1,4 @@
-"""Outputs are written beside their target and renamed into place, so a fault loses nothing."""
+"""Write outputs beside their target and rename them into place, so that a crash loses nothing."""
 
 import contextlib
 import ctypes
@@ -15,14 +15,20 @@ from .outputs import MARKER, check_output_file, read_json_object, written_entrie
 
 
 def beside(target: Path, suffix: str) -> Path:
-    """A hidden neighbour of `target`: on the same file system, and never taken for a result."""
+    """Return the hidden path `.NAME.suffix` in the folder of `target`.
+
+    It is on the same file system as `target`, and is never mistaken for a result.
+    """
     target = target.resolve()
     return target.with_name(f".{target.name}.{suffix}")
 
 
 @contextlib.contextmanager
 def locked(target: Path) -> Iterator[None]:
-    """Keep other runs from `target` and its hidden files. The lock ends with its process."""
+    """Hold a lock on `target` and its hidden files until the block or the process ends.
+
+    Raises SelectiveError at once if another run holds the lock.
+    """
     import filelock  # Not at the top, since every `spacy.load` of ours imports this module.
 
     path = beside(target, "lock")
@@ -43,7 +49,10 @@ def locked(target: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def atomic_file(target: Path) -> Iterator[Path]:
-    """Yield a path to write to. It becomes `target` if the block ends without an error."""
+    """Yield a temporary path, whose file becomes `target` if the block ends without an error.
+
+    Raises SelectiveError if `target` is a folder or cannot be written.
+    """
     check_output_file(target)
     draft = _draft(target)
     try:
@@ -54,6 +63,7 @@ def atomic_file(target: Path) -> Iterator[Path]:
 
 
 def publish_file(draft: Path, target: Path) -> None:
+    """Flush the finished file `draft` to disk and move it to `target`, whose permissions stay."""
     _flush(draft)
     if target.is_file():
         shutil.copymode(target, draft)
@@ -67,10 +77,10 @@ def publish_file(draft: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def atomic_folder(target: Path, kind: str | None = None) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `target` if the block ends without an error.
+    """Yield an empty folder that replaces `target` if the block ends without an error.
 
-    With a `kind` the folder is a user's output: it is marked as ours, and whatever else was
-    put in the earlier one is carried over.
+    Give a `kind`, such as "report", for an output that users see. The folder then gets a marker
+    that lists what we wrote, and other files in the earlier folder are carried over.
     """
     target = target.resolve()
     draft = _draft(target)
@@ -78,8 +88,8 @@ def atomic_folder(target: Path, kind: str | None = None) -> Iterator[Path]:
     try:
         yield draft
         if kind is not None:
-            own = sorted(entry.name for entry in draft.iterdir())
-            (draft / MARKER).write_text(json.dumps({"kind": kind, "entries": own}), "utf-8")
+            written = sorted(entry.name for entry in draft.iterdir())
+            (draft / MARKER).write_text(json.dumps({"kind": kind, "entries": written}), "utf-8")
         for file in draft.rglob("*"):
             if file.is_file():
                 _flush(file)
@@ -105,6 +115,7 @@ def _flush(file: Path) -> None:
 
 
 def _carry_over(old: Path, new: Path) -> None:
+    """Copy the user's files from the earlier output into the new one, or refuse if names clash."""
     outdated = read_json_object(old / MARKER).get("entries", [])
     replaceable = {MARKER, *written_entries(old)}
     for entry in old.iterdir():
@@ -127,7 +138,7 @@ def _carry_over(old: Path, new: Path) -> None:
 
 
 def _exchange(new: Path, target: Path) -> None:
-    """Swap two folders: in one step on Linux, elsewhere so that the old one is never lost."""
+    """Swap two folders: atomically on Linux, and elsewhere so that the old one is never lost."""
     if sys.platform == "linux":
         rename = getattr(ctypes.CDLL(None), "renameat2", None)
         at_cwd, rename_exchange = -100, 2

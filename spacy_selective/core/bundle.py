@@ -1,4 +1,4 @@
-"""JSON plus safetensors: the one form in which we store fitted state. Loading runs no code."""
+"""Store fitted state as JSON plus safetensors, so that loading it runs no code."""
 
 import hashlib
 import json
@@ -36,7 +36,11 @@ def write_bundle(path: Path, state: Mapping[str, Any]) -> None:
 
 
 def read_bundle(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
-    """Read what `write_bundle` wrote. Any fault, in `build` too, becomes one SelectiveError."""
+    """Read the state that `write_bundle` wrote to `path`, and return `build(state)`.
+
+    Raises SelectiveError if the files are missing, damaged or of an unknown format, or if `build`
+    fails.
+    """
     try:
         document = json.loads(path.read_text("utf-8"))
         check_format(document.get("format_version"), str(path))
@@ -54,7 +58,10 @@ def read_bundle(path: Path, build: Callable[[dict[str, Any]], T]) -> T:
 
 
 def checksum(document: Mapping[str, Any], blob: bytes) -> str:
-    """Of the values, not the file: a checkout that changes line ends does no harm."""
+    """Return the SHA-256, in hexadecimal, of a JSON document and the bytes of its arrays.
+
+    It covers the values and not the file, so a checkout that changes line ends does no harm.
+    """
     return hashlib.sha256(json.dumps(document, sort_keys=True).encode() + blob).hexdigest()
 
 

@@ -1,11 +1,14 @@
-"""Figures as people read them, the same in the terminal and in the report."""
+"""Format figures for people, in the same way in the terminal and in reports."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def percent(value: float | None) -> str:
-    """Only none is 0.0%, and only all is 100.0%."""
+    """Format a share as a percentage with one decimal, or None as a dash.
+
+    A share that would round to 0.0% or 100.0% without being so is written <0.1% or >99.9%.
+    """
     if value is None:
         return "–"
     text = f"{value:.1%}"
@@ -15,21 +18,25 @@ def percent(value: float | None) -> str:
 
 
 def stated(share: float) -> str:
-    """A share that somebody chose, with the digits that it has."""
+    """Format a share that the user chose as a percentage without rounding, such as 5% or 0.25%."""
     return f"{share * 100:.12g}%"
 
 
 def with_chance(delta: float) -> str:
-    """Never rounded up to a certainty."""
+    """Return a phrase such as "with probability 90%" for `1 - delta`, never rounded up to 100%."""
     return f"with probability {stated(round(1 - delta, 4 if delta > 1e-3 else 10))}"
 
 
 def decimal(value: float | None, digits: int = 3) -> str:
+    """Format a number with `digits` decimals, or None as a dash."""
     return "–" if value is None else f"{value:.{digits}f}"
 
 
 def gain_text(entry: Mapping[str, Any]) -> str:
-    """In points, with its interval."""
+    """Format the `gain` and `gain_interval` of `entry` in points, as in "+1.2 [+0.3, +2.0]".
+
+    An undefined gain gives a dash.
+    """
     if entry["gain"] is None:
         return "–"
     spread = entry["gain_interval"]
@@ -38,4 +45,5 @@ def gain_text(entry: Mapping[str, Any]) -> str:
 
 
 def upper_first(text: str) -> str:
+    """Return `text` with its first letter in upper case and the rest unchanged."""
     return text[:1].upper() + text[1:]

@@ -13,15 +13,15 @@ class Role(Enum):
     """Which calibrators read a signal's column."""
 
     GENERAL = auto()
-    """Ours, but not those that reproduce a published one. A column has this role by default."""
+    """The default. It is read by our calibrators, but not by those that reproduce a paper's."""
     PUBLISHED = auto()
-    """The published ones too: `forest`, `calib-c` and `logistic`."""
+    """It is also read by the published calibrators: `forest`, `calib-c` and `logistic`."""
     FOREST = auto()
-    """Only the forests. A regression on it would not carry over to a new domain."""
+    """Only forests read it, since a regression on it would not carry over to a new domain."""
     DISTANCE = auto()
-    """None. The policy turns a row away as unfamiliar if it is too large."""
+    """No calibrator reads it. The policy abstains on a row as unfamiliar if it is too large."""
     INPUT = auto()
-    """None. Another signal needs it."""
+    """No calibrator reads it. It exists because another signal needs it."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Request(Stored):
 
     kind = "request"
     inputs: str | None = None
-    """`pair` or `text`. None until the data have told."""
+    """`pair` or `text`, or None until the data have been read."""
     lang: str | None = None
     spans: str | None = None
     """`ents`, or the key of a span group."""
@@ -52,40 +52,42 @@ class SourceStamp(Stored):
 
     has_logits: ClassVar[bool] = True
     margin: float = field(default=0.0, kw_only=True)
-    """In lower precision: a row whose logits are nearer to a boundary is run again in float32."""
+    """In lower precision, a row whose logits are this near a boundary is run again in float32."""
 
 
 @dataclass(frozen=True)
 class SignalStamp(Stored):
-    """The stored side of a signal."""
+    """What is saved of a signal: its settings, and the columns that it gives and needs."""
 
     needs: ClassVar[tuple[str, ...]] = ()
     """The columns of earlier signals that it reads."""
     is_optional: ClassVar[bool] = False
-    """If so, `auto` keeps its columns only where they are shown to help."""
+    """Whether the method `auto` keeps its columns only where they are shown to help."""
     cost: ClassVar[str | None] = None
-    """What to call it, if it runs a model of its own."""
+    """Its name in messages about cost, if it runs a separate model."""
     stands_in_for: ClassVar[str | None] = None
-    """For a distance: a costlier one that it can replace."""
+    """For a distance, the column of a costlier distance that it can replace."""
 
     @property
     def does_as_well(self) -> bool:
-        """As the one that it stands in for."""
+        """Whether this distance works as well as the one that `stands_in_for` names."""
         return False
 
     @property
     def roles(self) -> Mapping[str, Role]:
-        """Of each column that it gives."""
+        """The role of each column that the signal gives, by the column's name."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Header(Stored):
+    """The origin of a table of predictions: the request, labels, weights, source and signals."""
+
     kind = "header"
     request: Request
     labels: tuple[str, ...]
     fingerprint: str
-    """A hash of the weights that predicted."""
+    """A hash of the weights of the model that made the predictions."""
     source: SourceStamp
     signals: tuple[SignalStamp, ...] = ()
 
@@ -100,18 +102,18 @@ class Header(Stored):
 
     @property
     def roles(self) -> dict[str, Role]:
+        """The role of each column of all signals, by the column's name."""
         return {name: role for signal in self.signals for name, role in signal.roles.items()}
 
     def needed_for(self, columns: Collection[str]) -> set[str]:
-        """These columns, and those that they are worked out from."""
+        """Return the names in `columns`, plus those of the columns that they are computed from."""
         needed = set(columns)
         for signal in reversed(self.signals):
             needed.update(signal.needs if needed & signal.roles.keys() else ())
         return needed
 
     def giving(self, columns: Collection[str]) -> "Header":
-        """With only the signals that these columns take."""
+        """Return a copy of this header with only the signals needed to compute `columns`."""
         needed = self.needed_for(columns)
-        return replace(
-            self, signals=tuple(own for own in self.signals if needed & own.roles.keys())
-        )
+        signals = tuple(signal for signal in self.signals if needed & signal.roles.keys())
+        return replace(self, signals=signals)

@@ -9,16 +9,22 @@ from .errors import SelectiveError, listed
 
 ROW_FILES = (".jsonl", ".ndjson", ".jsonl.gz", ".csv", ".tsv", ".parquet")
 MARKER = ".spacy-selective"
+"""The JSON file in each output folder that records its kind and the entries that we wrote."""
 
 
 def check_output_file(target: Path) -> None:
+    """Raise SelectiveError if `target` is a folder, or lies in one that cannot be written."""
     if target.is_dir():
         raise SelectiveError(f"{target} is a folder. Give a file name for the output.")
     _check_writable(target)
 
 
 def check_output_folder(target: Path, kind: str, source: Path | None = None) -> None:
-    """Refuse a folder unless it is empty, an earlier output of this kind, or `source` itself."""
+    """Raise SelectiveError unless the folder `target` can be written and is safe to replace.
+
+    It is safe if it is new, empty, an earlier output of this `kind`, or the input `source` itself,
+    and does not hold the working folder.
+    """
     if target.exists() and not target.is_dir():
         raise SelectiveError(f"{target} is a file. Give a folder for the output.")
     if Path.cwd().is_relative_to(target.resolve()):
@@ -41,7 +47,7 @@ def _check_writable(target: Path) -> None:
 
 
 def file_identity(path: Path) -> object:
-    """Equal for all names of one file: through links, or in another letter case."""
+    """Return a value that is equal for all names of one file, through links or letter case."""
     path = path.resolve()
     try:
         status = path.stat()
@@ -51,7 +57,7 @@ def file_identity(path: Path) -> object:
 
 
 def would_replace(target: Path, source: Path) -> bool:
-    """Whether writing `target` costs `source` anything. Each is a file or a folder."""
+    """Return True if writing `target` would destroy any of `source`. Either can be a folder."""
     replaced = {file_identity(target)}
     if target.is_dir():
         if file_identity(source) in replaced:  # `check_output_folder` rules on that.
@@ -65,7 +71,7 @@ def would_replace(target: Path, source: Path) -> bool:
 
 
 def _files_of(source: Path) -> Iterator[Path]:
-    """What an input consists of. Results that were stored in its folder are no part of it."""
+    """Yield the paths that make up an input, leaving out results that were stored in its folder."""
     if not source.is_dir():
         yield source
     elif entries := written_entries(source):
@@ -78,7 +84,7 @@ def _files_of(source: Path) -> Iterator[Path]:
 
 
 def written_entries(folder: Path) -> set[str]:
-    """The names in it that we wrote, or spaCy did."""
+    """Return the names in `folder` that spacy-selective or spaCy wrote."""
     entries = set(read_json_object(folder / MARKER).get("entries", []))
     if (folder / "config.cfg").is_file():
         components = read_json_object(folder / "meta.json").get("components", [])
@@ -87,6 +93,7 @@ def written_entries(folder: Path) -> set[str]:
 
 
 def read_json_object(file: Path) -> dict[str, list[str] | str]:
+    """Return the JSON object in `file`, or an empty dict if the file is missing or malformed."""
     try:
         return dict(json.loads(file.read_text("utf-8")))
     except (OSError, ValueError, TypeError):

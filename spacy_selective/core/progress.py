@@ -1,4 +1,4 @@
-"""Long work and its progress. Library code reports it here and only the command line draws it."""
+"""Run long work in chunks. Library code reports progress here, and the command line draws it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
@@ -17,6 +17,10 @@ display: ContextVar[Display | None] = ContextVar("progress_display", default=Non
 
 @contextmanager
 def progress(title: str, total: int | None) -> Iterator[Advance]:
+    """Yield a function to call with each number of finished steps, out of `total` if it is known.
+
+    A bar named `title` is drawn only if the context variable `display` is set.
+    """
     draw = display.get()
     if draw is None:
         yield lambda _steps: None
@@ -26,7 +30,10 @@ def progress(title: str, total: int | None) -> Iterator[Advance]:
 
 
 def chunks_of(rows: Iterable[Row], texts: TextsOf = tuple) -> Iterator[list[Row]]:
-    """Bounded in rows and in characters. The cuts depend on the rows alone."""
+    """Yield `rows` in lists that end at `CHUNK_ROWS` rows or on reaching `CHUNK_CHARS` characters.
+
+    `texts` gives the texts of a row. The same rows always give the same chunks.
+    """
     chunk, size = [], 0
     for row in rows:
         chunk.append(row)
@@ -46,7 +53,11 @@ def run_rows(
     done: int = 0,
     total: int | None = None,
 ) -> list[Result]:
-    """The one loop over rows: what `work` gives for each chunk. `done` rows came before these."""
+    """Call `work` on each chunk of `rows`, report progress as `title`, and return the results.
+
+    `texts` gives the texts of a row. `done` counts rows that were finished earlier, and `total` is
+    the number to show where `rows` has no length.
+    """
     results = []
     with progress(title, len(rows) if isinstance(rows, Sized) else total) as advance:
         advance(done)

@@ -9,7 +9,11 @@ from .errors import SelectiveError, SelectiveWarning, withholds_text
 
 @contextlib.contextmanager
 def withholding_text() -> Iterator[None]:
-    """Within the block, messages quote nothing, and other libraries' messages are not passed on."""
+    """Keep users' text out of the errors and warnings that arise within the block.
+
+    Our messages quote nothing, and other libraries' warnings are dropped. Their exceptions, apart
+    from OSError and MemoryError, become a SelectiveError that names only the type.
+    """
     token, show = withholds_text.set(True), warnings.showwarning
 
     def show_ours(message: Warning | str, category: type[Warning], *details: object) -> None:

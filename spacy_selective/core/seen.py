@@ -25,7 +25,7 @@ class RowFilter(Stored):
     kind = "row_filter"
 
     bits: str
-    """In hexadecimal."""
+    """The bit array, in hexadecimal."""
 
     def __post_init__(self) -> None:
         if not bytes.fromhex(self.bits):
@@ -38,11 +38,11 @@ class RowFilter(Stored):
 
     @property
     def false_hit_rate(self) -> float:
-        """The share of all other texts to which the filter says yes."""
+        """The share of texts outside the filter that it reports as present."""
         return float(np.bitwise_count(self._bytes()).mean() / 8)
 
     def hits(self, keys: Array) -> Array:
-        """Return a mask of the keys to which the filter says yes."""
+        """Return a mask of the content keys that the filter reports as present."""
         packed = self._bytes()
         byte, bit = np.divmod(_positions(keys, 8 * len(packed)), 8)
         return np.asarray(packed[byte] >> (7 - bit) & 1, dtype=bool)
@@ -111,6 +111,7 @@ class SeenRows(Stored):
         return found
 
     def for_saving(self) -> "SeenRows":
+        """Return a copy in which a coarse filter takes the place of the exact keys."""
         if not len(self.keys):
             return self
         return SeenRows(filters=self.filters) | SeenRows(filters=(RowFilter.of(self.keys),))

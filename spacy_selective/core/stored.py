@@ -29,11 +29,15 @@ class Stored:
 
 
 def not_stored() -> Any:
-    """A field for something that is loaded apart, such as a transformer."""
+    """Return a dataclass field that is not saved, for what is loaded apart, such as a model."""
     return field(default=None, compare=False, repr=False)
 
 
 def to_state(value: Any) -> Any:
+    """Convert `value`, and every `Stored` record in it, to dicts and lists for `write_bundle`.
+
+    Arrays stay arrays. Raises TypeError for a subclass of `Stored` that declares no `kind`.
+    """
     if isinstance(value, Stored):
         if _KINDS[value.kind] is not type(value):
             raise TypeError(f"{type(value).__name__} needs a kind of its own")
@@ -46,11 +50,15 @@ def to_state(value: Any) -> Any:
 
 
 def array_state(array: Any) -> dict[str, Any]:
-    """For JSON that has no file of arrays beside it."""
+    """Return a numpy array as plain JSON values, for a file with no safetensors beside it."""
     return {"kind": "array", "dtype": str(array.dtype), "values": array.tolist()}
 
 
 def from_state(state: Any) -> Any:
+    """Rebuild the value that `to_state` or `array_state` converted to `state`.
+
+    Raises KeyError for an unknown kind, and ValueError for NaN or infinity.
+    """
     if isinstance(state, Mapping):
         if state["kind"] == "array":
             return from_state(np.array(state["values"], dtype=state["dtype"]))

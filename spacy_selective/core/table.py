@@ -22,18 +22,19 @@ class Omissions(Stored):
     kind = "omissions"
 
     unsure: int = 0
-    """Rows that were left out, perhaps because they are mistakes. They count as such."""
+    """The number of rows that were left out and may be mistakes, so they count as mistakes."""
     bias: str | None = None
     """Why the rows cannot certify at all, and what to do about it."""
     texts: int = 0
+    """For spans, the number of texts."""
     silent: int = 0
-    """For spans: how many texts there were, and in how many of them none was judged."""
+    """For spans, the number of texts in which no span was judged."""
     truncated: int = 0
-    """Rows that are too long for the model to read in full."""
+    """The number of rows that are too long for the model to read in full."""
     answers_truncated: bool = False
-    """Whether those were scored. Otherwise they abstain, and have no prediction."""
+    """Whether truncated rows were scored. Otherwise they abstain, and have no prediction."""
     unknown_tags: int = 0
-    """Likely tags of which the gold says nothing. They count as wrong."""
+    """The number of likely tags of which the gold says nothing. They count as wrong."""
 
     def __add__(self, other: "Omissions") -> "Omissions":
         counts = ("unsure", "texts", "silent", "truncated", "unknown_tags")
@@ -55,9 +56,9 @@ class Provenance(Stored):
     keys: Array = field(default_factory=lambda: np.empty(0, dtype=np.uint64))
     """The content key of each sampled row."""
     reviews: tuple[int, ...] | None = None
-    """Short hashes of the batches of `review` that they came from, or None if that is not known."""
+    """Short hashes of the `review` batches that the rows came from, or None if unknown."""
     scope: str | None = None
-    """How `match` found them, if all are its pairs."""
+    """How `match` found the rows, if all of them are pairs that it wrote."""
 
 
 def _nothing() -> Array:
@@ -66,7 +67,10 @@ def _nothing() -> Array:
 
 @dataclass(frozen=True)
 class SignalTable:
-    """One row per prediction. An array that does not apply, or is not known yet, is empty."""
+    """Predictions with their signals and their gold, one row for each prediction.
+
+    An array that does not apply, or is not known yet, is empty.
+    """
 
     header: Header
     predicted: Array
@@ -91,7 +95,7 @@ class SignalTable:
     rows: Array = field(default_factory=_nothing)
     """(n,) which of the input rows each prediction is about."""
     offsets: Array = field(default_factory=_nothing)
-    """(n, 2): the characters that it is about, if not all of them."""
+    """(n, 2): the start and end of each predicted span, in characters."""
     vetoes: Array = field(default_factory=_nothing)
     """(n,) reasons to abstain whatever the confidence, or None."""
     truncated: Array = field(default_factory=_nothing)
@@ -101,32 +105,33 @@ class SignalTable:
     omissions: Omissions = field(default_factory=Omissions)
     provenance: Provenance = field(default_factory=Provenance)
     findable: Findable | None = None
-    """For spans: all that there were to find in the rows, proposed or not."""
+    """For spans, all gold spans of the rows, whether or not the model proposed them."""
 
     def __len__(self) -> int:
         return len(self.predicted)
 
     @property
     def maxprob(self) -> Array:
+        """The highest softmax probability of each row, with shape (n,)."""
         return np.asarray(softmax(self.logits).max(axis=1))
 
     @property
     def is_uncertain(self) -> Array:
-        """True where the row was picked for being hard, and so is no part of a sample."""
+        """A mask of the rows that were picked for being hard, and so are not a random sample."""
         return np.asarray(self.sampled == SAMPLES.index("uncertain"))
 
     def names(self, *roles: Role) -> tuple[str, ...]:
-        """Of the columns that have one of these roles."""
+        """Return the names of the columns that have one of these roles."""
         known = self.header.roles
         return tuple(name for name in self.columns if known.get(name, Role.GENERAL) in roles)
 
     def matrix(self, names: Sequence[str]) -> Array:
-        """The named signals side by side, (n, total width)."""
-        parts = [np.empty((len(self), 0)), *(self.columns[name] for name in names)]
-        return np.column_stack(parts).astype(np.float64, copy=False)
+        """Return the named columns side by side, as a float64 array of shape (n, total width)."""
+        blocks = [np.empty((len(self), 0)), *(self.columns[name] for name in names)]
+        return np.column_stack(blocks).astype(np.float64, copy=False)
 
     def take(self, rows: Array) -> "SignalTable":
-        """The rows at these positions, or under this mask."""
+        """Return a table of the rows that `rows` selects, as positions or as a mask."""
         arrays: dict[str, Any] = {
             name: getattr(self, name)[rows] for name in _ROW_FIELDS if len(getattr(self, name))
         }
@@ -134,23 +139,28 @@ class SignalTable:
         return replace(self, columns=columns, **arrays)
 
     def without(self, names: Collection[str]) -> "SignalTable":
+        """Return a copy of the table that lacks the named columns."""
         return replace(self, columns={k: v for k, v in self.columns.items() if k not in names})
 
     def with_columns(self, columns: Mapping[str, Array]) -> "SignalTable":
+        """Return a copy of the table with these columns added, replacing any of the same name."""
         return replace(self, columns={**self.columns, **columns})
 
     @classmethod
     def join(cls, tables: Sequence["SignalTable"]) -> "SignalTable":
-        """Stack tables that have one header."""
-        parts = [table for table in tables if len(table)] or [tables[0]]
+        """Return one table with the rows of all `tables`, which must have the same header.
+
+        Their `omissions`, `provenance` and `findable` are not carried over.
+        """
+        filled = [table for table in tables if len(table)] or [tables[0]]
         arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_FIELDS
+            name: np.concatenate([getattr(table, name) for table in filled]) for name in _ROW_FIELDS
         }
         columns = {
-            name: np.concatenate([part.columns[name] for part in parts])
-            for name in parts[0].columns
+            name: np.concatenate([table.columns[name] for table in filled])
+            for name in filled[0].columns
         }
-        return cls(parts[0].header, columns=columns, **arrays)
+        return cls(filled[0].header, columns=columns, **arrays)
 
 
 _ROW_FIELDS = [field.name for field in fields(SignalTable) if field.type is Array]

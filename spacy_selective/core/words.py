@@ -11,29 +11,29 @@ from .stored import Stored
 
 
 class ScoredWords(NamedTuple):
-    """Of one text."""
+    """The words of one text, with their scores."""
 
     offsets: Array
-    """(n, 2), in characters."""
+    """(n, 2): the start and end of each word, in characters."""
     scores: Array
     length: int
-    """Of the whole text."""
+    """The length of the whole text, in characters."""
     is_read: bool
-    """False if some of it went unseen, by any annotator."""
+    """False if any annotator did not see all of the text."""
 
 
 @dataclass(frozen=True)
 class Findable(Stored):
-    """The gold spans of labelled rows, and how high a cut would still mask each whole."""
+    """The gold spans of labelled rows, with the highest cut that would still mask each in full."""
 
     kind = "findable"
     labels: Array
-    """-1 for one that the pipeline was not calibrated for."""
+    """(spans,) label positions, with -1 for a label that the pipeline was not calibrated for."""
     groups: Array
     scores: Array
-    """(spans, 2): the least among its words, for its own label and for any."""
+    """(spans, 2): the lowest score among a span's words, for its label and for any label."""
     words: Array
     """The scores of a random sample of all words."""
     unsure: int = 0
     bias: str | None = None
-    """These two are as in `Omissions`."""
+    """`unsure` and `bias` mean what they do in `Omissions`."""
