@@ -25,7 +25,11 @@ _FORMAT = "spacy-selective annotations"
 
 
 def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str, Any]]) -> None:
-    """`rows` has what is for people alone: each prediction's text, gold label and scores."""
+    """Write the graded `table` to `path` as an annotation file.
+
+    `rows` has a dict for each prediction with what people want to read: its text, gold label and
+    scores.
+    """
     columns = {name: column.tolist() for name, column in table.columns.items()}
     arrays = {name: getattr(table, name).tolist() for name in ("logits", "gold_probs", "tags")}
     with atomic_file(path) as draft, draft.open("wb") as stream:
@@ -35,23 +39,26 @@ def write_annotations(path: Path, table: SignalTable, rows: Iterable[Mapping[str
             if (value := getattr(table, name)) is not None:
                 first[name] = json.loads(json.dumps(to_state(value), default=array_state))
         stream.write(json_line(first))
-        for at, row in enumerate(rows):
+        for index, row in enumerate(rows):
             stored = {
-                "predicted": table.header.labels[table.predicted[at]],
-                "correct": bool(table.correct[at]),
+                "predicted": table.header.labels[table.predicted[index]],
+                "correct": bool(table.correct[index]),
                 **row,
-                "features": {name: column[at] for name, column in columns.items()},
-                **{name: values[at] for name, values in arrays.items() if values},
-                "key": f"{table.keys[at]:016x}",
-                "group": f"{table.groups[at]:016x}",
-                **({"sampled": SAMPLES[table.sampled[at]]} if table.sampled[at] else {}),
+                "features": {name: column[index] for name, column in columns.items()},
+                **{name: values[index] for name, values in arrays.items() if values},
+                "key": f"{table.keys[index]:016x}",
+                "group": f"{table.groups[index]:016x}",
+                **({"sampled": SAMPLES[table.sampled[index]]} if table.sampled[index] else {}),
             }
             texts = {name: value for name, value in row.items() if name.startswith("text")}
             stream.write(json_line({**texts, **stored}))
 
 
 def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]:
-    """The table, and every line as it was written."""
+    """Return the table in the annotation file `name`, and each prediction's line as a dict.
+
+    Raises SelectiveError if it is no annotation file, or is damaged or inconsistent.
+    """
     with open_file(name, ReadOptions()) as file:
         if file.path.is_dir():
             raise SelectiveError(f"{name} is a folder. Give the file that annotate wrote.")
@@ -96,7 +103,7 @@ def read_annotations(name: PathName) -> tuple[SignalTable, list[dict[str, Any]]]
 
 
 def texts_of_rows(rows: Sequence[Mapping[str, Any]]) -> list[list[str]]:
-    """From the lines of an annotation file."""
+    """Return the one or two texts of each line that `read_annotations` gave."""
     return [[row[name] for name in ("text", "text_a", "text_b") if name in row] for row in rows]
 
 
@@ -128,7 +135,7 @@ def _table(header: Header, rows: Sequence[Mapping[str, Any]]) -> SignalTable:
         columns[name] = (
             np.array(values, dtype=object) if isinstance(example, str) else numbers(values)
         )
-    places = {label: at for at, label in enumerate(header.labels)}
+    places = {label: position for position, label in enumerate(header.labels)}
     names = ["logits", *["gold_probs"] * (not header.request.tags)] * header.source.has_logits
     arrays = {name: numbers([row[name] for row in rows]) for name in names}
     if header.request.tags:

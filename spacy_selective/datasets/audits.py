@@ -22,7 +22,11 @@ from .gold import earlier_decisions, one_sided
 
 
 def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
-    """With what keeps it from being one noted in its omissions. Uncertain rows stay, marked."""
+    """Return `data` with its `omissions` noting how it falls short of a random sample.
+
+    Repeated tasks and the exact copies from `match` are dropped. Uncertain rows stay, with their
+    mark. `certifying` selects the error that `without_uncertain` raises if all rows are uncertain.
+    """
     gaps, data = audit_gaps(data), without_repeated_tasks(data)
     is_copy = np.array([scope_of(row.fields) == COPY for row in data.examples])
     if is_copy.any() and not is_copy.all():  # `match` accepts these without asking the model.
@@ -38,6 +42,11 @@ def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
 
 
 def without_uncertain(data: Dataset, *, certifying: bool = False) -> Dataset:
+    """Return `data` without the rows that `review` picked for being uncertain.
+
+    If none would be left, raises CertificationError when `certifying`, and otherwise
+    SelectiveError.
+    """
     if data.is_uncertain.all():
         raise (CertificationError if certifying else SelectiveError)(
             f"{data.name} has no audit rows. Its {len(data)} rows were picked for being uncertain, "
@@ -48,7 +57,10 @@ def without_uncertain(data: Dataset, *, certifying: bool = False) -> Dataset:
 
 
 def audit_gaps(data: Dataset) -> int:
-    """Audit tasks after the last finished one are no loss, since `review` shuffles them."""
+    """Return the number of audit tasks that were passed over, and warn if there are any.
+
+    Tasks after the last finished one do not count, since `review` shuffles them.
+    """
     places = [place_of(row.fields) for row in data.examples if sample_of(row.fields) == AUDIT]
     if gaps := count_gaps(filter(None, places), data.unanswered):
         warn(
@@ -60,19 +72,25 @@ def audit_gaps(data: Dataset) -> int:
 
 
 def without_repeated_tasks(data: Dataset) -> Dataset:
-    """A later export holds the tasks of an earlier one again. The later answer counts."""
+    """Return `data` with only the last answer to each review task, and warn of any repeats.
+
+    They arise because a later export holds the tasks of an earlier one again.
+    """
     tasks = [
-        (name, sample_of(row.fields), key) if (name := task_id_of(row.fields)) else at
-        for at, (row, key) in enumerate(zip(data.examples, data.keys.tolist(), strict=True))
+        (name, sample_of(row.fields), key) if (name := task_id_of(row.fields)) else index
+        for index, (row, key) in enumerate(zip(data.examples, data.keys.tolist(), strict=True))
     ]
-    last = {task: at for at, task in enumerate(tasks)}
+    last = {task: index for index, task in enumerate(tasks)}
     if len(last) < len(data):
         warn(f"{data.name}: {len(data) - len(last)} tasks come twice, and count once.")
     return data.take(np.isin(np.arange(len(data)), list(last.values())))
 
 
 def review_counts(data: Dataset, use: str) -> dict[str, dict[str, int]]:
-    """Where the rows from `review` go, if the audit has this one use. Empty if there are none."""
+    """Count the rows from `review` by how they are used, or return {} if there are none.
+
+    The result is `{"audit": {use: n}, "uncertain": {"left_out": m}}`.
+    """
     counts = Counter(sample_of(row.fields) for row in data.examples)
     found = {AUDIT: {use: counts[AUDIT]}, UNCERTAIN: {"left_out": counts[UNCERTAIN]}}
     return found if set(counts) - {""} else {}

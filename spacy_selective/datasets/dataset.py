@@ -26,11 +26,11 @@ class TextRow(Row):
     """A row of a user's file: all its fields, the texts that a model reads, and its gold."""
 
     texts: tuple[str, ...]
-    """Empty where a pair was needed and the row has none."""
+    """One text or two, or none if a pair was needed and the row has none."""
     label: str = ""
     spans: tuple[GoldSpan, ...] = ()
     rejected: str | None = None
-    """With `label`, the fields of `Gold`."""
+    """A label that was found wrong, as in `Gold`."""
     refuted: tuple[GoldSpan, ...] = ()
     """Spans that were found wrong."""
     unannotated: tuple[tuple[int, ...], ...] = ()
@@ -41,15 +41,17 @@ class TextRow(Row):
 
     @property
     def gold(self) -> Gold:
+        """What the row says of its label: the right one, or one that was rejected."""
         return Gold(self.label, self.rejected)
 
     @property
     def fits_no_label(self) -> bool:
-        """By a reviewer's word."""
+        """Whether a reviewer answered that none of the labels fits the row."""
         return label_key(self.label) == NO_LABEL_FITS and bool(sample_of(self.fields))
 
     @property
     def scorable(self) -> bool:
+        """Whether the row has its texts, and none of them is blank."""
         return bool(self.texts) and all(text.strip() for text in self.texts)
 
 
@@ -59,14 +61,16 @@ class Dataset:
 
     name: str
     unit: str
+    """What a row is called in messages, such as "line"."""
     inputs: str
     examples: Sequence[TextRow]
     keys: Array
     groups: Array
     used_columns: tuple[str, ...]
+    """The columns that were read as texts or as gold. The last is the gold column."""
     omissions: Omissions = field(default_factory=Omissions)
     unknown_is_wrong: bool = False
-    """Whether a row whose label the model lacks is a mistake if answered, or is refused."""
+    """Whether answering a row whose label the model lacks is a mistake. If not, it is refused."""
     has_tags: bool = False
     unanswered: tuple[Place, ...] = ()
     """The audit tasks that are in the file without an answer."""
@@ -76,21 +80,24 @@ class Dataset:
 
     @property
     def texts(self) -> list[tuple[str, ...]]:
+        """The one or two texts of each row."""
         return [example.texts for example in self.examples]
 
     @property
     def labels(self) -> list[str]:
+        """The gold label of each row, or "" where it is not known."""
         return [example.label for example in self.examples]
 
     @property
     def label_names(self) -> set[str]:
-        """Of the rows and of their spans."""
+        """All gold tags, or else all labels that the rows and their spans have."""
         if self.has_tags:
             return {tag for row in self.examples for tag in row.tags}
         spans = (span for row in self.examples for span in (*row.spans, *row.refuted))
         return {*self.labels, *(span.label for span in spans)} - {""}
 
     def texts_at(self, row: int) -> tuple[str, ...]:
+        """Return the one or two texts of the row at this position."""
         return self.examples[row].texts
 
     def have_spans(self, label: str | None) -> Array:
@@ -99,7 +106,7 @@ class Dataset:
         return np.array([label_key(label) in found if label else bool(found) for found in keys])
 
     def positions(self, labels: Sequence[str]) -> Array:
-        """Of each row's label among these, or -1 where it is none of them or unknown."""
+        """Return the position in `labels` of each row's gold label, or -1 if it has none there."""
         names = self.among(labels).labels
         found = match_labels(filter(None, names), labels)
         return np.array(
@@ -107,27 +114,30 @@ class Dataset:
         )
 
     def targets(self, labels: Sequence[str]) -> Array:
-        """The `positions`, or for tags an array like `SignalTable.tags`."""
+        """Return the gold as `positions` does, or for tags as an (n, labels) array.
+
+        That array has 1 where a tag applies, 0 where it does not, and -1 where that is unknown.
+        """
         if not self.has_tags:
             return self.positions(labels)
         named = {tag for row in self.examples for tag in row.untagged or ()} | self.label_names
-        places = {k: at for k, at in match_labels(named, labels).items() if at is not None}
+        places = {tag: i for tag, i in match_labels(named, labels).items() if i is not None}
         truth = np.zeros((len(self), len(labels)), dtype=np.int8)
-        for own, row in zip(truth, self.examples, strict=True):
+        for row_truth, row in zip(truth, self.examples, strict=True):
             if row.untagged is not None:
-                own[:] = -1
-                own[[places[tag] for tag in row.untagged if tag in places]] = 0
-            own[[places[tag] for tag in row.tags if tag in places]] = 1
+                row_truth[:] = -1
+                row_truth[[places[tag] for tag in row.untagged if tag in places]] = 0
+            row_truth[[places[tag] for tag in row.tags if tag in places]] = 1
         return truth
 
     @cached_property
     def sampled(self) -> Array:
-        """Positions in `SAMPLES`, from the column that says how each row was picked."""
+        """How each row was picked for labelling, as a position in `SAMPLES`."""
         return np.array([SAMPLES.index(sample_of(ex.fields)) for ex in self.examples], np.uint8)
 
     @property
     def is_uncertain(self) -> Array:
-        """True for a row that `review` picked for being hard, which is no part of a sample."""
+        """A mask of the rows that `review` picked for being hard, which are no random sample."""
         return np.asarray(self.sampled == SAMPLES.index(UNCERTAIN))
 
     @property
@@ -140,10 +150,15 @@ class Dataset:
         return Provenance(self.keys[~self.is_uncertain], tuple(sorted(batches)), scope)
 
     def take(self, mask: Array) -> "Dataset":
+        """Return a dataset of the rows where the boolean `mask` is True."""
         examples = [example for example, kept in zip(self.examples, mask, strict=True) if kept]
         return replace(self, examples=examples, keys=self.keys[mask], groups=self.groups[mask])
 
     def scorable(self) -> "Dataset":
+        """Return the rows without an empty text, with a warning if others are left out.
+
+        Raises SelectiveError if no row remains.
+        """
         mask = np.array([example.scorable for example in self.examples])
         if not mask.any():
             raise SelectiveError(f"Every row of {self.name} has an empty text. Check --text-a.")
@@ -152,9 +167,10 @@ class Dataset:
         return self.take(mask)
 
     def without(self, seen: Array, verb: str) -> "Dataset":
-        """Leave out, with a warning, the rows that the pipeline was `verb` on, given as a mask.
+        """Return the rows outside the mask `seen`, and warn of those that are left out.
 
-        A model is too sure of, and too often right on, rows that it has learnt from.
+        `verb`, such as "trained", says how the pipeline used them. A model is too sure of, and too
+        often right on, rows that it has learnt from. Raises SelectiveError if no row remains.
         """
         if seen.all():
             raise SelectiveError(
@@ -169,7 +185,7 @@ class Dataset:
         return self.take(~seen)
 
     def among(self, labels: Sequence[str]) -> "Dataset":
-        """With the gold label of each rejected row, if these labels leave only one."""
+        """Return a copy in which a row that rejects one of two `labels` has the other as gold."""
         examples = [
             ex if ex.rejected is None else replace(ex, **ex.gold.among(labels)._asdict())
             for ex in self.examples
@@ -177,14 +193,18 @@ class Dataset:
         return replace(self, examples=examples)
 
     def for_labels(self, labels: Sequence[str]) -> "Dataset":
-        """With what only these labels can settle: what -1 means, and numbers or names."""
+        """Return a copy with the gold read as a model with these `labels` needs it.
+
+        Class names become numbers if the model knows only the numbers. Rows labelled -1 are skipped
+        as unlabelled unless -1 is among `labels`, and SelectiveError is raised if no row remains.
+        """
         keys, data = set(map(label_key, labels)), self
         values = [cell(example.fields, self.used_columns[-1]) for example in self.examples]
-        classes = {str(own.number) for own in values if isinstance(own, ClassName)}
+        classes = {str(value.number) for value in values if isinstance(value, ClassName)}
         if classes and classes <= keys and keys.isdisjoint(map(label_key, self.label_names)):
             examples = [
-                replace(ex, label=str(own.number)) if isinstance(own, ClassName) else ex
-                for ex, own in zip(self.examples, values, strict=True)
+                replace(ex, label=str(value.number)) if isinstance(value, ClassName) else ex
+                for ex, value in zip(self.examples, values, strict=True)
             ]
             data = replace(self, examples=examples)
         missing = np.array([label == MINUS_ONE and label not in keys for label in data.labels])
@@ -197,7 +217,11 @@ class Dataset:
         return replace(data.take(~missing), omissions=data.omissions + unsure)
 
     def own_labels(self, renames: LabelMap) -> list[str]:
-        """Those that the rows name. Yes/no answers on a single label get an opposite for it."""
+        """Return the sorted labels that the rows name, with one spelling of each.
+
+        If the rows accept and reject a single label, an opposite named `not_LABEL` is added, as
+        `renames` spells it.
+        """
         named = [ex.label or ex.rejected or "" for ex in self.examples if not ex.fits_no_label]
         labels = sorted({label_key(name): name for name in reversed(named) if name}.values())
         if len(labels) == 1 and not all(self.labels):
@@ -209,7 +233,10 @@ class Dataset:
         return labels
 
     def known(self) -> "Dataset":
-        """The rows that have a gold label, which are all that a model can learn from."""
+        """Return the rows that have a gold label, which are all that a model can learn from.
+
+        Warns of the others, and raises SelectiveError if no row remains.
+        """
         if self.has_tags:
             return self
         known = np.array([bool(ex.label) and not ex.fits_no_label for ex in self.examples])
@@ -223,11 +250,12 @@ class Dataset:
 
     @property
     def noted_as_unlabelled(self) -> int:
+        """The number of unlabelled rows that `convert` or `train` left out of this file."""
         counts = (example.fields.get(UNLABELLED) for example in self.examples)
         return sum(count for count in counts if isinstance(count, int) and count > 0)
 
     def other_fields(self, example: TextRow) -> dict[str, Any]:
-        """A row's columns besides its texts, its label, and a verdict that gave the label."""
+        """Return a row's columns besides its texts, its label, and a verdict that gave it."""
         taken = {*self.used_columns, "text", "text_a", "text_b", "label", "_task_hash"}
         verdict = verdict_of(example.fields, self.used_columns[-1])
         if verdict == "reject" and (example.label or self.has_tags):
@@ -235,7 +263,10 @@ class Dataset:
         return {name: value for name, value in example.fields.items() if name not in taken}
 
     def plain_row(self, example: TextRow) -> dict[str, Any]:
-        """With `other_fields`, a row that is read as this one was."""
+        """Return the texts and gold of `example` under the standard column names.
+
+        Together with `other_fields`, they make a row that is read back as this one was.
+        """
         names = ("text_a", "text_b") if self.inputs == "pair" else ("text",)
         label: Any = example.label or example.rejected
         if self.has_tags and example.untagged is None:
@@ -246,27 +277,34 @@ class Dataset:
 
 
 def joined_by(groups: Array, examples: Sequence[TextRow], column: str | None) -> Array:
+    """Return the ids `groups`, merged where `examples` share a value in `column`, if given."""
     if not column:
         return groups
     return join_groups(groups, [label_text(value_in(ex, column)) or None for ex in examples])
 
 
-def join_datasets(parts: Sequence[Dataset], split_by: str | None = None) -> Dataset:
-    """Several files as one. A row or a `split_by` value that two of them have links groups."""
-    if len(parts) == 1:
-        return parts[0]
-    names = listed(part.name for part in parts)
-    if len({part.inputs for part in parts}) > 1:
+def join_datasets(datasets: Sequence[Dataset], split_by: str | None = None) -> Dataset:
+    """Return one dataset with the rows of all `datasets`.
+
+    Groups merge where two files share a row, or a value in the column `split_by`. Raises
+    SelectiveError if some hold pairs and some single texts.
+    """
+    if len(datasets) == 1:
+        return datasets[0]
+    names = listed(data.name for data in datasets)
+    if len({data.inputs for data in datasets}) > 1:
         raise SelectiveError(f"Of {names}, some hold pairs and some single texts. Give one kind.")
-    keys = np.concatenate([part.keys for part in parts])
-    related = [(at, group) for at, part in enumerate(parts) for group in part.groups.tolist()]
-    examples = [example for part in parts for example in part.examples]
+    keys = np.concatenate([data.keys for data in datasets])
+    related = [
+        (index, group) for index, data in enumerate(datasets) for group in data.groups.tolist()
+    ]
+    examples = [example for data in datasets for example in data.examples]
     return replace(
-        parts[0],
+        datasets[0],
         name=names,
         examples=examples,
         keys=keys,
-        unanswered=tuple(place for part in parts for place in part.unanswered),
-        omissions=sum((part.omissions for part in parts), Omissions()),
+        unanswered=tuple(place for data in datasets for place in data.unanswered),
+        omissions=sum((data.omissions for data in datasets), Omissions()),
         groups=joined_by(join_groups(keys, related), examples, split_by),
     )

@@ -15,7 +15,10 @@ _CHANCE = 1e-4
 
 
 def origin_of(columns: Columns, column: GoldColumn) -> Origin:
-    """Say whether the gold in `column` is from doccano, whose older exports lack `Comments`."""
+    """Return whether the gold in `column` is from doccano, only looks like it, or neither.
+
+    Older exports of doccano lack `Comments`, and so cannot be recognised for certain.
+    """
     names = {*columns.names}
     if column.is_question or "id" not in names or column.name not in ("label", "entities", "cats"):
         return "other"

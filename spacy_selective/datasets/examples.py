@@ -24,7 +24,11 @@ _LEAST_MINUS_ONE = 0.05
 
 
 def text_columns(rows: Rows, inputs: str | None, *, labelled: bool) -> tuple[str, tuple[str, ...]]:
-    """`pair` or `text`, which the columns decide if `inputs` is None, and the texts' columns."""
+    """Return whether `rows` hold a `pair` or a `text`, and the names of their text columns.
+
+    The columns decide if `inputs` is None. `labelled` is as in `Columns.texts`. Raises
+    SelectiveError if pairs are needed and the rows have single texts.
+    """
     columns = rows.columns.texts(inputs, labelled=labelled)
     values = [str(value_in(row, columns[0])) for row in rows.head]
     joined = sum(split_pair(value) is not None for value in values)
@@ -37,6 +41,10 @@ def text_columns(rows: Rows, inputs: str | None, *, labelled: bool) -> tuple[str
 
 
 def examples_of(rows: Rows, inputs: str, columns: Sequence[str]) -> Iterator[TextRow]:
+    """Yield each of `rows` as a TextRow, with the texts that `texts_from` reads in its `columns`.
+
+    A row with a list or an object in place of a text is rejected as malformed.
+    """
     is_rule = all(
         any(isinstance(value_in(row, column), dict | list) for column in columns)
         for row in rows.head
@@ -55,12 +63,17 @@ def examples_of(rows: Rows, inputs: str, columns: Sequence[str]) -> Iterator[Tex
 
 
 def texts_from(values: Sequence[object], inputs: str) -> tuple[str, ...]:
+    """Return the cells `values` as texts, with "" for None.
+
+    If `inputs` is `pair`, a single cell is split at the separator, and gives no texts if that
+    fails.
+    """
     texts = tuple("" if value is None else text_of(str(value)) for value in values)
     return (split_pair(texts[0]) or ()) if inputs == "pair" and len(texts) == 1 else texts
 
 
 class Reading:
-    """A labelled file on its way to a Dataset, with an account of the rows that fall away."""
+    """A labelled file while it is read into a Dataset, with a count of the skipped rows."""
 
     def __init__(self, reader: Reader, rows: Rows, inputs: str | None) -> None:
         rows.require_some()
@@ -75,7 +88,10 @@ class Reading:
     def each(
         self, tasks: Sequence[list[TextRow]], read: Callable[[list[TextRow]], Result]
     ) -> list[Result]:
-        """What `read` makes of each task's rows. Where it raises, the row is malformed."""
+        """Return `read(task)` for each task, which is a list of rows.
+
+        A task for which `read` raises SelectiveError is rejected as malformed, and gives no result.
+        """
         results, faults = [], []
         for task in tasks:
             try:
@@ -91,20 +107,29 @@ class Reading:
         return results
 
     def skip(self, row: TextRow, kind: str) -> None:
-        """A row from `review` is not counted here, but as a gap in its audit if it is one."""
+        """Count `row` as skipped for want of gold, under the description `kind`.
+
+        The row also counts as a possible mistake, unless it is from `review`, where it can only be
+        a gap in an audit.
+        """
         self._skipped[kind] += 1
         self._unsure += row.scorable and not sample_of(row.fields)
         if sample_of(row.fields) == AUDIT and (place := place_of(row.fields)):
             self._unanswered.append(place)
 
     def dataset(
-        self, examples: Sequence[TextRow], gold: str, split_by: str | None, own_groups: str
+        self, examples: Sequence[TextRow], gold: str, split_by: str | None, group_column: str
     ) -> Dataset:
+        """Return the Dataset of `examples`, whose gold column is `gold`, and warn of skipped rows.
+
+        Rows form a group if they are duplicates, or share a value in `split_by` or in
+        `group_column`, which the file may lack.
+        """
         rows, keys = self._rows, content_keys(example.texts for example in examples)
         for kind, count in self._skipped.items():
             warn(f"{rows.name}: {count} {kind} are skipped.")
-        has_own = any(own_groups in example.fields for example in examples)
-        groups = joined_by(keys, examples, own_groups if has_own else None)
+        has_groups = any(group_column in example.fields for example in examples)
+        groups = joined_by(keys, examples, group_column if has_groups else None)
         groups = joined_by(groups, examples, split_by and self.columns.find(split_by, "--split-by"))
         data = Dataset(
             rows.name, rows.unit, self.inputs, examples, keys, groups, (*self.texts, gold)
@@ -120,12 +145,12 @@ def _with_known_mark(task: list[TextRow]) -> TextRow:
 
 
 def _numbered(examples: Sequence[TextRow]) -> list[TextRow]:
-    """Audit rows that have lost their place in the review get that in the file."""
+    """Give each audit row that has lost its task name a new one, from its position in the file."""
     tasks = by_task(
         ex for ex in examples if sample_of(ex.fields) == AUDIT and not place_of(ex.fields)
     )
     batch = digest(text for task in tasks[:5] for text in task[0].texts)
-    names = {id(ex): task_name(batch, at) for at, task in enumerate(tasks, 1) for ex in task}
+    names = {id(ex): task_name(batch, place) for place, task in enumerate(tasks, 1) for ex in task}
     return [
         replace(ex, fields=ex.fields | {TASK: names[id(ex)]}) if id(ex) in names else ex
         for ex in examples
@@ -140,9 +165,11 @@ def read_labelled(
     *,
     for_model: bool = False,
 ) -> Dataset:
-    """Rows with one gold label each, or with one that was rejected. Others are skipped.
+    """Read `data` as rows that have one gold label, or one rejected label. Others are skipped.
 
-    `for_model` leaves it to `Dataset.for_labels` whether -1 is a label or the lack of one.
+    `inputs` is `pair`, `text`, or None to let the columns decide. Rows that share a value in the
+    column `split_by` form a group. `for_model` leaves it to `Dataset.for_labels` whether -1 is a
+    label. Raises SelectiveError if no row has gold.
     """
     with reader.open(data) as rows:
         reading = Reading(reader, rows, inputs)
@@ -166,7 +193,7 @@ def read_labelled(
 
 
 def _is_a_scale(data: Dataset) -> bool:
-    """Whether -1 is a label, as in -1, 0, 1. Beside 0, 1, 2, or if rare, it is the lack of one."""
+    """Return True if -1 is a label, as in -1, 0, 1. Beside 0, 1, 2, or if rare, it means none."""
     counts = Counter(data.labels)
     is_even = counts.keys() <= {MINUS_ONE, "0", "1", ""} or "-2" in counts
     if not is_even or not _LEAST_MINUS_ONE * len(data) <= counts[MINUS_ONE] < len(data):
@@ -176,7 +203,7 @@ def _is_a_scale(data: Dataset) -> bool:
 
 
 def rejected_rows(name: str, count: int) -> str | None:
-    """Why a file cannot certify, if this many of its rejected rows had to be left out."""
+    """Return why the file `name` cannot certify without `count` rejected rows, or None for 0."""
     if not count:
         return None
     return (
@@ -186,7 +213,7 @@ def rejected_rows(name: str, count: int) -> str | None:
 
 
 def _with_one_spelling(examples: Sequence[TextRow], name: str) -> list[TextRow]:
-    """Each label as it is most often spelled."""
+    """Return the rows with each label in its most frequent spelling."""
     counts = Counter(example.label for example in examples)
     usual = {label_key(label): label for label, _ in reversed(counts.most_common())}
     if len(usual) > limits.LABELS:

@@ -22,26 +22,30 @@ _SPAN_MARK = re.compile(r"""["']abstain["']: ?(true|false)""", re.IGNORECASE)
 
 
 class Gold(NamedTuple):
+    """What a row says of its label: the right one, one that is wrong, or nothing."""
+
     label: str = ""
-    """Empty where it is not known."""
+    """The right label, or "" if it is not known."""
     rejected: str | None = None
     """A label that was found wrong. Empty where a row was rejected, and that rules out no label."""
 
     def among(self, labels: Sequence[str]) -> "Gold":
-        """Of two labels, to reject one is to name the other."""
+        """Return the other label as gold if one of just two `labels` was rejected, else self."""
         if not self.rejected or len(labels) != 2:
             return self
         others = [label for label in labels if label_key(label) != label_key(self.rejected)]
         return Gold(others[0]) if len(others) == 1 else self
 
     def confirms(self, predicted: str) -> bool | None:
-        """Whether a prediction is right, or None if that is not known."""
+        """Return whether the label `predicted` is right, or None if that is not known."""
         if self.label:
             return label_key(predicted) == label_key(self.label)
         return False if self.rejected and label_key(predicted) == label_key(self.rejected) else None
 
 
 def label_column(columns: Columns, texts: Sequence[str]) -> GoldColumn:
+    """Return where the gold labels are, given the `texts` columns, or raise SelectiveError."""
+
     def suits(value: Any) -> bool:
         return value not in (None, "", []) and not looks_like_spans(value)
 
@@ -65,10 +69,8 @@ def _vote(value: Any, verdict: str, renames: LabelMap) -> Gold:
     if verdict == "ignore":
         return Gold()
     if isinstance(value, dict) and len(value) == 1 and not chosen_labels(value):
-        value, verdict = (
-            next(iter(value)),
-            "reject",
-        )  # All that is known is one label that is false.
+        # All that is known is one label that is false.
+        value, verdict = next(iter(value)), "reject"
     labels = chosen_labels(value)
     if len(set(map(label_key, labels))) > 1:
         raise SelectiveError(
@@ -85,13 +87,16 @@ def _vote(value: Any, verdict: str, renames: LabelMap) -> Gold:
 
 
 def chosen_labels(value: Any) -> list[Any]:
-    """From one label, a list, Label Studio's `choices`, or spaCy's `cats`."""
+    """Return the labels in a cell: one label, a list, Label Studio's `choices`, or spaCy's `cats`.
+
+    Raises SelectiveError if the cell holds spans or another kind of object.
+    """
     if looks_like_spans(value) and not isinstance(value, str):
         raise SelectiveError("It has spans, not a label. Spans are for `calibrate --spans`.")
     if isinstance(value, dict) and isinstance(value.get("choices"), list):
         value = value["choices"]
     if isinstance(value, dict) and all(
-        isinstance(own, int | float | None) for own in value.values()
+        isinstance(score, int | float | None) for score in value.values()
     ):
         return [label for label, score in value.items() if (score or 0) > 0.5]
     labels = value if isinstance(value, list) else [value]
@@ -101,28 +106,35 @@ def chosen_labels(value: Any) -> list[Any]:
 
 
 def verdict_of(fields: Mapping[str, Any], gold_column: str) -> str:
-    """`reject` or `ignore`. Anything else leaves the row's gold as it is."""
+    """Return the row's `answer` in lower case, such as Prodigy's `accept`, `reject` or `ignore`.
+
+    Returns "" if the row has none, or if `answer` is itself the `gold_column`.
+    """
     answer = cell(fields, ANSWER)
     is_verdict = isinstance(answer, str) and column_key(gold_column) != ANSWER
     return answer.strip().casefold() if is_verdict else ""
 
 
 def earlier_decisions(fields: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
-    """Each mark that `apply` left on this row: its name, and whether it abstained."""
+    """Yield (column, whether it abstained) for each decision that `apply` left in `fields`."""
     for name, value in fields.items():
-        own = str(name).strip().casefold().replace("input_", "")  # As a second `apply` renames it.
+        key = str(name).strip().casefold().replace("input_", "")  # As a second `apply` renames it.
         if (
-            own == "abstain"
+            key == "abstain"
             and isinstance(value, int | float | str)
             and label_key(value) in ("0", "1")
         ):
             yield name, label_key(value) == "1"
-        elif own == "spans" and (marks := _SPAN_MARK.findall(str(value))):
+        elif key == "spans" and (marks := _SPAN_MARK.findall(str(value))):
             yield "abstain", "true" in map(str.casefold, marks)
 
 
 def one_sided(decisions: Counter[tuple[str, bool]]) -> tuple[str, str] | None:
-    """If nearly all of the `earlier_decisions` are alike: their column, and the rows in words."""
+    """Detect rows that were nearly all answered, or nearly all abstained on.
+
+    `decisions` counts what `earlier_decisions` yields. Returns the column and a phrase that
+    describes the rows, or None if they are mixed.
+    """
     for (column, abstained), count in decisions.items():
         if decisions[column, not abstained] < _LEAST_OTHER_SIDE * count:
             side, mark = ("abstained on", "true") if abstained else ("answered", "false")

@@ -17,17 +17,23 @@ from .examples import examples_of, text_columns
 
 @dataclass(frozen=True)
 class Listing:
+    """The rows of one list of texts, with the number that each distinct text has been given."""
+
     texts: list[str]
     ids: list[Any] | None
-    """From a column named `id`."""
+    """The value of each row in the column `id`, or None if there is no such column."""
     distinct: Array
     """For each row, the number of its text, or -1 if it is empty."""
     indices: Array
-    """In the file, where bad rows that were set aside count too."""
+    """The position of each row in its file, counting bad rows that were set aside."""
 
     @classmethod
     def read(cls, reader: Reader, data: Data, numbers: dict[str, int]) -> "Listing":
-        """`numbers` has those of the texts so far, stripped, and gets the new ones."""
+        """Read `data` as a list of single texts.
+
+        `numbers` maps each stripped text seen so far to its number, and gains the new ones. Raises
+        SelectiveError for pairs, for too many rows, or if all texts are empty.
+        """
         texts, ids, distinct = list[str](), list[Any](), list[int]()
         lines, before = array("q"), reader.bad_rows
         with reader.open(data, plain_text=True) as rows:
@@ -54,20 +60,24 @@ class Listing:
                 f"Every text in {listed(columns)} of {rows.name} is empty. Name the right column "
                 "with --text-a."
             )
-        has_ids = any(own is not None for own in ids)
+        has_ids = any(row_id is not None for row_id in ids)
         indices = np.arange(len(texts)) + np.searchsorted(sorted(reader.bad_lines[before:]), lines)
         return cls(texts, ids if has_ids else None, np.array(distinct), indices)
 
     def first_texts(self, start: int) -> list[str]:
-        """Those numbered from `start`, each as its first row has it, spaces and all."""
+        """Return the distinct texts from the number `start` on, each as its first row spells it."""
         numbers, rows = np.unique(self.distinct, return_index=True)
         return [self.texts[row] for row in rows[numbers >= start].tolist()]
 
     def rows_by_text(self, size: int) -> tuple[Array, Array]:
-        """Text t is in the rows `order[starts[t] : starts[t + 1]]`."""
+        """Return `(order, starts)`, an index from the `size` text numbers to the rows.
+
+        Text t is in the rows `order[starts[t] : starts[t + 1]]`.
+        """
         order = np.argsort(self.distinct, kind="stable")
         return order, np.searchsorted(self.distinct[order], np.arange(size + 1))
 
     def fields(self, row: int, side: str) -> dict[str, Any]:
+        """Return a row's `index`, `id` and `text` for the output, suffixed with `side`."""
         named = {f"id_{side}": self.ids[row]} if self.ids else {}
         return {f"index_{side}": int(self.indices[row]), **named, f"text_{side}": self.texts[row]}

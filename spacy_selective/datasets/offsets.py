@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..core.errors import SelectiveError, clipped, warn
-from ..io.exports.gold_spans import GivenSpan, GoldSpan, has_own_text
+from ..io.exports.gold_spans import GivenSpan, GoldSpan, matches_its_quote
 from ..io.formats.tagging import UNSPACED
 from .doccano import Origin
 
@@ -16,11 +16,15 @@ _MANY_CUT = 0.1
 
 
 class Units(NamedTuple):
+    """One way of counting offsets."""
+
     pattern: str | None
-    """What it counts otherwise than Python."""
+    """A regular expression for what it counts differently from Python, or None for nothing."""
     words: str
+    """How messages describe it, after "the offsets"."""
 
     def in_characters(self, spans: Sequence[GivenSpan], text: str) -> list[GivenSpan]:
+        """Return `spans` of `text` with their offsets converted from these units to characters."""
         if self.pattern is None or not spans:
             return list(spans)
         places, shifts = [], [0]
@@ -55,7 +59,10 @@ def units_of(rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str, origin:
 def _by_names_and_origin(
     rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str, origin: Origin
 ) -> Units:
-    """Chinese and Japanese have no word ends to show a shift, but their names recur."""
+    """Choose characters or UTF-16, by which gives spans that recur and by the file's origin.
+
+    This is for Chinese and Japanese, which have no word ends to show a shift.
+    """
     steady, shifted = set(), []
     for text, spans in rows:
         for span, moved in zip(spans, _UTF16.in_characters(spans, text), strict=True):
@@ -86,24 +93,24 @@ def _by_names_and_origin(
 
 
 def _by_misfits(rows: Sequence[tuple[str, Sequence[GivenSpan]]], name: str) -> Units:
-    """Characters, unless spans misfit which one other way of counting puts right, all of them."""
+    """Return characters, unless exactly one other way of counting mends all spans that misfit."""
     odd = [(text, spans) for text, spans in rows if _ODD.search(text)]
     given = [(text, span) for text, spans in odd for span in spans]
-    if not (misfits := [own for own in given if not _fits(*own, trimmed=True)]):
+    if not (misfits := [pair for pair in given if not _fits(*pair, trimmed=True)]):
         return CHARACTERS
     left: dict[tuple[GivenSpan, ...], tuple[int, int, Units]] = {}
     for units in _OTHERS:
-        moved = [(text, own) for text, spans in odd for own in units.in_characters(spans, text)]
+        moved = [(text, span) for text, spans in odd for span in units.in_characters(spans, text)]
         # A span that does not move, such as a word inside a hashtag, says nothing of the units.
         changes = [(new, old) for new, old in zip(moved, given, strict=True) if new != old]
         count = sum(not _fits(*new) for new, _ in changes)
         if mended := sum(_fits(*new) and not _fits(*old, trimmed=True) for new, old in changes):
             left.setdefault(tuple(span for _, span in moved), (count, mended, units))
-    ranked = sorted(left.values(), key=lambda own: (own[0], -own[1]))
+    ranked = sorted(left.values(), key=lambda candidate: (candidate[0], -candidate[1]))
     if not ranked:
         return CHARACTERS
     count, mended, units = ranked[0]
-    if not count and [own[:2] for own in ranked].count((0, mended)) == 1:
+    if not count and [candidate[:2] for candidate in ranked].count((0, mended)) == 1:
         warn(f"The offsets in {name} {units.words}. They are read in that way.")
         return units
     if mended > count and len(misfits) > 1:
@@ -121,17 +128,21 @@ def _fits(text: str, span: GivenSpan, *, trimmed: bool = False) -> bool:
     if not 0 <= span.start < span.end <= len(text) or not covered.strip():
         return False
     if span.text is not None:
-        return has_own_text(span, text)
+        return matches_its_quote(span, text)
     return (trimmed or covered == covered.strip()) and not _cuts_a_word(text, span)
 
 
 def _cuts_a_word(text: str, span: GivenSpan | GoldSpan) -> bool:
-    edges = (text[at - 1 : at + 1] for at in (span.start, span.end) if 0 < at < len(text))
+    edges = (text[cut - 1 : cut + 1] for cut in (span.start, span.end) if 0 < cut < len(text))
     return any(edge.isalnum() and not UNSPACED.search(edge) for edge in edges)
 
 
 def warn_of_cut_words(rows: Sequence[tuple[str, Sequence[GoldSpan]]], name: str) -> None:
-    spans = [(text, span) for text, own in rows for span in own]
+    """Warn if over a tenth of the gold spans in the file `name` start or end inside a word.
+
+    `rows` has each text with its spans.
+    """
+    spans = [(text, span) for text, row_spans in rows for span in row_spans]
     cut = [(text, span) for text, span in spans if _cuts_a_word(text, span)]
     if len(cut) > _MANY_CUT * len(spans):
         text, span = cut[0]

@@ -34,15 +34,18 @@ _COLUMNS = [
 
 
 class _Vote(NamedTuple):
+    """The spans that one annotation marks."""
+
     spans: Sequence[GivenSpan]
     answer: str | None = None
     """`accept` or `reject`, if that is all that was said, and only of these spans."""
 
 
 def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None = None) -> Dataset:
-    """Read `data` as texts with gold spans.
+    """Read `data` as texts with gold spans, or raise SelectiveError if it has none.
 
-    `key` is `ents`, where no spans may overlap, or a span group.
+    `key` is `ents`, where no spans may overlap, or a span group. Rows that share a value in the
+    column `split_by` form a group.
     """
     with reader.open(data, spans=key) as rows:
         reading = Reading(reader, rows, "text")
@@ -51,10 +54,12 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
             columns, reading.texts, looks_like_spans, lambda: _column(columns, key)
         )
         votes = _Votes(reading.examples, column, key)
-        tasks = reading.each(by_task(reading.examples), lambda own: (own, votes.of(own)))
-        given = [(own[0].texts[0], vote.spans) for own, some in tasks for vote in some]
+        tasks = reading.each(by_task(reading.examples), lambda task: (task, votes.of(task)))
+        given = [
+            (task[0].texts[0], vote.spans) for task, task_votes in tasks for vote in task_votes
+        ]
         units = units_of(given, rows.name, origin_of(columns, column))
-        votes_by_task = {id(own): some for own, some in tasks}
+        votes_by_task = {id(task): task_votes for task, task_votes in tasks}
 
         def settled(task: list[TextRow]) -> TextRow | None:
             example = _settled(task[0], votes_by_task[id(task)], units, reading)
@@ -62,7 +67,7 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
                 require_apart(example.spans)
             return example
 
-        examples = [*filter(None, reading.each([own for own, _ in tasks], settled))]
+        examples = [*filter(None, reading.each([task for task, _ in tasks], settled))]
         if not any(example.spans or example.refuted for example in examples):
             raise SelectiveError(
                 f"{rows.name} has no gold spans from {rows.unit} {rows.head[0].line} to its end "
@@ -70,12 +75,10 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
                 "label."
             )
         dataset = reading.dataset(examples, column.name, split_by, DOCUMENT)
-    warn_of_cut_words([(own.texts[0], own.spans) for own in examples], rows.name)
+    warn_of_cut_words([(row.texts[0], row.spans) for row in examples], rows.name)
     require_opened(examples, columns, column, are_tags=False)
-    bias, values = (
-        rejected_rows(rows.name, votes.rejected),
-        (v for row in examples for v in column.values(row)),
-    )
+    bias = rejected_rows(rows.name, votes.rejected)
+    values = (value for row in examples for value in column.values(row))
     if not reader.options.label and _is_predicted(values):
         bias = (
             f"the `{column.name}` of {rows.name} are what `apply` predicted, and no gold. If "
@@ -96,12 +99,14 @@ def _column(columns: Columns, key: str) -> str:
 
 
 def _is_predicted(values: Iterable[object]) -> bool:
-    spans = [span for own in values if isinstance(own, list) for span in own]
-    return bool(spans) and all(isinstance(own, dict) and "calibrated_conf" in own for own in spans)
+    spans = [span for value in values if isinstance(value, list) for span in value]
+    return bool(spans) and all(
+        isinstance(span, dict) and "calibrated_conf" in span for span in spans
+    )
 
 
 class _Votes:
-    """What each annotation says of a row. How to take it depends on the habits of the file."""
+    """The reader of each annotation's spans, which learns the file's conventions from all rows."""
 
     def __init__(self, rows: Sequence[TextRow], column: GoldColumn, key: str) -> None:
         self._column, self._key, self.rejected = column, key, 0
@@ -109,13 +114,14 @@ class _Votes:
         # A file that writes [] for "no spans" means something else where it has nothing.
         self._omits_empty = [] not in values
         verdicts = Counter(verdict_of(row.fields, column.name) for row in rows)
-        one_each = all(isinstance(own, list) and len(own) == 1 for own in values)
+        one_each = all(isinstance(value, list) and len(value) == 1 for value in values)
         is_scored = one_each and all(
-            isinstance(own[0], dict) and "score" in own[0] for own in values
+            isinstance(value[0], dict) and "score" in value[0] for value in values
         )
         self._is_yes_no = one_each and not verdicts[""] and bool(verdicts["reject"] or is_scored)
 
     def of(self, task: Sequence[TextRow]) -> list[_Vote]:
+        """Return a vote for each annotation in the rows of `task` that says something of spans."""
         found = (self._vote(row, value) for row in task for value in self._column.votes(row))
         return [vote for vote in found if vote is not None]
 

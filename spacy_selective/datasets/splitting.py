@@ -10,7 +10,11 @@ _SHARE, _MOST = 0.2, 5000
 
 
 def split_off(data: Dataset, size: int | None, seed: int) -> tuple[Dataset, Dataset]:
-    """Training rows and held-out rows: stratified, and with related rows on one side."""
+    """Split `data` into (training rows, held-out rows), stratified and keeping groups whole.
+
+    About `size` rows are held out. The default is a fifth of the rows up to 5,000, or more to take
+    in an audit. Uncertain rows are never held out. Raises SelectiveError if no split is possible.
+    """
     if size is not None and not 0 < size < len(data):
         raise SelectiveError(
             f"--heldout-size is {size}, and {data.name} has {len(data)} rows. Hold out fewer "
@@ -32,10 +36,8 @@ def split_off(data: Dataset, size: int | None, seed: int) -> tuple[Dataset, Data
     size = size or max(min(round(len(data) * _SHARE), _MOST), least)
     held, strata = np.zeros(len(data), dtype=bool), np.unique(data.labels, return_inverse=True)[1]
     for among in (is_audit, data.sampled == 0):
-        rows, room = (
-            np.flatnonzero(among & ~np.isin(data.groups, data.groups[held])),
-            size - held.sum(),
-        )
+        rows = np.flatnonzero(among & ~np.isin(data.groups, data.groups[held]))
+        room = size - held.sum()
         if len(rows) and room > 0:
             is_whole = len(rows) <= room and among is is_audit and not among.all()
             held[rows] = is_whole or take_groups(data.groups[rows], room, seed, strata[rows])
@@ -49,7 +51,10 @@ def split_off(data: Dataset, size: int | None, seed: int) -> tuple[Dataset, Data
 
 
 def keep_apart(data: Dataset, heldout: Dataset) -> Dataset:
-    """The training rows, less those that are also held out."""
+    """Return the training rows `data` without those that are also in `heldout`.
+
+    Warns if there are any, and raises SelectiveError if no row remains.
+    """
     shared = np.isin(data.keys, heldout.keys)
     if shared.all():
         raise SelectiveError(

@@ -28,20 +28,27 @@ _LEAST_SEVERAL, _MOST_SPREAD = 0.02, 0.1
 
 
 class _Vote(NamedTuple):
+    """The tags that one annotation gives a row."""
+
     tags: Sequence[str]
     untagged: Sequence[str] | None = None
-    """Those known not to apply. None stands for all others."""
+    """The tags that are known not to apply. None stands for all others."""
     cell: str = ""
-    """As it was before it was split."""
+    """The cell as it was before it was split into tags."""
 
 
 def split_tags(cell: str) -> list[str]:
+    """Split a cell into tags at `;`, `|` and line breaks, or if it has none, at `,` and `#`."""
     separator = _SEPARATORS[not _SEPARATORS[0].search(cell)]
-    return [part.strip() for part in separator.split(cell) if part.strip()]
+    return [tag.strip() for tag in separator.split(cell) if tag.strip()]
 
 
 def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | None) -> Dataset:
-    """Read `data` as rows with any number of gold tags. Rows without an answer are skipped."""
+    """Read `data` as rows with any number of gold tags. Rows without an answer are skipped.
+
+    `inputs` and `split_by` are as in `read_labelled`. Raises SelectiveError if there are no tags,
+    or too many.
+    """
     with reader.open(data) as rows:
         reading, renames = Reading(reader, rows, inputs), reader.options.renames
         flags = flag_columns(reading.columns, reading.texts)
@@ -59,7 +66,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
                 for value in ([flags_of(row, flags)] if flags else column.votes(row))
             ]
             given = [(row, from_vector(value, width) if width else value) for row, value in given]
-            votes = [*filter(None, (_vote(*own, column, renames) for own in given))]
+            votes = [*filter(None, (_vote(row, value, column, renames) for row, value in given))]
             if (vote := _majority(votes) if votes else None) is None:
                 reading.skip(task[0], "tasks that are tied" if votes else "rows with no gold tags")
                 return None
@@ -84,7 +91,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
 
 def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote | None:
     def named(values: Sequence[Any]) -> list[str]:
-        names = dict.fromkeys(text_of(renames.for_data(own)) for own in values)
+        names = dict.fromkeys(text_of(renames.for_data(item)) for item in values)
         is_review = bool(sample_of(row.fields))
         return [n for n in names if not is_missing(n) and not (is_review and n == NO_LABEL_FITS)]
 
@@ -99,10 +106,10 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
         return _Vote(named([value]), []) if verdict == "accept" else _Vote([], named([value]))
     chosen = chosen_labels(value)
     if isinstance(value, dict) and not isinstance(value.get("choices"), list):
-        false = [name for name, own in value.items() if own is not None and 0 <= own <= 0.5]
+        false = [name for name, score in value.items() if score is not None and 0 <= score <= 0.5]
         tags = named(chosen)
         return (
-            _Vote(tags, [own for own in named(false) if own not in tags]) if tags or false else None
+            _Vote(tags, [tag for tag in named(false) if tag not in tags]) if tags or false else None
         )
     if isinstance(value, list | dict):
         tags, options = named(chosen), row.as_given.get("options")
@@ -113,7 +120,7 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
         ):
             # Prodigy's annotator could choose only among these.
             return _Vote(
-                tags, [own for own in named([x["id"] for x in options]) if own not in tags]
+                tags, [tag for tag in named([x["id"] for x in options]) if tag not in tags]
             )
         return _Vote(tags, cell=tags[0] if len(tags) == 1 else "")
     # A tool writes several choices as a list, so a comma in its string is part of the one choice.
@@ -127,7 +134,7 @@ def _refuse_a_row_for_each_tag(examples: Sequence[TextRow], name: str) -> None:
     tags: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for row in examples:
         tags[row.texts].update(row.tags)
-    if (count := sum(len(own) > 1 for own in tags.values())) > _MOST_SPREAD * len(tags):
+    if (count := sum(len(text_tags) > 1 for text_tags in tags.values())) > _MOST_SPREAD * len(tags):
         raise SelectiveError(
             f"{name} has {count} texts that come again with another tag, and no row with two. "
             "If it has a row for each tag of a text, join them into one row, with a list of tags."
@@ -135,7 +142,10 @@ def _refuse_a_row_for_each_tag(examples: Sequence[TextRow], name: str) -> None:
 
 
 def _with_answers_joined(examples: Sequence[TextRow]) -> list[TextRow]:
-    """Yes/no tasks bring a text once for each tag. If one comes twice, so did the text."""
+    """Merge the yes/no answers about one text, a row for each tag, into a single row.
+
+    If a tag is asked about twice, the text came twice, and gets two rows.
+    """
     joined: list[TextRow] = []
     places, seen = dict[Any, int](), Counter[Any]()
     for row in examples:
@@ -144,12 +154,12 @@ def _with_answers_joined(examples: Sequence[TextRow]) -> list[TextRow]:
             joined.append(row)
             continue
         seen[row.texts, known] += 1
-        at = places.setdefault((row.texts, seen[row.texts, known]), len(joined))
-        if at == len(joined):
+        index = places.setdefault((row.texts, seen[row.texts, known]), len(joined))
+        if index == len(joined):
             joined.append(row)
         else:
-            first = joined[at]
-            joined[at] = replace(
+            first = joined[index]
+            joined[index] = replace(
                 first,
                 tags=(*first.tags, *row.tags),
                 untagged=(*(first.untagged or ()), *row.untagged),
@@ -162,7 +172,7 @@ def _majority(votes: Sequence[_Vote]) -> _Vote | None:
         return votes[0]
     marked = mostly_marked(
         [
-            [(own, True) for own in v.tags] + [(own, False) for own in v.untagged or ()]
+            [(tag, True) for tag in v.tags] + [(tag, False) for tag in v.untagged or ()]
             for v in votes
         ]
     )
@@ -175,7 +185,7 @@ def _majority(votes: Sequence[_Vote]) -> _Vote | None:
 
 
 def has_several_labels(reader: Reader, data: Data) -> bool:
-    """Return True if the gold of `data` is tags, for where no model says so."""
+    """Return True if the gold of `data` looks like tags, for use where no model says so."""
     with reader.open(data) as rows:
         reading = Reading(reader, rows, None)
     try:
@@ -185,19 +195,18 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
     values = [value for row in reading.examples for value in column.values(row)]
     if width := vector_width(values):
         return sum(
-            sum(own) > 1 for own in map(bits_of, values) if own and len(own) == width
+            sum(bits) > 1 for bits in map(bits_of, values) if bits and len(bits) == width
         ) > _LEAST_SEVERAL * len(values)
     alone = {label_key(value) for value in values if isinstance(value, str | int)}
     cells = {value for value in values if isinstance(value, str)}
-    mixed = Counter(label_key(part) for cell in cells for part in split_tags(cell))
-    alone |= {part for part, count in mixed.items() if count > 1}
+    mixed = Counter(label_key(tag) for cell in cells for tag in split_tags(cell))
+    alone |= {tag for tag, count in mixed.items() if count > 1}
 
     def is_several(value: Any) -> bool:
         if not isinstance(value, str) or column.is_question:
             return len(set(map(label_key, chosen_labels(value)))) > 1
-        parts = split_tags(
-            value
-        )  # "Food, drink" is one label, unless its parts also come elsewhere.
-        return len(parts) > 1 and all(label_key(part) in alone for part in parts)
+        # "Food, drink" is one label, unless its parts also come elsewhere.
+        tags = split_tags(value)
+        return len(tags) > 1 and all(label_key(tag) in alone for tag in tags)
 
     return sum(map(is_several, values)) > _LEAST_SEVERAL * len(values)

@@ -10,7 +10,11 @@ from .tag_columns import FLAG_COLUMNS, TRUTH
 
 
 def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
-    """With each cell read as these tags allow: whole, split at spaces, or as a yes or no."""
+    """Return `data` with each gold cell read so that it fits the model's tags `labels`.
+
+    A cell may turn out to be one tag, several with spaces between them, or a yes or no for a single
+    tag. Warns of 0/1 columns that are missing or that the model has no tag for.
+    """
     keys = set(map(label_key, labels))
     others = {label_key(row.label) for row in data.examples if row.label} - keys
 
@@ -21,7 +25,9 @@ def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
             return replace(row, tags=(row.label,))
         if len(labels) == 1 and (truth := TRUTH.get(label_key(row.label))) is not None:
             return replace(row, tags=tuple(labels) * truth)
-        if len(labels) == len(others) == 1 and any(label_key(own.label) in keys for own in head):
+        if len(labels) == len(others) == 1 and any(
+            label_key(other.label) in keys for other in head
+        ):
             return replace(row, tags=())  # As with `ham`, for a model that knows only `spam`.
         words = label_text(row.label).split()
         return replace(row, tags=tuple(words)) if keys.issuperset(map(label_key, words)) else row
@@ -33,7 +39,9 @@ def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
     if FLAG_COLUMNS in data.used_columns and (lacking := _never_known(data, labels)):
         names = listed(lacking)
         warn(f"{data.name} has no column of 0 and 1 for the tags {names}, so they are not judged.")
-    unknown = sorted(k for k, at in match_labels(data.label_names, labels).items() if at is None)
+    unknown = sorted(
+        k for k, position in match_labels(data.label_names, labels).items() if position is None
+    )
     if unknown and len(unknown) < len(data.label_names) and FLAG_COLUMNS in data.used_columns:
         warn(f"{data.name}: the columns {listed(unknown)} are no tags of the model, and not read.")
         return replace(data, unknown_is_wrong=True)
@@ -42,11 +50,11 @@ def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
 
 def _never_known(data: Dataset, labels: Sequence[str]) -> list[str]:
     truth = data.targets(labels)
-    return [label for at, label in enumerate(labels) if (truth[:, at] < 0).all()]
+    return [label for position, label in enumerate(labels) if (truth[:, position] < 0).all()]
 
 
 def _with_blanks_unknown(data: Dataset) -> Dataset:
-    """A file that spells out "no" for its one label means something else by an empty cell."""
+    """Treat empty cells as unknown, if other rows spell out "no" for the model's single tag."""
     untagged = [row for row in data.examples if not row.tags and row.untagged is None]
     blanks = {id(row) for row in untagged if is_missing(row.label)}
     if not 0 < len(blanks) < len(untagged):

@@ -1,1 +1,1 @@
-"""Users' files, in and out. `rows` is the one way in."""
+"""Read and write users' files. All reading goes through `rows.Reader`."""

@@ -1,4 +1,4 @@
-"""Which columns hold the texts and the label."""
+"""Find which columns of a file hold the texts and the label."""
 
 import re
 import shlex
@@ -37,11 +37,11 @@ WRITTEN = (
     *("predicted", "cats", "maxprob", "calibrated_conf", "abstain", "abstain_reason"),
     *("truncated", "explanation", "shortlist"),
 )
-"""By `apply`."""
+"""The columns that `apply` adds to a row."""
 
 
 def column_key(name: object) -> str:
-    """Equal for names that differ in letter case, spacing or punctuation."""
+    """Return a key that is equal for column names that differ in case, spacing or punctuation."""
     text = str(name)
     return _usual_key(text) if len(text) < 100 else _key(text)
 
@@ -54,20 +54,24 @@ _usual_key = lru_cache(maxsize=4096)(_key)  # Every row brings the same few name
 
 
 def known_keys(options: ReadOptions) -> set[str]:
+    """Return the `column_key` of every usual text or label column, and of those named by flags."""
     named = [column_key(name) for name in (options.text_a, options.text_b, options.label) if name]
     return {*(key for pair in _PAIRS for key in pair), *TEXT_KEYS, *LABEL_KEYS, *named}
 
 
 def cell(fields: Mapping[str, Any], name: str) -> Any:
-    """A row's value, also where this row spells the column's name otherwise."""
+    """Return the value of the column `name` in `fields`, however it is spelled there, or None."""
     if name in fields:
         return fields[name]
     key = column_key(name)
-    return next((value for own, value in fields.items() if column_key(own) == key), None)
+    return next((value for column, value in fields.items() if column_key(column) == key), None)
 
 
 def value_in(row: Row, name: str) -> Any:
-    """The name can also be a path into the row as it was given, like `data.text` or `turns.0`."""
+    """Return the value of the column `name` in `row`, or None.
+
+    `name` can also be a path into the row as the file has it, like `data.text` or `turns.0`.
+    """
     if (value := cell(row.fields, name)) is not None or name in row.fields:
         return value
     value = row.as_given
@@ -81,27 +85,31 @@ def value_in(row: Row, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of one source."""
+    """The column names of one input, and the rules that pick its text and label columns."""
 
     source: str
+    """The name of the input in messages."""
     names: Sequence[str]
     options: ReadOptions
     rows: Sequence[Row] = ()
-    """Some or all of those that have them."""
+    """Some or all rows of the input, whose values help to tell the columns apart."""
 
     @classmethod
     def of(cls, source: str, rows: Sequence[Row], options: ReadOptions) -> "Columns":
+        """Collect the columns that occur in any of `rows`, from the input named `source`."""
         return cls(
             source, list(dict.fromkeys(k for row in rows for k in row.fields)), options, rows
         )
 
     def has(self, name: str | None) -> bool:
+        """Return True if `name` is a column, however it is spelled, or a path into some row."""
         return bool(name) and (
             column_key(name) in map(column_key, self.names)
             or any(value_in(row, str(name)) is not None for row in self.rows)
         )
 
     def find(self, name: str, flag: str) -> str:
+        """Return `name` as the input spells it, or raise SelectiveError that cites `flag`."""
         if not self.has(name):
             raise SelectiveError(
                 f"{self.source} has no column {name} (found: {listed(self.names)}). Check {flag}."
@@ -109,7 +117,12 @@ class Columns:
         return name if name in self.names else self._by_key(column_key(name)) or name
 
     def texts(self, inputs: str | None, *, labelled: bool) -> tuple[str, ...]:
-        """One column or two. A pair can also come in one, around the separator."""
+        """Return the names of the one or two text columns, or raise SelectiveError with a hint.
+
+        `inputs` is `pair`, `text`, or None for either. A pair may also come in one column, joined
+        by the separator. `labelled` says that the last column of a table without a header is a
+        label.
+        """
         options = self.options
         if options.text_b and (inputs not in (None, "pair") or not options.text_a):
             raise SelectiveError("--text-b needs --text-a, and a model that takes pairs.")
@@ -134,7 +147,11 @@ class Columns:
         return (self._only_prose(inputs),)
 
     def _only_prose(self, inputs: str | None) -> str:
-        """An annotation tool's export names its text as the project did. Others need a flag."""
+        """Return the column with by far the most text in an annotation tool's export.
+
+        Such an export names its text as the project did. Any other file is refused, with the flag
+        to pass.
+        """
         sizes = Counter[str]()
         for row in self.rows:
             sizes.update({k: len(v) for k, v in _strings(row.fields) if not is_ours_or_id(k)})
@@ -190,7 +207,11 @@ class Columns:
         return next((name for name in self.names if column_key(name) == key), None)
 
     def _one_of(self, keys: Sequence[str], flag: str) -> str | None:
-        """The plain form's own name wins. Between two other usual names, the user chooses."""
+        """Return the column that has one of `keys`, or None.
+
+        `text` and `label` win over other names. Between two others the user has to choose with
+        `flag`.
+        """
         found = [name for name in map(self._by_key, keys) if name]
         if len(found) > 1 and column_key(found[0]) not in ("text", "label"):
             raise SelectiveError(
@@ -211,7 +232,7 @@ class Columns:
 
 
 def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """With the path of each."""
+    """Yield the dotted path and the value of each string in a nested dict."""
     for name, value in fields.items():
         if isinstance(value, dict):
             yield from _strings(value, f"{prefix}{name}.")
@@ -220,6 +241,7 @@ def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def is_ours_or_id(name: str) -> bool:
+    """Return True if the column is an id, starts with an underscore, or is one that we write."""
     is_id = name.casefold() == "id" or name.endswith("_id") or name.startswith("_")
     return is_id or name in WRITTEN or name.startswith("selective_")
 
@@ -229,13 +251,13 @@ def id_columns(names: Iterable[str]) -> list[str]:
     return [name for name in names if column_key(name) == "id"][:1]
 
 
-def free_names(own: Collection[str], ours: Iterable[str]) -> dict[str, str]:
-    """New names for those of the user's columns that have a name of ours."""
+def free_names(user_columns: Collection[str], ours: Iterable[str]) -> dict[str, str]:
+    """Map each of the `user_columns` that is also in `ours` to an unused name, with a warning."""
     names = {}
     for name in ours:
-        if name in own:
+        if name in user_columns:
             names[name] = f"input_{name}"
-            while names[name] in own:
+            while names[name] in user_columns:
                 names[name] = f"input_{names[name]}"
             warn(f"The input has a column {name} of its own, which is written as {names[name]}.")
     return names

@@ -26,6 +26,7 @@ _locks: dict[tuple[int, int], threading.RLock] = {}
 
 
 def blank(lang: str) -> Language:
+    """Return a blank spaCy pipeline for `lang`, or raise SelectiveError if spaCy cannot make it."""
     try:
         return spacy.blank(lang)
     except ImportError as error:
@@ -58,7 +59,11 @@ def make_pair(nlp: Language, a: str | Span | Doc, b: str | Span | Doc) -> Doc:
 
 
 def make_doc(nlp: Language, text: str) -> Doc:
-    """Like `nlp.make_doc`, for text that it would refuse or stall on. Offsets are kept."""
+    """Tokenize `text` into a Doc, also where `nlp.make_doc` would refuse it or stall.
+
+    Character offsets are kept. A text over `nlp.max_length` is cut short, as `was_shortened` then
+    reports.
+    """
     kept = text_of(text)[: nlp.max_length]
     if isinstance(nlp.tokenizer, Tokenizer) and len(kept) >= 1000 and _LONG_RUN.search(kept):
         words, spaces = [], []
@@ -85,7 +90,10 @@ def _pieces(text: str) -> Iterator[str]:
 
 
 def text_of(value: str | Span | Doc) -> str:
-    """The text, with U+FFFD for each lone surrogate, which no tokenizer accepts."""
+    """Return the text of `value`, with U+FFFD for each lone surrogate, which no tokenizer accepts.
+
+    Raises SelectiveError for any other type.
+    """
     if isinstance(value, Span | Doc):
         return value.text
     if not isinstance(value, str):
@@ -97,15 +105,18 @@ def text_of(value: str | Span | Doc) -> str:
 
 
 def split_pair(text: str) -> tuple[str, str] | None:
-    """The two sides of a text that holds the separator exactly once."""
-    at = text.find(SEPARATOR)
-    if at < 0 or text.find(SEPARATOR, at + 1) >= 0:
+    """Return the two sides of `text`, or None unless it holds the separator exactly once."""
+    start = text.find(SEPARATOR)
+    if start < 0 or text.find(SEPARATOR, start + 1) >= 0:
         return None
-    return text[:at], text[at + len(SEPARATOR) :]
+    return text[:start], text[start + len(SEPARATOR) :]
 
 
 def texts_of(doc: Doc, inputs: str) -> tuple[str, ...] | None:
-    """What a model with these `inputs` reads from a Doc, or None where a pair is missing."""
+    """Return the texts that a model reads from `doc`: one if `inputs` is `text`, and otherwise two.
+
+    Returns None if a pair is needed and the Doc holds none.
+    """
     text = doc.text
     if inputs == "text":
         return (text,)
@@ -116,19 +127,21 @@ def texts_of(doc: Doc, inputs: str) -> tuple[str, ...] | None:
 
 
 def was_shortened(doc: Doc) -> bool:
+    """Return True if `make_doc` or `make_pair` cut the text of `doc` to fit `nlp.max_length`."""
     return _SHORTENED in doc.user_data
 
 
 def whole_length(doc: Doc) -> int:
-    """Of the text that `make_doc` was given."""
+    """Return the number of characters in the text of `doc` before `make_doc` cut it short."""
     return max(int(doc.user_data.get(_SHORTENED, 0)), len(doc.text))
 
 
 @contextlib.contextmanager
 def forgetting_words(nlp: Language) -> Iterator[None]:
-    """A memory zone that spares the labels which an `ner` takes on from earlier components.
+    """Run the block in a spaCy memory zone, which frees the words that it adds to the vocabulary.
 
-    Threads take turns, since the end of a zone frees its new words for all of them.
+    Labels that an `ner` takes on from earlier components are kept. Threads take turns, since the
+    end of a zone frees its new words for all of them.
     """
     labels: list[str] = []
     with _locks.setdefault((os.getpid(), id(nlp.vocab)), threading.RLock()):
@@ -137,8 +150,8 @@ def forgetting_words(nlp: Language) -> Iterator[None]:
                 try:
                     yield
                 finally:
-                    parts = [part for _, part in nlp.pipeline if isinstance(part, EntityRecognizer)]
-                    labels = [label for part in parts for label in part.labels]
+                    ners = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, EntityRecognizer)]
+                    labels = [label for ner in ners for label in ner.labels]
         finally:
             for label in labels:
                 nlp.vocab.strings.add(label)

@@ -1,4 +1,4 @@
-"""Cells that no spreadsheet takes for a formula, and the way back to the text."""
+"""Escape cells so that no spreadsheet takes them for a formula, and undo that on reading."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from .marks import SAMPLE
 OUR_COLUMNS = {*WRITTEN, "spans", "mask", "redacted", SAMPLE}
 """A table with one of these may be one that we wrote."""
 _FORMULA = re.compile(r"'*+(?:\s*+[=+\-@\uff1d\uff0b\uff0d\uff20]| *+[\t\r])")
-"""With apostrophes of the text's own, so that the one which we add can be told from them.
+"""The start of a formula, after any apostrophes, so that the one we add can be told from those.
 
 Spreadsheets trim white space, and in East Asian locales they take full-width signs too.
 """
@@ -108,7 +108,7 @@ def _names_a_text(name: str) -> bool:
 
 
 def _list_in(cell: Any) -> list[Any]:
-    """A row that came from a table has its lists as JSON."""
+    """Return the list in a cell, which a table holds as JSON, or an empty list."""
     if isinstance(cell, str):
         with contextlib.suppress(ValueError, RecursionError):
             cell = json.loads(cell)

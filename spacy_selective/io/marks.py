@@ -9,26 +9,28 @@ from ..core.identity import digest
 from .columns import cell
 
 GROUP = "selective_group"
-"""`train` notes which of the held-out rows are related."""
+"""The column in which `train` notes which of the held-out rows are related."""
 UNLABELLED = "selective_unlabelled"
-"""`convert` and `train` note how many rows they left out for want of a label."""
+"""The column in which `convert` and `train` count the rows that they left out as unlabelled."""
 UNANNOTATED = "selective_unannotated"
-"""The stretches of a text, in characters, of which it is not known whether they hold spans."""
+"""The column with the stretches of a text, in characters, that may hold unmarked spans."""
 SAMPLE = "selective_sample"
-"""`review` notes how it picked the row."""
+"""The column in which `review` notes how it picked the row: `audit` or `uncertain`."""
 TASK = "selective_task"
-"""`review` names its batch, and the row's place among those that it picked in the same way."""
+"""The column in which `review` names its batch, and the row's place among those picked alike."""
 FOUND_BY = "found_by"
-"""`match` says how it found the pair. It has no prefix, so `review` passes it on as it is."""
+"""The column that says how `match` found a pair. Having no prefix, it passes through `review`."""
 COPY = "an exact copy"
-"""What it says there of a pair that no model was asked about."""
+"""The value of `FOUND_BY` for a pair of equal texts, which no model was asked about."""
 MARKS = (SAMPLE, TASK)
 AUDIT, UNCERTAIN = "audit", "uncertain"
 Place = tuple[str, int]
+"""The name of a batch of `review`, and a row's number in that batch."""
 _TASK_NAME = re.compile(r"(\w+)-(\d{1,9})(?:-(\w+))?")
 
 
 def sample_of(fields: Mapping[str, Any]) -> str:
+    """Return how `review` picked the row with these fields, in lower case, or "" if it did not."""
     return str(cell(fields, SAMPLE) or "").strip().casefold()
 
 
@@ -44,7 +46,11 @@ def review_number(batch: str) -> int:
 
 
 def task_name(batch: int, place: int, row: str = "") -> str:
-    """`row` tells a row that is drawn again. No spreadsheet takes this for a number or a date."""
+    """Return the value of the column `TASK` for the row at `place` in the batch with this hash.
+
+    `row` identifies the input row, so that it is recognised if another batch draws it again. No
+    spreadsheet takes the result for a number or a date.
+    """
     return f"r{batch % 2**40:010x}-{place}" + f"-{row}" * bool(row)
 
 
@@ -53,28 +59,37 @@ def _parts(fields: Mapping[str, Any]) -> re.Match[str] | None:
 
 
 def place_of(fields: Mapping[str, Any]) -> Place | None:
-    """Its batch, and its number in that. 0 is for a row that has left its batch."""
+    """Return the row's batch and its number in it, or None if it has no task name.
+
+    The number is 0 for a row that has left its batch.
+    """
     return (parts[1], int(parts[2])) if (parts := _parts(fields)) else None
 
 
 def task_id_of(fields: Mapping[str, Any]) -> str | None:
+    """Return a name that is equal in all exports of one review task, or None if there is none."""
     parts = _parts(fields)
     return parts and (parts[3] or (parts[0] if int(parts[2]) else None))
 
 
 def without_place(name: str) -> str:
+    """Return the task name with its number set to 0, for a row that leaves its batch."""
     return _TASK_NAME.sub(lambda parts: f"{parts[1]}-0" + f"-{parts[3]}" * bool(parts[3]), name)
 
 
 def count_gaps(answered: Iterable[Place], unanswered: Iterable[Place]) -> int:
-    """Any unbroken stretch of a shuffled list is a random sample. One with holes may not be."""
+    """Return how many audit tasks have no answer, though a later one of their batch does.
+
+    Any unbroken stretch of a shuffled list is a random sample, but one with gaps may not be. Each
+    batch is counted from its first task in `answered` or `unanswered`.
+    """
     batches, starts = defaultdict(set), dict[str, int]()
     for batch, place in answered:
         batches[batch].update([place] * bool(place))
     for batch, place in unanswered:
         starts[batch] = min(place, starts.get(batch, place))
     return sum(
-        max(own) - min(*own, starts.get(batch, max(own))) + 1 - len(own)
-        for batch, own in batches.items()
-        if own
+        max(places) - min(*places, starts.get(batch, max(places))) + 1 - len(places)
+        for batch, places in batches.items()
+        if places
     )

@@ -1,4 +1,4 @@
-"""The one way in for users' data: it picks the reader, and deals with rows that are malformed."""
+"""Read users' data: pick the reader for its format, and deal with malformed rows."""
 
 import contextlib
 import json
@@ -32,7 +32,7 @@ _JSON_START = re.compile(r'(\[\s*)?\{\s*"|\[\s*\[\s*"')
 
 @dataclass
 class Reader:
-    """Reads every input of one command."""
+    """The reader of all inputs of one command, which keeps count of their malformed rows."""
 
     options: ReadOptions
     output: PathName
@@ -41,10 +41,12 @@ class Reader:
 
     @property
     def bad_rows(self) -> int:
+        """The number of malformed rows that have been set aside, over all inputs."""
         return len(self.bad_lines)
 
     @property
     def side_file(self) -> Path:
+        """The JSON Lines file beside the output that lists the rows that were set aside."""
         name = "output" if str(self.output) == "-" else self.output
         return Path(f"{Path(name).absolute()}.bad-rows.jsonl")
 
@@ -52,7 +54,12 @@ class Reader:
     def open(
         self, data: Data, *, spans: str | None = None, plain_text: bool = False
     ) -> Iterator["Rows"]:
-        """`spans` says which spans to read, and `plain_text` allows one text a line."""
+        """Yield the rows of `data`, a path or a Python object, and warn if any were set aside.
+
+        `spans` is `ents` or the key of a span group, if gold spans are to be read. `plain_text`
+        allows a file with one text a line. Raises SelectiveError if the file is missing or
+        unreadable.
+        """
         before = self.bad_rows
         with contextlib.ExitStack() as stack:
             if isinstance(data, str | PathLike):
@@ -65,7 +72,11 @@ class Reader:
             warn(f"{name}: {self.bad_rows - before} bad rows are listed in {self.side_file}.")
 
     def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
-        """`is_rule` says that the fault is no exception, so that to skip rows cannot help."""
+        """Raise SelectiveError for the row `bad`, or under `--skip-bad-rows` add it to `side_file`.
+
+        `name` is the input, and `unit` is what its rows are called, such as "line". `is_rule` says
+        that most rows have the fault, so that skipping cannot help and the error is always raised.
+        """
         if is_rule:
             raise SelectiveError(f"{name}, {unit} {bad.line}: {bad.problem}")
         if not self.options.skip_bad_rows:
@@ -82,7 +93,10 @@ class Reader:
 
 
 class Rows:
-    """The well-formed rows of one source. They can be iterated once."""
+    """The well-formed rows of one input, which can be iterated once.
+
+    `head` has the first rows in advance, and `columns` has their columns.
+    """
 
     def __init__(
         self, reader: Reader, name: str, unit: str, records: Iterator[Row | BadRow]
@@ -106,10 +120,12 @@ class Rows:
                 self._reader.reject(self.name, self.unit, record)
 
     def reject(self, row: Row, problem: str, *, is_rule: bool = False) -> None:
+        """Treat `row` as malformed for the reason `problem`, as `Reader.reject` describes."""
         bad = BadRow(row.line, json.dumps(row.as_given), problem)
         self._reader.reject(self.name, self.unit, bad, is_rule=is_rule)
 
     def require_some(self) -> None:
+        """Raise SelectiveError if the input has no well-formed row."""
         if not self.head:
             raise SelectiveError(
                 f"{self.name} has no rows. Check that it is the right file, and that a table has "
@@ -120,6 +136,7 @@ class Rows:
 def _in_plain_form(
     records: Iterator[Row | BadRow], name: str, options: ReadOptions
 ) -> Iterator[Row | BadRow]:
+    """Unwrap a file that is one JSON object, and turn each tool's records into plain rows."""
     first = list(islice(records, 2))
     if len(first) == 1 and isinstance(first[0], Row) and not recognised(first[0]):
         first = rows_inside(first[0], name, options) or first
@@ -128,7 +145,10 @@ def _in_plain_form(
 
 
 def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterator[Row | BadRow]]:
-    """What the source's rows are called in messages, and the rows. Content outranks the name."""
+    """Return what the file's rows are called in messages, and the rows.
+
+    The content of the file decides its format before its name does.
+    """
     if file.path.is_dir() and arrow_files(file):
         return "row", read_saved_dataset(file)
     if file.path.is_dir() or file.suffix == ".spacy":

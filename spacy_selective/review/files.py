@@ -1,4 +1,4 @@
-"""Rows for people to review, as Label Studio, Prodigy or a spreadsheet takes them."""
+"""Write rows for people to review, as Label Studio, Prodigy or a spreadsheet takes them."""
 
 import json
 import re
@@ -27,27 +27,33 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 @dataclass(frozen=True)
 class ReviewRow:
+    """One row to review: its texts, the question to ask, and what the model made of it."""
+
     texts: Mapping[str, str]
     """`text`, or `text_a` and `text_b`."""
     question: Question
     confidence: float | None
     explanation: str
     marks: Mapping[str, str]
-    own: Mapping[str, Any]
+    """The columns that say how the row was picked, and in which batch."""
+    other_columns: Mapping[str, Any]
     """The user's other columns."""
     source: str
-    """Its file and line, for messages."""
+    """The file and line of the row, for messages."""
 
     @property
     def hints(self) -> dict[str, Any]:
+        """The columns that help the reviewer: any shortlist, the confidence and the explanation."""
         hints = {"confidence": self.confidence, "explanation": self.explanation}
         shortlist = self.question.shortlist
         return hints if shortlist is None else {"shortlist": ", ".join(shortlist), **hints}
 
     def spans(self) -> list[dict[str, Any]]:
+        """Return the suggested spans as dicts with `start`, `end`, `label` and `text`."""
         text = self.texts["text"]
         return [
-            own._asdict() | {"text": text[own.start : own.end]} for own in self.question.spans or ()
+            span._asdict() | {"text": text[span.start : span.end]}
+            for span in self.question.spans or ()
         ]
 
 
@@ -86,15 +92,15 @@ def _label_studio_task(row: ReviewRow, lists_options: bool) -> dict[str, Any]:
     if row.question.spans is None:
         kind, values = "choices", [{"choices": list(row.question.chosen)}]
     else:
-        kind, values = "labels", [own | {"labels": [own["label"]]} for own in row.spans()]
-        values = [{k: v for k, v in own.items() if k != "label"} for own in values]
+        kind, values = "labels", [span | {"labels": [span["label"]]} for span in row.spans()]
+        values = [{k: v for k, v in span.items() if k != "label"} for span in values]
     link = {"from_name": _CONTROL, "to_name": next(iter(row.texts)), "type": kind}
-    result = [{"id": f"p{at}", **link, "value": value} for at, value in enumerate(values)]
+    result = [{"id": f"p{index}", **link, "value": value} for index, value in enumerate(values)]
     score = {} if row.confidence is None else {"score": row.confidence}
     options = [{"value": option} for option in row.question.options]
     listing = {_OPTIONS: options} if lists_options else {}
     return {
-        "data": {**row.texts, **row.hints, **listing, **row.own, **row.marks},
+        "data": {**row.texts, **row.hints, **listing, **row.other_columns, **row.marks},
         "predictions": [{"model_version": "spacy-selective", **score, "result": result}],
     }
 
@@ -133,15 +139,15 @@ def _prodigy_task(row: ReviewRow) -> dict[str, Any]:
     if row.question.spans is None:
         hints = dict.fromkeys(row.question.chosen, row.explanation)
         task["options"] = [
-            {"id": own, "text": own, **({"meta": hints[own]} if own in hints else {})}
-            for own in row.question.options
+            {"id": option, "text": option, **({"meta": hints[option]} if option in hints else {})}
+            for option in row.question.options
         ]
         task["accept"] = list(row.question.chosen)
     else:
         task["spans"] = row.spans()
     style = {"choice_style": "multiple"} if row.question.several else {}
     return task | {
-        "meta": {**row.hints, **row.own, **row.marks},
+        "meta": {**row.hints, **row.other_columns, **row.marks},
         "config": {"hide_meta": True, **style},  # It would show which rows are the audit.
         "_input_hash": unique,
         "_task_hash": unique,
@@ -149,11 +155,11 @@ def _prodigy_task(row: ReviewRow) -> dict[str, Any]:
 
 
 def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> None:
-    """The answer's column is left empty, or a row that nobody has read would count as right."""
-    own = dict.fromkeys(name for row in rows for name in row.own)
+    """Write a table whose answer column is empty, so that an unread row does not count as right."""
+    blanks = dict.fromkeys(name for row in rows for name in row.other_columns)
     lines = [
         {**row.texts, "predicted": _in_a_cell(row), _CONTROL: "", **row.hints}
-        | {**own, **row.own, **row.marks}
+        | {**blanks, **row.other_columns, **row.marks}
         for row in rows
     ]
     suffix = output.suffix.lower()
@@ -169,7 +175,7 @@ def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> N
 def _in_a_cell(row: ReviewRow) -> str:
     if row.question.spans is None:
         chosen = row.question.chosen or [NO_LABEL_FITS] * row.question.several
-        is_plain = not row.question.several or all(split_tags(own) == [own] for own in chosen)
+        is_plain = not row.question.several or all(split_tags(tag) == [tag] for tag in chosen)
         return ", ".join(chosen) if is_plain else json.dumps(chosen, ensure_ascii=False)
     marked = marked_up(row.texts["text"], row.question.spans)
     return json.dumps(row.spans(), ensure_ascii=False) if marked is None else marked
@@ -180,4 +186,4 @@ WRITERS: dict[str, Callable[[Path, Sequence[ReviewRow], Sequence[str]], None]] =
     "prodigy": _prodigy,
     "table": _table,
 }
-"""Each takes the output, the rows, and all options in their fixed order."""
+"""The writer for each tool. It takes the output, the rows, and all options in their fixed order."""

@@ -1,4 +1,5 @@
-"""How each tool lays out a record, whatever file holds it. `kinds` lists them.
+"""How each annotation tool lays out a record, whatever file holds it.
 
-A shape is a function that gives a row in the plain form, or None if the row is not its tool's.
+A shape is a function that turns one tool's record into a plain row, and returns None for any other
+record. `kinds.py` lists them.
 """

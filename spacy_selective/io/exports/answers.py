@@ -1,4 +1,4 @@
-"""Where a file keeps its gold, and how several annotations of one task become one."""
+"""Find the column, or the annotation tool's question, that holds the gold of a file."""
 
 import ast
 import contextlib
@@ -24,11 +24,13 @@ _AS_NUMPY_PRINTS = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern
 
 @dataclass(frozen=True)
 class GoldColumn:
+    """Where the rows of a file keep their gold: in a column, or in the answers to a question."""
+
     name: str
     is_question: bool = False
-    """If so it is in the rows' `answers`, and a field of the same name is no gold."""
+    """Whether the gold is in the rows' `answers`. A field of the same name is then no gold."""
     whole_paths: bool = False
-    """Whether a taxonomy's labels are spelled `Billing/Other`, since last steps repeat in it."""
+    """Whether a taxonomy's labels are spelled `Billing/Other`, since `Other` alone is ambiguous."""
 
     def values(self, row: Row) -> list[Any]:
         """Return what each annotation of `row` has in this column."""
@@ -50,7 +52,7 @@ class GoldColumn:
 
 
 def _taxonomy_paths(value: Any) -> list[tuple[str, ...]] | None:
-    """Label Studio writes them as `[{"taxonomy": [["Billing", "Other"]]}]`."""
+    """Return the paths in Label Studio's `[{"taxonomy": [["Billing", "Other"]]}]`, or else None."""
     first = value[0] if isinstance(value, list) and value else None
     if not isinstance(first, dict) or not isinstance(paths := first.get("taxonomy"), list):
         return None
@@ -67,7 +69,10 @@ def _question(name: str, columns: Columns) -> GoldColumn:
 
 
 def structured(value: Any) -> Any:
-    """A table's cell holds a list or an object as JSON, or as pandas or numpy prints it."""
+    """Parse a string that holds a list or a dict, as JSON or as pandas or numpy prints it.
+
+    Any other value is returned unchanged.
+    """
     if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "{}"):
         if _AS_NUMPY_PRINTS.fullmatch(value.strip()):  # Python would join these strings into one.
             value = f"[{', '.join(_ITEM.findall(value.strip()[1:-1]))}]"
@@ -82,13 +87,17 @@ def structured(value: Any) -> Any:
 def gold_column(
     columns: Columns, texts: Sequence[str], suits: Callable[[Any], bool], plain: Callable[[], str]
 ) -> GoldColumn:
-    """Return the tool's question whose answers `suits` accepts, or else the column `plain` finds.
+    """Return where the gold is, among the `columns` that are not `texts`.
 
-    `--label` overrides both. Refuses where several could be the gold.
+    In a tool's export it is the question whose answers `suits` accepts, and in any other file the
+    column that `plain()` names. `--label` overrides both. Raises SelectiveError if there is no
+    gold, or if several columns could be it.
     """
     named = columns.options.label
     answers = [answer for row in columns.rows for answer in row.answers or ()]
-    questions = [k for k in dict.fromkeys(k for own in answers for k in own) if k not in texts]
+    questions = [
+        k for k in dict.fromkeys(k for answer in answers for k in answer) if k not in texts
+    ]
     if named and column_key(named) in map(column_key, questions):
         return _question(named, columns)
     if SAMPLE in columns.names and not columns.has(named):
@@ -97,7 +106,7 @@ def gold_column(
         return GoldColumn(columns.find(named, "--label") if named else plain())
     if named and not questions:  # The first annotation may come after the rows that were seen.
         return GoldColumn(named, is_question=True)
-    found = [k for k in questions if any(suits(structured(own.get(k))) for own in answers)]
+    found = [k for k in questions if any(suits(structured(answer.get(k))) for answer in answers)]
     is_flat = any(isinstance(answer, FlatAnnotation) for answer in answers)
     if SAMPLE in columns.names:  # `review` renames the user's old labels and spans.
         found = [name for name in found if not name.startswith("input_")]
@@ -107,7 +116,7 @@ def gold_column(
     usual = [name for name in usual if name == "label"] or usual or found
     if len(usual) == 1 and not named:
         others = [] if SAMPLE in columns.names else [name for name in found if name != usual[0]]
-        values = {k: {str(own.get(k)) for own in answers} - {"", "None"} for k in found}
+        values = {k: {str(answer.get(k)) for answer in answers} - {"", "None"} for k in found}
         if not any(values[name] & values[usual[0]] for name in others):
             if others:
                 warn(

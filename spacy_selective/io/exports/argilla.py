@@ -21,12 +21,14 @@ def nested(row: Row) -> Row | None:
         return None
     responses: list[Response] = []
     if isinstance(given, dict):
-        responses = [own for name, some in given.items() for own in _listed(name, some)]
-    for own in given if isinstance(given, list) else ():
-        values = own.get("values") if isinstance(own, dict) else None
+        responses = [entry for name, listed in given.items() for entry in _listed(name, listed)]
+    for reply in given if isinstance(given, list) else ():
+        values = reply.get("values") if isinstance(reply, dict) else None
         for name, value in values.items() if isinstance(values, dict) else ():
             if isinstance(value, dict):
-                responses.append((name, own.get("user_id"), value.get("value"), own.get("status")))
+                responses.append(
+                    (name, reply.get("user_id"), value.get("value"), reply.get("status"))
+                )
     metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
     return _row(row, {**metadata, **fields["fields"]}, responses)
 
@@ -38,8 +40,8 @@ def flat(row: Row) -> Row | None:
         if name.endswith(_RESPONSES):
             questions.add(question := name.removesuffix(_RESPONSES))
             lists = [structured(fields.get(name + end)) for end in (".users", "", ".status")]
-            own = zip_longest(*(some if isinstance(some, list) else [] for some in lists))
-            responses += [(question, user, value, status) for user, value, status in own]
+            entries = zip_longest(*(some if isinstance(some, list) else [] for some in lists))
+            responses += [(question, user, value, status) for user, value, status in entries]
         elif name.endswith("-suggestion") and (question := name.rpartition("-")[0]) in fields:
             questions.add(question)
             responses += _listed(question, fields[question])
@@ -53,7 +55,7 @@ def flat(row: Row) -> Row | None:
 
 
 def first_version(row: Row) -> Row | None:
-    """The records of Argilla 1, which have one `annotation` beside a `prediction`."""
+    """Reshape a record of Argilla 1, with its one `annotation`. Returns None for any other row."""
     fields = row.fields
     if not {"annotation", "annotation_agent", "prediction"} <= fields.keys():
         return None
@@ -65,17 +67,20 @@ def first_version(row: Row) -> Row | None:
 
 def _listed(question: str, responses: Any) -> list[Response]:
     if isinstance(responses, dict):  # Arrow turns a list of objects into an object of lists.
-        lists = [own if isinstance(own, list) else [own] for own in responses.values()]
-        responses = [dict(zip(responses, own, strict=True)) for own in zip_longest(*lists)]
+        lists = [value if isinstance(value, list) else [value] for value in responses.values()]
+        responses = [dict(zip(responses, cells, strict=True)) for cells in zip_longest(*lists)]
     return [
-        (question, own.get("user_id"), own.get("value"), own.get("status"))
-        for own in (responses if isinstance(responses, list) else ())
-        if isinstance(own, dict)
+        (question, response.get("user_id"), response.get("value"), response.get("status"))
+        for response in (responses if isinstance(responses, list) else ())
+        if isinstance(response, dict)
     ]
 
 
 def _row(row: Row, data: Mapping[str, Any], responses: Iterable[Response]) -> Row:
-    """`to_json` gives no response a status, so any on a completed record may be a draft."""
+    """Return a row with the fields `data`, and the submitted responses of each user as `answers`.
+
+    `to_json` gives no response a status, so any on a completed record may be a draft.
+    """
     is_open = row.fields.get("status") in ("pending", "discarded")
     by_user: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for question, user, value, status in responses:

@@ -19,13 +19,15 @@ _MARKED = re.compile(r"\[\[(?!\[)((?:(?!\[\[).)+?)\|([^|\[\]]+)\]\]", re.DOTALL)
 
 
 class GoldSpan(NamedTuple):
+    """A checked gold span, with offsets in characters and an exclusive end."""
+
     start: int
     end: int
     label: str
 
 
 class GivenSpan(NamedTuple):
-    """Its offsets are in whatever units its tool counts."""
+    """A span as a file gives it, with offsets in whatever units its tool counts."""
 
     start: int
     end: int
@@ -34,6 +36,7 @@ class GivenSpan(NamedTuple):
 
 
 def looks_like_spans(value: Any) -> bool:
+    """Return True if a cell's value has the form of spans, and not that of labels."""
     if isinstance(value, str):
         return bool(_MARKED.search(value))
     if isinstance(value, dict):
@@ -47,13 +50,17 @@ def _has_offsets(item: Mapping[str, Any]) -> bool:
 
 
 def given_spans(value: Any, text: str, key: str) -> list[GivenSpan]:
-    """From objects or triples, from spaCy's span groups by `key`, or from a marked-up text."""
+    """Return the spans that a cell's `value` marks in `text`, or raise SelectiveError if malformed.
+
+    `value` is a list of objects or triples, a dict of span groups from which `key` picks one, or a
+    copy of the text with marks like `[[Ada|PERSON]]`.
+    """
     if isinstance(value, str):
         return _unmarked(value, text)
-    if isinstance(value, dict) and all(isinstance(own, list) for own in value.values()):
+    if isinstance(value, dict) and all(isinstance(entry, list) for entry in value.values()):
         if _has_offsets(value):  # Arrow turns a list of objects into an object of lists.
             value = [
-                dict(zip(value, own, strict=True)) for own in zip(*value.values(), strict=False)
+                dict(zip(value, cells, strict=True)) for cells in zip(*value.values(), strict=False)
             ]
         elif key in value or len(value) < 2:
             value = value.get(key, next(iter(value.values()), []))
@@ -89,22 +96,28 @@ def _is_label(value: object) -> bool:
 
 
 def marked_up(text: str, spans: Iterable[GoldSpan]) -> str | None:
-    """As `[[Ada|PERSON]] left`, which a person can edit. None where that would not be read back."""
+    """Return `text` with its spans marked as in `[[Ada|PERSON]] left`, which a person can edit.
+
+    Returns None if the result would not be read back as the same spans.
+    """
     spans, parts, done = sorted(spans), [], 0
     for start, end, label in spans:
         parts += [text[done:start], f"[[{text[start:end]}|{label}]]"]
         done = end
     result = "".join([*parts, text[done:]])
     try:
-        is_exact = [GoldSpan(*own[:3]) for own in _unmarked(result, text)] == spans
+        is_exact = [GoldSpan(*span[:3]) for span in _unmarked(result, text)] == spans
     except SelectiveError:
         return None
     return result if is_exact else None
 
 
 def _unmarked(marked: str, text: str) -> list[GivenSpan]:
-    """Spreadsheets change line ends and trim cells, so white space does not count."""
-    places = [at for at, character in enumerate(text) if not character.isspace()]
+    """Return the spans of `text` that its copy `marked` has marks for.
+
+    White space is ignored, since spreadsheets change line ends and trim cells.
+    """
+    places = [offset for offset, character in enumerate(text) if not character.isspace()]
     if _squeezed(marked) == _squeezed(text):
         return []
     if _squeezed(_MARKED.sub(r"\1", marked)) != _squeezed(text):
@@ -125,13 +138,22 @@ def _squeezed(text: str) -> str:
     return "".join(text.split())
 
 
-def has_own_text(span: GivenSpan, text: str) -> bool:
-    """Label Studio spells out the line breaks in a span's text."""
-    own = span.text or ""
-    return _squeezed(text[span.start : span.end]) in map(_squeezed, (own, own.replace("\\n", "")))
+def matches_its_quote(span: GivenSpan, text: str) -> bool:
+    """Return True if the text that `span` quotes is what its offsets cover, white space aside.
+
+    Label Studio's way of spelling out the line breaks in a span is allowed for.
+    """
+    quoted = span.text or ""
+    return _squeezed(text[span.start : span.end]) in map(
+        _squeezed, (quoted, quoted.replace("\\n", ""))
+    )
 
 
 def checked(span: GivenSpan, text: str, renames: LabelMap) -> GoldSpan:
+    """Return `span` as a GoldSpan, trimmed of white space and with its label renamed.
+
+    Raises SelectiveError if it is empty, lies outside `text`, or quotes other words than it covers.
+    """
     start, end, covered = span.start, span.end, text[span.start : span.end]
     units = "Offsets count characters from 0, and the end is exclusive."
     if "\r\n" in text or max(text, default="") > "\uffff":
@@ -141,7 +163,7 @@ def checked(span: GivenSpan, text: str, renames: LabelMap) -> GoldSpan:
             f"Its span {start}-{end} is empty or outside its text of {len(text)} characters. "
             + units
         )
-    if span.text is not None and not has_own_text(span, text):
+    if span.text is not None and not matches_its_quote(span, text):
         raise SelectiveError(
             f"Its span {start}-{end} says that it is {clipped(span.text, 40)!r}, and the text has "
             f"{clipped(covered, 40)!r} there. {units}"
@@ -151,6 +173,7 @@ def checked(span: GivenSpan, text: str, renames: LabelMap) -> GoldSpan:
 
 
 def require_apart(spans: Sequence[GoldSpan]) -> None:
+    """Raise SelectiveError if any two of these spans, which must be sorted, overlap."""
     for left, right in pairwise(spans):
         if right.start < left.end:
             raise SelectiveError(

@@ -1,4 +1,4 @@
-"""Every shape of record. A row gets the first that recognises it."""
+"""The list of the tools' record shapes, in the order in which they are tried."""
 
 from collections.abc import Callable
 
@@ -13,4 +13,5 @@ SHAPES: tuple[Callable[[Row], Row | BadRow | None], ...] = (
 
 
 def recognised(row: Row) -> Row | BadRow | None:
+    """Return `row` as the first shape that recognises it reshapes it, or None if none does."""
     return next(filter(None, (shape(row) for shape in SHAPES)), None)

@@ -7,14 +7,22 @@ from ..formats.files import Row
 from .answers import structured
 from .doubtful import FlatAnnotation
 
-_OWN = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_BOOKKEEPING = (
+    "id",
+    "annotator",
+    "annotation_id",
+    "created_at",
+    "updated_at",
+    "lead_time",
+    "agreement",
+)
 _BESIDE_DATA = {"data", "id", "meta", "inner_id", "project"}
 _VERDICTS = {
     **dict.fromkeys(("accepted", "fixed_and_accepted"), True),
     **dict.fromkeys(("rejected", "skipped", "prediction"), False),
     **dict.fromkeys(("updated", "deleted_review"), None),
 }
-"""By `last_action`. An edit voids a review, and a copy of a prediction is nobody's answer."""
+"""The verdict by `last_action`. An edit voids a review, and a copied prediction is no answer."""
 
 
 def task(row: Row) -> Row | None:
@@ -27,7 +35,7 @@ def task(row: Row) -> Row | None:
     if isinstance(fields.get("data"), str) and "annotations" in fields:  # As our CSV has it.
         fields = {name: structured(value) for name, value in fields.items()}
     lists = [fields.get(name) for name in ("annotations", "completions", "predictions")]
-    is_task = any(isinstance(own, list) for own in lists) or fields.keys() <= _BESIDE_DATA
+    is_task = any(isinstance(value, list) for value in lists) or fields.keys() <= _BESIDE_DATA
     if not isinstance(fields.get("data"), dict) or not is_task:
         return None
     finished = [
@@ -60,7 +68,10 @@ def _objects(items: Any) -> Iterator[dict[str, Any]]:
 
 
 def _by_control(results: list[Any]) -> Mapping[str, Any]:
-    """Relations, comments and choices about a single span are passed over."""
+    """Return one annotation's spans or choices, by the name of the control that gave them.
+
+    Relations, comments and choices about a single span are passed over.
+    """
     found: dict[str, Any] = {}
     spans: dict[str, list[Any]] = {}
     for result in _objects(results):
@@ -83,11 +94,13 @@ def flat(row: Row) -> Row | None:
     if not {"id", "annotator", "annotation_id"} <= fields.keys():
         return None
     first, last = names.index("id"), names.index("annotator")
-    answer = FlatAnnotation({k: v for k, v in fields.items() if k not in (*_OWN, "history")})
+    answer = FlatAnnotation(
+        {k: v for k, v in fields.items() if k not in (*_BOOKKEEPING, "history")}
+    )
     if first < last and not isinstance(fields["id"], str):  # The order in a CSV says nothing.
         answer.imported = names[:first]
     answers = () if fields["annotation_id"] in (None, "") else (answer,)
-    data = {name: value for name, value in fields.items() if name not in _OWN[1:]}
+    data = {name: value for name, value in fields.items() if name not in _BOOKKEEPING[1:]}
     return row.reshaped(
         data, answers=answers, task=(str(fields["id"]), str(fields["annotation_id"]))
     )

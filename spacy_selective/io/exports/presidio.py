@@ -4,6 +4,7 @@ from ..formats.files import Row
 
 
 def sample(row: Row) -> Row | None:
+    """Rename a Presidio sample's `full_text` to `text`. Returns None for any other row."""
     fields = row.fields
     if "text" in fields or not {"full_text", "spans"} <= fields.keys():
         return None

@@ -7,6 +7,7 @@ _SHOWN = ("accept", "options", "config")
 
 
 def task(row: Row) -> Row | None:
+    """Reshape a Prodigy task, with its choices as `label`. Returns None for any other row."""
     fields = row.fields
     meta = fields["meta"] if isinstance(fields.get("meta"), dict) else {}
     is_choice = isinstance(fields.get("accept"), list)

@@ -10,6 +10,10 @@ _TAGS = ("ner_tags", "ner", "tags", "labels", "label")
 
 
 def tagged(row: Row) -> Row | BadRow | None:
+    """Reshape a row of words and their tags into `text` and `spans`, or return None for any other.
+
+    Returns a BadRow if the tags do not fit the words and the row has no `text` to fall back on.
+    """
     fields = row.fields
     words, tags = (
         next((name for name in names if isinstance(fields.get(name), list)), None)

@@ -1,1 +1,1 @@
-"""Containers, such as CSV or JSON: each gives rows, whatever they hold."""
+"""Readers of file formats, such as CSV or JSON. Each yields rows, whatever they hold."""

@@ -30,6 +30,7 @@ class _Layout(NamedTuple):
 
 
 def looks_like_conll(file: File) -> bool:
+    """Return True if the first lines of `file` have a column of tags like O and B-PER."""
     return _layout(file) is not None
 
 
@@ -38,7 +39,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _is_comment(line: str) -> bool:
-    """A token can be `#` too, but then it has a tag."""
+    """Return True for a comment line. A token can be `#` too, but its line ends in a tag."""
     cells = _cells(line)
     return bool(_COMMENT.match(line)) and (" = " in line or not TAG.fullmatch(cells[-1]))
 
@@ -89,7 +90,7 @@ def _tag_column(file: File, layout: _Layout) -> int:
 
 
 def _token(line: str, layout: _Layout, column: int) -> tuple[str, str] | None:
-    """Its word and its tag."""
+    """Return the word and the tag on a line, or None if it lacks either."""
     cells = _cells(line)
     if len(cells) <= column or not cells[layout.token]:
         return None
@@ -102,6 +103,10 @@ def _token(line: str, layout: _Layout, column: int) -> tuple[str, str] | None:
 
 
 def read_conll(file: File) -> Iterator[Row | BadRow]:
+    """Yield a row with `text` and `spans` for each sentence, or a BadRow if a line of it is bad.
+
+    The spans go under the name that `--label` gives, if it is set.
+    """
     layout = _layout(file) or _Layout(0, [1], 2)
     column, document = _tag_column(file, layout), 0
     # Label Studio opens its whole export with one such line, and its texts are unrelated.
@@ -135,7 +140,8 @@ def read_conll(file: File) -> Iterator[Row | BadRow]:
                         for word, _, cells in tokens
                     ).rstrip()
                 )
-            sentence = tagged_text([own[0] for own in tokens], [own[1] for own in tokens], text)
+            words, tags, _ = zip(*tokens, strict=True)
+            sentence = tagged_text(words, tags, text)
             sentence[file.options.label or "spans"] = sentence.pop("spans")
             yield Row(lines[0][0], {**({DOCUMENT: document} if document else {}), **sentence})
 
@@ -143,21 +149,26 @@ def read_conll(file: File) -> Iterator[Row | BadRow]:
 def _surface_words(
     tokens: Sequence[tuple[str, str, list[str]]],
 ) -> list[tuple[str, str, list[str]]]:
-    """CoNLL-U lists `zum` as 3-4 and then its parts, `zu` and `dem`, which the text may lack."""
-    words, at = [], 0
-    while at < len(tokens):
-        word, tag, cells = tokens[at]
-        at += 1
+    """Return the (word, tag, cells) of each CoNLL-U word as the sentence's text spells it.
+
+    CoNLL-U lists `zum` as 3-4 and then its parts, `zu` and `dem`, which the text may lack.
+    """
+    words, index = [], 0
+    while index < len(tokens):
+        word, tag, cells = tokens[index]
+        index += 1
         if "." in cells[0]:  # An empty node.
             continue
         if not (numbers := re.fullmatch(r"(\d+)-(\d+)", cells[0])):
             words.append((word, tag, cells))
             continue
-        parts = list(tokens[at : at + max(int(numbers[2]) - int(numbers[1]) + 1, 0)])
-        at += len(parts)
-        if "".join(own[0] for own in parts) == word:
+        pieces = list(tokens[index : index + max(int(numbers[2]) - int(numbers[1]) + 1, 0)])
+        index += len(pieces)
+        if "".join(piece[0] for piece in pieces) == word:
             glued = [*cells[:_MISC], "SpaceAfter=No"]
-            words += [(*own[:2], glued) for own in parts[:-1]] + [(*parts[-1][:2], cells)]
+            words += [(*piece[:2], glued) for piece in pieces[:-1]] + [(*pieces[-1][:2], cells)]
         else:
-            words.append((word, next((own[1] for own in parts if own[1] != "O"), tag), cells))
+            words.append(
+                (word, next((piece[1] for piece in pieces if piece[1] != "O"), tag), cells)
+            )
     return words

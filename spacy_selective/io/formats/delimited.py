@@ -28,13 +28,17 @@ class _Layout(NamedTuple):
     body: int
     """The first line after the header."""
     is_certain: bool
-    """False where it could be plain text, in which a line such as "Hi, message" proves nothing."""
+    """False if the file could be plain text, where a line like "Hi, message" proves nothing."""
     head: Sequence[list[str]] = ()
     position: int = 0
-    """Of the header in `head`."""
+    """The position of the header in `head`."""
 
 
 def read_delimited(file: File) -> Iterator[Row | BadRow]:
+    """Yield a row for each record of a CSV or TSV file, or a BadRow where it is malformed.
+
+    The delimiter, the header and the use of quotes are inferred from the content.
+    """
     layout = _layout(file)
     if layout is None:
         return
@@ -43,23 +47,25 @@ def read_delimited(file: File) -> Iterator[Row | BadRow]:
     if not file.options.no_header:
         note_header(layout.head, layout.position, layout.body - 1, file)
 
-    def body(own_ends: bool = False) -> Lines:
-        return dropwhile(lambda line: line[0] < layout.body, file.lines(own_ends=own_ends))
+    def body(keep_ends: bool = False) -> Lines:
+        return dropwhile(lambda line: line[0] < layout.body, file.lines(keep_ends=keep_ends))
 
     # With commas or semicolons, quotes are always syntax. A broken one is a bad row.
     if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, len(names)):
-        records = _quoted(body(own_ends=True), delimiter, len(names))
+        records = _quoted(body(keep_ends=True), delimiter, len(names))
     else:
         records = _unquoted(body(), delimiter)
     yield from named_rows(records, names, _FIX)
 
 
 def has_known_header(file: File) -> bool:
+    """Return True if the header of `file` shows that it is a table, and not one text a line."""
     layout = _layout(file)
     return layout is not None and layout.is_certain
 
 
 def delimiter_of(file: File) -> str:
+    """Return the delimiter of `file`, or a control character if it has a single column."""
     layout = _layout(file)
     return layout.delimiter if layout else _ONE_COLUMN
 
@@ -81,11 +87,11 @@ def _layout(file: File) -> _Layout | None:
 def _try_delimiter(
     file: File, head: Sequence[tuple[int, str]], delimiter: str
 ) -> tuple[tuple[int, ...], _Layout]:
-    """How well the first lines split at this delimiter, and the layout that follows from it."""
+    """Return a rank for how well the first lines split at `delimiter`, and the resulting layout."""
     firsts, lasts, grid = zip(*_head_records(head, delimiter), strict=True)
     position, hits = find_header(grid, file)
     if file.options.no_header:
-        position, hits = next((at for at, cells in enumerate(grid) if filled(cells)), 0), 0
+        position, hits = next((index for index, cells in enumerate(grid) if filled(cells)), 0), 0
     width, rows = Counter(map(len, grid[position:])).most_common(1)[0]
     header, body = grid[position], firsts[position]
     rank = (hits, len(header) > 1, rows if width > 1 else 0)
@@ -106,21 +112,24 @@ def _try_delimiter(
 def _head_records(
     head: Sequence[tuple[int, str]], delimiter: str
 ) -> Iterator[tuple[int, int, list[str]]]:
-    """The first line, last line and cells of each. A quoted heading may wrap."""
-    at = 0
-    while at < len(head):
-        lines = (text for _, text in head[at:])
+    """Yield the first line, last line and cells of each record, since a quoted heading may wrap."""
+    index = 0
+    while index < len(head):
+        lines = (text for _, text in head[index:])
         reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
         try:
             cells, length = next(reader), reader.line_num
         except csv.Error:
-            cells, length = head[at][1].rstrip("\n").split(delimiter), 1
-        yield head[at][0], head[at + length - 1][0], cells
-        at += length
+            cells, length = head[index][1].rstrip("\n").split(delimiter), 1
+        yield head[index][0], head[index + length - 1][0], cells
+        index += length
 
 
 def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
-    """Whether quotes are syntax or text. The whole file decides, so no two rows are merged."""
+    """Return True if quotes are CSV syntax in this file, and False if they are part of the text.
+
+    `lines` and `again` are two passes over the whole body, so that no two rows are wrongly merged.
+    """
     misfits, stray_quotes, quotes = 0, False, False
     for _, text in lines:
         cells = text.rstrip("\n").split(delimiter)
@@ -147,7 +156,11 @@ def _unquoted(lines: Lines, delimiter: str) -> Records:
 
 
 def _quoted(lines: Lines, delimiter: str, width: int) -> Records:
-    """After a record that is broken, go on at its second line: an open quote loses no others."""
+    """Yield the records of a file whose quotes are CSV syntax.
+
+    After a broken record, reading resumes at its second line, so that an open quote loses no other
+    rows.
+    """
     waiting: deque[tuple[int, str]] = deque()
     taken: list[tuple[int, str]] = []
 

@@ -20,14 +20,17 @@ FIELDS_KEY = "selective_fields"
 
 
 def read_docbins(file: File, spans: str | None) -> Iterator[Row | BadRow]:
-    """`spans` names the gold spans to read: `ents` or a span group. None reads `cats`."""
+    """Yield a row for each Doc in a DocBin file, or in all .spacy files under a folder.
+
+    `spans` names the gold spans to read: `ents` or a span group. With None, the gold is `doc.cats`.
+    """
     files = [file]
     if file.path.is_dir():
         paths = sorted(file.path.rglob("*.spacy"))
         files = [File(str(path), path, file.options) for path in paths if path.is_file()]
     if not files:
         raise SelectiveError(f"{file.name} is a folder with no .spacy files. Name a file.")
-    docs = (doc for part in files for doc in _docs(part))
+    docs = (doc for docbin in files for doc in _docs(docbin))
     for number, doc in enumerate(docs, start=1):
         fields = json.loads(doc.user_data.get(FIELDS_KEY, "{}"))
         if spans is not None:
@@ -48,7 +51,7 @@ def _gold_spans(doc: Doc, key: str) -> dict[str, Any]:
     }
     runs = [] if is_group else groupby(doc, key=lambda token: token.ent_iob == 0)
     missing = [list(tokens) for is_missing, tokens in runs if is_missing]
-    stretches = [[own[0].idx, own[-1].idx + len(own[-1])] for own in missing]
+    stretches = [[run[0].idx, run[-1].idx + len(run[-1])] for run in missing]
     return fields | ({UNANNOTATED: stretches} if stretches else {})
 
 

@@ -11,6 +11,7 @@ _COMMENTS = re.compile(r"(?<!\S)__comment__.*")
 
 
 def looks_like_fasttext(file: File) -> bool:
+    """Return True if the first line of `file` starts or ends with a `__label__x`."""
     words = file.opening.partition("\n")[0].split()
     return any(_LABEL.match(word) for word in words[:1] + words[-1:])
 

@@ -1,4 +1,4 @@
-"""From a path or standard input to numbered lines of text, whatever the packing and encoding."""
+"""Open a path or standard input as numbered lines of text, whatever its packing and encoding."""
 
 import contextlib
 import gzip
@@ -27,31 +27,40 @@ _ENCODINGS = ["utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
 _IF_DAMAGED = "If it is UTF-8 with a few bad bytes, pass --encoding utf-8 --skip-bad-rows."
 _START_BYTES = 8 * 2**20
 _DEFLATE_RATIO = 1032
-"""The most that gzip can pack anything."""
+"""The highest compression ratio that gzip can reach."""
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One record of an input: its line or row number, and its values by column."""
+
     line: int
     fields: dict[str, Any]
     _: KW_ONLY
     original: dict[str, Any] | None = None
-    """As the file has it, where `fields` are a plainer form of that."""
+    """The record as the file has it, if `fields` is a plainer form of it."""
     answers: tuple[Mapping[str, Any], ...] | None = None
-    """If a tool keeps them apart from the data: each finished annotation, by question."""
+    """Each finished annotation by question, if the tool keeps annotations apart from the data."""
     task: tuple[str, str] | None = None
-    """If each annotation is a row of its own: its task, and who made it."""
+    """The id of the task and of its annotator, if each annotation is a separate row."""
 
     @property
     def as_given(self) -> dict[str, Any]:
+        """The record as the file has it, before any reshaping."""
         return self.fields if self.original is None else self.original
 
     def reshaped(self, fields: Mapping[str, Any], **more: Any) -> "Row":
+        """Return this row with new `fields`, and with `answers` or `task` if they are given.
+
+        The record as the file has it stays in `original`.
+        """
         return Row(self.line, dict(fields), original=self.as_given, **more)
 
 
 @dataclass(frozen=True, slots=True)
 class BadRow:
+    """A malformed record: its line or row number, its raw text, and what is wrong with it."""
+
     line: int
     raw: str
     problem: str
@@ -60,7 +69,7 @@ class BadRow:
 
 @dataclass(frozen=True)
 class File:
-    """A file that can be read more than once."""
+    """An input that can be read more than once. `name` is what messages call it."""
 
     name: str
     path: Path
@@ -68,15 +77,18 @@ class File:
 
     @cached_property
     def suffix(self) -> str:
+        """The extension of the name in lower case, ignoring a final `.gz`."""
         return Path(self.name.lower().removesuffix(".gz")).suffix
 
     @cached_property
     def is_gzip(self) -> bool:
+        """Whether the content is gzip, whatever the name says."""
         with self.path.open("rb") as stream:
             return stream.read(2) == b"\x1f\x8b"
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """Yield the unpacked content as a binary stream. A damaged gzip raises SelectiveError."""
         try:
             with gzip.open(self.path) if self.is_gzip else self.path.open("rb") as stream:
                 yield cast(IO[bytes], stream)
@@ -86,13 +98,16 @@ class File:
             ) from error
 
     def start(self) -> bytes:
+        """Return the first 4,096 bytes of the unpacked content."""
         with self.open() as stream:
             return stream.read(4096)
 
     def whole(self) -> bytes:
+        """Return all unpacked content, or raise SelectiveError if it is over the size limit."""
         return b"".join(self.blocks(limits.WHOLE_FILE_BYTES))
 
     def blocks(self, most: int) -> Iterator[bytes]:
+        """Yield the unpacked content in blocks, and raise SelectiveError after `most` bytes."""
         with self.open() as stream:
             while block := stream.read(_BLOCK):
                 if stream.tell() > most:
@@ -101,6 +116,10 @@ class File:
 
     @cached_property
     def encoding(self) -> str:
+        """The encoding that `--encoding` names, or else the one detected from the file's start.
+
+        Raises SelectiveError if no usual encoding fits.
+        """
         if self.options.encoding:
             return self.options.encoding
         with self.open() as stream:
@@ -112,7 +131,7 @@ class File:
         # Of those that fit, its own favourite is at times Windows-1252 for UTF-8 with an emoji.
         match = min(
             matches,
-            key=lambda own: (own.encoding != "utf_8", own.encoding != "cp1252"),
+            key=lambda candidate: (candidate.encoding != "utf_8", candidate.encoding != "cp1252"),
             default=None,
         )
         if match is None:
@@ -129,17 +148,21 @@ class File:
 
     @cached_property
     def opening(self) -> str:
-        """Its first characters after any white space. A JSON array can be one endless line."""
+        """The first characters after any white space. A JSON array may have no line ends."""
         with self.open() as stream:
             text = io.TextIOWrapper(stream, self.encoding, "replace")
             return text.read(_BLOCK).lstrip("\ufeff").lstrip()[:4096]
 
-    def lines(self, *, own_ends: bool = False) -> Iterator[tuple[int, str]]:
-        """Each line with its number, and as a rule a plain end. See `undecoded` for bad bytes."""
+    def lines(self, *, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number from 1. Line ends become LF unless `keep_ends` is set.
+
+        Bytes that the encoding does not allow become surrogates, which `undecoded` finds. Raises
+        SelectiveError for a line that is over the limit.
+        """
         number, encoding = 0, self.encoding
         with self.open() as stream:
             text = io.TextIOWrapper(
-                stream, encoding, "surrogateescape", newline="" if own_ends else None
+                stream, encoding, "surrogateescape", newline="" if keep_ends else None
             )
             try:
                 while line := text.readline(limits.LINE_CHARS + 1):
@@ -158,7 +181,7 @@ class File:
 
 
 def undecoded(line: int, text: str) -> BadRow | None:
-    """A BadRow if the text holds bytes that its file's encoding does not allow."""
+    """Return a BadRow for `line` if `text` has bytes that its encoding does not allow, or None."""
     if text.isascii() or not _UNDECODED.search(text):
         return None
     return BadRow(
@@ -167,6 +190,7 @@ def undecoded(line: int, text: str) -> BadRow | None:
 
 
 def too_large(name: str, most: int) -> SelectiveError:
+    """Return the error to raise for the file `name`, which unpacks to over `most` bytes."""
     return SelectiveError(
         f"{name} unpacks to over {most // 2**20:,} MB, the limit for its format. Split it, or "
         "give it as plain JSON Lines or CSV, which have no limit."
@@ -175,6 +199,11 @@ def too_large(name: str, most: int) -> SelectiveError:
 
 @contextlib.contextmanager
 def open_file(name: PathName, options: ReadOptions) -> Iterator[File]:
+    """Yield the file or folder `name` as a File.
+
+    A pipe, or `-` for standard input, is copied first. Raises SelectiveError if it does not exist,
+    or is a gzip file that unpacks to too much.
+    """
     path = Path(name)
     if str(name) != "-" and not path.exists():
         raise SelectiveError(f"There is no file {name}. Check the path.")

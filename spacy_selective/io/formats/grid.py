@@ -1,4 +1,4 @@
-"""Rows of cells to named rows: the header, titles and empty cells of CSV and spreadsheets."""
+"""Turn a grid of cells from a CSV or a spreadsheet into rows, by finding its header."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +14,12 @@ HEAD_ROWS = 50
 
 
 def filled(cells: Sequence[Any]) -> int:
+    """Return the number of cells that are not empty or blank."""
     return sum(value is not None and bool(str(value).strip()) for value in cells)
 
 
 def find_header(head: Sequence[Sequence[Any]], file: File) -> tuple[int, int]:
-    """The header's position among the first rows, and how many column names in it we know."""
+    """Return the header's position among the first rows `head`, and its number of known names."""
     known, best, widest = known_keys(file.options), (0, 0), 0
     for position, cells in enumerate(head):
         hits = len(known.intersection(column_key(str(value)[:100]) for value in cells))
@@ -36,12 +37,15 @@ def find_header(head: Sequence[Sequence[Any]], file: File) -> tuple[int, int]:
 
 
 def _width(cells: Sequence[Any]) -> int:
-    """pandas leaves the heading of its index empty, and that is a column all the same."""
+    """Count the columns of a row, including the index column that pandas leaves unnamed."""
     return filled(cells) + (not filled(cells[:1]) and filled(cells[1:3]) == 2)
 
 
 def note_header(head: Sequence[Sequence[Any]], position: int, line: int, file: File) -> None:
-    """Say what is not read as data, unless that is plainly a header."""
+    """Warn if rows above the header are skipped as titles, or if the header looks like data.
+
+    `position` is the header's place in `head`, and `line` is its line number in the file.
+    """
     header, known = [str(cell).strip() for cell in head[position]], known_keys(file.options)
     if titles := [cells for cells in head[:position] if filled(cells)]:
         first = clipped(" ".join(str(cell) for cell in titles[0]).strip(), 50)
@@ -64,7 +68,11 @@ def note_header(head: Sequence[Sequence[Any]], position: int, line: int, file: F
 
 
 def column_names(header: Sequence[Any], file: File) -> list[str]:
-    """Trailing empty cells are dropped, and other empty ones are named by their position."""
+    """Return a unique name for each column of `header`, or its number under `--no-header`.
+
+    Trailing empty cells are dropped, and other empty or repeated names get their position added.
+    Raises SelectiveError if a text or label column occurs twice.
+    """
     names = ["" if value is None else str(value).strip() for value in header]
     while names and not names[-1]:
         names.pop()
@@ -81,6 +89,7 @@ def column_names(header: Sequence[Any], file: File) -> list[str]:
 
 
 def fits(cells: Sequence[Any], width: int) -> bool:
+    """Return True if there are at least `width` cells, and any beyond those are empty."""
     return len(cells) >= width and not filled(cells[width:])
 
 

@@ -15,7 +15,7 @@ _TOO_DEEP = f"It nests deeper than {limits.JSON_DEPTH} levels, which is the limi
 
 
 class _Number(float):
-    """A number that still reads as it was typed, should it turn out to be a text: 1e5, 2.50."""
+    """A float whose `str` is as it was typed, such as 1e5 or 2.50, in case it is a text."""
 
     typed: str
 
@@ -34,6 +34,7 @@ _DECODER = json.JSONDecoder(parse_float=_number, parse_constant=lambda _: None, 
 
 
 def read_json(file: File) -> Iterator[Row | BadRow]:
+    """Yield a row for each object in JSON Lines or a JSON array, or a BadRow if malformed."""
     first = file.opening.partition("\n")[0].strip()
     is_array = first.startswith("[") and not _PAIR_START.match(first)
     if is_array or (first.startswith("{") and _runs_on(first, file)):
@@ -47,7 +48,7 @@ def read_json(file: File) -> Iterator[Row | BadRow]:
 
 
 def _runs_on(first: str, file: File) -> bool:
-    """Whether an object goes on after its first line, or may be a whole file in one."""
+    """Return True if the first object goes on after its first line, or may be the whole file."""
     return first.endswith(("{", "[")) or (
         len(first) == len(file.opening) and file.suffix == ".json"
     )
@@ -58,7 +59,7 @@ def _filled_lines(file: File) -> Iterator[tuple[int, str]]:
 
 
 def _read_whole(file: File) -> Iterator[Row | BadRow]:
-    """An array, or objects that each run over several lines."""
+    """Yield the rows of a JSON array, or of objects that each run over several lines."""
     text = file.whole().decode(file.encoding, "surrogateescape").removeprefix("\ufeff")
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
 
@@ -66,18 +67,18 @@ def _read_whole(file: File) -> Iterator[Row | BadRow]:
         position += len(_GAP.match(text, position)[0])  # type: ignore[index]
         return skip(position + 1, "") if marks and text.startswith(marks, position) else position
 
-    at, line, counted = skip(0, "["), 1, 0
-    closing = "]" if text[:at].strip() else ""
-    while text[at : at + 2] != closing:
-        line, counted = line + text.count("\n", counted, at), at
+    start, line, counted = skip(0, "["), 1, 0
+    closing = "]" if text[:start].strip() else ""
+    while text[start : start + 2] != closing:
+        line, counted = line + text.count("\n", counted, start), start
         try:
-            value, end = _DECODER.raw_decode(text, at)
+            value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             # Nothing marks where the next item starts, so the rest is one bad row.
-            yield BadRow(getattr(error, "lineno", line), text[at:], _problem(error))
+            yield BadRow(getattr(error, "lineno", line), text[start:], _problem(error))
             return
-        yield undecoded(line, text[at:end]) or _row(line, value, text[at:end])
-        at = skip(end, ",")
+        yield undecoded(line, text[start:end]) or _row(line, value, text[start:end])
+        start = skip(end, ",")
 
 
 def _row(line: int, value: Any, raw: str) -> Row | BadRow:

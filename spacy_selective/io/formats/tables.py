@@ -1,4 +1,4 @@
-"""Tables whose cells have types: .xlsx, Parquet, and objects from Python."""
+"""Read tables whose cells have types: Parquet, saved Hugging Face data sets, and Python objects."""
 
 import datetime
 import json
@@ -15,6 +15,7 @@ from .wrapped import as_record
 
 
 def import_parquet() -> Any:
+    """Return the module `pyarrow.parquet`, or raise SelectiveError if it is not installed."""
     try:
         import pyarrow.parquet
     except ImportError:
@@ -25,6 +26,7 @@ def import_parquet() -> Any:
 
 
 def read_parquet(file: File) -> Iterator[Row | BadRow]:
+    """Yield the rows of a Parquet file, or raise SelectiveError if it is unreadable."""
     parquet = import_parquet()
     try:
         with file.open() as stream:
@@ -37,13 +39,13 @@ def read_parquet(file: File) -> Iterator[Row | BadRow]:
 
 
 def read_saved_dataset(file: File) -> Iterator[Row | BadRow]:
-    """The folder that a Hugging Face data set's `save_to_disk` writes."""
+    """Yield the rows in a folder that a Hugging Face data set's `save_to_disk` wrote."""
     import_parquet()
     import pyarrow as pa
 
     try:
-        parts = [pa.ipc.open_stream(pa.memory_map(str(own))) for own in arrow_files(file)]
-        yield from _read_batches(chain.from_iterable(parts), parts[0].schema)
+        shards = [pa.ipc.open_stream(pa.memory_map(str(path))) for path in arrow_files(file)]
+        yield from _read_batches(chain.from_iterable(shards), shards[0].schema)
     except (OSError, ValueError) as error:
         raise SelectiveError(
             f"{file.name} is not a readable data set: {first_line(error)}. Save it again."
@@ -51,6 +53,7 @@ def read_saved_dataset(file: File) -> Iterator[Row | BadRow]:
 
 
 def arrow_files(file: File) -> list[Path]:
+    """Return the Arrow shards of a saved data set in order, or nothing for any other folder."""
     return sorted(file.path.glob("data-*.arrow"))
 
 
@@ -61,7 +64,11 @@ def _read_batches(batches: Iterable[Any], schema: Any) -> Iterator[Row | BadRow]
 
 
 def read_objects(data: Any) -> Iterator[Row | BadRow]:
-    """Any iterable of dicts, a pandas or polars DataFrame, or a Hugging Face dataset."""
+    """Yield the rows of an iterable of dicts, a DataFrame, or a Hugging Face data set.
+
+    An item that is no record gives a BadRow. Raises SelectiveError for a mapping, such as one of
+    splits.
+    """
     if isinstance(data, Mapping):
         raise SelectiveError(
             f"The data is a mapping ({listed(data)}), not rows. Pass one split, or a list of dicts."
@@ -85,12 +92,12 @@ def _rows(data: Iterable[Any]) -> Iterator[Row | BadRow]:
 
 
 def _named(rows: Iterator[Row | BadRow], features: Mapping[str, Any]) -> Iterator[Row | BadRow]:
-    """A ClassLabel stores positions among its names, and -1 for none."""
-    classes = {name: names for name, own in features.items() if (names := _class_names(own))}
+    """Replace the numbers in each ClassLabel column by their names, and -1 by None."""
+    classes = {name: names for name, spec in features.items() if (names := _class_names(spec))}
 
     def named(value: Any, names: list[str]) -> Any:
         if isinstance(value, list):
-            return [named(own, names) for own in value]
+            return [named(item, names) for item in value]
         if not isinstance(value, int) or value >= len(names):
             return value
         return None if value < 0 else ClassName.of(names[value], value)
@@ -104,7 +111,7 @@ def _named(rows: Iterator[Row | BadRow], features: Mapping[str, Any]) -> Iterato
 
 
 def _class_names(feature: Any) -> list[str] | None:
-    """Also of a list of ClassLabels."""
+    """Return the names of a ClassLabel feature or of a list of them, or else None."""
     if isinstance(feature, list):
         return _class_names(feature[0]) if feature else None
     if not isinstance(feature, Mapping):
@@ -117,7 +124,7 @@ def _class_names(feature: Any) -> list[str] | None:
 
 
 def plain(value: Any) -> Any:
-    """The value in types that JSON has."""
+    """Convert `value` to types that JSON has. NaN becomes None, and a date an ISO string."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):

@@ -10,19 +10,22 @@ UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef\U00
 
 
 def tag_spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
-    """The first word of each span, the word after its last, and its label."""
+    """Yield (first word, word after the last, label) for each span in a sequence of tags."""
     start, label, is_open = 0, "", False
-    for at, tag in enumerate([*tags, "O"]):
-        role, own = (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("I", tag)
-        if not (is_open and role in "ILEM" and own == label):
+    for index, tag in enumerate([*tags, "O"]):
+        role, tag_label = (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("I", tag)
+        if not (is_open and role in "ILEM" and tag_label == label):
             if label:
-                yield start, at, label
-            start, label = at, own
+                yield start, index, label
+            start, label = index, tag_label
         is_open = role in "BIM"
 
 
 def tagged_text(words: Sequence[str], tags: Sequence[str], text: str | None) -> dict[str, Any]:
-    """`text` is kept if it is these words with any spaces between them."""
+    """Return the fields `text` and `spans` for a sentence's words and their tags.
+
+    The given `text` is kept if it is these words with any spacing. Otherwise the words are joined.
+    """
     starts = _places(words, text) if text else None
     if text is None or starts is None:
         text = _joined(words)
@@ -45,11 +48,19 @@ def _places(words: Sequence[str], text: str) -> list[int] | None:
 
 
 def _joined(words: Sequence[str]) -> str:
-    """Chinese, Japanese and Thai get no spaces, except between whole words of another script."""
+    """Join words with spaces, but Chinese, Japanese and Thai without.
+
+    In those, only two whole words of another script get a space between them.
+    """
     unspaced = [bool(UNSPACED.match(word)) for word in words]
-    spaced = sum(word.isalpha() and not own for word, own in zip(words, unspaced, strict=True))
+    spaced = sum(
+        word.isalpha() and not is_unspaced
+        for word, is_unspaced in zip(words, unspaced, strict=True)
+    )
     if not any(unspaced) or (sum(unspaced) < spaced and max(map(len, words)) > 1):
         return " ".join(words)
-    is_word = [len(word) > 1 and not own for word, own in zip(words, unspaced, strict=True)]
+    is_word = [
+        len(word) > 1 and not is_unspaced for word, is_unspaced in zip(words, unspaced, strict=True)
+    ]
     gaps = ["", *(" " * (left and right) for left, right in pairwise(is_word))]
     return "".join(gap + word for gap, word in zip(gaps, words, strict=True))

@@ -10,7 +10,10 @@ from openpyxl.xml.functions import iterparse
 
 
 class _LiteralReader(ExcelReader):
-    """openpyxl's own drops each `x005F_`, after which a typed `_x0041_` looks like an escape."""
+    """A reader that leaves the escapes in strings alone.
+
+    openpyxl's default drops each `x005F_`, after which a typed `_x0041_` looks like an escape.
+    """
 
     def read_strings(self) -> None:
         """Fill `shared_strings` with the workbook's texts, their escapes untouched."""

@@ -32,9 +32,10 @@ _LITERAL = json.JSONDecoder(
 
 
 class StrictReader(Reader):
-    """For a file that is its own output, from which a row that is set aside would be gone."""
+    """A reader that never skips a row, for a file that is overwritten with its own rows."""
 
     def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
+        """Raise SelectiveError for the row `bad`, even under `--skip-bad-rows`."""
         raise SelectiveError(
             f"{name}, {unit} {bad.line}: {bad.problem} It would be lost in place. Mend it, or "
             "give another output and --skip-bad-rows."
@@ -42,7 +43,7 @@ class StrictReader(Reader):
 
 
 def can_rewrite(data: object, output: PathName) -> bool:
-    """Whether `output` is the file `data`, in a format that we write as well as read."""
+    """Return True if `output` is the file `data`, in a format that we write as well as read."""
     if not isinstance(data, str | PathLike) or str(data) == "-":
         return False
     names = [str(name).lower() for name in (data, output)]
@@ -51,7 +52,7 @@ def can_rewrite(data: object, output: PathName) -> bool:
 
 
 def require_all_kept(target: Path, rows: Iterable[Mapping[str, Any]], options: ReadOptions) -> None:
-    """Refuse unless `rows`, written in the format that the file's name says, hold all of it."""
+    """Raise SelectiveError unless writing `rows` over the file `target` keeps all that it holds."""
     file = File(str(target), target.resolve(), options)
     check = {".csv": _lost_cells, ".tsv": _lost_cells, ".parquet": _lost_columns}
     if lost := check.get(file.suffix, _lost_json)(file, iter(rows)):
@@ -76,13 +77,13 @@ def _lost_cells(file: File, rows: Iterator[Mapping[str, Any]]) -> str | None:
     def records(quoting: Any) -> Generator[tuple[int, list[str]], None, None]:
         with file.open() as stream:
             text = io.TextIOWrapper(stream, file.encoding, "surrogateescape", newline="")
-            lines = (line if at else line.removeprefix("\ufeff") for at, line in enumerate(text))
+            lines = (line if n else line.removeprefix("\ufeff") for n, line in enumerate(text))
             reader = csv.reader(lines, delimiter=delimiter, quoting=quoting)
             yield from ((reader.line_num, cells) for cells in reader if filled(cells))
 
     def written() -> Iterator[list[Any]]:
-        for at, row in enumerate(rows):
-            if not at and not file.options.no_header:
+        for index, row in enumerate(rows):
+            if not index and not file.options.no_header:
                 yield list(map(csv_cell, row))
             yield list(map(csv_cell, row.values()))
         yield []  # Nothing may follow the last row.
@@ -107,7 +108,7 @@ def _holds(new: list[Any], old: list[str]) -> bool:
 
 
 def _lost_columns(file: File, rows: Iterator[Mapping[str, Any]]) -> str | None:
-    """The writer copies a Parquet file's columns as they are, so few things stand in its way."""
+    """Return what rewriting a Parquet file would lose, or None. Its columns are copied whole."""
     count = sum(1 for _ in rows)
     if file.is_gzip or not file.start().startswith(b"PAR1"):
         return "its format"

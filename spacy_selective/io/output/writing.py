@@ -15,11 +15,14 @@ from ..escaping import csv_cell, escape_row
 from ..formats.tables import import_parquet
 
 Rows = Callable[[], Iterable[Mapping[str, Any]]]
-"""Gives the rows afresh on every call: a table needs all column names before its first row."""
+"""A function that gives the rows afresh on each call, since a table needs its columns first."""
 
 
 def json_line(row: Mapping[str, Any]) -> bytes:
-    """Readable UTF-8. A lone surrogate becomes its JSON escape, and so does what splits lines."""
+    """Return `row` as one line of JSON in UTF-8, with its line end.
+
+    Lone surrogates and Unicode's line separators are escaped, and other characters stay readable.
+    """
     text = json.dumps(row, ensure_ascii=False)
     if not text.isascii():
         for mark in "\x85\u2028\u2029":
@@ -28,11 +31,13 @@ def json_line(row: Mapping[str, Any]) -> bytes:
 
 
 def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write `rows` to `path` as JSON Lines, replacing the file only once all are written."""
     with atomic_file(path) as draft, draft.open("wb") as stream:
         stream.writelines(map(json_line, rows))
 
 
 def check_format(target: Path) -> None:
+    """Raise SelectiveError if the name of `target` asks for a format that cannot be written."""
     name = target.name.lower()
     if name.endswith((".xlsx", ".xls", ".spacy", ".csv.gz", ".tsv.gz", ".parquet.gz")):
         raise SelectiveError(
@@ -43,9 +48,9 @@ def check_format(target: Path) -> None:
 
 
 def publish_rows(jsonl: Path, target: Path, *, in_place: bool = False) -> None:
-    """Make `target`, in the format that its name says, from finished JSON Lines beside it.
+    """Turn the finished JSON Lines file `jsonl` into `target`, in the format that its name says.
 
-    `in_place` says that the rows are those of `target`, with more columns after its own.
+    `in_place` says that the rows are those of `target`, with more columns after the existing ones.
     """
 
     def rows() -> Iterator[dict[str, Any]]:
@@ -71,17 +76,21 @@ def publish_rows(jsonl: Path, target: Path, *, in_place: bool = False) -> None:
 
 
 def write_csv(path: Path, rows: Rows, delimiter: str = ",") -> None:
+    """Write the rows that `rows()` gives as a table, with formulas escaped for spreadsheets.
+
+    The header has every column that occurs in any row.
+    """
     names = list(dict.fromkeys(name for row in rows() for name in row))
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         if not all(str(cell).isascii() for row in rows() for cell in (*row, *row.values())):
             stream.write("\ufeff")  # Without it, Excel takes the file for Windows-1252.
         writer = csv.writer(stream, delimiter=delimiter)
         writer.writerows([map(csv_cell, names)] if names else [])
-        writer.writerows([own.get(name) for name in names] for own in map(escape_row, rows()))
+        writer.writerows([cells.get(name) for name in names] for cells in map(escape_row, rows()))
 
 
 def _write_parquet(path: Path, rows: Rows, original: Path | None) -> None:
-    """A column whose values have no one type is written as text.
+    """Write `rows()` as Parquet, with any column of mixed types as text.
 
     The columns of `original` are copied from it, since JSON lacks most of Parquet's types.
     """
