@@ -23,8 +23,8 @@ from ..judge.judge import Judge
 from ..reporting.findings import findings, next_steps
 from ..reporting.pages import template
 from ..reporting.shift import Profile, compare, scored_share
-from ..review.auditing import audit
-from ..review.subjects import Lowest, subjects_of, typical_words
+from ..reviewing.auditing import audit
+from ..reviewing.subjects import Lowest, subjects_of, typical_words
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..sources.base import Texts

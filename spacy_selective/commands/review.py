@@ -24,8 +24,8 @@ from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_ove
 from ..io.output.untouched import may_replace, note_written
 from ..io.rows import Reader
 from ..judge.judge import Judge
-from ..review.files import WRITERS, ReviewRow, files_of, tool_for
-from ..review.subjects import Lowest, subjects_of
+from ..reviewing.files import WRITERS, ReviewRow, files_of, tool_for
+from ..reviewing.subjects import Lowest, subjects_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..tasks.base import Record
