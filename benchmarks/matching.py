@@ -22,10 +22,10 @@ from sentence_transformers import SentenceTransformer, util
 import spacy_selective as api
 from spacy_selective.calibration.geometry import unit
 from spacy_selective.core.formatting import percent
+from spacy_selective.core.limits import DEFAULT_CANDIDATES
 from spacy_selective.matching import index
 from spacy_selective.matching.candidates import embedded_pairs
 from spacy_selective.matching.clusters import clusters
-from spacy_selective.matching.pairing import DEFAULT_CANDIDATES
 from spacy_selective.matching.vectors import VectorFile
 from spacy_selective.measures.intervals import binomial_interval
 from spacy_selective.model.inference import Backend

@@ -3,83 +3,81 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import SelectiveError
 from ..core.header import Request
+from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file
 from ..datasets.annotations import write_annotations
 from ..datasets.audits import as_sample
 from ..datasets.dataset import join_datasets
-from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite
+from ..io.options import Data, PathName, refuse_to_overwrite
 from ..io.rows import Reader
 from ..judge import annotating
 from ..judge.annotating import Annotated, AnnotateResult
 from ..judge.fitting import FitJob
 from ..judge.judge import Judge
 from ..judge.opening import open_to_calibrate
-from ..judge.options import AnnotateOptions, ModelOptions
 from ..judge.requests import Plan, plan_for
 from ..serving.setup import imported_code
 from ..tasks.kinds import task_for
-from .keywords import Keywords
-
-ANNOTATE_OPTIONS = (ReadOptions, AnnotateOptions, ModelOptions)
+from .options import AnnotateFileOptions
 
 
-def annotate(model: PathName, heldout: Data, output: PathName, **options: Any) -> AnnotateResult:
+@with_keywords
+def annotate(
+    model: PathName, heldout: Data, output: PathName, options: AnnotateFileOptions
+) -> AnnotateResult:
     """Write each held-out row's prediction, difficulty, annotation scores and signals to `output`.
 
-    `model` is a hub name, a Hugging Face folder or a spaCy pipeline. Returns what is printed.
+    `model` is a hub name, a Hugging Face folder or a spaCy pipeline, and `heldout` has labelled
+    rows that it was not trained on. Returns the figures that the command prints.
     """
-    keywords = Keywords(options, *ANNOTATE_OPTIONS)
     check_output_file(Path(output))
-    refuse_to_overwrite(output, model, heldout, *folders_in(keywords), *imported_code)
-    _, annotated = annotate_files(model, planned(model, heldout, keywords), output, keywords)
+    refuse_to_overwrite(output, model, heldout, *options.inputs, *imported_code)
+    _, annotated = annotate_files(model, planned(model, heldout, options), output, options)
     write_annotations(Path(output), annotated.table, annotated.rows)
     assert annotated.result is not None
     return annotated.result
 
 
-def folders_in(keywords: Keywords) -> list[Any]:
-    """Return the further inputs that the options name, which no output may replace."""
-    options = keywords[AnnotateOptions]
-    return [options.checkpoints, keywords[ModelOptions].sts_model, *options.opinions]
-
-
-def planned(model: PathName, data: Data | Sequence[Data], keywords: Keywords) -> Plan:
-    """Settle from the options, the model and the data which task is meant."""
-    options, reading = keywords[AnnotateOptions], keywords[ReadOptions]
+def planned(model: PathName, data: Data | Sequence[Data], options: AnnotateFileOptions) -> Plan:
+    """Return the task that the options, the model and the labelled `data` together ask for."""
+    evidence, reading = options.evidence, options.reading
     request = Request(
         "pair" if reading.text_b else None,
-        options.lang,
-        options.spans or None,
-        options.beam,
-        bool(options.multi_label),
-        options.zero_shot,
+        evidence.lang,
+        evidence.spans or None,
+        evidence.beam,
+        bool(evidence.multi_label),
+        evidence.zero_shot,
     )
-    return plan_for(model, data, request, options.multi_label, reading, options.component)
+    return plan_for(model, data, request, evidence.multi_label, reading, evidence.component)
 
 
 def annotate_files(
     model: PathName,
     plan: Plan,
     output: PathName,
-    keywords: Keywords,
+    options: AnnotateFileOptions,
     train: Data | None = None,
     job: FitJob | None = None,
 ) -> tuple[Judge, Annotated]:
-    """Read the plan's files and the training rows, open the model, and annotate for this `job`."""
-    options, settings = keywords[AnnotateOptions], keywords[ModelOptions]
-    reader, task = Reader(keywords[ReadOptions], output), task_for(plan.request)
-    _ = options.descriptions  # A malformed one is refused before anything is read.
-    given = vars(options) | vars(settings) | {"no_beam": not options.beam}
+    """Read the plan's files and the rows `train`, and return the model's judge and annotations.
+
+    With a `job`, only the signals that it reads are computed. Bad rows go beside `output`.
+    """
+    evidence, settings = options.evidence, options.model
+    reader, task = Reader(options.reading, output), task_for(plan.request)
+    given = vars(evidence) | vars(settings) | {"no_beam": not evidence.beam}
     given["train"] = train is not None
     task.refuse_options("calibrate", [name for name, value in given.items() if value])
-    parts = [task.read_gold(reader, file, plan.request, options.split_by) for file in plan.files]
+    datasets = [
+        task.read_gold(reader, file, plan.request, evidence.split_by) for file in plan.files
+    ]
     certifying = bool(job and job.point.certifies)
-    data = as_sample(join_datasets(parts, options.split_by), certifying=certifying)
-    data = task.with_unknown_labels(task.to_calibrate(data), options.unknown_labels)
+    data = as_sample(join_datasets(datasets, evidence.split_by), certifying=certifying)
+    data = task.with_unknown_labels(task.to_calibrate(data), evidence.unknown_labels)
     request = replace(plan.request, inputs=data.inputs)
     if settings.symmetric and data.inputs != "pair":
         raise SelectiveError(
@@ -87,5 +85,5 @@ def annotate_files(
             "the second text with --text-b."
         )
     training = None if train is None else task.read_gold(reader, train, request, None).scorable()
-    judge = open_to_calibrate(plan.nlp, model, request, options.component, settings)
-    return judge, annotating.annotate(judge, data, options, reader.options.renames, training, job)
+    judge = open_to_calibrate(plan.nlp, model, request, evidence.component, settings)
+    return judge, annotating.annotate(judge, data, evidence, reader.options.renames, training, job)

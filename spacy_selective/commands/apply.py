@@ -4,61 +4,47 @@ import contextlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
 
 from ..core.errors import SelectiveError, listed
+from ..core.keywords import with_keywords
+from ..core.options import given_in
 from ..core.progress import run_rows
 from ..core.secrecy import withholding_text
 from ..datasets.dataset import TextRow
 from ..datasets.gold import Gold
 from ..io.columns import free_names, id_columns
-from ..io.options import Data, DataOptions, PathName, ReadOptions
+from ..io.options import Data, PathName, ReadOptions
 from ..io.output.in_place import StrictReader, can_rewrite, require_all_kept
 from ..io.rows import Reader
 from ..judge.judge import Judge
 from ..judge.opening import judges_in
-from ..serving.engines import Engine
 from ..serving.journal import Journal, identity_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..tasks.base import Record
 from .apply_result import ApplyResult, Tally
+from .options import ApplyOptions
 
 
-def apply(
-    pipeline: PathName,
-    data: Data,
-    output: PathName,
-    *,
-    abstained: PathName | None = None,
-    resume: bool = False,
-    explain: bool = False,
-    only: Sequence[str] | None = None,
-    runtime: str | None = None,
-    engine: str = "local",
-    workers: int | None = None,
-    address: str | None = None,
-    component: str | None = None,
-    **options: Unpack[DataOptions],
-) -> ApplyResult:
-    """Write every input row, in order, with its prediction, confidence and whether to abstain.
+@with_keywords
+def apply(pipeline: PathName, data: Data, output: PathName, options: ApplyOptions) -> ApplyResult:
+    """Write every row of `data`, in order, with its prediction, confidence and whether to abstain.
 
     `output` is JSON Lines, unless its name ends in .csv, .tsv or .parquet; `-` is standard
-    output. Rows that abstain go to `abstained` instead, if that is given. `explain` adds to
-    each decision its reasons, in words. `only` names the fields to write, the input's or ours.
-    A pipeline with a mask writes just `id`, `redacted` and `mask` unless `only` names others, and
-    quotes no text in any message. Returns the counts that are printed.
+    output. A pipeline with a mask writes just `id`, `redacted` and `mask` unless `only` names other
+    fields, and quotes no text in any message. Returns the counts that the command prints.
     """
-    where, reader = Engine(engine, workers, address), Reader(ReadOptions(**options), output)
+    abstained, explain, only = options.abstained, options.explain, options.only
+    reader = Reader(options.reading, output)
     journal = Journal([output] if abstained is None else [output, abstained])
     if isinstance(data, str | PathLike) and str(data) != "-" and not Path(data).exists():
         raise SelectiveError(f"There is no file {data}. Check the path.")
     named = [only] if isinstance(only, str) else list(only or ())
     with contextlib.ExitStack() as stack:
         stack.enter_context(journal.lock())
-        judge = open_for_traffic(pipeline, component, runtime, reader)
+        judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
         task = judge.task
-        task.refuse_options("apply", [name for name, value in options.items() if value])
+        task.refuse_options("apply", [x.name for x in given_in(reader.options, ReadOptions)])
         safe = _safe_fields(judge, named, explain)
         in_place = abstained is None and not (named or safe) and can_rewrite(data, output)
         journal.spare(None if in_place else data, judge.source.nlp.path, *imported_code)
@@ -69,7 +55,7 @@ def apply(
         rows = stack.enter_context(read_traffic(reader, data, judge))
         kept = named or (safe and [*id_columns(rows.columns.names), *safe])
         identity = identity_of(judge, reader, (explain, *kept))
-        stack.enter_context(journal.open(identity, resume=resume, in_place=in_place))
+        stack.enter_context(journal.open(identity, resume=options.resume, in_place=in_place))
         examples = texts_in(rows, judge.inputs)
         gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
         journal.skip(examples)
@@ -83,7 +69,7 @@ def apply(
             routes = [int(abstained is not None and task.needs_review(x)) for _, x in chunk]
             journal.write([row for row, _ in chunk], lines, routes, tally.counts)
 
-        scored = where.score(judge, examples, explain=explain)
+        scored = options.engine.score(judge, examples, explain=explain)
         run_rows(f"Scoring {rows.name}", scored, write, lambda pair: pair[0].texts, journal.rows)
     return tally.result(journal.rows)
 

@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
 
 from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError
+from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.examples import read_labelled
 from ..io.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
 from ..io.formats.docbin import FIELDS_KEY
 from ..io.marks import UNLABELLED
-from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..io.options import Data, PathName, refuse_to_overwrite
 from ..io.output.writing import json_line
 from ..io.rows import Reader
+from .options import ConvertOptions
 
 
 @dataclass(frozen=True)
@@ -26,25 +27,27 @@ class ConvertResult:
     labels: tuple[str, ...]
 
 
-def convert(
-    data: Data, output: PathName, *, lang: str = "en", **options: Unpack[DataOptions]
-) -> ConvertResult:
-    """Write pairs or single texts as Docs whose `cats` hold the gold label."""
+@with_keywords
+def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertResult:
+    """Write the pairs or single texts of `data` to the DocBin `output`, with gold labels as `cats`.
+
+    Returns the number of Docs, and their labels.
+    """
     target = Path(output)
     check_output_file(target)
     refuse_to_overwrite(target, data)
     if target.suffix != ".spacy":
         raise SelectiveError(f"spaCy reads only files that end in .spacy. Rename {target}.")
-    reader = Reader(ReadOptions(**options), target)
+    reader = Reader(options.reading, target)
     rows = read_labelled(reader, data).scorable()
-    nlp, labels = blank(lang), tuple(sorted(rows.own_labels(reader.options.renames)))
+    nlp, labels = blank(options.lang), tuple(sorted(rows.own_labels(reader.options.renames)))
     rows = rows.among(labels)
     docs = DocBin(store_user_data=True)
     for example in rows.examples:
         doc = _doc(nlp, rows, example)
         # To spaCy a label that is left out of the cats is unknown, as all but a rejected one are.
         verdicts = {label: example.gold.confirms(label) for label in labels}
-        doc.cats = {label: float(own) for label, own in verdicts.items() if own is not None}
+        doc.cats = {label: float(holds) for label, holds in verdicts.items() if holds is not None}
         is_shown = not example.label or example.fits_no_label
         shown = {"label": example.label or example.rejected} if is_shown else {}
         fields = rows.other_fields(example) | shown

@@ -10,6 +10,7 @@ import numpy as np
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, warn
 from ..core.header import Role
+from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file, check_output_folder
 from ..core.table import SignalTable
 from ..datasets.annotations import read_annotations
@@ -19,32 +20,25 @@ from ..judge.annotating import Annotated
 from ..judge.fitting import FitJob, FitSummary
 from ..judge.judge import Judge
 from ..judge.opening import load_despite_selectors, open_to_calibrate
-from ..judge.options import FitOptions, ModelOptions
+from ..judge.options import ModelOptions
 from ..judge.saving import PIPELINE
 from ..promises.operating_point import OperatingPoint
 from ..serving.setup import imported_code
 from ..signals.base import signals_of
 from .fit_result import FitResult, ledger_for, save_result
-from .keywords import Keywords
+from .options import FitFileOptions
 
 
+@with_keywords
 def fit(
-    model: PathName,
-    annotations: PathName,
-    output: PathName,
-    *,
-    features_csv: PathName | None = None,
-    component: str | None = None,
-    trust_remote_code: bool = False,
-    **options: Any,
+    model: PathName, annotations: PathName, output: PathName, options: FitFileOptions
 ) -> FitResult:
-    """Fit a calibrator on the file that `annotate` wrote for `model`, and save the pipeline.
+    """Fit a calibrator on the file that `annotate` wrote for `model`, and save it as `output`.
 
     The model does not run, except on a few rows to time it for `max_slowdown`. Returns what was
     saved, and what it gives on the annotated rows.
     """
-    keywords = Keywords(options, FitOptions, OperatingPoint)
-    fitting, point = keywords[FitOptions], keywords[OperatingPoint]
+    fitting, point = options.fitting, OperatingPoint(**vars(options.point))
     table, rows = read_annotations(annotations)
     header, signals = table.header, signals_of(table.header)
     if all(signal.role is not Role.DISTANCE for signal in signals):
@@ -56,11 +50,12 @@ def fit(
     has_opinions = any(signal.is_asked_for for signal in signals)
     ledger = ledger_for(output, annotations)
     job = FitJob.of(header.request, fitting, point, has_opinions=has_opinions, ledger=ledger)
-    check_outputs(Path(output), features_csv, model, fitting.config, annotations)
+    check_outputs(Path(output), options.features_csv, model, fitting.config, annotations)
     job.check_rows(table.take(~table.is_uncertain), header.labels)
-    settings, nlp = ModelOptions(trust_remote_code=trust_remote_code), load_despite_selectors(model)
+    settings = ModelOptions(trust_remote_code=options.trust_remote_code)
+    nlp = load_despite_selectors(model)
     job.warn_of_lost_promises(nlp, header.request, str(model))
-    judge = open_to_calibrate(nlp, model, header.request, component, settings)
+    judge = open_to_calibrate(nlp, model, header.request, options.component, settings)
     earlier, judge.selector = judge.signals, None
     if judge.inputs != header.request.inputs or not judge.source.restore(header):
         raise SelectiveError(
@@ -70,7 +65,7 @@ def fit(
     if judge.source.settings.symmetric != header.request.symmetric:
         judge.source.configure(symmetric=header.request.symmetric)
     summary = job.run(judge, Annotated(_usable(judge, table, str(annotations)), rows), earlier)
-    return save_fitted(judge, summary, point, Path(output), features_csv)
+    return save_fitted(judge, summary, point, Path(output), options.features_csv)
 
 
 def check_outputs(
@@ -94,7 +89,7 @@ def save_fitted(
     output: Path,
     features_csv: PathName | None,
 ) -> FitResult:
-    """Write the pipeline, and the table of features if it was asked for."""
+    """Write the pipeline and, if `features_csv` is given, the features. Return what was saved."""
     result = save_result(judge, point, output, summary, summary.review)
     if features_csv is not None:
         with atomic_file(Path(features_csv)) as draft:

@@ -9,26 +9,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Unpack
 
 import numpy as np
 
 from ..core.atomic import atomic_file, beside
 from ..core.errors import SelectiveError, warn
 from ..core.identity import digest
+from ..core.keywords import with_keywords
 from ..core.numeric import Array
 from ..core.outputs import file_identity
 from ..core.progress import chunks_of, run_rows
 from ..datasets.dataset import TextRow
 from ..datasets.listing import Listing
 from ..io.marks import COPY, FOUND_BY
-from ..io.options import Data, DataOptions, PathName, ReadOptions
+from ..io.options import Data, PathName
 from ..io.rows import Reader
 from ..judge.merges import WEAKEST_LINK, cluster_scope
 from ..matching.candidates import embedded_pairs
 from ..matching.clusters import clusters
 from ..matching.merged_pairs import link_strengths, sample_pairs, split_clusters, weakest_links
-from ..matching.pairing import DEFAULT_CANDIDATES, Pairing
+from ..matching.pairing import Pairing
 from ..matching.vectors import VectorFile
 from ..promises.base import Certificate
 from ..promises.merges import MergeRisk
@@ -37,6 +37,7 @@ from ..serving.journal import START_AGAIN, Journal, identity_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic
 from ..tasks.base import Record
+from .options import MatchOptions
 
 _MOST_SAMPLED = 10_000
 
@@ -68,51 +69,36 @@ class MatchResult:
     """Pairs that were too long for the model to read in full."""
 
 
-def match(
-    pipeline: PathName,
-    texts: Data,
-    output: PathName,
-    *,
-    as_label: str,
-    against: Data | None = None,
-    merged: PathName | None = None,
-    candidates: int = DEFAULT_CANDIDATES,
-    sts_model: PathName | None = None,
-    resume: bool = False,
-    runtime: str | None = None,
-    engine: str = "local",
-    workers: int | None = None,
-    address: str | None = None,
-    component: str | None = None,
-    **options: Unpack[DataOptions],
-) -> MatchResult:
+@with_keywords
+def match(pipeline: PathName, texts: Data, output: PathName, options: MatchOptions) -> MatchResult:
     """Write a row for each candidate pair, with `apply`'s fields and its cluster.
 
     `as_label` is the label that means a match. With `against`, each of `texts` is paired with
     those texts, and not with its own list. `merged` gets a random sample of the pairs that share a
     cluster, from which `threshold` can certify the clusters. Returns the counts that are printed.
     """
-    where, reader = Engine(engine, workers, address), Reader(ReadOptions(**options), output)
+    against, merged, candidates = options.against, options.merged, options.candidates
+    reader, inputs = Reader(options.reading, output), (texts, against, pipeline, options.sts_model)
     if reader.options.label or reader.options.text_b:
         raise SelectiveError("match reads one text a row. Leave out --label and --text-b.")
     journal, numbers = Journal([output]), dict[str, int]()
     with journal.lock():
-        journal.spare(texts, against, pipeline, sts_model, *imported_code)
+        journal.spare(*inputs, *imported_code)
         sampled = None if merged is None else Journal([merged])
         if sampled is not None:
             if file_identity(Path(str(merged))) == file_identity(Path(output)):
                 raise SelectiveError("--output and --merged are the same file. Give two.")
-            sampled.spare(texts, against, pipeline, sts_model, *imported_code)
+            sampled.spare(*inputs, *imported_code)
         old = None if against is None else Listing.read(reader, against, numbers)
         known, new = len(numbers), Listing.read(reader, texts, numbers)
-        judge = open_for_traffic(pipeline, component, runtime, reader)
-        pairing = Pairing(judge.source.nlp, judge, as_label, candidates, sts_model)
+        judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
+        pairing = Pairing(judge.source.nlp, judge, options.as_label, candidates, options.sts_model)
         distinct = (old.first_texts(0) if old else []) + new.first_texts(known)
         del numbers
         asking = None if old is None else np.unique(new.distinct[new.distinct >= 0])
         listed = digest(chain(distinct, map(str, () if asking is None else (known, *asking))))
         identity = identity_of(judge, reader, (listed, candidates, pairing.encoder))
-        with _workplace(journal, identity, resume) as folder:
+        with _workplace(journal, identity, options.resume) as folder:
             vectors = _embedded(pairing, distinct, folder / "vectors")
             if not (stored := folder / "pairs").exists():
                 with atomic_file(stored) as draft, draft.open("wb") as stream:
@@ -120,7 +106,7 @@ def match(
                     np.save(stream, embedded_pairs(vectors, size, asking, candidates))
             pairs, judged = np.load(stored), folder / "judged.jsonl"
             if not judged.exists():
-                _judge(pairing, where, distinct, vectors, pairs, Journal([judged]))
+                _judge(pairing, options.engine, distinct, vectors, pairs, Journal([judged]))
             found = _Found(pairing, new, old, pairs, judged, len(distinct))
             _write(journal, found.rows())
             if sampled is not None:
@@ -168,7 +154,7 @@ def _embedded(pairing: Pairing, texts: Sequence[str], path: Path) -> VectorFile:
 
 def _judge(
     pairing: Pairing,
-    where: Engine,
+    engine: Engine,
     texts: Sequence[str],
     vectors: VectorFile,
     pairs: Array,
@@ -190,7 +176,7 @@ def _judge(
 
     with journal.open("pairs", resume=True, in_place=False):
         journal.skip(rows)
-        scored = where.score(pairing.judge, rows, locally)
+        scored = engine.score(pairing.judge, rows, locally)
         run_rows("Judging", scored, write, lambda own: own[0].texts, journal.rows, len(pairs))
 
 

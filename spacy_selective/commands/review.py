@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import SelectiveError, warn
 from ..core.identity import content_keys, digest
+from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file
 from ..core.progress import run_rows
 from ..datasets.dataset import TextRow
@@ -20,7 +21,7 @@ from ..datasets.examples import text_columns
 from ..datasets.gold import ANSWER, earlier_decisions, one_sided
 from ..io.columns import WRITTEN, column_key, known_keys
 from ..io.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
-from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite
+from ..io.options import Data, PathName, refuse_to_overwrite
 from ..io.output.untouched import may_replace, note_written
 from ..io.rows import Reader
 from ..judge.judge import Judge
@@ -29,6 +30,7 @@ from ..reviewing.subjects import Lowest, subjects_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..tasks.base import Record
+from .options import ReviewOptions
 
 _POOL = 5
 """The uncertain rows are spread over the subjects of this many times as many."""
@@ -53,18 +55,9 @@ class ReviewResult:
     uncertain: int
 
 
+@with_keywords
 def review(
-    pipeline: PathName,
-    data: Data,
-    output: PathName,
-    *,
-    to: str | None = None,
-    uncertain: int = 100,
-    audit: int = 100,
-    seed: int = 0,
-    runtime: str | None = None,
-    component: str | None = None,
-    **options: Unpack[DataOptions],
+    pipeline: PathName, data: Data, output: PathName, options: ReviewOptions
 ) -> ReviewResult:
     """Write `audit` rows drawn at random, shuffled with the `uncertain` rows that teach most.
 
@@ -72,20 +65,21 @@ def review(
     Returns the files and the number of tasks of each kind. A file is replaced only if `review`
     wrote it and nobody has changed it since.
     """
+    audit, uncertain, seed = options.audit, options.uncertain, options.seed
     if min(uncertain, audit, seed) < 0 or not 0 < uncertain + audit <= _MOST_TASKS:
         raise SelectiveError(
             f"--audit and --uncertain must add up to between 1 and {_MOST_TASKS:,}, and neither "
             "they nor --seed can be negative."
         )
-    target, reader = Path(output), Reader(ReadOptions(**options), output)
+    target, reader = Path(output), Reader(options.reading, output)
     if reader.options.label:
         raise SelectiveError("review reads no labels. Leave out --label.")
-    files = files_of(target, to := tool_for(target, to))
+    files = files_of(target, to := tool_for(target, options.to))
     for file in files:
         check_output_file(file)
         refuse_to_overwrite(file, data, pipeline, *imported_code)
     _spare_work([*files, *[reader.side_file] * reader.options.skip_bad_rows])
-    judge = open_for_traffic(pipeline, component, runtime, reader)
+    judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
     picker = _Picker(judge, audit, uncertain, seed)
     with _noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
         rows.require_some()

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import numpy as np
 
 from ..core.atomic import atomic_folder, beside, locked
 from ..core.errors import SelectiveError, listed, note
 from ..core.identity import digest, exact_keys
+from ..core.keywords import with_keywords
 from ..core.labels import label_key, match_labels
 from ..core.numeric import Array, sigmoid, softmax
 from ..core.outputs import check_output_folder
@@ -35,9 +36,7 @@ from ..io.marks import (
 )
 from ..io.options import (
     Data,
-    DataOptions,
     PathName,
-    ReadOptions,
     refuse_to_overwrite,
     same_file,
 )
@@ -52,6 +51,7 @@ from ..sources.classifier import SequenceClassifier
 from ..sources.history import History
 from ..training.config import read_config
 from ..training.finetune import Checkpoint, Recipe, finetune, start_classifier
+from .options import TrainOptions
 
 _HELDOUT, _DYNAMICS = "heldout.jsonl", "dynamics.jsonl"
 
@@ -72,59 +72,53 @@ class TrainResult:
     """Training and held-out rows that are too long for the model to read in full."""
 
 
-def train(
-    data: Data | Sequence[Data],
-    output: PathName,
-    *,
-    heldout: Data | None = None,
-    heldout_size: int | None = None,
-    base_model: str | None = None,
-    config: PathName | None = None,
-    epochs: int | None = None,
-    seed: int | None = None,
-    lang: str = "en",
-    split_by: str | None = None,
-    trust_remote_code: bool = False,
-    multi_label: bool | None = None,
-    **options: Unpack[DataOptions],
-) -> TrainResult:
+@with_keywords
+def train(data: Data | Sequence[Data], output: PathName, options: TrainOptions) -> TrainResult:
     """Fine-tune a classifier on pairs or single texts, and save it as a spaCy pipeline.
 
     The output also holds the held-out rows, as `heldout.jsonl`, and their gold probability after
     each epoch, as `dynamics.jsonl`. Called again after an interruption, it goes on from the last
     finished epoch. Unless `multi_label` says, the data show whether their labels are tags.
     """
-    target = Path(output)
+    target, heldout, config = Path(output), options.heldout, options.config
     check_output_folder(target, PIPELINE)
     files = readable_twice(data)
     # As project.yml has it, unless it is given a held-out file.
     if any(same_file(file, heldout) for file in files):
-        if heldout_size is None:
+        if options.heldout_size is None:
             note(f"{heldout} is the training file, so the held-out rows are split off from it.")
         heldout = None
-    if heldout is not None and heldout_size:
+    if heldout is not None and options.heldout_size:
         raise SelectiveError("Give --heldout or --heldout-size, not both.")
     recipe = Recipe(
-        **read_config(config, "training", base_model=base_model, epochs=epochs, seed=seed)
+        **read_config(
+            config,
+            "training",
+            base_model=options.base_model,
+            epochs=options.epochs,
+            seed=options.seed,
+        )
     )
     refuse_to_overwrite(target, data, heldout, config, recipe.base_model)
     refuse_to_overwrite(target / _HELDOUT, data, config)
     refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
-    nlp, reader = blank(lang), Reader(ReadOptions(**options), target)
-    has_tags = holds_tags(files, reader.options) if multi_label is None else multi_label
+    nlp, reader = blank(options.lang), Reader(options.reading, target)
+    has_tags = (
+        holds_tags(files, reader.options) if options.multi_label is None else options.multi_label
+    )
     read = read_tags if has_tags else read_labelled
-    parts = [read(reader, file, None, split_by) for file in files]
-    whole = join_datasets(parts, split_by)
+    parts = [read(reader, file, None, options.split_by) for file in files]
+    whole = join_datasets(parts, options.split_by)
     rows = without_repeated_tasks(whole).scorable()
     named = _tags(rows) if has_tags else rows.own_labels(reader.options.renames)
     rows = rows.among(named)
     if heldout is None:
-        rows, held = split_off(rows, heldout_size or None, recipe.seed)
+        rows, held = split_off(rows, options.heldout_size or None, recipe.seed)
     else:
-        held = read(reader, heldout, rows.inputs, split_by).scorable().among(named)
+        held = read(reader, heldout, rows.inputs, options.split_by).scorable().among(named)
         whole, held = held, without_repeated_tasks(held)
         if held.is_uncertain.any():
-            rows = join_datasets([rows, held.take(held.is_uncertain)], split_by)
+            rows = join_datasets([rows, held.take(held.is_uncertain)], options.split_by)
         held = without_uncertain(held)
         rows = keep_apart(rows, held)
     # Rejected rows stay in the held-out file: without them it would be no sample to certify on.
@@ -145,12 +139,12 @@ def train(
         "model_name": recipe.base_model,
         "inputs": rows.inputs,
         "max_length": recipe.max_length,
-        "trust_remote_code": trust_remote_code,
+        "trust_remote_code": options.trust_remote_code,
         "multi_label": has_tags,
     }
     source = cast(SequenceClassifier, add_component(nlp, SequenceClassifier.factory, **settings))
     shares = (rows.targets(labels) > 0).mean(axis=0) if has_tags else None
-    classifier = source.adopt(start_classifier(recipe, labels, trust_remote_code, shares))
+    classifier = source.adopt(start_classifier(recipe, labels, options.trust_remote_code, shares))
     gold, held_gold = rows.targets(source.labels), held.targets(source.labels)
     answers = [rows.plain_row(example)["label"] for example in rows.examples]
     run = digest([json.dumps([asdict(recipe), rows.texts, answers, held.texts])])

@@ -12,3 +12,4 @@ LISTED_TEXTS = 5_000_000
 """The most rows in a list for `match`."""
 CANDIDATES = 100
 """The most candidate pairs that `match` judges for one row."""
+DEFAULT_CANDIDATES = 10

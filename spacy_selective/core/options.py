@@ -87,9 +87,9 @@ def from_keywords(kind: Any, keywords: Mapping[str, Any]) -> Any:
     return kind(**values)
 
 
-def given_in(record: Any) -> list[Option]:
-    """Return the options that are set and not at their default, in a record that holds no other."""
-    values = ((entry, getattr(record, entry.name)) for entry in options_of(record))
+def given_in(record: Any, *kinds: Any) -> list[Option]:
+    """Return those options of the dataclasses `kinds` that `record` sets to a value of its own."""
+    values = ((entry, getattr(record, entry.name)) for kind in kinds for entry in options_of(kind))
     return [entry for entry, value in values if value and value != entry.default]
 
 

@@ -3,13 +3,14 @@
 import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 from ..core.errors import SelectiveError
 from ..core.labels import LabelMap
+from ..core.options import option
 from ..core.outputs import file_identity, would_replace
 
 PathName: TypeAlias = str | PathLike[str]
@@ -17,31 +18,24 @@ Data: TypeAlias = PathName | Iterable[Mapping[str, Any]]
 """A file, a folder of DocBins, `-`, an iterable of dicts, a DataFrame or a Hugging Face dataset."""
 
 
-class DataOptions(TypedDict, total=False):
-    """The keyword arguments of every function that reads data."""
-
-    text_a: str | None
-    text_b: str | None
-    label: str | None
-    label_map: Mapping[str, str] | Iterable[str] | None
-    delimiter: str | None
-    encoding: str | None
-    no_header: bool
-    sheet: str | None
-    skip_bad_rows: bool
+read_option = partial(option, panel="Reading data")
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    text_a: str | None = None
-    text_b: str | None = None
-    label: str | None = None
-    label_map: Mapping[str, str] | Iterable[str] | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    no_header: bool = False
-    sheet: str | None = None
-    skip_bad_rows: bool = False
+    """The options of every command that reads rows. docs/data-formats.md explains them."""
+
+    text_a: str | None = read_option(None, "COLUMN", "The text, or the first text of a pair.")
+    text_b: str | None = read_option(None, "COLUMN", "The second text of a pair.")
+    label: str | None = read_option(None, "COLUMN", "The gold label, or the gold spans.")
+    label_map: Mapping[str, str] | Iterable[str] | None = read_option(
+        None, "FROM=TO", "Rename a label in data and model.", repeatable=True
+    )
+    delimiter: str | None = read_option(None, "CHAR", "Of a table, if it is not found.")
+    encoding: str | None = read_option(None, "NAME", "If not UTF-8, UTF-16 or Windows-1252.")
+    no_header: bool = read_option(False, "", "The first row is data. Columns are 1, 2, 3.")
+    sheet: str | None = read_option(None, "NAME", "Of an .xlsx file that has several.")
+    skip_bad_rows: bool = read_option(False, "", "Keep malformed rows in a side file, and go on.")
 
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", "\\t"):
@@ -58,10 +52,12 @@ class ReadOptions:
 
     @cached_property
     def renames(self) -> LabelMap:
+        """The parsed `label_map`."""
         return LabelMap.parse(self.label_map)
 
 
 def same_file(a: object, b: object) -> bool:
+    """Return True if both are paths, and lead to the same file."""
     files = [file_identity(path) for path in _paths([a, b])]
     return len(files) == 2 and files[0] == files[1]
 
@@ -82,13 +78,13 @@ def refuse_to_overwrite(output: PathName, *inputs: Any) -> None:
 
 
 def _paths(sources: Iterable[object]) -> list[Path]:
-    """Standard input has a path too, since a shell may have opened a file for it."""
+    """Return the paths among `sources`. `-` is one, as a shell may have opened a file for it."""
     names = (source for source in sources if isinstance(source, str | PathLike))
     return [Path("/dev/stdin" if str(name) == "-" else name) for name in names]
 
 
 def several(data: Any) -> list[Data]:
-    """A list of sources, each file once, told from one source that is itself a list of rows."""
+    """Return `data` as a list of sources, with each file once. A list of rows is one source."""
     if not isinstance(data, list | tuple) or not data or isinstance(data[0], Mapping):
         return [data]
-    return [x for at, x in enumerate(data) if not any(same_file(x, y) for y in data[:at])]
+    return [x for index, x in enumerate(data) if not any(same_file(x, y) for y in data[:index])]

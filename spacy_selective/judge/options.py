@@ -2,28 +2,81 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from os import PathLike
 
 from ..core.errors import SelectiveError, require_choice
-from ..io.options import PathName
+from ..core.options import option
+from ..io.options import PathName, read_option
+from ..promises.options import point_option
 
 LONG_TEXTS = {"abstain": "abstain", "truncate": "score"}
 """The component's `on_truncation` for each value of `long_texts`."""
 
+model_option = partial(option, panel="Model")
+fit_option = partial(option, panel="The confidence")
+
+
+# An option that commands take without the rest of its group is a base class of that group.
+@dataclass(frozen=True, kw_only=True)
+class Component:
+    component: str | None = model_option(None, "NAME", "Which one, in a pipeline that has several.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    runtime: str | None = model_option(None, "NAME", "`torch` or `onnx`.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trust:
+    trust_remote_code: bool = model_option(False, "", "Run code that comes with the model.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiLabel:
+    multi_label: bool | None = model_option(
+        None, "", "Whether labels are tags, if that is not found."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitBy:
+    split_by: str | None = read_option(None, "COLUMN", "Rows with the same value here are related.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnknownLabels:
+    unknown_labels: str = read_option(
+        "refuse", "HOW", "For a gold label that the model lacks: `refuse`, or count it as `wrong`."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seed:
+    seed: int = point_option(0, "N", "For splits, folds and forests.")
+
 
 @dataclass(frozen=True)
-class ModelOptions:
-    """Settings of the component. Each is saved with a calibrated pipeline."""
+class ModelOptions(Trust, Runtime):
+    """Changes to the component's settings. Each is saved with a calibrated pipeline."""
 
-    features: Sequence[str] | None = None
-    runtime: str | None = None
-    precision: str | None = None
-    max_length: int | None = None
-    long_texts: str | None = None
-    sts_model: PathName | None = None
-    symmetric: bool | None = None
-    trust_remote_code: bool | None = None
+    features: Sequence[str] | None = model_option(
+        None, "NAME", "A registered feature function.", flag="--feature", repeatable=True
+    )
+    precision: str | None = model_option(
+        None, "P", "`float32`, `bfloat16`, `float16` (GPU) or `int8`."
+    )
+    max_length: int | None = model_option(None, "N", "The most tokens that the model reads.")
+    long_texts: str | None = model_option(
+        None,
+        "HOW",
+        "For longer texts: `abstain`, or `truncate` and answer. By default the labelled rows "
+        "decide.",
+    )
+    sts_model: PathName | None = model_option(None, "NAME", "The sentence encoder, or `none`.")
+    symmetric: bool | None = model_option(None, "", "One answer for both orders.")
 
     def __post_init__(self) -> None:
         if self.long_texts is not None:
@@ -31,21 +84,36 @@ class ModelOptions:
 
 
 @dataclass(frozen=True)
-class AnnotateOptions:
+class AnnotateOptions(Component, MultiLabel, UnknownLabels, SplitBy):
     """What to judge, and which further evidence to gather, in the one pass over labelled rows."""
 
-    spans: str | None = None
-    beam: bool = True
-    checkpoints: PathName | None = None
-    split_by: str | None = None
-    lang: str | None = None
-    component: str | None = None
-    force: bool = False
-    second_opinions: Sequence[PathName] | PathName | None = None
-    unknown_labels: str = "refuse"
-    multi_label: bool | None = None
-    zero_shot: str | None = None
-    describe: Mapping[str, str] | Sequence[str] | None = None
+    spans: str | None = model_option(
+        None, "KEY", "Judge spans: `ents`, or the key of a span group."
+    )
+    beam: bool = model_option(True, "", "Use ner's beam scores: better, and slower.")
+    checkpoints: PathName | None = model_option(
+        None, "DIR", "A Trainer's checkpoints, for the method `forest`."
+    )
+    lang: str | None = model_option(
+        None, "CODE", "Of the texts, for a Hugging Face model. `en` if not given."
+    )
+    force: bool = model_option(False, "", "Accept a precision that changes over 1% of labels.")
+    second_opinions: Sequence[PathName] | PathName | None = model_option(
+        None,
+        "MODEL",
+        "Another model, whose scores go into the confidence.",
+        flag="--second-opinion",
+        repeatable=True,
+    )
+    zero_shot: str | None = model_option(
+        None, "TEMPLATE", 'For an NLI model: "This text is about {}."'
+    )
+    describe: Mapping[str, str] | Sequence[str] | None = model_option(
+        None, "LABEL=TEXT", "What goes into the template.", repeatable=True
+    )
+
+    def __post_init__(self) -> None:
+        _ = self.descriptions  # A malformed one is refused before anything is read.
 
     @property
     def opinions(self) -> list[str]:
@@ -70,16 +138,28 @@ class AnnotateOptions:
 
 
 @dataclass(frozen=True)
-class FitOptions:
+class FitOptions(Seed):
     """How to learn the confidence from the annotated rows."""
 
-    method: str = "auto"
-    annotation_score: str | None = None
-    unjudged: str | None = None
-    unfamiliar: float | None = None
-    max_slowdown: float | None = None
-    config: PathName | None = None
-    seed: int = 0
+    method: str = fit_option(
+        "auto",
+        "M",
+        "`auto`, `blend`, `stacked`, `forest`, `calib-c`, `calib-t`, `maxprob`. "
+        "Tags: `auto`, `per-tag`, `score`. Spans: `auto`, `context`, `logistic`, `precision`.",
+    )
+    annotation_score: str | None = fit_option(
+        None, "S", "The forest's target: `as1`, `as2` or `as3`."
+    )
+    unjudged: str | None = fit_option(
+        None, "HOW", "Spans with a label the gold lacks: `abstain`, `keep`."
+    )
+    unfamiliar: float | None = fit_option(
+        None, "SHARE", "How many ordinary rows may be turned away as unfamiliar, 0.02 by default."
+    )
+    max_slowdown: float | None = fit_option(None, "X", "At most X times the bare model's time.")
+    config: PathName | None = fit_option(
+        None, "CFG", "Settings of the forest, and of calib-t's training."
+    )
 
     def __post_init__(self) -> None:
         if self.unjudged is not None:

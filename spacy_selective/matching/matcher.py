@@ -8,13 +8,14 @@ import numpy as np
 from spacy.language import Language
 
 from ..core.errors import SelectiveError
+from ..core.limits import DEFAULT_CANDIDATES
 from ..core.numeric import Array
 from ..core.progress import chunks_of
 from ..io.docs import Text, text_of
 from ..io.options import PathName
 from ..judge.opening import judge_of
 from .index import Index
-from .pairing import DEFAULT_CANDIDATES, Pairing
+from .pairing import Pairing
 
 
 class Matcher:

@@ -20,8 +20,6 @@ from ..signals.sts import Sts, encoder_for
 from ..sources.base import Texts
 from ..tasks.base import Record
 
-DEFAULT_CANDIDATES = 10
-
 
 class Pairing:
     def __init__(

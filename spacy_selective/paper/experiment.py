@@ -37,23 +37,12 @@ from ..training.config import read_config
 from ..training.finetune import Checkpoint, Recipe
 from . import stress
 from .results import Run, write_results
+from .scale import Scale
 from .sets import locate
 
 Rows = list[dict[str, str]]
 _DUPLICATES = {"1": "duplicate", "0": "not_duplicate"}
 _SCIKIT_LEARN_DEFAULTS = ForestSettings(trees=100, min_samples_leaf=1, max_features=1.0)
-
-
-@dataclass(frozen=True)
-class Scale:
-    """Zero rows means all of them, or for the held-out rows, the task's default."""
-
-    config: PathName | None = "bert-base"
-    seeds: int = 1
-    train_rows: int = 0
-    heldout_rows: int = 0
-    test_rows: int = 0
-    stress_rows: int = 0
 
 
 @dataclass(frozen=True)

@@ -13,79 +13,24 @@ from .base import Promise
 from .blurring import between
 from .certifying import certify
 from .mask import Mask
+from .options import PointOptions
 from .policy import Cut, Policy
 from .risk import THRESHOLD, Risk
 from .sample import Estimates, Sample
 from .shortlist import Shortlist
 
-DEFAULT_DELTA = 0.1
-_SHARES = ("max_risk", "delta", "shortlist", "min_recall")
 _THRESHOLD_DIGITS = 5
 
 
 @dataclass(frozen=True)
-class OperatingPoint:
-    """How much to answer, and what to promise. docs/thresholds.md explains each field."""
+class OperatingPoint(PointOptions):
+    """How much to answer and what to promise, with the promises that follow from that."""
 
-    threshold: float | None = None
-    coverage: float | None = None
-    max_risk: float | None = None
-    delta: float | None = None
-    for_labels: Sequence[str] | str | None = ()
-    shortlist: float | None = None
-    min_recall: float | None = None
     renames: LabelMap | None = None
-    """Lets a label be named as it was before `--label-map`, if no label now has that name."""
-
-    def __post_init__(self) -> None:
-        for name in ("threshold", "coverage", *_SHARES):
-            if isinstance(text := getattr(self, name), str):
-                raise SelectiveError(f"{name} is the text {text!r}. Give a number, like 0.1.")
-        if sum(x is not None for x in (self.threshold, self.coverage, self.max_risk)) > 1:
-            raise SelectiveError("Give only one of --threshold, --coverage and --max-risk.")
-        if self.delta is not None and not self.certifies:
-            raise SelectiveError(
-                "--delta belongs to --max-risk, --shortlist or --min-recall. Add one, or leave "
-                "it out."
-            )
-        if self.for_labels and self.shortlist is not None and not self.sets_threshold:
-            raise SelectiveError("A shortlist is for all rows. Leave out --for-label.")
-        if self.threshold is not None and not -1 <= self.threshold <= 1:
-            raise SelectiveError(f"--threshold is {self.threshold}. Give a probability, like 0.8.")
-        if self.coverage is not None and not 0 < self.coverage <= 1:
-            raise SelectiveError(f"--coverage is {self.coverage}. Give a share up to 1, like 0.7.")
-        for name in _SHARES:
-            if (value := getattr(self, name)) is not None and not 1e-9 <= value < 1:
-                flag = f"--{name.replace('_', '-')}"
-                raise SelectiveError(f"{flag} is {value}. Give a share between 0 and 1.")
-
-    @property
-    def sets_threshold(self) -> bool:
-        """True if it names a threshold, a coverage or a risk."""
-        return any(value is not None for value in (self.threshold, self.coverage, self.max_risk))
-
-    @property
-    def leaves_threshold(self) -> bool:
-        """True if only a shortlist or a mask was requested, so the threshold stays as it is."""
-        return self.certifies and not self.sets_threshold
-
-    @property
-    def certifies(self) -> bool:
-        """True if it asks for any promise."""
-        return self.needs_unused_rows or self.min_recall is not None
-
-    @property
-    def needs_unused_rows(self) -> bool:
-        """True if it asks for a promise about scores that are fitted, so rows are set aside."""
-        return self.max_risk is not None or self.shortlist is not None
-
-    @property
-    def chance(self) -> float:
-        """The probability with which each kind of promise may be false."""
-        return self.delta or DEFAULT_DELTA
+    """Lets a label be named as it was before `--label-map`, if no label has that name since."""
 
     def positions(self, labels: Sequence[str]) -> list[int]:
-        """Return the positions among `labels` of those that it is for. None are all."""
+        """Return the positions of `for_labels` in `labels`. An empty list means all labels."""
         names = [self.for_labels] if isinstance(self.for_labels, str) else self.for_labels or ()
         found = match_labels(names, labels)
         if self.renames is not None:
@@ -98,7 +43,7 @@ class OperatingPoint:
         return sorted({position for position in found.values() if position is not None})
 
     def labels_among(self, labels: Sequence[str]) -> list[str | None]:
-        """Return the names of the labels that it is for, or one None if it is for all."""
+        """Return the names that `for_labels` have in `labels`, or `[None]` for all labels."""
         return [labels[position] for position in self.positions(labels)] or [None]
 
     def promises(self, labels: Sequence[str], cap: int | None = None) -> list[list[Promise]]:
@@ -145,8 +90,8 @@ def choose_policy(
             note("The certificate was for the old threshold, and the new pipeline has none.")
     if not point.positions(labels):
         return policy
-    has_own = [position for position in policy.values_of(THRESHOLD, labels) if position is not None]
-    others = sample.estimates.take(~np.isin(sample.estimates.predicted, has_own))
+    with_cut = [label for label in policy.values_of(THRESHOLD, labels) if label is not None]
+    others = sample.estimates.take(~np.isin(sample.estimates.predicted, with_cut))
     overall = replace(policy.overall, figures=others.figures(policy.overall.value))
     return replace(policy, cuts=tuple(overall if x is policy.overall else x for x in policy.cuts))
 

@@ -2,41 +2,53 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from ..core.errors import SelectiveError, require_choice
+from ..core.options import option
 from ..core.progress import chunks_of
-from ..datasets.dataset import TextRow
-from ..judge.judge import Judge
-from ..tasks.base import Record
+
+if TYPE_CHECKING:  # `--help` reads this module.
+    from ..datasets.dataset import TextRow
+    from ..judge.judge import Judge
+    from ..tasks.base import Record
+
+job_option = partial(option, panel="Long jobs")
 
 
 @dataclass(frozen=True)
 class Engine:
-    name: str
-    workers: int | None
-    address: str | None
+    """The options that say where rows are scored."""
+
+    engine: str = job_option("local", "NAME", "`local` or `ray`.")
+    workers: int | None = job_option(None, "N", "On Ray.", least=1)
+    address: str | None = job_option(None, "HOST:PORT", "Of a Ray cluster.")
 
     def __post_init__(self) -> None:
-        require_choice("--engine", self.name, ("local", "ray"))
-        if self.name == "local" and (self.workers or self.address):
+        require_choice("--engine", self.engine, ("local", "ray"))
+        if self.engine == "local" and (self.workers or self.address):
             raise SelectiveError("--workers and --address belong to --engine ray.")
 
     def score(
         self,
-        judge: Judge,
-        rows: Iterable[TextRow],
-        locally: Callable[[Sequence[TextRow]], Sequence[Record]] | None = None,
+        judge: "Judge",
+        rows: Iterable["TextRow"],
+        locally: Callable[[Sequence["TextRow"]], Sequence["Record"]] | None = None,
         *,
         explain: bool = False,
-    ) -> Iterator[tuple[TextRow, Record]]:
-        """In order. `locally` is a quicker way to the same records, which only this process has."""
+    ) -> Iterator[tuple["TextRow", "Record"]]:
+        """Yield each row with its record, in order. `explain` adds the reasons to the records.
 
-        def plainly(chunk: Sequence[TextRow]) -> Sequence[Record]:
+        `locally` is a quicker way to the same records, which only this process has.
+        """
+
+        def plainly(chunk: Sequence["TextRow"]) -> Sequence["Record"]:
             return judge.records([row.texts for row in chunk], explain)
 
         chunks = chunks_of(rows, lambda row: row.texts)
         scored: Iterable[tuple[Sequence[TextRow], Sequence[Record]]]
-        if self.name == "ray":
+        if self.engine == "ray":
             from .ray_engine import score_on_ray
 
             scored = score_on_ray(judge, chunks, explain, self.workers, self.address)

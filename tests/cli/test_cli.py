@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any, get_args, get_type_hints
 
 import pytest
 import spacy
@@ -38,19 +37,38 @@ def test_the_public_names_are_those_of_the_reference():
 
 
 @pytest.mark.parametrize("name", sorted(set(get_command(app).commands) - {"paper"}))
-def test_every_flag_reaches_the_function_of_that_name(name):
+def test_the_flags_of_a_command_are_the_keywords_of_its_function(name):
     function, command = getattr(api, name), get_command(app).commands[name]
-    parameters = inspect.signature(function).parameters
-    rest = get_type_hints(function).get("options")
-    flags = {own.name for own in command.params if own.param_type_name == "option"}
-    if rest is Any:  # It sorts its keywords by itself, and refuses those that it does not know.
-        given = {name: "x" for name, own in parameters.items() if own.default is own.empty}
-        del given["options"]
-        with pytest.raises(TypeError, match=r"unexpected keyword arguments: typo$"):
-            function(**given, **dict.fromkeys(flags - {"code", "gpu", "verbose", "output"}), typo=1)
-        return
-    keywords = {*parameters, *(get_args(rest)[0].__annotations__ if rest else ())}
-    assert flags - {"code", "gpu", "verbose"} <= keywords
+    parameters = inspect.signature(function).parameters.values()
+    keywords = {x.name: x.default for x in parameters if x.kind is x.KEYWORD_ONLY}
+    flags = {
+        flag.name: inspect.Parameter.empty if flag.required else flag.default
+        for flag in command.params
+        if flag.param_type_name == "option"
+    }
+    for other in ("code", "gpu", "verbose", "output"):
+        flags.pop(other, None)
+    keywords.pop("output", None)
+    assert flags == keywords
+    assert all(f"\n    {keyword}: " in function.__doc__ for keyword in keywords)
+    required = {x.name: "x" for x in parameters if x.default is x.empty}
+    with pytest.raises(TypeError, match=rf"^{name}\(\) .*unexpected keyword argument 'typo'"):
+        function(**required, typo=1)
+
+
+def test_the_positional_arguments_are_those_of_the_release():
+    for name, expected in {
+        "train": "data output",
+        "annotate": "model heldout output",
+        "fit": "model annotations output",
+        "calibrate": "model labelled output",
+        "threshold": "pipeline labelled",
+        "match": "pipeline texts output",
+        "convert": "data output",
+        **dict.fromkeys(("evaluate", "apply", "review", "monitor"), "pipeline data output"),
+    }.items():
+        parameters = inspect.signature(getattr(api, name)).parameters.values()
+        assert [x.name for x in parameters if x.kind is not x.KEYWORD_ONLY] == expected.split()
 
 
 def test_the_whole_workflow_on_single_texts(cli, config, tmp_path):

@@ -1,0 +1,135 @@
+"""The options of each command. Its flags and its function's keywords are made from these."""
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass
+
+from ..core.limits import DEFAULT_CANDIDATES
+from ..core.options import option, public
+from ..io.options import Data, PathName, ReadOptions
+from ..judge import options as judging
+from ..promises.options import PointOptions
+from ..serving.engines import Engine, job_option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The options of any command that reads rows."""
+
+    reading: ReadOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring(judging.Component, judging.Runtime, Reading):
+    """The options of any command that runs a calibrated pipeline on rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongJob(Scoring):
+    resume: bool = job_option(False, "", "Go on from an interrupted run.")
+    engine: Engine
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    """The options of both commands that fit a calibrator."""
+
+    fitting: judging.FitOptions
+    point: PointOptions
+    features_csv: PathName | None = judging.fit_option(
+        None, "FILE", "Also write the features and outcomes."
+    )
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class ConvertOptions(Reading):
+    lang: str = option("en", "CODE", "The language of the texts.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions):
+    heldout: Data | None = option(None, "FILE", "The held-out rows. Split off if not given.")
+    heldout_size: int | None = option(None, "N", "Rows to split off.")
+    base_model: str | None = option(None, "NAME", "The model to start from.")
+    config: PathName | None = option(None, "CFG", "A file, `quick` or `bert-base`.")
+    epochs: int | None = option(None, "N", "Overrides the config's.")
+    seed: int | None = option(None, "N", "Overrides the config's.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class AnnotateFileOptions(Reading):
+    evidence: judging.AnnotateOptions
+    model: judging.ModelOptions
+
+    @property
+    def inputs(self) -> list[PathName | None]:
+        """The further models and folders that the options name, which no output may replace."""
+        return [self.evidence.checkpoints, self.model.sts_model, *self.evidence.opinions]
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class FitFileOptions(judging.Component, judging.Trust, Fitting):
+    """The options of `fit`."""
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class CalibrateOptions(AnnotateFileOptions, Fitting):
+    train: Data | None = option(None, "FILE", "The model's training rows, which help.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class ThresholdOptions(judging.UnknownLabels, judging.SplitBy, Scoring, judging.Seed):
+    point: PointOptions
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(judging.UnknownLabels, judging.SplitBy, Scoring):
+    report_by: str | None = option(None, "COLUMN", "Also report by value.")
+    annotations: PathName | None = option(
+        None, "FILE", "From annotate: adds a list of suspect labels."
+    )
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class ApplyOptions(LongJob):
+    abstained: PathName | None = option(None, "FILE", "The rows that abstain go here.")
+    explain: bool = option(False, "", "Add the reasons, in words.")
+    only: Sequence[str] | None = option(None, "FIELD", "Write only this field.", repeatable=True)
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class MatchOptions(LongJob):
+    as_label: str = option(MISSING, "LABEL", "The label that means a match.", flag="--as")
+    against: Data | None = option(None, "FILE", "Pair the texts with these, not with each other.")
+    merged: PathName | None = option(
+        None, "FILE", "Also write a sample of the pairs in a cluster, to certify."
+    )
+    candidates: int = option(DEFAULT_CANDIDATES, "K", "The nearest texts to judge.")
+    sts_model: PathName | None = option(None, "NAME", "The encoder to search with.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class ReviewOptions(Scoring):
+    to: str | None = option(
+        None, "TOOL", "`label-studio` (.json), `prodigy` (.jsonl) or `table` (.csv, .xlsx)."
+    )
+    uncertain: int = option(100, "N", "Hard rows, to learn from.")
+    audit: int = option(100, "N", "Random rows, to measure and certify.")
+    seed: int = option(0, "N", "For the draw.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class MonitorOptions(judging.UnknownLabels, Scoring):
+    reviewed: Data | Sequence[Data] | None = option(
+        None, "FILE", "Answers to review's tasks.", repeatable=True
+    )
