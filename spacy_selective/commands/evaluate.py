@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..calibration.influence import influence
 from ..calibration.targets import difficulty
 from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError, warn
+from ..core.keywords import with_keywords
 from ..core.numeric import Array
 from ..core.outputs import check_output_folder
 from ..core.table import SignalTable
@@ -22,7 +23,7 @@ from ..datasets.annotations import read_annotations, texts_of_rows
 from ..datasets.audits import as_sample, review_counts, without_uncertain
 from ..datasets.dataset import Dataset, join_datasets
 from ..io.columns import Columns, value_in
-from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
+from ..io.options import Data, PathName, refuse_to_overwrite, several
 from ..io.rows import Reader
 from ..judge.explanation import topics_of
 from ..judge.gold import read_gold
@@ -32,6 +33,7 @@ from ..judge.outcomes import SHOWN, Judged, judge_file
 from ..promises.checking import Check, Trials, check
 from ..reporting.report import Report, write_report
 from ..reporting.summary import Case, Outcomes, summarise
+from .options import EvaluateOptions
 
 _METRICS_VERSION = 1
 _REPORT = "report"
@@ -40,48 +42,43 @@ _BREAKDOWN_DRAWS = 200
 _SUSPECT_BELOW = 0.25
 
 
+@with_keywords
 def evaluate(
-    pipeline: PathName,
-    data: Data | Sequence[Data],
-    output: PathName,
-    *,
-    report_by: str | None = None,
-    annotations: PathName | None = None,
-    split_by: str | None = None,
-    unknown_labels: str = "refuse",
-    runtime: str | None = None,
-    component: str | None = None,
-    **options: Unpack[DataOptions],
+    pipeline: PathName, data: Data | Sequence[Data], output: PathName, options: EvaluateOptions
 ) -> dict[str, Any]:
     """Judge the pipeline on one labelled file or several. Returns what metrics.json holds."""
-    target, reader = Path(output), Reader(ReadOptions(**options), output)
+    target, reader = Path(output), Reader(options.reading, output)
     check_output_folder(target, _REPORT)
-    refuse_to_overwrite(target, pipeline, data, annotations)
-    held = read_annotations(annotations) if annotations is not None else None
-    judge = open_pipeline(pipeline, component, runtime)
+    refuse_to_overwrite(target, pipeline, data, options.annotations)
+    held = read_annotations(options.annotations) if options.annotations is not None else None
+    judge = open_pipeline(pipeline, options.component, options.runtime)
     judge.task.refuse_options("evaluate", ["annotations"] if held else [])
-    datasets = _read(judge, several(data), reader, split_by, unknown_labels)
+    datasets = _read(judge, several(data), reader, options.split_by, options.unknown_labels)
     whole = as_sample(join_datasets(list(datasets.values())))
     datasets = _sampled(datasets, whole)
     _warn_of_seen_rows(judge, datasets.values())
-    values = _column(list(datasets.values()), report_by, reader) if report_by else None
+    values = (
+        _column(list(datasets.values()), options.report_by, reader) if options.report_by else None
+    )
     if held is not None and held[0].header.fingerprint != judge.calibrated.header.fingerprint:
         raise SelectiveError(
-            f"{annotations}, line 1: these annotations were made by another model than that of "
-            f"{pipeline}. Give the file that it was fitted on."
+            f"{options.annotations}, line 1: these annotations were made by another model than "
+            f"that of {pipeline}. Give the file that it was fitted on."
         )
     if bias := whole.omissions.bias:
         warn(f"These figures may not hold for new rows: {bias}")
 
     judged = {name: judge_file(judge, rows, name) for name, rows in datasets.items()}
-    metrics = _metrics(judge, judged, {report_by: values} if report_by and values else {})
+    metrics = _metrics(
+        judge, judged, {options.report_by: values} if options.report_by and values else {}
+    )
     if counts := review_counts(whole, "measure"):
         metrics["review"] = counts
     selector, tables = judge.selector, [one.graded.table for one in judged.values()]
     mistakes = sorted((c for one in judged.values() for c in one.mistakes), key=lambda c: -c.score)
     folder = str(pipeline) if Path(pipeline).exists() else "new-pipeline"
     words = ["spacy-selective", "threshold", str(pipeline), "--output", folder]
-    words += ["--component", component] if component else []
+    words += ["--component", options.component] if options.component else []
     report = Report(
         str(pipeline),
         metrics,

@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError, clipped, warn
 from ..core.identity import content_keys
+from ..core.keywords import with_keywords
 from ..core.outputs import check_output_folder
 from ..core.progress import run_rows
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.gold import one_sided
-from ..io.options import Data, DataOptions, PathName, ReadOptions, refuse_to_overwrite, several
+from ..io.options import Data, PathName, refuse_to_overwrite, several
 from ..io.rows import Reader
 from ..judge.gold import read_gold
 from ..judge.judge import Judge
@@ -29,44 +30,39 @@ from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..sources.base import Texts
 from ..tasks.base import Record
+from .options import MonitorOptions
 
 _VERSION = 1
 _KIND = "monitor report"
 _GROUPED, _ROWS_PER_SUBJECT, _MOST_SUBJECTS, _SHOWN = 400, 12, 8, 4
 
 
+@with_keywords
 def monitor(
-    pipeline: PathName,
-    data: Data | Sequence[Data],
-    output: PathName,
-    *,
-    reviewed: Data | Sequence[Data] | None = None,
-    unknown_labels: str = "refuse",
-    runtime: str | None = None,
-    component: str | None = None,
-    **options: Unpack[DataOptions],
+    pipeline: PathName, data: Data | Sequence[Data], output: PathName, options: MonitorOptions
 ) -> dict[str, Any]:
     """Write monitor.json and monitor.html, and return what the first holds.
 
     `data` is new traffic, raw or as `apply` wrote it. `reviewed` has answers to `review`'s tasks,
     the oldest file first.
     """
-    target, reader = Path(output), Reader(ReadOptions(**options), output)
+    target, reader = Path(output), Reader(options.reading, output)
     files = (
         []
-        if reviewed is None or (isinstance(reviewed, list | tuple) and not reviewed)
-        else several(reviewed)
+        if options.reviewed is None
+        or (isinstance(options.reviewed, list | tuple) and not options.reviewed)
+        else several(options.reviewed)
     )
-    if not files and (reader.options.label or unknown_labels != "refuse"):
+    if not files and (reader.options.label or options.unknown_labels != "refuse"):
         raise SelectiveError("--label and --unknown-labels are about a file given as --reviewed.")
     check_output_folder(target, _KIND)
     refuse_to_overwrite(target, pipeline, data, files, *imported_code)
-    judge = open_for_traffic(pipeline, component, runtime, reader)
+    judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
     traffic = _Traffic(judge)
     is_workbook = any(
         isinstance(own, str | Path) and str(own).lower().endswith(".xlsx") for own in several(data)
     )
-    answers = _read_reviewed(judge, reader, files, unknown_labels, is_workbook)
+    answers = _read_reviewed(judge, reader, files, options.unknown_labels, is_workbook)
     for source in several(data):
         with read_traffic(reader, source, judge) as rows:
             examples = texts_in(rows, judge.inputs)
