@@ -1,1 +1,1 @@
-"""From signals to a probability and a threshold. Needs neither spaCy nor torch."""
+"""Turn signals into a probability and a decision. This package needs neither spaCy nor torch."""

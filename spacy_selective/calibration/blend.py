@@ -1,4 +1,4 @@
-"""The mean log-odds of several calibrators, which holds up in a new domain better than any one."""
+"""Average several calibrators, which holds up in a new domain better than any one of them."""
 
 from dataclasses import dataclass
 
@@ -14,22 +14,28 @@ from .stacked import fit_stacked, views_among
 
 @dataclass(frozen=True)
 class Blend(Estimator):
+    """A calibrator whose log-odds are the weighted mean of those of the calibrators in `parts`."""
+
     kind = "blend"
     parts: tuple[Estimator, ...]
     weights: tuple[float, ...]
 
     @property
     def signals(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for part in self.parts for name in part.signals))
+        return tuple(dict.fromkeys(name for member in self.parts for name in member.signals))
 
     def log_odds(self, table: SignalTable) -> Array:
-        scores = [part.log_odds(table) for part in self.parts]
+        scores = [member.log_odds(table) for member in self.parts]
         return np.asarray(np.average(scores, axis=0, weights=self.weights))
 
 
 def fit_blend(table: SignalTable) -> Blend:
-    """MaxProb, and at twice its weight each, `stacked` without per-label signals and with them."""
-    parts = [Mapped.fit(table), fit_stacked(table, views=False)]
+    """Return a blend of MaxProb and `stacked`, fitted on the graded rows of `table`.
+
+    `stacked` has twice the weight of MaxProb. If the table has per-label signals, `stacked` is a
+    member twice: once without those signals, and once with them.
+    """
+    members = [Mapped.fit(table), fit_stacked(table, views=False)]
     if views_among(table, table.names(Role.GENERAL, Role.PUBLISHED)):
-        parts.append(fit_stacked(table))
-    return Blend(tuple(parts), (1.0, 2.0, 2.0)[: len(parts)])
+        members.append(fit_stacked(table))
+    return Blend(tuple(members), (1.0, 2.0, 2.0)[: len(members)])

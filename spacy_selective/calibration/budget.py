@@ -1,4 +1,4 @@
-"""Paying only for what helps: which signals fit into a time, and which a cheaper one replaces."""
+"""Choose the signals that fit into a time budget, and the distances that cheaper ones replace."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -9,32 +9,38 @@ from ..core.table import SignalTable
 
 @dataclass(frozen=True)
 class Budget:
-    """Times are in multiples of the bare model's."""
+    """The time that `--max-slowdown` allows for signals, and the time that each of them takes."""
 
     spare: float
+    """The time that all signals together may take, as a multiple of the bare model's time."""
     seconds: float
-    """The bare model's, for a row."""
+    """The seconds that the bare model takes for one row."""
     times: Mapping[tuple[str, ...], float]
-    """Of each signal, by the names of its columns."""
+    """Each signal's time as a multiple of the bare model's, keyed by the names of its columns."""
 
     def spent(self, header: Header, columns: Collection[str]) -> float:
-        return sum(self.times[tuple(own.roles)] for own in header.giving(columns).signals)
+        """Return the time that the named columns take, as a multiple of the bare model's."""
+        return sum(self.times[tuple(signal.roles)] for signal in header.giving(columns).signals)
 
 
 def resting_on(table: SignalTable, signal: SignalStamp) -> set[str]:
-    """The columns that go if this signal does."""
-    return {own for own in table.columns if table.header.needed_for([own]) & signal.roles.keys()}
+    """Return the names of the table's columns that `signal` gives or that are derived from it."""
+    return {name for name in table.columns if table.header.needed_for([name]) & signal.roles.keys()}
 
 
 def is_read(table: SignalTable, columns: Collection[str]) -> set[str]:
-    """Those of them that a calibrator may read."""
+    """Return those of the named columns that a calibrator may read, going by their roles."""
     return {*columns} & {*table.names(Role.GENERAL, Role.PUBLISHED, Role.FOREST)}
 
 
 def affordable(
     table: SignalTable, budget: Budget, gain: Callable[[SignalTable, set[str]], float]
 ) -> SignalTable:
-    """Less each signal that is too slow alone, and then those that give least for their time."""
+    """Return `table` without the columns of the signals that do not fit into `budget`.
+
+    Signals that are too slow on their own are dropped first, and then those with the least gain for
+    their time. `gain(table, columns)` measures how much those columns improve the calibrator.
+    """
     header = table.header
     for signal in header.signals:
         if budget.spent(header, signal.roles) > budget.spare:
@@ -49,12 +55,12 @@ def affordable(
             worth.append(
                 (not read, gain(table, read) / max(saved, 1e-9) if read else -saved, columns)
             )
-        table = table.without(min(worth, key=lambda own: own[:2])[2])
+        table = table.without(min(worth, key=lambda candidate: candidate[:2])[2])
     return table
 
 
 def _in_use(table: SignalTable) -> set[str]:
-    return {*table.names(Role.GENERAL, Role.PUBLISHED, Role.FOREST), *distances(table, None)}
+    return {*is_read(table, table.columns), *distances(table, None)}
 
 
 def distances(table: SignalTable, read: Collection[str] | None) -> list[str]:
@@ -66,9 +72,11 @@ def distances(table: SignalTable, read: Collection[str] | None) -> list[str]:
     """
     names, header = list(table.names(Role.DISTANCE)), table.header
     for signal in header.signals:
-        if signal.stands_in_for in names and (own := [k for k in signal.roles if k in names]):
+        if signal.stands_in_for in names and (stand_ins := [k for k in signal.roles if k in names]):
             paid = header.giving(table.columns if read is None else read).signals
             needed = header.giving([signal.stands_in_for]).signals
             is_paid = all(any(a is b for b in paid) for a in needed if a.cost)
-            names.remove(signal.stands_in_for if signal.does_as_well and not is_paid else own[0])
+            names.remove(
+                signal.stands_in_for if signal.does_as_well and not is_paid else stand_ins[0]
+            )
     return names

@@ -1,4 +1,4 @@
-"""Which rows are so near a boundary that lower precision may have put them on the wrong side."""
+"""Find the rows so near a decision boundary that lower precision may have changed their label."""
 
 from dataclasses import replace
 
@@ -8,44 +8,46 @@ from ..core.numeric import Array
 from ..core.table import SignalTable
 
 _FLIPS = 0.001
-"""The share of labels that may be expected to differ from float32's."""
+"""The expected share of labels that are allowed to differ from those in float32."""
 _MARGINS = (0.0, *np.geomspace(1 / 64, 16, 21).tolist())
 
 
 def nudged(table: SignalTable, step: float) -> SignalTable:
-    """With the top label's lead changed by `step`, or the log-odds of each tag."""
+    """Return `table` with `step` added to each predicted label's logit, or to every tag's logit."""
     labels = np.arange(table.logits.shape[1])
     moved = table.header.request.tags | (labels == table.predicted[:, None])
     return replace(table, logits=table.logits + step * moved)
 
 
 def is_close(table: SignalTable, margin: float) -> Array:
+    """Return a mask of the rows whose logits are less than `margin` from a decision boundary."""
     return np.asarray((np.abs(_leads(table, table.logits)) < margin).any(axis=1))
 
 
 def margin_for(table: SignalTable, exact: Array) -> float:
-    """The least one beyond which next to no label would differ, given these float32 logits.
+    """Return the smallest logit margin beyond which almost no label differs from float32's.
 
-    Too few labels do differ to count them. So each float32 lead is tried with the errors of all
-    the nearest third, since errors are larger near a boundary.
+    `table` has logits in lower precision, and `exact` has the same rows' logits in float32. Too few
+    labels really differ to count them, so each float32 lead is combined with the rounding errors of
+    the third of the rows that are nearest to a boundary, where those errors are largest.
     """
     leads = _leads(table, exact)
     nearest = np.abs(leads).argmin(axis=1)[:, None]
     leads, errors = (
-        np.abs(np.take_along_axis(own, nearest, 1))[:, 0]
-        for own in (leads, leads - _leads(table, table.logits))
+        np.abs(np.take_along_axis(values, nearest, 1))[:, 0]
+        for values in (leads, leads - _leads(table, table.logits))
     )
     errors = np.sort(errors[leads <= np.quantile(leads, 1 / 3)])
 
     def flips(margin: float) -> float:
-        """Half of the errors point the wrong way."""
+        """Return the expected share of changed labels. Half of the errors point the wrong way."""
         return float(1 - np.searchsorted(errors, leads + margin, "right").mean() / len(errors)) / 2
 
-    return next((own for own in _MARGINS if flips(own) <= _FLIPS), _MARGINS[-1])
+    return next((margin for margin in _MARGINS if flips(margin) <= _FLIPS), _MARGINS[-1])
 
 
 def _leads(table: SignalTable, logits: Array) -> Array:
-    """In `logits`: that of the table's top label over its runner-up, or each tag's over 0."""
+    """Return the lead in `logits` of the table's top label over its second, or each tag's logit."""
     if table.header.request.tags:
         return logits
     return np.diff(np.take_along_axis(logits, np.argsort(table.logits, axis=1)[:, -2:], 1))

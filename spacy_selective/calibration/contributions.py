@@ -1,4 +1,4 @@
-"""How far each signal moved a confidence from that of a typical row."""
+"""Measure how far each signal moved a confidence from that of a typical row."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,11 +10,15 @@ from ..core.table import SignalTable
 from .estimator import Estimator
 
 LOGITS = "logits"
-"""Stands for the model's own scores, among the names of columns."""
+"""The name that stands for the model's logits among the names of columns."""
 
 
 def typical_values(table: SignalTable, names: Sequence[str]) -> dict[str, Array]:
-    """The median of each numeric signal. Scores for each label are taken by rank, not by label."""
+    """Return the median of each named numeric column of `table`, and of its centred logits.
+
+    A column with a score for each label gets one median for each rank: the predicted label first,
+    then the other labels from the highest score down.
+    """
     found = {}
     for name, column in _numbers(table, names).items():
         order = _ranks(table, column)
@@ -29,10 +33,13 @@ def contributions(
     typical: Mapping[str, Array],
     topics: Mapping[str, Sequence[str]],
 ) -> tuple[Array, dict[str, Array]]:
-    """The confidence with every signal typical, and the change that each topic's columns make.
+    """Split each row's confidence into a typical value and one change for each topic.
+
+    `typical` comes from `typical_values`, and `topics` maps each topic to its columns. Returns the
+    (n,) confidences with every signal at its typical value, and each topic's (n,) changes.
 
     The topics get their real values one after another, in one order and in its reverse. The two
-    changes are averaged, so together with the first value they add up to the real confidence.
+    changes are averaged, so the typical value and the changes add up to the real confidence.
     """
     real, usual = _numbers(table, list(typical)), {}
     for name, column in real.items():
@@ -63,7 +70,10 @@ def _numbers(table: SignalTable, names: Sequence[str]) -> dict[str, Array]:
 
 
 def _ranks(table: SignalTable, column: Array) -> Array | None:
-    """For a score for each label: the predicted label, then the others from the highest down."""
+    """Order each row's labels: the predicted one, then the others by falling score in `column`.
+
+    Returns None if the column does not have a score for each label.
+    """
     if column.ndim == 1 or column.shape != table.logits.shape:
         return None
     is_predicted = table.predicted[:, None] == np.arange(column.shape[1])

@@ -1,4 +1,4 @@
-"""The one shape of every calibrator."""
+"""Define the interface of a calibrator, and out-of-fold scoring."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,24 +16,28 @@ _MARGIN = 1e-9
 
 @dataclass(frozen=True)
 class Estimator(Stored):
-    """From signals to the probability that a prediction is right. Predicting needs numpy alone."""
+    """A fitted calibrator, which maps signals to the probability that a prediction is right.
+
+    A subclass implements `signals` and `log_odds`, and needs only numpy to predict.
+    """
 
     @property
     def signals(self) -> tuple[str, ...]:
-        """The columns that it reads."""
+        """The names of the table's columns that the calibrator reads."""
         raise NotImplementedError
 
     def log_odds(self, table: SignalTable) -> Array:
+        """Return the (n,) log-odds that each prediction in a non-empty `table` is right."""
         raise NotImplementedError
 
     def confidence(self, table: SignalTable) -> Array:
-        """(n,), and never 0 or 1."""
+        """Return the (n,) probabilities that the predictions in `table` are right, never 0 or 1."""
         if not len(table):
             return np.empty(0)
         return np.asarray(np.clip(sigmoid(self.log_odds(table)), _MARGIN, 1 - _MARGIN))
 
     def details(self) -> dict[str, Any]:
-        """What it has learnt, as far as people can read that."""
+        """Return the fitted values that people can read, such as coefficients, ready for JSON."""
         return {}
 
 
@@ -46,12 +50,17 @@ def out_of_fold(
     folds: int,
     seed: int,
 ) -> Array:
-    """`score(fitting rows, other rows)` for every row, from a fit that never saw its group."""
+    """Return a score for every row of `table`, from a fit that never saw the row's group.
+
+    `score(fitting, others)` fits on its first table and returns a score for each row of its second.
+    It is called once for each of up to `folds` folds, which `seed` shuffles. A table with a single
+    group is split by rows, and a single row is scored by a fit on itself.
+    """
     masks = group_folds(table.groups, folds, seed)
     if len(masks) < 2:  # One group: rows are the only thing left to hold out.
         masks = group_folds(np.arange(len(table)), folds, seed)
     if len(masks) < 2:
         return score(table, table)
-    parts = [score(table.take(~mask), table.take(mask)) for mask in masks]
+    scores = [score(table.take(~mask), table.take(mask)) for mask in masks]
     order = np.concatenate([np.flatnonzero(mask) for mask in masks])
-    return np.asarray(np.concatenate(parts)[np.argsort(order)])
+    return np.asarray(np.concatenate(scores)[np.argsort(order)])

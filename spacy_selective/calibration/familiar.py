@@ -1,4 +1,4 @@
-"""Where each distance is cut, so that only a small share of ordinary rows is turned away."""
+"""Set a limit on each distance, so that only a small share of ordinary rows count as unfamiliar."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from ..core.table import SignalTable
 
 DEFAULT_UNFAMILIAR = 0.02
 _MARGIN = 1e-4
-"""So that rounding cannot turn away rows that are tied at a limit."""
+"""This is added to each limit, so that rounding cannot turn away rows that are tied at it."""
 
 
 def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> dict[str, float]:
@@ -64,9 +64,10 @@ def _ordinary(table: SignalTable) -> SignalTable:
 
 
 def beyond(table: SignalTable, limits: dict[str, float]) -> Array:
-    """(n, limits): whether each row is farther than each limit."""
+    """Return an (n, limits) mask that is True where a row's distance exceeds its limit."""
     return np.asarray(table.matrix(list(limits)) > np.array(list(limits.values())))
 
 
 def within(table: SignalTable, limits: dict[str, float]) -> Array:
+    """Return a mask of the rows of `table` that exceed none of the `limits`, keyed by column."""
     return np.asarray(~beyond(table, limits).any(axis=1))

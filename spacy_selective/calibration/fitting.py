@@ -1,4 +1,4 @@
-"""From a table of held-out signals to a selector, with rows set aside where a risk is certified."""
+"""Fit a selector on a table of held-out signals, and set rows aside where a risk is certified."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,16 +26,22 @@ LEAST_TO_SPLIT = 1000
 
 
 def for_certifying(settings: FitSettings, rows: int) -> FitSettings:
-    """With few rows, all are worth more to a certificate than a third of them to a calibrator."""
+    """Return the settings to use when a risk is to be certified from this many labelled rows.
+
+    With fewer than `LEAST_TO_SPLIT` rows, `auto` becomes the baseline if that ranks without a fit.
+    So few rows are worth more to the certificate than a third of them is to a calibrator.
+    """
     few = settings.method == "auto" and rows < LEAST_TO_SPLIT
     keeps_all = few and settings.baseline.ranks_without_fit
     return replace(settings, method=settings.methods[0]) if keeps_all else settings
 
 
 def set_aside(groups: Array, settings: FitSettings, point: OperatingPoint) -> Array:
-    """The rows to certify on. Where the ranking needs no fit, that is all of them.
+    """Return a mask of the rows to certify on, given each row's group id. No group is split.
 
-    A shortlist is cut among all rows, not only the answered ones, and so needs fewer.
+    If the method's ranking needs no fit, that is every row. Otherwise it is about two thirds of
+    them for `point.max_risk`, and half for other promises: a shortlist's cut is chosen among all
+    rows, not only the answered ones, and so needs fewer.
     """
     if settings.fits_no_ranking:
         return np.ones(len(groups), dtype=bool)
@@ -49,33 +55,35 @@ def fit_selector(
     as_served: SignalTable | None = None,
     attempts: Sequence[Attempt] = (),
 ) -> tuple[Selector, Fitted]:
-    """Fit on the rows that are not set aside.
+    """Fit a selector on the graded rows of `table` that are not set aside as `unused`.
 
     `as_served` is the table as its rows would look from now on, if signals were fitted on them.
-    `attempts` are the known attempts to certify, some of which may have been on these rows.
-    Returns a selector with the default threshold, and how its method was chosen.
+    `attempts` are the known attempts to certify, some of which may have been on these rows. Returns
+    a selector with the default threshold, and how its method was chosen.
     """
     from ..promises.betting import Tags, tag_cap  # Serving needs no scipy.
 
     fitting = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
     table = replace(table, unused=~fitting | settings.fits_no_ranking)
-    as_served, own = replace(as_served or table, unused=table.unused), table.take(fitting)
-    _warn_of_missing_labels(own)
-    fitted = fit_method(own, settings)
+    as_served, fitting_rows = replace(as_served or table, unused=table.unused), table.take(fitting)
+    _warn_of_missing_labels(fitting_rows)
+    fitted = fit_method(fitting_rows, settings)
     served = fitted.estimator.confidence(as_served)
     confidence = served.copy()
     if fitted.method != settings.methods[0]:
         confidence[fitting] = fitted.confidence
     elif not settings.baseline.ranks_without_fit:  # If it does, its two numbers cannot overfit.
-        confidence[fitting] = _in_order_of(fitted.confidence, served[fitting], own.predicted)
-    if settings.unfamiliar and own.names(Role.DISTANCE) and not fitted.distances:
+        confidence[fitting] = _in_order_of(
+            fitted.confidence, served[fitting], fitting_rows.predicted
+        )
+    if settings.unfamiliar and fitting_rows.names(Role.DISTANCE) and not fitted.distances:
         warn("--max-slowdown leaves no time to check for unfamiliar rows. Raise it to have that.")
         settings = replace(settings, unfamiliar=0.0)
-    limits = distance_limits(own, fitted.distances, settings.unfamiliar)
+    limits = distance_limits(fitting_rows, fitted.distances, settings.unfamiliar)
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now
-    ranker = Ranker.fit(own, fitted.estimator.signals) if len(table.logits) else None
+    ranker = Ranker.fit(fitting_rows, fitted.estimator.signals) if len(table.logits) else None
     repeats = scores_of(as_served, served, familiar_now, ranker).repeats()
     scores = scores_of(table, confidence, familiar, ranker)
     held = held_out(table, scores, repeats, ranker, settings.seed)
@@ -84,7 +92,7 @@ def fit_selector(
         held = replace(held, cap=tag_cap(Tags(likely.confidence, likely.correct, likely.rows)))
     sample, default = Sample.of(held, attempts), Cut()
     read = {name: table.columns[name] for name in (*fitted.estimator.signals, *limits)}
-    contested = own.take(settings.baseline.contested(own))
+    contested = fitting_rows.take(settings.baseline.contested(fitting_rows))
     selector = Selector(
         table.header.giving(read),
         method=fitted.method,
@@ -95,16 +103,17 @@ def fit_selector(
         ranker=ranker,
         comparison=tuple(fitted.comparison),
         fitted_on=SeenRows().adding(table.keys[~table.unused]),
-        baseline=settings.baseline.reference(own),
+        baseline=settings.baseline.reference(fitting_rows),
         typical=typical_values(contested, fitted.estimator.signals),
     )
     return selector, fitted
 
 
 def _in_order_of(out_of_fold: Array, served: Array, labels: Array) -> Array:
-    """The values that will be served, dealt out within each label by out-of-fold rank.
+    """Return the `served` confidences, reordered within each label to rank as `out_of_fold` does.
 
-    Folds break the ties that precision has, and a threshold inside one would miss its coverage.
+    Folds break the ties that an annotator's precision has, and a threshold that falls inside such a
+    tie would miss its coverage.
     """
     values = np.empty(len(served))
     values[np.lexsort((out_of_fold, labels))] = served[np.lexsort((served, labels))]
@@ -113,7 +122,7 @@ def _in_order_of(out_of_fold: Array, served: Array, labels: Array) -> Array:
 
 def _warn_of_missing_labels(table: SignalTable) -> None:
     present = set(table.gold.tolist())
-    missing = [label for at, label in enumerate(table.header.labels) if at not in present]
+    missing = [label for index, label in enumerate(table.header.labels) if index not in present]
     if missing and len(table.logits):
         warn(
             f"No held-out row has the label {listed(missing)}, so the confidence of such "

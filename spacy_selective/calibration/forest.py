@@ -1,4 +1,4 @@
-"""The paper's random forest, and `calib-c`, the same forest on 0/1 targets."""
+"""Fit the paper's random forest, and `calib-c`, which is the same forest on 0/1 targets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from .linear import Sigmoid
 from .targets import annotation_score
 
 _FIRST = ("length_a", "length_b", "sts")
-"""The paper's order of features. With another, the same seed would grow another forest."""
+"""These features come first, as in the paper. In another order, a seed grows another forest."""
 _ROWS_AT_ONCE = 512
 _MOST_SAMPLES = 10_000
 """A tree's cost grows faster than its rows, so past this many each tree draws its own sample."""
@@ -23,15 +23,21 @@ _MOST_SAMPLES = 10_000
 
 @dataclass(frozen=True)
 class ForestSettings:
+    """The hyperparameters of the random forest, which mean what they do in scikit-learn."""
+
     trees: int = 300
     min_samples_leaf: int = 20
     max_features: float = 0.4
     max_samples: int | None = None
     full_rows: int | None = None
-    """Set for a fit on part of the rows. Its leaves shrink in step, so its scores spread alike."""
+    """For a fit on a fold, the size of the whole table. The leaves shrink in proportion, so that
+    the fold's scores are spread like those of the final forest."""
 
     def for_folds(self, rows: int, trees: int, max_samples: int | None = None) -> "ForestSettings":
-        """For the many fits of a cross-validation, which only estimate what the real one does."""
+        """Return cheaper settings for the fits of a cross-validation on a table of `rows` rows.
+
+        They have at most `trees` trees, and draw `max_samples` rows a tree unless that is set.
+        """
         return replace(
             self,
             trees=min(self.trees, trees),
@@ -42,7 +48,7 @@ class ForestSettings:
 
 @dataclass(frozen=True)
 class Trees(Stored):
-    """All nodes of all trees in flat arrays. A leaf is its own child."""
+    """A fitted forest, with the nodes of all trees in flat arrays. A leaf is its own child."""
 
     kind = "trees"
     roots: Array
@@ -54,19 +60,19 @@ class Trees(Stored):
 
     def __post_init__(self) -> None:
         count = len(self.value)
-        own = np.arange(count)[:, None]
+        parent = np.arange(count)[:, None]
         shapes = (self.children.shape, self.feature.shape, self.threshold.shape, self.value.shape)
         if shapes != ((count, 2), (count,), (count,), (count,)) or not len(self.roots):
             raise ValueError("the trees' arrays differ in size")
         # Children that come after their parent rule out cycles.
-        ordered = (self.children > own).all(axis=1) | (self.children == own).all(axis=1)
+        ordered = (self.children > parent).all(axis=1) | (self.children == parent).all(axis=1)
         nodes = np.r_[self.children.ravel(), self.roots]
         if not ordered.all() or nodes.min() < 0 or nodes.max() >= count or self.feature.min() < 0:
             raise ValueError("a tree points outside itself")
 
     @classmethod
     def of(cls, trees: Sequence[Any], values: Sequence[Array]) -> "Trees":
-        """From scikit-learn's `tree_` objects."""
+        """Return a forest made of scikit-learn's `tree_` objects and each tree's node `values`."""
         roots = np.cumsum([0, *(tree.node_count for tree in trees)])[:-1]
         children = []
         for root, tree in zip(roots, trees, strict=True):
@@ -81,10 +87,11 @@ class Trees(Stored):
         )
 
     def __call__(self, features: Array) -> Array:
+        """Return the mean leaf value over all trees for each row of (n, features) `features`."""
         # scikit-learn compares float32 inputs with float64 thresholds.
         rounded = features.astype(np.float32)
         starts = range(0, len(rounded), _ROWS_AT_ONCE)
-        return np.concatenate([self._walk(rounded[at : at + _ROWS_AT_ONCE]) for at in starts])
+        return np.concatenate([self._walk(rounded[row : row + _ROWS_AT_ONCE]) for row in starts])
 
     def _walk(self, features: Array) -> Array:
         nodes = np.tile(self.roots, (len(features), 1))
@@ -98,6 +105,8 @@ class Trees(Stored):
 
 @dataclass(frozen=True)
 class Forest(Estimator):
+    """A calibrator that maps a random forest's score to log-odds with Platt scaling."""
+
     kind = "forest"
     features: tuple[str, ...]
     trees: Trees
@@ -118,7 +127,11 @@ class Forest(Estimator):
     def fit(
         cls, table: SignalTable, score: str | None, settings: ForestSettings, seed: int
     ) -> "Forest":
-        """Regress an annotation score, or with None, classify right against wrong."""
+        """Return a forest fitted on graded rows, with its sigmoid fitted on out-of-fold scores.
+
+        `score` names the annotation score to regress. With None, the forest classifies right
+        against wrong predictions.
+        """
         names = table.names(Role.PUBLISHED, Role.FOREST)
         features = tuple(sorted(names, key=lambda name: name not in _FIRST))
         light = settings.for_folds(len(table), max(settings.trees // 6, 8))
@@ -131,6 +144,7 @@ class Forest(Estimator):
 
 
 def forest_inputs(table: SignalTable, features: Sequence[str]) -> Array:
+    """Return the forest's input matrix: the named columns, MaxProb and the predicted label."""
     return np.column_stack([table.matrix(features), table.maxprob, table.predicted])
 
 
@@ -141,6 +155,10 @@ def grow(
     settings: ForestSettings,
     seed: int,
 ) -> Trees:
+    """Return the trees of a scikit-learn forest, fitted on the named `features` of graded rows.
+
+    `score` names the annotation score to regress, or is None to classify right against wrong.
+    """
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     full_rows = settings.full_rows or len(table)

@@ -1,4 +1,4 @@
-"""Summaries of many vectors, none of which is close to a single one of them.
+"""Summarise many embeddings without keeping anything that is close to a single one of them.
 
 A text can be partly recovered from its embedding, and pipelines get shipped.
 """
@@ -12,20 +12,22 @@ from ..core.numeric import Array
 from ..core.stored import Stored
 
 LEAST_ROWS = 3
-"""No mean of fewer distinct texts is kept."""
+"""A mean is kept only if it averages at least this many distinct texts."""
 _MOST_CLUSTERED = 10_000
 _SAME_TEXT = 0.995
 """A mean with this cosine to one of its members gives that text away."""
 
 
 def unit(vectors: Array) -> Array:
+    """Return the rows of `vectors` scaled to length 1. A row of zeros stays as it is."""
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
 
 def cluster_means(vectors: Array, count: int) -> Array:
-    """The directions of up to `count` clusters, each of at least `LEAST_ROWS` of these vectors.
+    """Cluster (n, width) `vectors` by k-means, and return up to `count` means of length 1.
 
-    There are none if the vectors are all next to equal.
+    Small clusters are merged, so that each has `LEAST_ROWS` members if there are that many vectors.
+    A mean that nearly equals one of its members is dropped, so the result can be empty.
     """
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
@@ -43,13 +45,17 @@ def cluster_means(vectors: Array, count: int) -> Array:
                 is_kept[found], found, kept[(vectors @ centres[kept].T).argmax(axis=1)]
             )
     clusters, member = np.unique(member, return_inverse=True)
-    means = unit(np.array([vectors[member == at].mean(axis=0) for at in range(len(clusters))]))
+    means = unit(np.array([vectors[member == k].mean(axis=0) for k in range(len(clusters))]))
     revealing = member[(unit(vectors) * means[member]).sum(axis=1) > _SAME_TEXT]
     return np.delete(means, revealing, axis=0).astype(np.float32)
 
 
 def shrunk_covariance(deviations: Array, shrinkage: float) -> Array:
-    """Pulled toward equal spread in all directions, since there are few rows for so many."""
+    """Return the covariance of centred (n, width) `deviations`, shrunk toward a scaled identity.
+
+    `shrinkage`, from 0 to 1, is the weight of the identity. It keeps the matrix invertible where
+    there are few rows for so many dimensions.
+    """
     covariance = deviations.T @ deviations / len(deviations)
     spread = max(np.trace(covariance) / len(covariance), 1e-12)
     return np.asarray((1 - shrinkage) * covariance + shrinkage * spread * np.eye(len(covariance)))
@@ -57,7 +63,7 @@ def shrunk_covariance(deviations: Array, shrinkage: float) -> Array:
 
 @dataclass(frozen=True)
 class Cloud(Stored):
-    """Gives the Mahalanobis distance from the rows that it was fitted on."""
+    """The mean and covariance of some vectors. Calling it gives each row's Mahalanobis distance."""
 
     kind = "cloud"
     centre: Array
@@ -65,6 +71,10 @@ class Cloud(Stored):
 
     @classmethod
     def fit(cls, vectors: Array, shrinkage: float, scales: Array | float = 1.0) -> "Cloud":
+        """Return the cloud of (n, width) `vectors`, with `shrinkage` as in `shrunk_covariance`.
+
+        The columns are divided by `scales` first, so that the shrinkage treats them alike.
+        """
         centre = vectors.mean(axis=0)
         factor = np.linalg.cholesky(shrunk_covariance((vectors - centre) / scales, shrinkage))
         return cls(centre, np.ascontiguousarray((np.linalg.inv(factor) / scales).T, np.float32))
@@ -75,7 +85,7 @@ class Cloud(Stored):
 
 @dataclass(frozen=True)
 class Clusters(Stored):
-    """Gives one minus the cosine to the nearest cluster."""
+    """Cluster means of length 1. Calling it gives each row's cosine distance to the nearest."""
 
     kind = "clusters"
     means: Array

@@ -1,4 +1,4 @@
-"""Score labelled rows, which gives what promises and estimates are made from."""
+"""Collect the scores of labelled rows, from which certificates and estimates are made."""
 
 from dataclasses import replace
 
@@ -35,7 +35,11 @@ def scores_of(
 def held_out(
     table: SignalTable, scores: Scores, repeats: Scores, ranker: Ranker | None, seed: int
 ) -> HeldOut:
-    """Gather all that is known of one sample. `scores` goes row for row with `table`."""
+    """Return the labelled sample that promises are certified on, in the form that its task needs.
+
+    `scores` goes row for row with `table`, and `repeats` comes from `Scores.repeats` for the rows
+    as they would be served. `ranker` is None for predictions without logits, such as spans.
+    """
     held = HeldOut(scores, repeats, table.provenance, table.omissions, seed=seed)
     if table.header.request.tags:
         best = scores.take(ranks_within(scores.rows, -scores.confidence) == 0)

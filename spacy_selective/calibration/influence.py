@@ -1,4 +1,4 @@
-"""What a calibrator leans on, measured the same way for every method."""
+"""Measure how much a calibrator relies on each signal, in the same way for every method."""
 
 from dataclasses import replace
 
@@ -11,7 +11,11 @@ _MOST_ROWS = 2000
 
 
 def influence(estimator: Estimator, table: SignalTable) -> dict[str, float]:
-    """The mean change in confidence when one signal is shuffled among like predictions."""
+    """Return the permutation importance of each signal and of the logits, the largest first.
+
+    That is the mean absolute change in confidence when the signal is shuffled among the rows of
+    `table` that have the same predicted label.
+    """
     random = np.random.default_rng(0)
     rows = random.permutation(len(table))[:_MOST_ROWS]
     table = table.take(rows[np.argsort(table.predicted[rows], kind="stable")])

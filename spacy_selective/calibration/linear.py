@@ -1,4 +1,4 @@
-"""Logistic regressions, kept as plain arrays."""
+"""Fit logistic regressions, and keep them as plain arrays."""
 
 import warnings
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _LEAST_SLOPE = 1e-3
 
 @dataclass(frozen=True)
 class Sigmoid(Stored):
-    """An increasing map from a score to log-odds. It changes no ranking."""
+    """Platt scaling: an increasing linear map from a score to log-odds, which keeps the ranking."""
 
     kind = "sigmoid"
     slope: float
@@ -28,7 +28,10 @@ class Sigmoid(Stored):
 
     @classmethod
     def fit(cls, scores: Array, correct: Array) -> "Sigmoid":
-        """With Platt's smoothed targets, so that 20 right of 20 gives 21/22, and not 1."""
+        """Return the map that best predicts the boolean `correct` from the (n,) `scores`.
+
+        It uses Platt's smoothed targets, so that 20 right out of 20 gives 21/22, and not 1.
+        """
         from scipy.optimize import minimize
 
         right, wrong = correct.sum(), (~correct).sum()
@@ -49,7 +52,10 @@ class Sigmoid(Stored):
 
 @dataclass(frozen=True)
 class Linear(Stored):
-    """Class logits from features, which are held to the range that was seen in fitting."""
+    """A logistic regression. Calling it on (n, features) values gives (n, classes) logits.
+
+    Each feature is first clipped to the range from `low` to `high` that was seen in fitting.
+    """
 
     kind = "linear"
     weights: Array
@@ -63,13 +69,17 @@ class Linear(Stored):
         return np.asarray(np.clip(features, self.low, self.high) @ self.weights + self.intercepts)
 
     def log_odds(self, features: Array) -> Array:
-        """Of the second of two classes."""
+        """Return the (n,) log-odds of the second of two classes, given (n, features) values."""
         logits = self(features)
         return np.asarray(logits[:, 1] - logits[:, 0])
 
     @classmethod
     def fit(cls, features: Array, target: Array, c: float, scales: Array | float = 1.0) -> "Linear":
-        """Standardised, with scikit-learn's penalty `c`. Smaller `scales` shrink a feature more."""
+        """Return a regression of the integer classes in `target` on the standardised `features`.
+
+        `c` is scikit-learn's inverse regularisation strength. A feature with a smaller entry in
+        `scales` is shrunk more. With only one class, the result ignores the features.
+        """
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 

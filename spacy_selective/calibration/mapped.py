@@ -1,4 +1,4 @@
-"""One score, mapped to a probability: MaxProb, or a single signal."""
+"""Calibrate a single score, which is either MaxProb or one signal."""
 
 from dataclasses import dataclass
 
@@ -13,18 +13,22 @@ _LINEAR_UP_TO = 8.0
 
 
 def tamed(log_odds: Array) -> Array:
-    """In the same order, but a model that says 1 - 1e-30 cannot dominate a fit."""
+    """Return `log_odds` with magnitudes beyond 8 compressed logarithmically, in the same order.
+
+    This keeps a model that says 1 - 1e-30 from dominating a fit.
+    """
     excess = np.maximum(np.abs(log_odds) - _LINEAR_UP_TO, 0)
     return np.asarray(log_odds - np.sign(log_odds) * (excess - np.log1p(excess)))
 
 
 def maxprob_log_odds(table: SignalTable) -> Array:
+    """Return the (n,) log-odds of the model's probability for its label, compressed by `tamed`."""
     return tamed(label_log_odds(table.logits, table.predicted))
 
 
 @dataclass(frozen=True)
 class RawMaxProb(Estimator):
-    """The model's own probability, as it is."""
+    """A stand-in for a calibrator, whose confidence is the model's highest probability as it is."""
 
     kind = "raw_maxprob"
 
@@ -38,9 +42,11 @@ class RawMaxProb(Estimator):
 
 @dataclass(frozen=True)
 class Mapped(Estimator):
+    """A calibrator that applies Platt scaling to a single score."""
+
     kind = "mapped"
     signal: str | None
-    """None for MaxProb."""
+    """The column that holds the score, or None for MaxProb."""
     sigmoid: Sigmoid
 
     @property
@@ -52,6 +58,7 @@ class Mapped(Estimator):
 
     @classmethod
     def fit(cls, table: SignalTable, signal: str | None = None) -> "Mapped":
+        """Return Platt scaling of the column `signal`, or of MaxProb, fitted on graded rows."""
         return cls(signal, Sigmoid.fit(_score(table, signal), table.correct))
 
 

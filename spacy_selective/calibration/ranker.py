@@ -14,7 +14,10 @@ _LEAST_ROWS, _PENALTY = 50, 3.0
 
 @dataclass(frozen=True)
 class Ranker(Stored):
-    """Label probabilities: a softmax over the model's logits and other such scores, weighted."""
+    """Label probabilities from a softmax over a weighted sum of logits and per-label signals.
+
+    `views` names the signals' columns. The first of `weights` is for the model's logits.
+    """
 
     kind = "ranker"
     views: tuple[str, ...] = ()
@@ -22,7 +25,11 @@ class Ranker(Stored):
 
     @classmethod
     def fit(cls, table: SignalTable, signals: tuple[str, ...]) -> "Ranker":
-        """It reads only columns among `signals`, so it adds no cost to serving."""
+        """Return a ranker fitted to the gold labels of `table`, by penalised maximum likelihood.
+
+        It reads only columns among `signals`, so it adds no cost to serving. If none of those has a
+        score for each label, or the rows are too few, it ranks by the model's logits alone.
+        """
         from scipy.optimize import minimize
 
         views, table = views_among(table, signals), table.take(table.gold >= 0)
@@ -40,19 +47,28 @@ class Ranker(Stored):
         return cls(views, tuple(minimize(loss, start, jac=True, method="L-BFGS-B").x.tolist()))
 
     def log_probabilities(self, table: SignalTable) -> Array:
+        """Return the (n, labels) log-probability of each label for the rows of `table`."""
         logits = _stacked(table, self.views) @ np.array(self.weights)
         return np.asarray(logits - logsumexp(logits)[:, None])
 
     def scores(self, table: SignalTable) -> Array:
-        """(n, labels). A label is listed if its score reaches the cut, as 0 always does."""
+        """Return the (n, labels) scores that are compared with a shortlist's cut.
+
+        They are log-probabilities, except that the likeliest label and the model's predicted one
+        get 0, so that both are always listed.
+        """
         scores, rows = self.log_probabilities(table), np.arange(len(table))
         scores[rows, scores.argmax(axis=1)] = scores[rows, table.predicted] = 0
         return scores
 
     def lists(self, table: SignalTable, cut: Array) -> list[list[int]]:
+        """Return for each row the positions of the labels that reach `cut`, the likeliest first.
+
+        `cut` has the shape (n, 1).
+        """
         order = np.argsort(-self.log_probabilities(table), axis=1, kind="stable")
         is_listed = np.take_along_axis(self.scores(table) >= cut, order, axis=1)
-        return [own[mask].tolist() for own, mask in zip(order, is_listed, strict=True)]
+        return [labels[mask].tolist() for labels, mask in zip(order, is_listed, strict=True)]
 
 
 def _stacked(table: SignalTable, views: tuple[str, ...]) -> Array:

@@ -1,4 +1,4 @@
-"""The selector: a fitted calibrator with its policy, and its saved form."""
+"""Define the selector, which is a fitted calibrator with its policy, and save and load it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,14 +30,14 @@ from .ranker import Ranker
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a policy makes of a table. The arrays are (n,), row for row with it."""
+    """The confidence and the decision for each prediction of a table. The arrays are (n,)."""
 
     confidence: Array
     reasons: Array
-    """Why to abstain, or None to answer."""
+    """The reason to abstain, or None where the prediction is answered."""
     is_calibrated: bool
     refuted: Array
-    """True where the prediction is as surely wrong as an answer is right. A tag is then `no`."""
+    """True where the confidence is under 1 minus the threshold. Such a tag is a `no`."""
     policy: Policy
     shortlists: Sequence[Sequence[int]] | None = None
 
@@ -49,19 +49,19 @@ class Decisions:
 
 @dataclass(frozen=True)
 class Decider(Stored):
-    """A confidence and its thresholds. Until it is calibrated, a component has only this much."""
+    """A confidence and its thresholds, which is all that an uncalibrated component has."""
 
     header: Header
     method: str | None = None
     estimator: Estimator = field(default_factory=RawMaxProb)
     policy: Policy = field(default_factory=Policy)
     baseline: Estimator = field(default_factory=RawMaxProb)
-    """The confidence that `evaluate` compares it with."""
+    """The confidence that `evaluate` compares the calibrator's with."""
     ranker: Ranker | None = None
-    """Orders the labels of a shortlist. With none, the model's own scores do."""
+    """The ranker that orders the labels of a shortlist. With None, the model's logits do."""
 
     def decide(self, table: SignalTable) -> Decisions:
-        """Give each prediction of the table its confidence, and answer or abstain."""
+        """Return the confidence of each prediction in `table`, and whether it is answered."""
         confidence = self.estimator.confidence(table)
         ranks = ranks_within(table.rows, -confidence) if self.policy.cap else None
         passes = self._passes(confidence, table.predicted, ranks)
@@ -79,7 +79,7 @@ class Decider(Stored):
         return Decisions(confidence, reasons, self.method is not None, refuted, self.policy, lists)
 
     def answered(self, rows: Estimates) -> Array:
-        """Return a mask of the stored predictions that it would answer."""
+        """Return a mask of the stored predictions in `rows` that the policy would answer."""
         return np.asarray(self._passes(rows.confidence, rows.predicted, rows.rank) & rows.familiar)
 
     def familiar(self, table: SignalTable) -> Array:
@@ -87,7 +87,10 @@ class Decider(Stored):
         return within(table, dict(self.policy.limits) if len(table) else {})
 
     def _passes(self, confidence: Array, predicted: Array, ranks: Array | None) -> Array:
-        """The one place where a confidence meets a threshold."""
+        """Return a mask of the confidences above their threshold, and within the cap on tags.
+
+        No other code compares a confidence with a threshold to answer.
+        """
         passes = confidence > self.policy.thresholds(self.header.labels)[predicted]
         cap = self.policy.cap
         return np.asarray(passes if cap is None or ranks is None else passes & (ranks < cap))
@@ -101,7 +104,7 @@ class Selector(Decider):
 
     method: str
     widths: Mapping[str, int]
-    """The signals that it needs: 0 for one number a row, k for k of them."""
+    """The width of each column that it reads: 0 for shape (n,), and k for shape (n, k)."""
     sample: Sample
     fitted_on: SeenRows
     typical: Mapping[str, Array] | None
@@ -111,17 +114,20 @@ class Selector(Decider):
     """One entry for each method, where `auto` compared them."""
 
     def relabelled(self, labels: Sequence[str]) -> "Selector":
-        """Return it with new names for the same labels, in the same order."""
+        """Return a copy whose labels have the names `labels`, which are in the same order."""
         policy = self.policy.relabelled(dict(zip(self.header.labels, labels, strict=True)))
         return replace(self, header=replace(self.header, labels=tuple(labels)), policy=policy)
 
     def save(self, path: Path) -> None:
-        """Write the JSON file `path`, and its arrays beside it."""
+        """Write the selector to the JSON file `path`, with its arrays in a file beside it."""
         write_bundle(path, {"selector": to_state(self)})
 
     @classmethod
     def load(cls, path: Path) -> "Selector":
-        """Read what any release has saved. Raises SelectiveError if it is damaged."""
+        """Return the selector that this or an earlier release saved at `path`.
+
+        Raises SelectiveError if the files are damaged.
+        """
         return read_bundle(path, _from_state)
 
 
@@ -139,7 +145,7 @@ def _from_state(state: dict[str, Any]) -> Selector:
 
 
 def _try_out(selector: Selector) -> None:
-    """Judge a made-up row for each label, so that parts that do not fit together fail now."""
+    """Score a made-up row for each label, so that an inconsistent selector fails on loading."""
     labels, count = selector.header.labels, len(selector.header.labels)
     if not count or not {cut.label for cut in selector.policy.cuts} <= {None, *labels}:
         raise ValueError("it has a threshold for a label that it lacks")

@@ -1,4 +1,4 @@
-"""Calibrators for spans: each annotator's precision, and regressions on top of it."""
+"""Calibrate spans by each annotator's precision, and by regressions that build on it."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -14,19 +14,23 @@ from .forest import Trees
 from .linear import Linear
 
 ANNOTATOR, OWN_LABEL, SCORE = "annotator", "own_label", "score"
-"""Who proposed a span, its label before any renaming, and its annotator's score or -1."""
+"""The columns for who proposed a span, its label before any renaming, and its score or -1."""
 _C, _VECTOR_SCALE = 0.1, 0.3
 _PRIOR_SPANS = 4.0
-"""How many spans' worth of weight the next wider precision gets."""
+"""When a precision is shrunk toward a broader one, the broader one counts as this many spans."""
 
 
 @dataclass(frozen=True)
 class AnnotatorPrecision(Estimator):
-    """An annotator's precision for a label, shrunk toward the label's, and that toward all."""
+    """A calibrator whose confidence is how often a span's annotator is right for that label.
+
+    That precision is shrunk toward the label's, which is shrunk toward that of all spans.
+    """
 
     kind = "precision"
     counts: tuple[tuple[str, str, int, int, int], ...]
-    """Annotator, its own label, the gold label's position, spans that were right, spans."""
+    """Each entry is an annotator, its name for the label, the label's position in the header, the
+    number of such spans that were right, and the number of all such spans."""
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -34,18 +38,20 @@ class AnnotatorPrecision(Estimator):
 
     @classmethod
     def fit(cls, table: SignalTable) -> "AnnotatorPrecision":
+        """Return the calibrator with the counts of the graded spans in `table`."""
         keys = _keys(table)
         right = Counter(key for key, correct in zip(keys, table.correct, strict=True) if correct)
         return cls(tuple((*key, right[key], count) for key, count in sorted(Counter(keys).items())))
 
     def estimate(self, table: SignalTable) -> Array:
-        own = {entry[:3]: entry[3:] for entry in self.counts}
+        """Return the (n,) shrunk precision for the annotator and label of each span in `table`."""
+        by_key = {entry[:3]: entry[3:] for entry in self.counts}
         by_label = np.zeros((len(table.header.labels), 2))
         for _, _, label, right, count in self.counts:
             by_label[label] += right, count
         overall = (by_label[:, 0].sum() + 1) / (by_label[:, 1].sum() + 2)
         labels = _shrunk(by_label, np.asarray(overall))[table.predicted]
-        return _shrunk(np.array([own.get(key, (0, 0)) for key in _keys(table)]), labels)
+        return _shrunk(np.array([by_key.get(key, (0, 0)) for key in _keys(table)]), labels)
 
     def log_odds(self, table: SignalTable) -> Array:
         return logit(self.estimate(table))
@@ -68,15 +74,18 @@ def _shrunk(counts: Array, toward: Array) -> Array:
 
 
 def held_out_precision(table: SignalTable) -> Array:
-    """From other documents: with the span's own, a rare pattern would give its outcome away."""
+    """Return each span's precision, estimated out of fold from the other documents of `table`.
+
+    If a span's own document counted, the precision of a rare pattern would leak its outcome.
+    """
     return out_of_fold(
-        table, lambda own, others: AnnotatorPrecision.fit(own).estimate(others), 10, seed=0
+        table, lambda fitting, others: AnnotatorPrecision.fit(fitting).estimate(others), 10, seed=0
     )
 
 
 @dataclass(frozen=True)
 class Logistic(Estimator):
-    """A logistic regression on the precision and on some signals."""
+    """A logistic regression on the annotator's precision and on the columns in `features`."""
 
     kind = "logistic"
     precision: AnnotatorPrecision
@@ -96,6 +105,7 @@ class Logistic(Estimator):
 
 
 def fit_logistic(table: SignalTable) -> Logistic:
+    """Return the published `logistic` calibrator, fitted on the graded spans of `table`."""
     features = table.names(Role.PUBLISHED)
     inputs = np.column_stack([held_out_precision(table), table.matrix(features)])
     # As published, with the exact range: a precision and a position are no fingerprint of a text.
@@ -105,7 +115,7 @@ def fit_logistic(table: SignalTable) -> Logistic:
 
 @dataclass(frozen=True)
 class ContextEnsemble(Estimator):
-    """The mean log-odds of three views of a span's shape, neighbours, score and vector.
+    """The mean log-odds of three models of a span's shape, neighbouring words, score and vector.
 
     One regression says right or wrong, one predicts the gold label of those characters, and
     randomised trees catch what depends on the label.
@@ -117,7 +127,7 @@ class ContextEnsemble(Estimator):
     vectors: tuple[str, ...]
     outcome: Linear
     gold: Linear
-    """Its class 0 is "no gold span here", and k + 1 is label k."""
+    """The regression of the gold label. Class 0 is "no gold span here", and k + 1 is label k."""
     trees: Trees
 
     @property
@@ -127,22 +137,19 @@ class ContextEnsemble(Estimator):
     def log_odds(self, table: SignalTable) -> Array:
         plain = _context_inputs(table, self.precision.estimate(table), self.features)
         inputs = np.column_stack([plain, table.matrix(self.vectors)])
-        outcome, own = (
-            self.outcome.log_odds(inputs),
-            table.predicted[:, None] + 1 == self.gold.classes,
-        )
-        gold = np.where(
-            own.any(axis=1), label_log_odds(self.gold(inputs), own.argmax(axis=1)), outcome
-        )
+        outcome = self.outcome.log_odds(inputs)
+        is_predicted = table.predicted[:, None] + 1 == self.gold.classes
+        gold = label_log_odds(self.gold(inputs), is_predicted.argmax(axis=1))
+        gold = np.where(is_predicted.any(axis=1), gold, outcome)
         return np.asarray((outcome + gold + logit(self.trees(plain), margin=0.01)) / 3)
 
     def details(self) -> dict[str, Any]:
-        """The first regression's coefficients, less those of the labels and the vectors."""
+        """Return the coefficients of `outcome`, except those of the labels and the vectors."""
         return _coefficients(self.outcome, ("precision (log-odds)", *self.features))
 
 
 def fit_context(table: SignalTable) -> ContextEnsemble:
-    """Fit `ContextEnsemble` on graded spans, with every numeric signal that a calibrator may read."""
+    """Return the `context` calibrator, fitted on graded spans with every signal it may read."""
     from sklearn.ensemble import ExtraTreesRegressor
 
     table = table.without(table.names(Role.DISTANCE, Role.INPUT))
@@ -178,6 +185,6 @@ def _context_inputs(table: SignalTable, precision: Array, features: tuple[str, .
 
 
 def _coefficients(model: Linear, names: tuple[str, ...]) -> dict[str, Any]:
-    """In the features' own units."""
+    """Return a binary regression's intercept and first coefficients, in the features' units."""
     weights = np.diff(np.vstack([model.intercepts, model.weights]))[:, 0]
     return {"coefficients": dict(zip(("intercept", *names), weights.tolist(), strict=False))}

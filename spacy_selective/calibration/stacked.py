@@ -1,4 +1,4 @@
-"""`stacked`: predict the gold label again, and read off the probability of the model's choice."""
+"""Fit `stacked`, which predicts the gold label again and scores the model's choice by that."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,18 +16,24 @@ _C = 0.15
 _LOGIT_SCALE = 2.0
 """The model's own logits are shrunk less than the signals that correct them."""
 _OFFSET_SCALE = 0.1
-"""Where labels share their weights, each has just an offset of its own, shrunk hard."""
+"""Where labels share their weights, each label has only an offset, which is shrunk hard."""
 _ROWS_PER_LABEL = 3
 _MOST_LABELS = 10
 
 
 def views_among(table: SignalTable, names: Iterable[str]) -> tuple[str, ...]:
-    """The columns that have a score for each label, as a probe's has."""
+    """Return those of the named columns that have a score for each label, as a probe's has."""
     return tuple(name for name in names if table.columns[name].shape == table.logits.shape)
 
 
 def fit_stacked(table: SignalTable, *, views: bool = True) -> Estimator:
-    """Weights for each label need rows in the square of the labels, so many labels share theirs."""
+    """Return the `stacked` calibrator, fitted on the graded rows of `table`.
+
+    Separate weights for each label need rows in proportion to the square of the number of labels.
+    So the result is `Shared` for many labels or few rows, and also if some gold is none of the
+    labels. It is `Mapped` if at most one label has enough rows, and otherwise `Stacked`. With
+    `views=False`, the signals that have a score for each label are left out.
+    """
     labels, features = len(table.header.labels), table.names(Role.PUBLISHED, Role.GENERAL)
     if not views:
         features = tuple(name for name in features if name not in views_among(table, features))
@@ -47,20 +53,27 @@ def fit_stacked(table: SignalTable, *, views: bool = True) -> Estimator:
 
 @dataclass(frozen=True)
 class Stacked(Estimator):
+    """A multinomial regression of the gold label on the logits and signals.
+
+    The confidence is the probability that this regression gives to the model's predicted label.
+    """
+
     kind = "stacked"
     features: tuple[str, ...]
     model: Linear
     fallback: Mapped
-    """For a predicted label that the held-out rows lack."""
+    """The calibrator for a predicted label that had too few held-out rows."""
 
     @property
     def signals(self) -> tuple[str, ...]:
         return self.features
 
     def log_odds(self, table: SignalTable) -> Array:
-        own = table.predicted[:, None] == self.model.classes
-        scores = label_log_odds(self.model(_inputs(table, self.features)), own.argmax(axis=1))
-        return np.where(own.any(axis=1), scores, self.fallback.log_odds(table))
+        is_predicted = table.predicted[:, None] == self.model.classes
+        scores = label_log_odds(
+            self.model(_inputs(table, self.features)), is_predicted.argmax(axis=1)
+        )
+        return np.where(is_predicted.any(axis=1), scores, self.fallback.log_odds(table))
 
 
 def _inputs(table: SignalTable, features: tuple[str, ...]) -> Array:
@@ -70,7 +83,7 @@ def _inputs(table: SignalTable, features: tuple[str, ...]) -> Array:
 
 @dataclass(frozen=True)
 class Shared(Estimator):
-    """Right against wrong, from signals that mean the same whichever label was predicted."""
+    """A regression of right against wrong, on features that mean the same for every label."""
 
     kind = "shared"
     features: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Calibrators for tags. A prediction is one tag of one text, and is right if the tag applies."""
+"""Calibrate tags. A prediction is one tag of one text, and is right if the tag applies."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -13,14 +13,17 @@ from .linear import Sigmoid
 from .mapped import tamed
 
 LOGIT, BELOW_TOP, ABOVE_MEAN, OTHERS = OWN = ("logit", "below_top", "above_mean", "other_tags")
-"""The model's own score for the tag, and how it compares with those of the text's other tags."""
+"""The columns for a tag's logit, and for how it compares with those of the text's other tags."""
 _MOST_FITTED = 100_000
 _C, _OFFSET_SCALE, _SLOPE_SCALE = 0.3, 1.0, 0.5
 _KNOTS = (-4.0, 0.0)
 
 
 def by_tag(table: SignalTable) -> SignalTable:
-    """From a row for each text, to a row for each of its tags."""
+    """Return a table with a row for each tag of each text, given one with a row for each text.
+
+    The logits become the columns in `OWN`. A tag whose gold is unknown gets -1 as its gold.
+    """
     if not len(table):
         return table
     count, width = table.logits.shape
@@ -46,15 +49,18 @@ def by_tag(table: SignalTable) -> SignalTable:
 
 
 def asserted(table: SignalTable) -> Array:
-    """The tags that the model itself gives, or if those are none, each text's best."""
+    """Return a mask of the rows of a `by_tag` table that have a positive logit and known gold.
+
+    If there are none, the mask has each text's top tag instead, where its gold is known.
+    """
     is_known = table.gold >= 0
-    own = (table.columns[LOGIT] > 0) & is_known
-    return np.asarray(own if own.any() else (table.columns[BELOW_TOP] == 0) & is_known)
+    is_given = (table.columns[LOGIT] > 0) & is_known
+    return np.asarray(is_given if is_given.any() else (table.columns[BELOW_TOP] == 0) & is_known)
 
 
 @dataclass(frozen=True)
 class TagScore(Estimator):
-    """The model's own probability, through one sigmoid for all tags or as it is."""
+    """A calibrator that applies the same Platt scaling to every tag's logit, by default none."""
 
     kind = "tag_score"
     sigmoid: Sigmoid = Sigmoid(1.0, 0.0)  # noqa: RUF009
@@ -68,20 +74,21 @@ class TagScore(Estimator):
 
     @classmethod
     def fit(cls, table: SignalTable) -> "TagScore":
+        """Return Platt scaling of the logit, fitted on the tags in `table` whose gold is known."""
         is_known = table.gold >= 0
         return cls(Sigmoid.fit(table.columns[LOGIT][is_known], table.correct[is_known]))
 
 
 @dataclass(frozen=True)
 class PerTag(Estimator):
-    """One regression for all tags, in which each has an offset and a slope of its own."""
+    """One logistic regression for all tags, in which each tag has its own offset and slope."""
 
     kind = "per_tag"
     features: tuple[str, ...]
     weights: Array
     low: Array
     high: Array
-    """Inputs are held to the range that was seen in fitting."""
+    """The inputs are clipped to the range from `low` to `high` that was seen in fitting."""
     offsets: Array
     slopes: Array
 
@@ -97,13 +104,14 @@ class PerTag(Estimator):
 
 
 def _inputs(table: SignalTable, features: tuple[str, ...]) -> Array:
-    """The logit comes first. It may bend, and counts otherwise for a text's best tag."""
+    """Return the features, the logit first, with hinges of the logit and a flag for the top tag."""
     logit, is_top = table.columns[LOGIT], table.columns[BELOW_TOP] == 0
     bends = [np.maximum(logit - knot, 0) for knot in _KNOTS]
     return np.column_stack([table.matrix(features), *bends, is_top])
 
 
 def fit_per_tag(table: SignalTable) -> Estimator:
+    """Return `PerTag` fitted on a graded `by_tag` table, or `TagScore` if all outcomes agree."""
     from scipy import sparse
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -116,9 +124,9 @@ def fit_per_tag(table: SignalTable) -> Estimator:
     mean, spread = inputs.mean(axis=0), inputs.std(axis=0)
     spread = np.where(spread > 1e-9, spread, 1.0)
     scaled, places = (inputs - mean) / spread, (np.arange(len(table)), table.predicted)
-    own = [np.full(len(table), _OFFSET_SCALE), _SLOPE_SCALE * scaled[:, 0]]
+    tag_terms = [np.full(len(table), _OFFSET_SCALE), _SLOPE_SCALE * scaled[:, 0]]
     design = sparse.hstack(
-        [scaled, *(sparse.csr_array((v, places), (len(table), width)) for v in own)]
+        [scaled, *(sparse.csr_array((v, places), (len(table), width)) for v in tag_terms)]
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = LogisticRegression(C=_C, solver="newton-cg", max_iter=50)
@@ -131,7 +139,10 @@ def fit_per_tag(table: SignalTable) -> Estimator:
 
 
 def _thinned(table: SignalTable) -> tuple[SignalTable, Array]:
-    """Of very many tags, most are plainly false. A sample stands for those, with its weight."""
+    """Return the tags with known gold and their sample weights, thinning out easy negatives.
+
+    Among very many tags, most have a low logit and do not apply, so a sample stands for those.
+    """
     is_known, logit = table.gold >= 0, table.columns[LOGIT]
     chance = np.ones(len(table))
     if is_known.sum() > _MOST_FITTED:

@@ -1,4 +1,4 @@
-"""The paper's difficulty and annotation scores."""
+"""Compute the paper's difficulty and annotation scores."""
 
 import numpy as np
 
@@ -8,12 +8,17 @@ ANNOTATION_SCORES = ("as1", "as2", "as3")
 
 
 def difficulty(gold_probs: Array) -> Array:
-    """From (n, epochs): one minus the mean probability that the gold label got."""
+    """Return one minus each row's mean gold-label probability, given them as (n, epochs)."""
     return np.asarray(1 - gold_probs.mean(axis=1))
 
 
 def annotation_score(name: str, maxprob: Array, gold_probs: Array, correct: Array) -> Array:
-    """The forest's target: above 0.5 where the model is right, below where it is wrong."""
+    """Return the forest's (n,) targets: above 0.5 where the model is right, and below elsewhere.
+
+    `name` chooses what sets the distance from 0.5: `maxprob` for `as1`, the mean over the epochs of
+    the (n, epochs) `gold_probs` for `as2`, and for `as3` the higher of the two where the model is
+    right and the lower where it is wrong.
+    """
     ease = gold_probs.mean(axis=1)
     if_right, if_wrong = {
         "as1": (maxprob, maxprob),
