@@ -1,1 +1,1 @@
-"""What else is known about a prediction. `kinds` lists the signals."""
+"""Compute signals, which are further evidence on a prediction. `kinds` lists them all."""

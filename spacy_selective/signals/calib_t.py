@@ -1,4 +1,4 @@
-"""Calib T: a second transformer that reads the texts and predicts whether the first is right."""
+"""Train Calib T, a second transformer that predicts from the texts whether the first is right."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,10 @@ _LABELS = ("wrong", "right")
 
 @dataclass(frozen=True)
 class CalibT(Signal):
-    """It is never offered. The method `calib-t` asks for one, and has it fitted."""
+    """The log-odds from a second transformer that the model's prediction is right.
+
+    This signal is never offered. The method `calib-t` creates one and has it fitted.
+    """
 
     kind = "calib_t"
     weights: str = ""
@@ -43,30 +46,32 @@ class CalibT(Signal):
         checkpoint: Checkpoint | None = None,
         trust: bool = False,
     ) -> tuple[Self, Array]:
-        """Also gives a mask of the rows that it learnt from: four fifths of those not set aside.
+        """Fine-tune a classifier of right against wrong on `texts`, indexed by `table.rows`.
 
-        The other fifth is left for the sigmoid that makes its output a probability.
+        Returns the signal and a mask of the table's rows that it was trained on: four fifths of
+        those not set aside. The other fifth is left for Platt scaling. Raises SelectiveError if the
+        training rows are all right or all wrong, or if none is left over.
         """
-        taught = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
-        free = np.flatnonzero(taught)
-        taught[free[take_groups(table.groups[free], len(free) // 5, recipe.seed)]] = False
-        if len(np.unique(table.correct[taught])) < 2 or taught.sum() == len(free):
+        trained_on = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
+        free = np.flatnonzero(trained_on)
+        trained_on[free[take_groups(table.groups[free], len(free) // 5, recipe.seed)]] = False
+        if len(np.unique(table.correct[trained_on])) < 2 or trained_on.sum() == len(free):
             raise SelectiveError(
                 "calib-t needs right and wrong held-out rows. Use --method maxprob."
             )
-        model, rows = (
-            start_classifier(recipe, _LABELS, trust),
-            [texts[at] for at in table.rows[taught]],
-        )
-        finetune(model, rows, table.correct[taught].astype(int), rows[:1], recipe, checkpoint)
-        return cls(model.fingerprint, model.encoder.max_length, model), taught
+        model = start_classifier(recipe, _LABELS, trust)
+        rows = [texts[row] for row in table.rows[trained_on]]
+        finetune(model, rows, table.correct[trained_on].astype(int), rows[:1], recipe, checkpoint)
+        return cls(model.fingerprint, model.encoder.max_length, model), trained_on
 
     def log_odds(self, rows: Sequence[Texts], backend: Backend) -> Array:
+        """Return the (n,) log-odds that the first model is right on each of `rows`."""
         return np.asarray(np.diff(self.model.infer(rows, backend).logits)[:, 0])
 
     def score_all(self, rows: Sequence[Texts], backend: Backend) -> Array:
-        parts = run_rows("Scoring with calib-t", rows, lambda chunk: self.log_odds(chunk, backend))
-        return np.concatenate(parts)
+        """Return `log_odds` for many rows, computed in chunks with a progress bar."""
+        scores = run_rows("Scoring with calib-t", rows, lambda chunk: self.log_odds(chunk, backend))
+        return np.concatenate(scores)
 
     @property
     def roles(self) -> Mapping[str, Role]:
@@ -85,9 +90,9 @@ class CalibT(Signal):
         base = None if config else source.history.base_model
         recipe = Recipe(**read_config(config, "training", base_model=base, seed=labelled.seed))
         trust = source.settings.trust_remote_code
-        fitted, taught = self.train(labelled.texts, labelled.table, recipe, trust=trust)
-        rest = labelled.table.take(~taught)
-        scores = fitted.score_all([labelled.texts[at] for at in rest.rows], source.backend)
+        fitted, trained_on = self.train(labelled.texts, labelled.table, recipe, trust=trust)
+        rest = labelled.table.take(~trained_on)
+        scores = fitted.score_all([labelled.texts[row] for row in rest.rows], source.backend)
         return fitted, rest.with_columns({self.kind: scores})
 
     def ready(self, context: Context) -> Self:

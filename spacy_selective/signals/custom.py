@@ -1,4 +1,4 @@
-"""Users' own feature functions, found by name in spaCy's `misc` registry."""
+"""Run users' own feature functions, which are found by name in spaCy's `misc` registry."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
@@ -15,10 +15,11 @@ from ..sources.base import Predictions, Source
 from .base import Context, Signal
 
 _PREFIX = "custom:"
-"""So that a user's feature can never shadow one of ours."""
+"""The columns' names start with this, so that a user's feature never shadows a built-in one."""
 
 
 def require_registered(features: Iterable[str]) -> None:
+    """Raise SelectiveError if a name in `features` is not in spaCy's `misc` registry."""
     for name in features:
         if not registry.has("misc", name):
             raise SelectiveError(
@@ -29,6 +30,8 @@ def require_registered(features: Iterable[str]) -> None:
 
 @dataclass(frozen=True)
 class CustomFeatures(Signal):
+    """One column for each of the user's registered feature functions that `features` names."""
+
     kind = "custom"
     features: tuple[str, ...]
 
@@ -55,7 +58,9 @@ class CustomFeatures(Signal):
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
         return {
-            own: _values(own.removeprefix(_PREFIX), found) for own in self.roles if own in wanted
+            name: _values(name.removeprefix(_PREFIX), found)
+            for name in self.roles
+            if name in wanted
         }
 
 

@@ -1,6 +1,7 @@
-"""How far a row is from the labelled ones. No calibrator reads this: the policy cuts it off.
+"""Measure how far a row is from the labelled ones, so that the policy can abstain on it.
 
-A calibrator that was fitted on rows in scope has never learnt to doubt any others.
+No calibrator reads these distances: one that was fitted on rows in scope has never learnt to doubt
+any others.
 """
 
 from collections.abc import Mapping
@@ -21,12 +22,16 @@ from .words import WORDING, WordFeatures
 _LEAST_ROWS = 30
 _ROWS_PER_CLUSTER, _MOST_CLUSTERS = 10, 1000
 _LEAST_SPREAD = 0.02
-"""Of a feature that hardly varies, so that a slight change in it turns no row away."""
+"""A floor on a feature's standard deviation, so that a slight change turns no row away."""
 
 
 @dataclass(frozen=True)
 class SubjectDistance(Derived):
-    """In the sentence encoder's embeddings."""
+    """The distance of a row's sentence embedding from those of the labelled rows.
+
+    A single text gets the cosine distance to the nearest cluster. A pair (`sides` is 2) gets the
+    Mahalanobis distance of the mean of its two embeddings.
+    """
 
     kind = "subject_distance"
     role = Role.DISTANCE
@@ -39,7 +44,7 @@ class SubjectDistance(Derived):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         encoders = context.offered_of(Sts) if Role.DISTANCE in context.roles else []
-        return [cls(1 + own.pairs, training=own.training) for own in encoders]
+        return [cls(1 + encoder.pairs, training=encoder.training) for encoder in encoders]
 
     @property
     def roles(self) -> Mapping[str, Role]:
@@ -68,19 +73,19 @@ class SubjectDistance(Derived):
 
 @dataclass(frozen=True)
 class WordingDistance(Derived):
-    """In length, repetition and, for a pair, how the words of its texts overlap."""
+    """A row's Mahalanobis distance from the labelled rows in length, repetition and overlap."""
 
     kind = "wording_distance"
     role = Role.DISTANCE
     inputs: str
     distance: Cloud | None = None
     floor: Array | None = None
-    """Lower values count as these. A terse text makes no model sure, as a long one does."""
+    """Lower features are raised to these: long texts make a model sure, and short ones do not."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         words = context.offered_of(WordFeatures) if Role.DISTANCE in context.roles else []
-        return [cls(own.inputs) for own in words]
+        return [cls(signal.inputs) for signal in words]
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]

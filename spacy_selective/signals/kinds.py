@@ -1,4 +1,4 @@
-"""Every kind of signal, in the order of their columns. One may need only those before it."""
+"""List every kind of signal in the order of their columns. Each may need only earlier ones."""
 
 from .base import Signal
 from .calib_t import CalibT

@@ -1,4 +1,4 @@
-"""Negation words by language, as entries of spaCy's `misc` registry."""
+"""Register each language's negation words in spaCy's `misc` registry."""
 
 from collections.abc import Callable, Iterable
 
@@ -27,7 +27,7 @@ for _language, _words in _WORDS.items():
 
 
 def negation_words(language: str) -> frozenset[str]:
-    """Empty where the language has no entry."""
+    """Return the case-folded negation words for a language code, or none if it has no entry."""
     if not registry.has("misc", _PREFIX + language):
         return frozenset()
     return frozenset(word.casefold() for word in registry.misc.get(_PREFIX + language)())

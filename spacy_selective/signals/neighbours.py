@@ -1,4 +1,4 @@
-"""Neighbours: which labels the labelled rows that mean much the same as this one have."""
+"""Score each label by the labelled rows whose sentence embeddings are near a row's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from .sts import Sts
 
 _ROWS_PER_CLUSTER, _MOST_CLUSTERS = 5, 2000
 _SHARPNESS = 25
-"""Turns cosines into logits."""
+"""Cosines are multiplied by this inverse temperature to make logits."""
 _SHRINKAGE, _PROBE_SHARPNESS = 0.3, 0.25
 _NAMES = ("neighbours", "neighbours_and_model", "embedding_probe", "embedding_probe_and_model")
 _SIMILARITIES = ("label_similarity", "nearest_similarity")
@@ -24,7 +24,10 @@ _SIMILARITIES = ("label_similarity", "nearest_similarity")
 
 @dataclass(frozen=True)
 class Neighbours(Derived):
-    """It keeps a few cluster means for each label, and a linear discriminant between the labels."""
+    """A score for each label from the nearest labelled rows, by their sentence embeddings.
+
+    It keeps a few cluster means for each label, and a linear discriminant between the labels.
+    """
 
     kind = "neighbours"
     needs = (EMBEDDING,)
@@ -34,7 +37,7 @@ class Neighbours(Derived):
     sides: int
     means: Array | None = None
     owners: Array | None = None
-    """The label of each mean, in rising order."""
+    """The position of each mean's label, in rising order."""
     weights: Array | None = None
     intercepts: Array | None = None
     training: Known | None = not_stored()  # noqa: RUF009
@@ -62,20 +65,20 @@ class Neighbours(Derived):
         most = max(_MOST_CLUSTERS // len(counts), 1)
         labels, members, means = [], [], []
         for label in np.flatnonzero(counts >= LEAST_ROWS):
-            own = vectors[known.gold == label]
-            if len(found := cluster_means(own, min(len(own) // _ROWS_PER_CLUSTER, most))):
+            group = vectors[known.gold == label]
+            if len(found := cluster_means(group, min(len(group) // _ROWS_PER_CLUSTER, most))):
                 labels.append(label)
-                members.append(own)
+                members.append(group)
                 means.append(found)
         if len(labels) < 2:
             return None
-        centres = np.array([own.mean(axis=0) for own in members])
-        deviations = np.vstack([own - own.mean(axis=0) for own in members])
+        centres = np.array([group.mean(axis=0) for group in members])
+        deviations = np.vstack([group - group.mean(axis=0) for group in members])
         weights = np.linalg.solve(shrunk_covariance(deviations, _SHRINKAGE), centres.T)
         return replace(
             self,
             means=np.vstack(means),
-            owners=np.repeat(labels, [len(own) for own in means]),
+            owners=np.repeat(labels, [len(found) for found in means]),
             weights=weights,
             intercepts=-(centres.T * weights).sum(axis=0) / 2,
         )
@@ -86,7 +89,7 @@ class Neighbours(Derived):
         labels, starts = np.unique(self.owners, return_index=True)
 
         def for_all_labels(scores: Array) -> Array:
-            """A label with too few rows gets a middling score: nothing is known of it."""
+            """Widen `scores` to all labels. One that had too few rows gets the row's median."""
             full = np.repeat(np.median(scores, axis=1, keepdims=True), len(table.header.labels), 1)
             full[:, labels] = scores
             return full
@@ -94,8 +97,8 @@ class Neighbours(Derived):
         cosines = for_all_labels(np.maximum.reduceat(vectors @ self.means.T, starts, axis=1))
         probe = _PROBE_SHARPNESS * for_all_labels(vectors @ self.weights + self.intercepts)
         views = [
-            own + share * table.logits
-            for own in (_SHARPNESS * cosines, probe)
+            scores + share * table.logits
+            for scores in (_SHARPNESS * cosines, probe)
             for share in (0, 0.5)
         ]
         centred = [view - view.mean(axis=1, keepdims=True) for view in views]
@@ -104,7 +107,10 @@ class Neighbours(Derived):
 
 
 def as_one_vector(embeddings: Array, sides: int) -> Array:
-    """A pair is what its texts have in common, and where they differ."""
+    """Return one unit vector for each row of `embeddings`, which has `sides` texts a row.
+
+    For a pair, that is the mean of its two embeddings beside their absolute difference.
+    """
     if sides == 1:
         return embeddings
     first, second = np.split(embeddings, 2, axis=1)

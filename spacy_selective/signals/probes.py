@@ -1,4 +1,4 @@
-"""Linear probes: what the middle layers of the classifier would have answered."""
+"""Fit linear probes, which tell what the classifier's middle layers would have answered."""
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
@@ -24,7 +24,10 @@ _C = 0.01
 
 @dataclass(frozen=True)
 class Probes(Stored):
-    """The regressions. They stay with the model, whether or not a selector reads them."""
+    """A logistic regression of the gold label on the hidden state of each of some layers.
+
+    The probes are saved with the model, whether or not a selector reads them.
+    """
 
     kind = "probes"
     layers: tuple[int, ...]
@@ -34,12 +37,15 @@ class Probes(Stored):
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the weights, by which a selector recognises the probes it was fitted on."""
         weights = b"".join(model.weights.tobytes() for model in self.models)
         return hashlib.sha256(weights).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
 class ProbeLogits(Signal):
+    """The logits of each layer's probe. `weights` is the fingerprint of the `Probes`."""
+
     kind = "probe_logits"
     learns_from_training = True
     layers: tuple[int, ...]
@@ -54,8 +60,8 @@ class ProbeLogits(Signal):
         def states_of(chunk: list[Texts]) -> Array:
             return source.predict(Batch(source.settings.inputs, bare=chunk), None, where).states
 
-        states = np.concatenate(run_rows("Fitting probes", [rows[at] for at in sample], states_of))
-        models = [Linear.fit(states[:, at], gold[sample], _C) for at in range(len(where.layers))]
+        states = np.concatenate(run_rows("Fitting probes", [rows[i] for i in sample], states_of))
+        models = [Linear.fit(states[:, k], gold[sample], _C) for k in range(len(where.layers))]
         probes = Probes(tuple(where.layers), tuple(models), len(source.labels), where.token)
         source.learnt[Probes.kind] = probes
 
@@ -79,10 +85,10 @@ class ProbeLogits(Signal):
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
-        """Centred logits, (n, labels). A label that no training row had gets zero."""
+        """Return each probe's centred (n, labels) logits. A label without training rows gets 0."""
         probes, columns = _probes(source), {}
-        for at, (name, model) in enumerate(zip(self.roles, probes.models, strict=True)):
-            logits = model(found.states[:, at].astype(np.float64))
+        for k, (name, model) in enumerate(zip(self.roles, probes.models, strict=True)):
+            logits = model(found.states[:, k].astype(np.float64))
             columns[name] = np.zeros((len(logits), probes.labels))
             columns[name][:, model.classes] = logits - logits.mean(axis=1, keepdims=True)
         return columns

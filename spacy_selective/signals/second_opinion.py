@@ -1,4 +1,4 @@
-"""A second opinion: the scores of another model, whatever its labels, saved with the pipeline."""
+"""Use another model's scores as a signal, whatever its labels, and save it with the pipeline."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -21,21 +21,23 @@ from ..sources.base import Predictions, Source, Texts
 from .base import Context, Derived, LabelledRows, Signal
 
 _MOST_PLAIN_SCORES = 16
-"""More foreign scores than this are first mapped to our labels."""
+"""If a model with other labels has more scores than this, they are mapped to our labels first."""
 
 
 @dataclass(frozen=True)
 class SecondOpinion(Signal):
+    """The centred logits of another classifier for the same rows."""
+
     kind = "second_opinion"
     is_asked_for = True
     number: int
     model: str
-    """As the user named it."""
+    """The other model's name or path, as the user gave it."""
     component: str
     header: Header
-    """The other model's."""
+    """The other model's header, by which a change in that model is noticed."""
     order: tuple[int, ...] | None
-    """If it has our labels, the position of each of ours among them."""
+    """The position of each of our labels among the other model's, or None if the labels differ."""
     pairs: bool
     source: Source = not_stored()  # noqa: RUF009
 
@@ -53,11 +55,12 @@ class SecondOpinion(Signal):
 
     @property
     def name(self) -> str:
+        """The name of the column with all of its scores, and of the folder that it is saved in."""
         return f"opinion_{self.number}"
 
     @property
     def roles(self) -> Mapping[str, Role]:
-        """With our labels it gives a score for each. Other scores are features, if they are few."""
+        """One per-label column if the labels are ours, or else a feature for each of few scores."""
         if self.order is not None:
             return {self.name: Role.GENERAL}
         ends = (":least", ":most") if self.pairs else ("",)
@@ -106,7 +109,7 @@ class SecondOpinion(Signal):
         return replace(self, source=source)
 
     def _restored(self, source: Source) -> Source:
-        """With whatever a component without a selector does not save."""
+        """Return `source` with the state put back that a component without a selector loses."""
         return source
 
     def _saved(self, folder: Path) -> Source:
@@ -136,7 +139,11 @@ class SecondOpinion(Signal):
 
 @dataclass(frozen=True)
 class MappedOpinion(Derived):
-    """Compares a second opinion with the model, and maps many foreign scores to our labels."""
+    """A regression that maps a second opinion's many scores to a logit for each of our labels.
+
+    It has a column only if `is_needed`. Fitting it always compares the two models, and warns if the
+    second opinion is significantly more accurate.
+    """
 
     kind = "mapped_opinion"
     role = Role.GENERAL
@@ -149,8 +156,13 @@ class MappedOpinion(Derived):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         return [
-            cls(own.name, own.model, own.order is not None, set(own.roles.values()) == {Role.INPUT})
-            for own in context.offered_of(SecondOpinion)
+            cls(
+                opinion.name,
+                opinion.model,
+                opinion.order is not None,
+                set(opinion.roles.values()) == {Role.INPUT},
+            )
+            for opinion in context.offered_of(SecondOpinion)
             if context.subject is str
         ]
 
@@ -183,12 +195,9 @@ class MappedOpinion(Derived):
 
     def _compare(self, table: SignalTable, seed: int) -> None:
         def mapped(fitting: SignalTable, others: SignalTable) -> Array:
-            own = self.learn_from(fitting)
-            return (
-                others.predicted
-                if own is None
-                else next(iter(own.derive(others).values())).argmax(1)
-            )
+            if (fitted := self.learn_from(fitting)) is None:
+                return others.predicted
+            return next(iter(fitted.derive(others).values())).argmax(1)
 
         if not len(table):
             return

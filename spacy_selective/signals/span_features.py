@@ -1,4 +1,4 @@
-"""Features of a span, from what the pipeline has already computed.
+"""Compute features of a span from the annotations that the pipeline has already made.
 
 Stored selectors depend on each definition: give a changed feature a new name.
 """
@@ -24,20 +24,21 @@ _MOST_TOKENS = 30
 
 
 class _Place:
-    """A span with its neighbours."""
+    """A span with the tokens before and after it."""
 
     def __init__(self, span: Span, agreement: float) -> None:
         doc = span.doc
         self.span, self.agreement = span, agreement
-        self.tokens = [doc[at] for at in range(span.start, span.end)[:_MOST_TOKENS]]
+        self.tokens = [doc[i] for i in range(span.start, span.end)[:_MOST_TOKENS]]
         self.before = doc[span.start - 1] if span.start else None
         self.after = doc[span.end] if span.end < len(doc) else None
 
     def share(self, test: Callable[[Token], bool]) -> float:
+        """Return the share of the span's first 30 tokens for which `test` is true."""
         return sum(map(test, self.tokens)) / max(len(self.tokens), 1)
 
     def outward_heads(self) -> int:
-        """One for a whole phrase. More means that the span cuts across the parse."""
+        """Count the tokens that are roots or have their head outside. A whole phrase has one."""
         start, end = self.span.start, self.span.end
         return sum(not start <= t.head.i < end or t.head.i == t.i for t in self.tokens)
 
@@ -87,9 +88,11 @@ _TOPICS = {
 
 @dataclass(frozen=True)
 class SpanFeatures(Signal):
+    """A span's position, length, spelling, parts of speech, neighbouring tokens and mean vector."""
+
     kind = "span_features"
     vector_width: int
-    """Of the token vectors that the pipeline computes, or 0."""
+    """The width of the token vectors in `doc.tensor`, or 0 if the pipeline computes none."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
@@ -109,9 +112,9 @@ class SpanFeatures(Signal):
         spans = [span for (span,) in found.subjects]
         features = {name: feature for name, feature in _FEATURES.items() if name in wanted}
         values = np.empty((len(spans), len(features)))
-        for at, (span, agreement) in enumerate(zip(spans, _agreements(spans), strict=True)):
+        for row, (span, agreement) in enumerate(zip(spans, _agreements(spans), strict=True)):
             place = _Place(span, agreement)
-            values[at] = [feature(place) for feature in features.values()]
+            values[row] = [feature(place) for feature in features.values()]
         columns = dict(zip(features, values.T, strict=True))
         if _VECTOR in wanted:
             columns[_VECTOR] = np.array([_vector(span, self.vector_width) for span in spans])
@@ -129,7 +132,7 @@ def _vector(span: Span, width: int) -> Array:
 
 
 def _agreements(spans: Sequence[Span]) -> list[float]:
-    """The log-odds that another mention of the same string in the Doc has the same label."""
+    """Return each span's smoothed log-odds that its text has that label elsewhere in its Doc."""
     mentions = [(id(span.doc), span.text.casefold(), span.label) for span in spans]
     same, total = Counter(mentions), Counter(mention[:2] for mention in mentions)
     return [math.log(same[m] / (total[m[:2]] - same[m] + 1)) for m in mentions]

@@ -1,4 +1,4 @@
-"""A second opinion on spans: what another pipeline or token classifier makes of the same text."""
+"""Use what another pipeline or token classifier finds in the same text as a signal for spans."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ _MATCHES = ("same_place", "same_span", "same_span_score")
 
 @dataclass(frozen=True)
 class SpanOpinion(SecondOpinion):
-    """Its header has the other model's own labels."""
+    """Another model's word probabilities for each span, and whether it proposes that span too.
+
+    `header` has the other model's labels, which need not be ours.
+    """
 
     kind = "span_opinion"
 
@@ -57,17 +60,20 @@ class SpanOpinion(SecondOpinion):
         with forgetting_words(other.nlp):
             docs = other.batch(other.nlp, [[doc.text] for doc in ours.values()]).docs
             notes = {
-                at: _merged(doc, other, self.header) for at, doc in zip(ours, docs, strict=True)
+                doc_id: _merged(doc, other, self.header)
+                for doc_id, doc in zip(ours, docs, strict=True)
             }
             proposed: dict[tuple[int, int, int], dict[str, float]] = {}
-            for at, doc in zip(ours, docs, strict=True):
+            for doc_id, doc in zip(ours, docs, strict=True):
                 known = origins(doc, key)
                 for start, end, label in map(key_of, spans_in(doc, key)):
                     score = getattr(known.get((start, end, label)), "score", None)
-                    proposed.setdefault((at, start, end), {})[label] = 1 if score is None else score
+                    proposed.setdefault((doc_id, start, end), {})[label] = (
+                        1 if score is None else score
+                    )
         places = [(id(span.doc), span.start_char, span.end_char) for span in spans]
         positions = label_positions(
-            {k for own in proposed.values() for k in own}, found.table.header
+            {label for scores in proposed.values() for label in scores}, found.table.header
         )
         matches = []
         for place, label in zip(places, found.table.predicted, strict=True):
@@ -75,19 +81,20 @@ class SpanOpinion(SecondOpinion):
             matches.append((place in proposed, bool(same), max(same, default=0)))
         matched = np.array(matches, dtype=np.float64)
         matched[:, -1] = logit(matched[:, -1], margin=1e-4)
-        viewed = span_views([(notes[at], *own) for at, *own in places], self.header.labels, found)  # type: ignore[misc]
+        noted = [(notes[doc_id], start, end) for doc_id, start, end in places]
+        viewed = span_views(noted, self.header.labels, found)
         columns = zip(self.roles, np.c_[viewed, matched].T, strict=True)
         return {name: column for name, column in columns if name in wanted}
 
 
 def _merged(doc: Doc, source: DocSpans, header: Header) -> Notes:
-    """The highest that any of its annotators gives each word."""
+    """Return notes with the highest probabilities that any of the source's annotators gives."""
     words, labels = word_offsets(doc), source.labels
-    parts: Sequence[Notes] = views(doc, source.settings.spans, source.noting(header)) or ()
+    all_notes: Sequence[Notes] = views(doc, source.settings.spans, source.noting(header)) or ()
     inside, goes_on = np.zeros((len(words), len(labels))), np.zeros(len(words))
-    for part in parts:
+    for notes in all_notes:
         inside = np.maximum(
-            inside, spread(words, part.offsets, part.inside @ label_joins(part.labels, header))
+            inside, spread(words, notes.offsets, notes.inside @ label_joins(notes.labels, header))
         )
-        goes_on = np.maximum(goes_on, spread(words, part.offsets, part.goes_on))
+        goes_on = np.maximum(goes_on, spread(words, notes.offsets, notes.goes_on))
     return Notes(labels, words, inside, goes_on)

@@ -1,4 +1,4 @@
-"""The sentence encoder: each text's embedding, and for a pair, STS, the cosine between the two."""
+"""Embed each text with a sentence encoder, and give a pair's semantic textual similarity (STS)."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +23,12 @@ _MOST_TRAINING_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Sts(Signal):
+    """Each row's sentence embeddings, and for a pair, the cosine between its two texts.
+
+    `model` names the encoder, and `weights` is its fingerprint. `training` has the embedded
+    training rows, for the signals that are derived from this one.
+    """
+
     kind = "sts"
     cost = "the sentence encoder"
     model: str
@@ -63,12 +69,11 @@ class Sts(Signal):
         if data is None or not {Role.GENERAL, Role.DISTANCE} & set(context.roles):
             return None
         gold = data.targets(source.labels)
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(has_gold(gold)))[
-            :_MOST_TRAINING_ROWS
-        ]
+        rows = np.flatnonzero(has_gold(gold))
+        rows = np.random.default_rng(0).permutation(rows)[:_MOST_TRAINING_ROWS]
         texts = [data.texts_at(row) for row in rows]
-        parts = run_rows(f"Embedding {data.name}", texts, lambda own: self.embed(own, source))
-        return Known(np.concatenate(parts), gold[rows], data.keys[rows]) if parts else None
+        vectors = run_rows(f"Embedding {data.name}", texts, lambda chunk: self.embed(chunk, source))
+        return Known(np.concatenate(vectors), gold[rows], data.keys[rows]) if vectors else None
 
     def embed(self, rows: Sequence[Texts], source: Source) -> Array:
         texts = [text for row in rows for text in row]
@@ -126,12 +131,17 @@ class Sts(Signal):
 
 
 def encoder_for(context: Context, name: str | None) -> Sts:
-    """To search with: the named one, or the pipeline's own, or the one that it was offered."""
+    """Return the sentence encoder with which `match` searches for candidates.
+
+    That is the one called `name`. With None, it is the one that the selector has loaded, or else
+    the one in the component's settings, or else the language's default. Raises SelectiveError if
+    `name` is "none" or the encoder cannot be loaded.
+    """
     if name is not None and name.casefold() == "none":
         raise SelectiveError("match finds its candidates with an encoder. Name one in --sts-model.")
-    for own in context.earlier:
-        if isinstance(own, Sts) and name in (None, own.model):
-            return own
+    for signal in context.earlier:
+        if isinstance(signal, Sts) and name in (None, signal.model):
+            return signal
     name = name or context.source.settings.sts_model or "none"
     name = _default(context.source) if name.casefold() in ("auto", "none") else name
     try:
@@ -147,7 +157,9 @@ def _default(source: Source) -> str:
 
 def _fetch(name: str, context: Context) -> Similarity:
     loaded = [
-        own.similarity for own in context.earlier if isinstance(own, Sts) and own.model == name
+        signal.similarity
+        for signal in context.earlier
+        if isinstance(signal, Sts) and signal.model == name
     ]
     trust = context.source.settings.trust_remote_code
     return loaded[0] if loaded else Similarity.from_name(name, trust)

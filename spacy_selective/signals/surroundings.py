@@ -1,4 +1,4 @@
-"""How unusual the text around a span is, by its style and by its words. Neither needs a model.
+"""Measure how unusual the style and the words around a span are, without running a model.
 
 Only the characters near the span are read, so a long document is judged as its sentences are.
 Stored selectors depend on each definition: give a changed column a new name.
@@ -25,17 +25,17 @@ from .base import Context, Derived, Signal
 from .vocabulary import WORD
 
 _REACH = 100
-"""Characters on either side of a span, and the most that are read of the span itself."""
+"""How many characters are read on either side of a span, and at most of the span itself."""
 _WIDTH, _PADDING = 48, -1
 _LEAST_SPANS = 30
 _RAREST = 0.001
 """The share of spans that an unknown feature counts as. It is the same for every fold."""
 _POWER = 4
-"""Of each feature's rarity, so that many ordinary features do not hide a few unknown ones."""
+"""Rarities are raised to this power, so that many ordinary features do not hide unknown ones."""
 _PRIORS = {"nearby_style": 5, "nearby_words": 2}
-"""Ordinary features that are added to each span's, since a few characters say little."""
+"""This many ordinary features are added to each span's, since a few characters say little."""
 _LEAST_DISTANCE = 0.1
-"""Lower ones count as this. Or after uniform labelled texts, one new word would be too many."""
+"""A floor on the distance. Without it, one new word would be too many after uniform texts."""
 _SENTENCE_START = re.compile(r". [X0]")
 """Across such a space, a document has trigrams that single sentences never have."""
 
@@ -85,7 +85,7 @@ def _hashed(features: set[str]) -> list[int]:
 
 @dataclass(frozen=True)
 class Surroundings(Signal):
-    """Gives hashes of the features around each span, for `SurroundingsDistance` to learn from."""
+    """Hashes of the features around each span, for `SurroundingsDistance` to learn from."""
 
     kind = "surroundings"
 
@@ -127,7 +127,7 @@ class SurroundingsDistance(Derived):
     features: str
     """The column of `Surroundings` that it reads."""
     hashes: Array | None = None
-    """Sorted, and only of features that at least `LEAST_ROWS` distinct texts have."""
+    """The sorted hashes of the features that at least `LEAST_ROWS` distinct texts have."""
     rarities: Array | None = None
     """For each hash: from 0 if all spans had the feature, to 1 as for an unknown one."""
 

@@ -1,4 +1,4 @@
-"""Neighbours for tags: which tags the labelled rows that mean much the same as this one have."""
+"""Score each tag by the labelled rows whose sentence embeddings are near a row's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,10 @@ _NAMES = ("tag_neighbours", "tag_probe")
 
 @dataclass(frozen=True)
 class TagNeighbours(Derived):
-    """It keeps cluster means with each tag's share in them, and a linear probe for each tag."""
+    """A score for each tag from the nearest labelled rows, by their sentence embeddings.
+
+    It keeps cluster means with each tag's share in them, and a linear probe for each tag.
+    """
 
     kind = "tag_neighbours"
     needs = (EMBEDDING,)
@@ -32,7 +35,7 @@ class TagNeighbours(Derived):
     sides: int
     means: Array | None = None
     shares: Array | None = None
-    """(clusters, tags)."""
+    """The smoothed share of each cluster's rows that have each tag, as (clusters, tags)."""
     weights: Array | None = None
     intercepts: Array | None = None
     training: Known | None = not_stored()  # noqa: RUF009
@@ -41,7 +44,7 @@ class TagNeighbours(Derived):
     def offer(cls, context: Context) -> list[Self]:
         if not context.source.request.tags or Role.GENERAL not in context.roles:
             return []
-        return [cls(1 + own.pairs, training=own.training) for own in context.offered_of(Sts)]
+        return [cls(1 + sts.pairs, training=sts.training) for sts in context.offered_of(Sts)]
 
     @property
     def roles(self) -> Mapping[str, Role]:

@@ -1,4 +1,4 @@
-"""What a model's probabilities for single words say of a span, and of the words around it.
+"""Summarise a model's word probabilities for a span, and for the words around it.
 
 Stored selectors depend on each definition: give a changed column a new name.
 """
@@ -26,6 +26,7 @@ _MARGIN = 1e-5
 
 
 def view_names(prefix: str, labels: Sequence[str]) -> list[str]:
+    """Return the name of each column of `span_views` for these `labels`, each with `prefix`."""
     by_label = [f"label_{label}" for label in labels if len(labels) <= _MOST_LABELS]
     return [f"{prefix}:{name}" for name in (*_VIEWS, *by_label)]
 
@@ -33,24 +34,29 @@ def view_names(prefix: str, labels: Sequence[str]) -> list[str]:
 def span_views(
     spans: Sequence[tuple[Notes | None, int, int]], labels: Sequence[str], found: Predictions
 ) -> Array:
-    """Log-odds, in the order of `view_names`. `labels` are those of the notes."""
-    is_own = label_joins(labels, found.table.header).T[found.table.predicted]
+    """Summarise the word probabilities of each span, as (spans, columns) log-odds.
+
+    `spans` has the notes, start character and end character for each prediction in `found`, and
+    `labels` are those of the notes. `view_names` names the columns. A span without notes, or
+    without a word in them, counts as having probability 0 throughout.
+    """
+    label_masks = label_joins(labels, found.table.header).T[found.table.predicted]
     values = np.zeros((len(spans), len(_VIEWS) + len(labels)))
-    for row, (notes, start, end), own in zip(values, spans, is_own, strict=True):
+    for row, (notes, start, end), is_its_label in zip(values, spans, label_masks, strict=True):
         if notes is None:
             continue
         (first,), (last,) = overlapping(notes.offsets, np.array([[start, end]]))
         if first == last:
             continue
         inside, goes_on = notes.inside[first:last], notes.goes_on[first : last + 1]
-        same, count = inside @ own, last - first
-        before, after = (notes.inside[max(at, 0) : at + 1].sum() for at in (first - 1, last))
+        same, count = inside @ is_its_label, last - first
+        before, after = (notes.inside[max(i, 0) : i + 1].sum() for i in (first - 1, last))
         opens, holds = goes_on[0], goes_on[1:count].min(initial=1)
         runs_on = goes_on[count:].sum()
         whole = same.prod() * holds * (1 - runs_on) * (1 - opens * min(before, 1))
         least = inside.sum(axis=1).min()
         row[: len(_VIEWS)] = (
-            *(same.min(), same.mean(), (inside @ ~own).max(), least),
+            *(same.min(), same.mean(), (inside @ ~is_its_label).max(), least),
             *(before, after, opens, holds, runs_on, whole),
         )
         row[len(_VIEWS) :] = inside.mean(axis=0)
@@ -59,7 +65,10 @@ def span_views(
 
 @dataclass(frozen=True)
 class TokenScores(Signal):
-    """Those of a token classifier in the pipeline, for all spans, whoever proposed them."""
+    """The word probabilities of a token classifier in the pipeline, summarised for each span.
+
+    Every span gets them, whichever annotator proposed it.
+    """
 
     kind = "token_scores"
     annotator: str

@@ -1,4 +1,4 @@
-"""How rare a row's words are among the labelled rows: a distance of subject that needs no model."""
+"""Measure how rare a row's words are among the labelled rows, without running a model."""
 
 import re
 import zlib
@@ -25,14 +25,19 @@ _FOLDS, _LEAST_TO_FIT, _MOST_CHARS = 10, 30, 10_000
 
 @dataclass(frozen=True)
 class VocabularyDistance(Signal):
+    """The mean negative log document frequency of a row's words among the labelled rows.
+
+    It is a cheap stand-in for `SubjectDistance`, which needs a sentence encoder.
+    """
+
     kind = "vocabulary_distance"
     role = Role.DISTANCE
     stands_in_for = "subject_distance"
     is_english_pair: bool
     words: Array | None = None
-    """Sorted hashes of those that several rows have."""
+    """The sorted hashes of the words that at least `LEAST_ROWS` rows have."""
     shares: Array | None = None
-    """The logarithm of the share of rows that have each, and last that for any other word."""
+    """The log of the share of rows that have each word. The last entry is for all other words."""
     served: Array | None = not_stored()  # noqa: RUF009
 
     @classmethod
@@ -43,7 +48,7 @@ class VocabularyDistance(Signal):
 
     @property
     def does_as_well(self) -> bool:
-        """As `benchmarks/distances.py` shows. Other languages were not measured."""
+        """True for English pairs, the only language that `benchmarks/distances.py` measures."""
         return self.is_english_pair
 
     @property
@@ -54,7 +59,7 @@ class VocabularyDistance(Signal):
         return "its subject"
 
     def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
-        """A fitting row gets its value from the words of other groups."""
+        """Count the fitting rows' words, and give those rows out-of-fold distances."""
         table = labelled.table
         rows = [hashed(labelled.texts[row]) for row in table.rows]
         known = np.flatnonzero(labelled.fitting_mask & (table.gold >= 0))
@@ -62,38 +67,42 @@ class VocabularyDistance(Signal):
         folds = group_folds(table.groups, _FOLDS, labelled.seed)
         if min((~fold[known]).sum() for fold in folds) < _LEAST_TO_FIT:
             return self, table
-        fitted = self.learnt([rows[at] for at in known], len(known))
+        fitted = self.learnt([rows[i] for i in known], len(known))
         served, column = np.zeros(table.rows.max() + 1), fitted.distances(rows)
         served[table.rows] = column
         for fold in folds:
-            own = np.flatnonzero(fold & labelled.fitting_mask)
-            others = self.learnt([rows[at] for at in known[~fold[known]]], len(known))
+            in_fold = np.flatnonzero(fold & labelled.fitting_mask)
+            others = self.learnt([rows[i] for i in known[~fold[known]]], len(known))
             # Never less than as served, or rows that are tied could all land beyond the limit.
-            column[own] = np.maximum(column[own], others.distances([rows[at] for at in own]))
+            column[in_fold] = np.maximum(
+                column[in_fold], others.distances([rows[i] for i in in_fold])
+            )
         return replace(fitted, served=served), table.with_columns({self.kind: column})
 
     def learnt(self, rows: Sequence[Array], total: int) -> Self:
-        """Any other word has the share of one row in `total`, which is the same for all folds."""
+        """Return a copy with the document frequencies of `rows`, which come from `hashed`.
+
+        A rare or unknown word counts as one row in `total`, which is the same for every fold.
+        """
         words, counts = np.unique(np.concatenate(rows), return_counts=True)
         is_common = counts >= LEAST_ROWS
         shares = np.log(np.append(counts[is_common] / len(rows), 1 / total))
         return replace(self, words=words[is_common], shares=shares)
 
     def distances(self, rows: Sequence[Array]) -> Array:
+        """Return the (n,) distances of `rows`, which come from `hashed`. An empty row gets 0."""
         assert self.words is not None and self.shares is not None
         words = np.concatenate([np.empty(0, np.uint32), *rows])
         places = np.searchsorted(self.words, words)
         places[np.append(self.words, 0)[places] != words] = -1
-        sizes = np.array([len(own) for own in rows], dtype=int)
+        sizes = np.array([len(row) for row in rows], dtype=int)
         sums = np.bincount(np.repeat(np.arange(len(rows)), sizes), self.shares[places], len(rows))
         return np.asarray(-sums / sizes.clip(1))
 
     def as_served(self, table: SignalTable) -> SignalTable:
-        return (
-            table
-            if self.served is None
-            else table.with_columns({self.kind: self.served[table.rows]})
-        )
+        if self.served is None:
+            return table
+        return table.with_columns({self.kind: self.served[table.rows]})
 
     def ready(self, context: Context) -> Self:
         return replace(self, served=None)
@@ -105,6 +114,6 @@ class VocabularyDistance(Signal):
 
 
 def hashed(texts: Texts) -> Array:
-    """Of the distinct words and marks, sorted."""
+    """Return the sorted CRC-32 hashes of the distinct case-folded words and marks in `texts`."""
     words = {word for text in texts for word in WORD.findall(text.strip()[:_MOST_CHARS].casefold())}
     return np.sort(np.array([zlib.crc32(word.encode()) for word in words], dtype=np.uint32))

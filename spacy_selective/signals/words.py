@@ -1,7 +1,7 @@
-"""Features of the words in a pair or a single text.
+"""Compute features of the words in a pair or a single text.
 
-They read strings, not tokens, so a Doc and a bare string get the same values and a change of
-tokenizer does not invalidate a selector. Stored selectors depend on each definition: give a
+The features read strings, not tokens, so a Doc and a bare string get the same values and a change
+of tokenizer does not invalidate a selector. Stored selectors depend on each definition: give a
 changed feature a new name.
 """
 
@@ -31,7 +31,7 @@ _MOST_CHARS = 20_000
 
 
 class _Side:
-    """One text, analysed no further than the features ask."""
+    """One text of a row. Its costlier properties are computed only if a feature reads them."""
 
     def __init__(self, text: str, negations: AbstractSet[str]) -> None:
         self.text = text[:_MOST_CHARS].replace("\u2019", "'")
@@ -59,7 +59,7 @@ class _Side:
     @cached_property
     def four_grams(self) -> set[str]:
         text = self.joined
-        return {text[at : at + 4] for at in range(len(text) - 3)}
+        return {text[i : i + 4] for i in range(len(text) - 3)}
 
 
 def _jaccard(a: AbstractSet[object], b: AbstractSet[object]) -> float:
@@ -70,12 +70,12 @@ def _covered(a: AbstractSet[object], b: AbstractSet[object]) -> float:
     return len(a & b) / (len(a) or 1)
 
 
-def _covered_both_ways(a: AbstractSet[object], b: AbstractSet[object]) -> float:
+def _covered_by_each(a: AbstractSet[object], b: AbstractSet[object]) -> float:
     return len(a & b) / max(len(a), len(b), 1)
 
 
 def _longest_gap(a: _Side, b: _Side) -> float:
-    """The longest stretch of `a` that says what `b` does not. A shared word takes one off."""
+    """Return log(1 + the longest run of words in `a` that `b` lacks). A shared word takes 1 off."""
     longest = length = 0
     for word in a.words:
         length = max(length - 1, 0) if word in b.types else length + 1
@@ -99,7 +99,7 @@ _FEATURES: dict[str, dict[str, Callable[..., float]]] = {
         "negation_differs": lambda a, b: a.negated != b.negated,
         "bigram_jaccard": lambda a, b: _jaccard(a.bigrams, b.bigrams),
         "length_ratio": lambda a, b: abs(math.log((len(a.joined) + 1) / (len(b.joined) + 1))),
-        "char_overlap": lambda a, b: _covered_both_ways(a.four_grams, b.four_grams),
+        "char_overlap": lambda a, b: _covered_by_each(a.four_grams, b.four_grams),
         "gap_a": _longest_gap,
         "gap_b": lambda a, b: _longest_gap(b, a),
         "log_words": lambda a, b: math.log1p(len(a.words) + len(b.words)),
@@ -124,15 +124,17 @@ WORDING = {
     "pair": (*_INPUTS, "jaccard", "bigram_jaccard", "char_overlap", "length_ratio"),
     "text": ("log_length", "repetition"),
 }
-"""The features in which a row can be unlike the labelled ones."""
+"""The features from which `WordingDistance` is computed, for each kind of input."""
 
 
 @dataclass(frozen=True)
 class WordFeatures(Signal):
+    """The lengths, negations, numbers and word overlap of a pair or a single text."""
+
     kind = "words"
     inputs: str
     negations: tuple[str, ...]
-    """Kept here, so that an edited list cannot move a selector's features."""
+    """The negation words, which are saved so that editing the list changes no selector."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
@@ -155,12 +157,14 @@ class WordFeatures(Signal):
 
     def topic(self, column: str) -> str:
         stems = {"length": "its length", "negation": "negation", "number": "numbers"}
-        return next((own for stem, own in stems.items() if stem in column), "the words in common")
+        return next(
+            (topic for stem, topic in stems.items() if stem in column), "the words in common"
+        )
 
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
-        features = {name: own for name, own in _FEATURES[self.inputs].items() if name in wanted}
+        features = {name: f for name, f in _FEATURES[self.inputs].items() if name in wanted}
         values, negations = np.empty((len(found.subjects), len(features))), set(self.negations)
         for index, texts in enumerate(found.subjects):
             sides = [_Side(text, negations) for text in texts]
