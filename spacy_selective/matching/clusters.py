@@ -1,4 +1,4 @@
-"""Accepted pairs as clusters, such that a stray link chains no two of them together."""
+"""Merge accepted pairs into clusters, so that one stray link does not chain two clusters."""
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +11,11 @@ _PASSES, _BLOCK = 3, 2**16
 
 
 def clusters(size: int, links: Array, confidence: Array, refuted: Array) -> Array:
-    """For each of `size` texts, the lowest text of its cluster. `links` and `refuted` are (n, 2).
+    """Cluster `size` texts, and return for each the number of the lowest text in its cluster.
 
-    Links that many others confirm come first, so a bridge meets both of its clusters whole.
+    `links` has the accepted pairs, with a `confidence` for each, and `refuted` has the pairs that
+    were judged not to match. Both are (n, 2). Links whose ends share many neighbours are merged
+    first, so that a link between two clusters is tested only once both are complete.
     """
     linked = _symmetric(size, links)
     groups = _Groups(linked, _symmetric(size, refuted))
@@ -35,6 +37,8 @@ def clusters(size: int, links: Array, confidence: Array, refuted: Array) -> Arra
 
 
 class _Groups:
+    """The clusters as they are being merged. `of` gives the id of each text's cluster."""
+
     def __init__(self, linked: sparse.csr_array, refuted: sparse.csr_array) -> None:
         self.of = list(range(linked.shape[0]))
         self._linked, self._refuted = linked, refuted
@@ -42,10 +46,11 @@ class _Groups:
         self._refused: dict[tuple[int, int], int] = {}
 
     def try_to_merge(self, first: int, second: int) -> None:
+        """Merge the clusters of the texts `first` and `second`, if enough links support that."""
         ends = self.of[first], self.of[second]
         if ends[0] == ends[1]:
             return
-        small, large = sorted((self._members.get(own) or [own] for own in ends), key=len)
+        small, large = sorted((self._members.get(end) or [end] for end in ends), key=len)
         key, total = (small[0], large[0]), len(small) + len(large)
         if self._refused.get(key) == total:
             return
@@ -59,7 +64,11 @@ class _Groups:
         self._members.setdefault(large[0], large).extend(small)
 
     def _belongs(self, members: list[int], other: int) -> bool:
-        """Several texts of each side have to agree, and no more pairs may deny it than say so."""
+        """Return True if the cluster of `members` may join the cluster whose id is `other`.
+
+        On each side, the links must reach half as many texts as `members` has, but at most three.
+        Refuted pairs must not outnumber the links.
+        """
         links = self._between(self._linked, members, other)
         witnesses = min(len(set(side)) for side in zip(*links, strict=True))
         if witnesses < min((len(members) + 1) // 2, _MOST_WITNESSES):
@@ -71,9 +80,9 @@ class _Groups:
     ) -> list[tuple[int, int]]:
         starts, ends, of = graph.indptr, graph.indices, self.of
         return [
-            (own, end)
-            for own in members
-            for end in ends[starts[own] : starts[own + 1]].tolist()
+            (member, end)
+            for member in members
+            for end in ends[starts[member] : starts[member + 1]].tolist()
             if of[end] == other
         ]
 
@@ -86,7 +95,7 @@ def _symmetric(size: int, pairs: Array) -> sparse.csr_array:
 
 
 def _overlap(linked: sparse.csr_array, links: Array) -> Array:
-    """The share of their neighbours that the two ends of each link have in common."""
+    """Return the Jaccard similarity of the neighbours of each link's two ends."""
     size, degrees = linked.shape[0], np.diff(linked.indptr)
     keys = np.repeat(np.arange(size, dtype=np.int64) * size, degrees) + linked.indices
     common = np.zeros(len(links))

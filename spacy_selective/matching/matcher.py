@@ -1,4 +1,4 @@
-"""`Matcher`: `match` for a server, which gets one new text at a time."""
+"""Match one new text at a time against known texts, as a server needs to."""
 
 import threading
 from collections.abc import Iterable
@@ -19,9 +19,12 @@ from .pairing import Pairing
 
 
 class Matcher:
-    """Keeps the embeddings of known texts, which are numbered from 0 as they are added.
+    """A searchable set of known texts, which are numbered from 0 as they are added.
 
-    Threads may share it, on the terms of `score`.
+    `nlp` is a loaded pipeline for pairs, `texts` are the first known texts, and `as_label` is the
+    label that means a match. `find` judges the nearest `candidates` texts by the sentence encoder
+    `sts_model`, which defaults to the pipeline's. `component` chooses among several selective
+    components. Threads may share a matcher, on the same terms as they may share `score`.
     """
 
     def __init__(
@@ -47,7 +50,11 @@ class Matcher:
         return self._count
 
     def add(self, texts: Iterable[Text]) -> None:
-        """An empty text, or a copy of a known one, takes a number and nothing else."""
+        """Embed `texts` and add them to the known texts, under the next numbers.
+
+        An empty text, or a copy of a known one, uses up a number but is never returned by `find`.
+        Raises SelectiveError if `texts` is a single text or a whole table.
+        """
         if isinstance(texts, Text) or not isinstance(texts, Iterable) or hasattr(texts, "columns"):
             raise SelectiveError("Matcher takes a list of texts: [text], or one column of a table.")
         given = [*map(text_of, texts)]
@@ -65,7 +72,12 @@ class Matcher:
                 self._count += len(chunk)
 
     def find(self, text: Text) -> list[dict[str, Any]]:
-        """A record for each candidate: those that match first, and of them the surest."""
+        """Judge `text` against its nearest known texts, and return a record for each of them.
+
+        A record has the known text's `index` and `text`, the fields of the pair's prediction, its
+        `similarity`, and `matches`, which is True if `as_label` was answered. Matches come first,
+        from the most confident down. An empty text gives an empty list.
+        """
         text, pairing = text_of(text), self._pairing
         if not text.strip():
             return []
@@ -73,11 +85,11 @@ class Matcher:
             copy = self._places.get(text.strip())
             vector = pairing.embed([text])[0] if copy is None else self._known[copy][2]
             nearest = self._index.nearest(vector[None], pairing.candidates + 1)[0].tolist()
-            others = [self._known[at] for at in nearest if at not in (-1, copy)]
+            others = [self._known[place] for place in nearest if place not in (-1, copy)]
             found = [] if copy is None else [(self._known[copy], pairing.copy_record())]
         if others := others[: pairing.candidates]:
-            vectors = np.array([(vector, own[2]) for own in others])
-            records = pairing.records([(text, own[1]) for own in others], vectors)
+            vectors = np.array([(vector, other[2]) for other in others])
+            records = pairing.records([(text, other[1]) for other in others], vectors)
             found += zip(others, map(pairing.written, records, vectors), strict=True)
         rows = [
             {"index": number, "text": known, **record, "matches": pairing.accepts(record)}

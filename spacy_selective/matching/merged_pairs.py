@@ -1,4 +1,4 @@
-"""The pairs of texts that share a cluster: a random sample of them, and what each hangs on."""
+"""Sample the pairs of texts that share a cluster, and find the weakest link that each one needs."""
 
 import numpy as np
 from scipy.sparse import coo_array, csgraph
@@ -10,7 +10,7 @@ _STEPS = 200
 
 
 def link_strengths(confidence: Array) -> Array:
-    """Round the confidences of links to the steps at which clusters can be cut."""
+    """Return the links' confidences, rounded down to the steps at which clusters can be cut."""
     return np.asarray(np.floor(confidence * _STEPS) / _STEPS)
 
 
@@ -26,7 +26,10 @@ def split_clusters(lowest: Array, links: Array, is_kept: Array) -> Array:
 
 
 def sample_pairs(lowest: Array, most: int, seed: int = 0) -> Array:
-    """Return up to `most` pairs of texts, (n, 2), drawn evenly from all that share a cluster."""
+    """Return up to `most` pairs of texts, (n, 2), drawn uniformly from all that share a cluster.
+
+    `lowest` gives each text's cluster, as the number of its lowest text.
+    """
     order = np.argsort(lowest, kind="stable")
     # The text at each place pairs with those before it in its cluster.
     earlier = np.arange(len(order)) - np.searchsorted(lowest[order], lowest[order])
@@ -37,7 +40,11 @@ def sample_pairs(lowest: Array, most: int, seed: int = 0) -> Array:
 
 
 def weakest_links(lowest: Array, links: Array, strengths: Array, pairs: Array) -> Array:
-    """Return, for each pair in a cluster, the strength of the weakest link that it needs."""
+    """Return for each of `pairs` the highest cut on link strength that keeps it in one cluster.
+
+    `links` and `pairs` are (n, 2), `strengths` comes from `link_strengths`, and `lowest` is as in
+    `split_clusters`.
+    """
     weakest = np.zeros(len(pairs))
     for strength in np.unique(strengths):
         cluster = split_clusters(lowest, links, strengths >= strength)

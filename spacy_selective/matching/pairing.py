@@ -1,4 +1,4 @@
-"""What `match` and `Matcher` share: a pair pipeline, the label that merges, and an encoder."""
+"""Judge candidate pairs for both the `match` command and `Matcher`."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -22,6 +22,12 @@ from ..tasks.base import Record
 
 
 class Pairing:
+    """A pipeline for pairs, the label that means a match, and the encoder that finds candidates.
+
+    Creating one raises SelectiveError if the pipeline does not take pairs, if it lacks `label`, or
+    if `candidates` is out of range. It warns if no certificate covers such pairs.
+    """
+
     def __init__(
         self, nlp: Language, judge: Judge, label: str, candidates: int, sts_model: PathName | None
     ) -> None:
@@ -41,7 +47,7 @@ class Pairing:
         self.label: str = source.labels[position]
         self.encoder: Sts = encoder_for(judge.context(), sts_model and str(sts_model))
         self.scope: str = pair_scope(candidates, self.encoder.weights)
-        """How its pairs are found. Only a certificate that was made on such pairs counts."""
+        """How the pairs are found. Only a certificate that was made on such pairs counts."""
         self.certificate: Certificate | None = self._certificate()
 
     def _certificate(self) -> Certificate | None:
@@ -62,22 +68,28 @@ class Pairing:
         return None
 
     def embed(self, texts: Sequence[str]) -> Array:
+        """Return the (n, width) float32 embeddings of `texts`, whatever was embedded before."""
         self.encoder.forget()
         return self.encoder.embed([[text] for text in texts], self.judge.source).astype(np.float32)
 
     def records(self, pairs: Sequence[Texts], vectors: Array) -> list[Record]:
-        """`vectors` is (n, 2, width). If a signal has the same encoder, it need not run it."""
+        """Judge `pairs` of texts, and return the prediction's record for each.
+
+        `vectors` has their embeddings as (n, 2, width), which spares a signal with the same encoder
+        from running it again.
+        """
         texts = [text for pair in pairs for text in pair]
-        is_shared = any(own is self.encoder for own in self.judge.signals)
+        is_shared = any(signal is self.encoder for signal in self.judge.signals)
         known = dict(zip(texts, np.concatenate(vectors), strict=True)) if is_shared else {}
         return self.judge.records(pairs, embedded=known, nlp=self._nlp)
 
     def written(self, record: Record, vectors: Array) -> Record:
+        """Return `record` as it is output, with the `similarity` of the pair's two `vectors`."""
         similarity = float(vectors[0] @ vectors[1])
         return {**self.judge.task.as_written(record), "similarity": similarity}
 
     def copy_record(self) -> Record:
-        """For two texts that are the same, which no model is asked about."""
+        """Return the output record for two identical texts, which match without being judged."""
         lists = {"shortlist": [self.label]} if self.judge.policy.cuts_of(Shortlist.rule) else {}
         record: Record = {
             "predicted": self.label,
@@ -89,5 +101,6 @@ class Pairing:
         return {**self.judge.task.as_written(record), "similarity": 1.0}
 
     def accepts(self, record: Record) -> bool:
+        """Return True if `record` does not abstain and has the label that means a match."""
         position = self.judge.task.position_of(record)
         return not record["abstain"] and position == self.judge.source.labels.index(self.label)
