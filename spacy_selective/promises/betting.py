@@ -1,4 +1,4 @@
-"""The certificate for the tags of all labels together, where one text's tags are dependent.
+"""Certify the error rate of all tags together, where the tags of one text are dependent.
 
 Say a text has A tags above a threshold, at most `cap`, and F of them are wrong. The error rate of
 tags exceeds R exactly when the mean over texts of the gain (R A - F) / cap is negative. Texts are
@@ -33,16 +33,16 @@ _RESTARTS, _RESTART_WEIGHT = (0.5, 1.0), 0.05
 
 @dataclass(frozen=True)
 class Tags:
-    """Likely tags, as (n,) arrays."""
+    """The tags that are likely to apply, with one entry for each in every (n,) array."""
 
     confidence: Array
     correct: Array
     rows: Array
-    """Equal for the tags of one text."""
+    """The id of each tag's text."""
 
     @property
     def candidates(self) -> tuple[Array, Array]:
-        """Their confidences and outcomes."""
+        """The tags' confidences and outcomes, in the form that `Evidence.of` takes."""
         return self.confidence, self.correct
 
     def take(self, tags: Array) -> "Tags":
@@ -98,22 +98,22 @@ def chance(gains: Array, risk: float, cap: int, level: float = 0.1) -> Array:
 class TagEvidence:
     """The tags that could be `yes`, counted with and without related rows.
 
-    A threshold must pass under each counting in `ways`, of which the first has one text of each
+    A threshold must pass under each of the `countings`, of which the first has one text of each
     group. No text has more than `cap` tags. Each of the `unsure` texts, which could not be judged,
     counts as `cap` wrong tags. `seed` fixes the pilot texts and the order of the bets.
     """
 
-    ways: Sequence[Tags]
+    countings: Sequence[Tags]
     cap: int
     unsure: int
     seed: int
 
     @classmethod
     def of(cls, draws: Draws, cap: int, seed: int) -> "TagEvidence":
-        """Gather the tags that can be `yes`, under each way of counting their texts."""
-        ways = [counted.take(counted.score > NEVER) for counted, _ in draws.countings()]
-        tags = [Tags(way.score, way.correct, way.text) for way in ways]
-        return cls(tags, cap, draws.omissions.unsure, seed)
+        """Return the evidence from the tags in `draws` that can be `yes`, for each counting."""
+        kept = [counted.take(counted.score > NEVER) for counted, _ in draws.countings()]
+        countings = [Tags(tags.score, tags.correct, tags.text) for tags in kept]
+        return cls(countings, cap, draws.omissions.unsure, seed)
 
     def certify(self, risk: float, delta: float) -> float | None:
         """Return the lowest threshold whose error rate is certified to be at most `risk`, or None.
@@ -126,17 +126,17 @@ class TagEvidence:
 
         With a cap of 1 the tags are independent, and get the exact binomial test.
         """
-        if not len(self.ways[0].correct):
+        if not len(self.countings[0].correct):
             return None
         if self.cap == 1:
-            first, *others = (way.candidates for way in self.ways)
+            first, *others = (tags.candidates for tags in self.countings)
             return certify(replace(Evidence.of(first, others), unsure=self.unsure), risk, delta)
         pilot = self._pilot(risk, delta)
         thresholds, levels = self._plan(pilot, risk, delta)
-        gains = [self._gains(way, pilot, thresholds, risk) for way in self.ways]
+        gains = [self._gains(tags, pilot, thresholds, risk) for tags in self.countings]
         loosest = -1
         for start, level in sorted(levels.items(), reverse=True):
-            p_values = [chance(way[:, start:], risk, self.cap, level) for way in gains]
+            p_values = [chance(gain[:, start:], risk, self.cap, level) for gain in gains]
             passed = int(np.cumprod(np.max(p_values, axis=0) <= level).sum())
             if passed:
                 loosest = max(loosest, start + passed - 1)
@@ -144,21 +144,21 @@ class TagEvidence:
 
     def _pilot(self, risk: float, delta: float) -> Array:
         """Draw the rows of the pilot texts, sparing as many texts as the shortest test needs."""
-        independent = len(np.unique(self.ways[0].rows))
+        independent = len(np.unique(self.countings[0].rows))
         spare = max(independent - self.cap * rows_needed(risk, delta), 0)
         share = min(_PILOT_SHARE * spare, _MOST_PILOT_TEXTS) / independent
         # Drawing from every counting leaves each of them a random sample.
-        rows = np.unique(np.concatenate([way.rows for way in self.ways]))
+        rows = np.unique(np.concatenate([tags.rows for tags in self.countings]))
         return np.random.default_rng([self.seed, 1]).permutation(rows)[: int(share * len(rows))]
 
     def _plan(self, pilot: Array, risk: float, delta: float) -> tuple[Array, dict[int, float]]:
         """Return the thresholds from strict to loose, and the level of each start, by position."""
-        scores = self.ways[0].take(np.isin(self.ways[0].rows, pilot))
+        scores = self.countings[0].take(np.isin(self.countings[0].rows, pilot))
         if not len(scores.correct):
             return np.array([-1.0]), {0: delta}
         steps, tags = Steps.of(*scores.candidates), len(scores.correct)
         grid = np.unique([steps.reaching(tags * (k + 1) / _CANDIDATES) for k in range(_CANDIDATES)])
-        texts, pilot_texts = len(np.unique(self.ways[0].rows)), len(np.unique(scores.rows))
+        texts, pilot_texts = len(np.unique(self.countings[0].rows)), len(np.unique(scores.rows))
         expected = tags / pilot_texts * max(texts - pilot_texts, 1)
         needed = self.cap * rows_needed(risk, delta, errors=1 + 2 * self.unsure)
 
@@ -170,23 +170,24 @@ class TagEvidence:
         levels[first] = delta - sum(levels.values())
         return np.array([steps.threshold(step) for step in grid]), levels
 
-    def _gains(self, way: Tags, pilot: Array, thresholds: Array, risk: float) -> Array:
+    def _gains(self, tested: Tags, pilot: Array, thresholds: Array, risk: float) -> Array:
         """Return the tested texts' gains as `chance` takes them: (texts, thresholds), shuffled."""
-        way = way.take(~np.isin(way.rows, pilot))
-        texts, text = np.unique(way.rows, return_inverse=True)
+        tested = tested.take(~np.isin(tested.rows, pilot))
+        texts, text = np.unique(tested.rows, return_inverse=True)
         # Each tag counts from the first threshold that lies below it. The last one is below all.
-        cells = text, np.searchsorted(-thresholds, -way.confidence, side="right")
+        cells = text, np.searchsorted(-thresholds, -tested.confidence, side="right")
         tags, wrong = np.zeros((2, len(texts), len(thresholds)))
         np.add.at(tags, cells, 1)
-        np.add.at(wrong, cells, ~way.correct)
+        np.add.at(wrong, cells, ~tested.correct)
         tags, wrong = tags.cumsum(axis=1), wrong.cumsum(axis=1)
         gains = np.where(tags > 0, (risk * tags - wrong) / self.cap, np.nan)
         gains = np.r_[gains, np.full((self.unsure, len(thresholds)), risk - 1)]
         return np.random.default_rng(self.seed).permutation(gains)
 
     def advice(self, risk: float, delta: float) -> str:
-        risks = (float(own) for own in np.r_[1:10, 10:100:5] / 100 if own > risk)
-        looser = next((own for own in risks if self.certify(own, delta) is not None), None)
+        """Return sentences on why `certify` failed, and on a higher risk that passes, if any."""
+        risks = (float(r) for r in np.r_[1:10, 10:100:5] / 100 if r > risk)
+        looser = next((r for r in risks if self.certify(r, delta) is not None), None)
         unsure = f" {self.unsure} rows could not be judged, and count as mistakes." * bool(
             self.unsure
         )

@@ -24,28 +24,32 @@ _LAST_HORIZON, _WINDOW_SHARE, _WINDOW_ERRORS = 0.92, 0.1, 2
 _LATEST_START, _RETREAT, _LEAST_MOVE = 0.95, 0.21, 1.2
 
 Rows = tuple[Array, Array]
-"""Confidences, and which predictions were right."""
+"""The confidences of some predictions, and a mask of those that were right."""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What each candidate threshold gives, under several ways of counting the same rows.
+    """The answered rows and the errors at each candidate threshold, under several countings.
 
-    We cannot know which way is the true one, so a threshold has to pass under all. That costs no
-    extra delta: it then passes under the true one.
+    A counting is one assumption about which rows are independent draws, such as with or without
+    duplicates. We cannot know which is true, so a threshold has to pass under all of them. That
+    costs no extra delta, because it then passes under the true one.
     """
 
     steps: Steps
-    """Of the independent rows, which set the candidates."""
+    """The candidate thresholds, which are set by the independent rows."""
     answered: Array
     errors: Array
-    """Like `answered`, (ways, steps). The first way counts the independent rows."""
+    """Like `answered`, this is (countings, steps). The first counting has the independent rows."""
     unsure: int = 0
-    """Rows of which nothing is known. Each counts as an answered mistake at every step."""
+    """The number of rows that could not be judged. Each counts as an error at every step."""
 
     @classmethod
     def of(cls, independent: Rows, others: Sequence[Rows] = (), copies: int = 1) -> "Evidence":
-        """`copies` is how many rows of `others` make one draw."""
+        """Return the counts for the `independent` rows, and for each further counting in `others`.
+
+        `copies` is how many rows of `others` make one draw.
+        """
         steps = Steps.of(*independent)
         thresholds = [steps.threshold(step) for step in range(len(steps.answered))]
         answered, errors = [steps.answered], [steps.errors]
@@ -58,6 +62,7 @@ class Evidence:
         return int(self.answered[0, -1])
 
     def independent(self) -> "Evidence":
+        """Return the evidence with only its first counting, that of the independent rows."""
         return replace(self, answered=self.answered[:1], errors=self.errors[:1])
 
     def grown(self, factor: float) -> "Evidence":
@@ -71,7 +76,7 @@ class Evidence:
         return Evidence(steps, answered, errors)
 
     def counts(self, step: int | slice) -> tuple[Array, Array]:
-        """Return the errors and answered rows at a step, or several, for each way of counting."""
+        """Return each counting's errors and answered rows at `step`, the unsure rows included."""
         errors, answered = self.errors[:, step], self.answered[:, step]
         return (errors + self.unsure).astype(int), (answered + self.unsure).astype(int)
 
@@ -81,7 +86,7 @@ def _above(confidence: Array, thresholds: Sequence[float]) -> Array:
 
 
 def rows_needed(risk: float, delta: float, errors: int = 0) -> int:
-    """The fewest answered rows on which this many errors would pass."""
+    """Return about the fewest answered rows with `errors` errors that certify `risk` at `delta`."""
     count = max(math.ceil(math.log(delta) / math.log1p(-risk)), errors + 1)
     while bdtr(errors, count, risk) > delta:
         count += 1 + count // 2000
@@ -104,7 +109,7 @@ def certify(evidence: Evidence, risk: float, delta: float) -> float | None:
         return p_values(step // _BLOCK)[step % _BLOCK]
 
     def least(level: float) -> int:
-        """Leave room for the unsure rows, as many real mistakes, and one more."""
+        """Return the rows needed at `level` with two errors for each unsure row, and one more."""
         return rows_needed(risk, level, errors=1 + 2 * evidence.unsure)
 
     return loosest_passing(evidence.steps, risk, delta, p_value, least)
@@ -114,12 +119,12 @@ def loosest_passing(
     steps: Steps,
     risk: float,
     delta: float,
-    chance: Callable[[int], float],
+    p_value: Callable[[int], float],
     least: Callable[[float], int],
 ) -> float | None:
     """Return the lowest threshold that passes, or None, with family-wise error at most `delta`.
 
-    `chance` gives a step's p-value, which must depend only on the rows that the step answers.
+    `p_value` gives a step's p-value, which must depend only on the rows that the step answers.
     `least` gives the fewest answered rows at which a test of some level should start.
 
     The main test is a fixed sequence: it takes every step in turn, and ends at the first failure.
@@ -143,7 +148,7 @@ def loosest_passing(
 
     def run(start: int, end: int, level: float) -> int:
         """Return the last step that passes before the first failure, or -1."""
-        failure = next((k for k in range(start, end + 1) if chance(k) > level), end + 1)
+        failure = next((k for k in range(start, end + 1) if p_value(k) > level), end + 1)
         return failure - 1 if failure > start else -1
 
     first = steps.reaching(max(_efficient(_FIRST_START * rows, risk, level), least(level)))
@@ -195,11 +200,11 @@ def _efficient(count: float, risk: float, level: float) -> int:
 
 
 def _grid(steps: Steps, first: int = 1) -> set[int]:
-    return {steps.reaching(steps.answered[-1] * at / _GRID) for at in range(first, _GRID + 1)}
+    return {steps.reaching(steps.answered[-1] * k / _GRID) for k in range(first, _GRID + 1)}
 
 
 def advice(evidence: Evidence, risk: float, delta: float) -> str:
-    """After a failure: what stood in the way, and what risk these rows would pass."""
+    """Return sentences on why `certify` failed, and on the higher risk that would pass, if any."""
     risks = (float(r) for r in np.r_[1:20, 20:200:2] / 200 if r > risk)
     looser = next((r for r in risks if certify(evidence, r, delta) is not None), None)
     if looser is None:
