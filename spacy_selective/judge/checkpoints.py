@@ -1,4 +1,4 @@
-"""A Hugging Face Trainer's checkpoints, from which the held-out rows' dynamics are recovered."""
+"""Recover the held-out rows' training dynamics from a Hugging Face Trainer's checkpoints."""
 
 import json
 import re
@@ -20,7 +20,11 @@ _BY_EPOCH = 'Give the Trainer\'s output_dir, of a run with save_strategy="epoch"
 
 
 def find_checkpoints(folder: PathName) -> list[Path]:
-    """A Hugging Face Trainer's, one for each epoch at whose end it saved, in order."""
+    """Return the checkpoints in a Trainer's output `folder` that end an epoch, in order.
+
+    Raises SelectiveError if there are none, and warns if some epochs are missing. If no checkpoint
+    states its epoch, this warns and returns them all.
+    """
     steps = {
         int(match[1]): path
         for path in Path(folder).glob("checkpoint-*")
@@ -63,7 +67,10 @@ def _epoch_of(checkpoint: Path) -> float | None:
 
 
 def watch_checkpoints(source: Source, data: Dataset, checkpoints: list[Path]) -> None:
-    """Record the held-out rows' dynamics, as `train` would have."""
+    """Run each of `checkpoints` on `data`, and store the probabilities in `source.history`.
+
+    These are the training dynamics that `train` would have recorded after each epoch.
+    """
     epochs = [softmax(source.checkpoint_logits(path, data.texts)) for path in checkpoints]
     watched, probabilities = exact_keys(data.texts), np.stack(epochs, axis=1)
     source.history = replace(source.history, watched=watched, probabilities=probabilities)

@@ -1,4 +1,4 @@
-"""Why a prediction was answered or not, from what the calibrator really did with its signals."""
+"""Explain why a prediction was answered or not, from what the calibrator did with its signals."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ from ..sources.labelled import DISAGREEMENT
 from ..tasks.base import Record, Task
 
 _LEAST_CHANGE, _MOST_NAMED = 0.005, 3
-_OWN_TOPICS = {
+_MODEL_TOPICS = {
     DISAGREEMENT: "how far the two orders agree",
     LOGITS: "the model's own scores",
     "score": "its annotator's own score",
 }
-_OWN_TOPICS |= dict.fromkeys(tags.OWN, _OWN_TOPICS[LOGITS])
+_MODEL_TOPICS |= dict.fromkeys(tags.OWN, _MODEL_TOPICS[LOGITS])
 _UNSCORED = {
     "empty": "the text is empty",
     "no_pair": "the text is not a pair",
@@ -35,7 +35,7 @@ _UNSCORED = {
 
 @dataclass(frozen=True)
 class Explanation:
-    """What `explain` returns. `str()` of it is two or three plain sentences."""
+    """The reasons for one decision, as `explain` returns them. `str()` gives them as sentences."""
 
     predicted: str | None
     maxprob: float | None
@@ -43,18 +43,18 @@ class Explanation:
     abstain: bool
     abstain_reason: str | None
     threshold: float | None = None
-    """That of this label."""
+    """The threshold for the predicted label, or None if the row got no confidence."""
     runner_up: str | None = None
     typical: float | None = None
     """The confidence if every signal had its typical value."""
     signals: dict[str, float] = field(default_factory=dict)
-    """What each adds to `typical` to make `calibrated_conf`, the largest change first."""
+    """What each topic adds to `typical` to make `calibrated_conf`, the largest change first."""
     unfamiliar: tuple[str, ...] = ()
-    """In what the row is unlike the labelled ones."""
+    """The respects in which the row is unlike the labelled ones, such as "its subject"."""
     decision: str | None = None
     """For a tag, which `predicted` names: `yes`, `no` or `abstain`."""
     others: tuple["Explanation", ...] = ()
-    """Of the text's other likely tags."""
+    """The explanations of the text's other likely tags."""
     truncated: bool = False
     """Whether the text was too long for the model to read in full."""
 
@@ -88,30 +88,27 @@ class Explanation:
         if self.threshold < 0:
             return f"{stated}, and the threshold lets every confidence pass"
         relation = "not above" if self.abstain else "above"
-        own = (
-            ""
-            if None in (self.maxprob, self.calibrated_conf)
-            else f" (the model says {self.maxprob:.3f})"
-        )
+        if None not in (self.maxprob, self.calibrated_conf):
+            stated += f" (the model says {self.maxprob:.3f})"
         if self.decision and value < 0.5:
             relation = "not under" if self.abstain else "under"
-            return f"{stated}{own}, {relation} the {bound:.{digits}f} that makes it a no"
+            return f"{stated}, {relation} the {bound:.{digits}f} that makes it a no"
         if self.abstain and value > self.threshold:
-            return (
-                f"{stated}{own}, but the text has as many likelier tags as the certificate allows"
-            )
-        return f"{stated}{own}, {relation} the threshold of {self.threshold:.{digits}f}"
+            return f"{stated}, but the text has as many likelier tags as the certificate allows"
+        return f"{stated}, {relation} the threshold of {self.threshold:.{digits}f}"
 
     def _moves(self) -> str:
         if self.typical is None or self.abstain_reason not in (None, "low_confidence"):
             return ""
-        named = [own for own in self.signals.items() if abs(own[1]) >= _LEAST_CHANGE][:_MOST_NAMED]
+        named = [item for item in self.signals.items() if abs(item[1]) >= _LEAST_CHANGE][
+            :_MOST_NAMED
+        ]
         moves = ", ".join(f"{change:+.2f} for {topic}" for topic, change in named)
         return f"From a typical {self.typical:.2f}, it got {moves}." if moves else ""
 
 
 def _digits(value: float, threshold: float) -> int:
-    """As few as tell the two apart, and show neither as 1."""
+    """Return the fewest decimals that tell `value` from `threshold`, and round neither up to 1."""
     for digits in range(2, 10):
         shown = round(value, digits), round(threshold, digits)
         if shown[0] != shown[1] and shown[0] < 1 and (shown[1] < 1 or threshold == 1):
@@ -122,45 +119,51 @@ def _digits(value: float, threshold: float) -> int:
 def explanations(
     task: Task, decider: Decider, table: SignalTable, records: Sequence[Record]
 ) -> list[list[Explanation]]:
-    """One for each verdict of each record. `table` has the predictions that got a confidence."""
-    parts = [[task.parts_of(own) for own in task.verdicts_in(record)] for record in records]
+    """Return a list for each of `records`, with an explanation for each verdict in that record.
+
+    A verdict is the record's label, its set of tags, or one of its spans. `table` has the signals
+    of the predictions that got a confidence from `decider`.
+    """
+    predictions = [
+        [task.parts_of(verdict) for verdict in task.verdicts_in(record)] for record in records
+    ]
     offsets = table.offsets.T.tolist() if len(table.offsets) else []
     waiting = defaultdict[tuple[int | None, ...], list[int]](list)
-    for at, key in enumerate(
-        zip(table.rows.tolist(), table.predicted.tolist(), *offsets, strict=True)
-    ):
-        waiting[key].append(at)
+    keys = zip(table.rows.tolist(), table.predicted.tolist(), *offsets, strict=True)
+    for index, key in enumerate(keys):
+        waiting[key].append(index)
     places: dict[int, int] = {}
-    for row, verdicts in enumerate(parts):
-        for part in chain.from_iterable(verdicts):
-            if found := waiting[
-                (row, task.position_of(part), *(part[k] for k in ("start", "end") if k in part))
-            ]:
-                places[id(part)] = found.pop(0)
+    for row, verdicts in enumerate(predictions):
+        for prediction in chain.from_iterable(verdicts):
+            span = [prediction[name] for name in ("start", "end") if name in prediction]
+            if found := waiting[(row, task.position_of(prediction), *span)]:
+                places[id(prediction)] = found.pop(0)
     rows = np.array(list(places.values()), dtype=np.int64)
     details = dict(zip(places, _details(decider, table.take(rows)), strict=True))
 
-    def explained(part: Record) -> Explanation:
+    def explained(prediction: Record) -> Explanation:
         return Explanation(
-            part.get("predicted", part.get("label")),
-            part.get("maxprob"),
-            part["calibrated_conf"],
-            part["abstain"],
-            part["abstain_reason"],
-            decision=part.get("decision"),
-            **details.get(id(part), {}),
+            prediction.get("predicted", prediction.get("label")),
+            prediction.get("maxprob"),
+            prediction["calibrated_conf"],
+            prediction["abstain"],
+            prediction["abstain_reason"],
+            decision=prediction.get("decision"),
+            **details.get(id(prediction), {}),
         )
 
+    truncated = [bool(record.get("truncated")) for record in records]
     return [
         [
             replace(explained(first), others=tuple(map(explained, rest)), truncated=is_cut)
             for first, *rest in verdicts
         ]
-        for verdicts, is_cut in zip(parts, (bool(x.get("truncated")) for x in records), strict=True)
+        for verdicts, is_cut in zip(predictions, truncated, strict=True)
     ]
 
 
 def _details(decider: Decider, table: SignalTable) -> list[Record]:
+    """Return for each row of `table` the fields of its `Explanation` that no record has."""
     if not len(table):
         return []
     labels, policy = table.header.labels, decider.policy
@@ -175,21 +178,23 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
     ]
     if len(table.logits):
         seconds = np.argsort(-softmax(table.logits), axis=1, kind="stable")[:, 1]
-        for own, second in zip(details, seconds, strict=True):
-            own["runner_up"] = labels[second]
+        for detail, second in zip(details, seconds, strict=True):
+            detail["runner_up"] = labels[second]
     if isinstance(decider, Selector) and decider.typical is not None:
         columns = defaultdict(list)
         for name in decider.typical:
             columns[topics[name]].append(name)
         start, changes = contributions(decider.estimator, table, decider.typical, columns)
-        for at, own in enumerate(details):
+        for row, detail in enumerate(details):
             moves = sorted(
-                ((k, float(v[at])) for k, v in changes.items()), key=lambda x: -abs(x[1])
+                ((k, float(v[row])) for k, v in changes.items()), key=lambda x: -abs(x[1])
             )
-            own |= {"typical": float(start[at]), "signals": dict(moves)}
+            detail |= {"typical": float(start[row]), "signals": dict(moves)}
     return details
 
 
 def topics_of(header: Header) -> dict[str, str]:
-    """What each column is about, in words."""
-    return _OWN_TOPICS | {name: own.topic(name) for own in signals_of(header) for name in own.roles}
+    """Return the phrase by which explanations refer to each column, keyed by the column's name."""
+    return _MODEL_TOPICS | {
+        name: signal.topic(name) for signal in signals_of(header) for name in signal.roles
+    }

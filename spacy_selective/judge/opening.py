@@ -1,4 +1,4 @@
-"""Whatever a user names as MODEL or PIPELINE, as a pipeline with one of our components."""
+"""Open whatever a user names as MODEL or PIPELINE, as a pipeline with a selective component."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,12 @@ from .saving import without_selectors
 def open_pipeline(
     model: PathName, component: str | None = None, runtime: str | None = None
 ) -> Judge:
-    """A pipeline that already has one of our components. It keeps its calibrated precision."""
+    """Load a pipeline that has a selective component, and return that component's judge.
+
+    `model` is a folder or an installed package, and `component` chooses among several. `runtime`
+    replaces the saved runtime, and with None the calibrated precision is kept. Raises
+    SelectiveError if `model` is no such pipeline.
+    """
     nlp = _load(model)
     if nlp is None:
         raise SelectiveError(
@@ -41,7 +46,11 @@ def open_pipeline(
 
 
 def judge_of(nlp: Language, component: str | None, title: str) -> Judge:
-    """Return the judge of the named component, or of the only one. Messages call it `title`."""
+    """Return the judge of the selective component named `component` in `nlp`, or of its only one.
+
+    Messages call the pipeline `title`. Raises SelectiveError if there is no such component, or if
+    there are several and none is named.
+    """
     judges = judges_in(nlp)
     if (name := _chosen(list(judges), component, title)) is None:
         raise SelectiveError(f"{title} has no selective component. Run `calibrate` on it first.")
@@ -62,7 +71,12 @@ def open_to_calibrate(
     component: str | None,
     options: ModelOptions,
 ) -> Judge:
-    """`model` gets a component if it has none that serves. `nlp` is it, if it is a pipeline."""
+    """Return a judge for `request` on `model`, adding a selective component if none serves it.
+
+    `nlp` is the loaded `model` if that is a spaCy pipeline, and otherwise None. `component` chooses
+    among several that serve, and the `options` that were given override its settings. Raises
+    SelectiveError if no source can open `model`, or if its language is not the requested one.
+    """
     name, title = None, str(model)
     if nlp is not None:
         if request.lang not in (None, nlp.lang):
@@ -98,7 +112,12 @@ def open_to_calibrate(
 
 
 def open_opinion(judge: Judge, model: str, data: Dataset | None = None) -> Source:
-    """Another model for the same rows. `data` shows its labels, if only a Doc can."""
+    """Open `model` as a second opinion on the rows of `judge`, and return its source.
+
+    `data` is used to find the model's labels where only a Doc shows them. The rows that `model` was
+    trained on are added to the history of `judge`. Raises SelectiveError if `model` is multi-label
+    or takes another kind of input.
+    """
     source = judge.source
     options = ModelOptions(trust_remote_code=source.settings.trust_remote_code)
     nlp = load_despite_selectors(model)
@@ -133,7 +152,7 @@ def _chosen(names: Sequence[str], component: str | None, title: str) -> str | No
 
 
 def _load(model: PathName) -> Language | None:
-    """The pipeline, or None if `model` names something else."""
+    """Return the loaded spaCy pipeline, or None if `model` names something else."""
     path = Path(model)
     installed = not path.exists() and entry_points(group="spacy_models", name=str(model))
     if not installed and not (path / "config.cfg").is_file():
@@ -150,7 +169,11 @@ def _load(model: PathName) -> Language | None:
 
 
 def load_despite_selectors(model: PathName) -> Language | None:
-    """A selector that no longer fits its model must not stand in the way of a new one."""
+    """Return the spaCy pipeline that `model` names, or None if it names something else.
+
+    If one of its selectors no longer loads, this warns and loads the pipeline without any, so that
+    a stale selector does not stand in the way of a new calibration.
+    """
     try:
         return _load(model)
     except SelectiveError:

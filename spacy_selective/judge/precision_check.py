@@ -1,4 +1,4 @@
-"""Lower precision is allowed only where the held-out rows show that it changes next to nothing."""
+"""Allow lower numeric precision only where the held-out rows show that it changes little."""
 
 from dataclasses import dataclass, replace
 
@@ -21,6 +21,8 @@ _MOST_ROWS, _MARGIN_ROWS = 2000, 600
 
 @dataclass(frozen=True)
 class PrecisionCheck:
+    """How the predictions in a lower numeric precision, such as int8, compare with float32's."""
+
     precision: str
     rows: int
     agreement: float
@@ -28,11 +30,15 @@ class PrecisionCheck:
     aurc: float | None
     float32_aurc: float | None
     run_again: float = 0.0
-    """The share of rows that are so near another label that they run in float32 too."""
+    """The share of rows that are so near a decision boundary that they also run in float32."""
 
 
 def with_margin(judge: Judge, header: Header, data: Dataset) -> Header:
-    """Which says how near a boundary a row has to be to run again in float32."""
+    """Return `header` with the logit margin within which a row is run again in float32.
+
+    The margin is measured on a sample of `data`. A judge that runs in float32, or that has no
+    logits, gets `header` back unchanged.
+    """
     if judge.source.backend.precision == "float32" or not header.source.has_logits:
         return header
     texts = data.texts[:: -(-len(data) // _MARGIN_ROWS)]
@@ -47,6 +53,11 @@ def with_margin(judge: Judge, header: Header, data: Dataset) -> Header:
 def check_precision(
     source: Source, table: SignalTable, data: Dataset, force: bool
 ) -> PrecisionCheck | None:
+    """Compare the graded predictions in `table` with those in float32, on a sample of `data`.
+
+    Returns None if `source` runs in float32. If under 99% of the labels agree, this raises
+    SelectiveError, or only warns if `force` is set.
+    """
     if (precision := source.backend.precision) == "float32":
         return None
     check = (_of_labels if len(table.logits) else _of_spans)(source, table, data, precision)
@@ -78,9 +89,12 @@ def _of_labels(source: Source, table: SignalTable, data: Dataset, precision: str
     if len(lower.tags):  # Of the tags that either of them gives, or ranks first.
         given = (lower.logits > 0) | (exact > 0) | (exact == exact.max(axis=1, keepdims=True))
         agreement = ((lower.logits > 0) == (exact > 0))[given].mean()
-        areas = [aurc(own[given], lower.tags[given] > 0) for own in both]
+        areas = [aurc(logits[given], lower.tags[given] > 0) for logits in both]
     else:
         agreement = (exact.argmax(axis=1) == lower.predicted).mean()
-        areas = [aurc(softmax(own).max(axis=1), own.argmax(axis=1) == lower.gold) for own in both]
+        areas = [
+            aurc(softmax(logits).max(axis=1), logits.argmax(axis=1) == lower.gold)
+            for logits in both
+        ]
     again = float(is_close(lower, table.header.source.margin).mean())
     return PrecisionCheck(precision, len(rows), float(agreement), areas[0], areas[1], again)

@@ -1,4 +1,4 @@
-"""What is asked for, as far as the flags leave it to the model and the data."""
+"""Settle which task is meant, where the options leave that to the model and the data."""
 
 import contextlib
 import random
@@ -30,14 +30,17 @@ _TRIAL_ROWS = 64
 
 @dataclass(frozen=True)
 class Plan:
+    """A model, the request with its task settled, and data that can be read more than once."""
+
     nlp: Language | None
-    """The model, if it is a spaCy pipeline."""
+    """The loaded model if it is a spaCy pipeline, and otherwise None."""
     request: Request
     files: Sequence[Data]
 
 
 def readable_twice(data: Any) -> list[Data]:
-    return [list(own) if isinstance(own, Iterator) else own for own in several(data)]
+    """Return one or several inputs as a list, in which each iterator is replaced by its rows."""
+    return [list(file) if isinstance(file, Iterator) else file for file in several(data)]
 
 
 def plan_for(
@@ -48,25 +51,27 @@ def plan_for(
     options: ReadOptions,
     component: str | None,
 ) -> Plan:
-    """Return the pipeline, the files, and the request with its task settled.
+    """Load `model` if it is a pipeline, and settle whether `request` is for one label or for tags.
 
-    `tags` is the user's word on whether the labels are independent, if there is one.
+    `tags` is True or False if the user has said whether the labels are independent. With None, the
+    pipeline's selective `component`, the model, or `data` as read with `options` decides. Raises
+    SelectiveError if the pipeline's `doc.cats` contradict the user.
     """
     if request.zero_shot is not None:
         check_template(request.zero_shot)
     files, nlp = readable_twice(data), load_despite_selectors(model)
     judges = judges_in(nlp).items() if nlp else ()
-    own = [judge.source.request for name, judge in judges if component in (None, name)]
-    if tags is not None and len(own) == 1 and own[0].tags != tags and not request.spans:
-        request = replace(request, zero_shot=request.zero_shot or own[0].zero_shot)
+    existing = [judge.source.request for name, judge in judges if component in (None, name)]
+    if tags is not None and len(existing) == 1 and existing[0].tags != tags and not request.spans:
+        request = replace(request, zero_shot=request.zero_shot or existing[0].zero_shot)
     some_texts = cache(lambda: _some_texts(files, options))
-    if nlp and tags is not None and not (own or request.spans or request.zero_shot):
+    if nlp and tags is not None and not (existing or request.spans or request.zero_shot):
         mean_one_label(foreign_cats(nlp, some_texts), tags, str(model))  # It may refuse.
     if tags is not None or request.spans:
         return Plan(nlp, replace(request, tags=bool(tags)), files)
     if request.zero_shot:
         return Plan(nlp, replace(request, tags=holds_tags(files, options)), files)
-    if served := [one.tags for one in own if one.spans is None]:
+    if served := [earlier.tags for earlier in existing if earlier.spans is None]:
         return Plan(nlp, replace(request, tags=all(served)), files)
     tags = any(kind.gives_tags(nlp, str(model), some_texts) for kind in SOURCES)
     if nlp and tags and (cats := foreign_cats(nlp, some_texts)):
@@ -76,26 +81,29 @@ def plan_for(
 
 @contextlib.contextmanager
 def _peeking() -> Iterator[None]:
-    """Whatever is amiss is said when the file is read in earnest."""
+    """Silence our warnings and errors, which come again when the file is read in full."""
     quiet = warnings.catch_warnings(action="ignore", category=SelectiveWarning)
     with quiet, contextlib.suppress(SelectiveError):
         yield
 
 
 class _Peeker(Reader):
+    """A reader that skips bad rows silently."""
+
     def reject(self, *_: Any, **__: Any) -> None:
         pass
 
 
 def _not_piped(files: Sequence[Data]) -> list[Data]:
     return [
-        own
-        for own in files
-        if not isinstance(own, str | PathLike) or Path(own).is_file() or Path(own).is_dir()
+        file
+        for file in files
+        if not isinstance(file, str | PathLike) or Path(file).is_file() or Path(file).is_dir()
     ]
 
 
 def holds_tags(files: Sequence[Data], options: ReadOptions) -> bool:
+    """Return True if any of `files` gives its rows several labels. Pipes are not read."""
     for file in _not_piped(files):
         with _peeking():
             if has_several_labels(_Peeker(options, ""), file):

@@ -1,4 +1,4 @@
-"""What each signal adds to a pipeline's time."""
+"""Measure how much time each signal adds to a pipeline."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -18,14 +18,21 @@ _ROWS, _MOST_TRIES, _ENOUGH_SECONDS = 64, 5, 1.0
 
 
 def slowdowns(source: Source, rows: Sequence[Texts], header: Header) -> dict[str, float]:
-    """By the signal's `cost`: its time, as a multiple of that of the pipeline without signals."""
+    """Time the signals of `header` that run a model of their own, on a sample of `rows`.
+
+    Returns each one's time as a multiple of that of `source` without signals, keyed by its `cost`.
+    """
     costly = [signal for signal in signals_of(header) if signal.cost]
     times = _times(source, rows, header, costly, 1)[1] if costly else []
-    return {str(signal.cost): own for signal, own in zip(costly, times, strict=False)}
+    return {str(signal.cost): share for signal, share in zip(costly, times, strict=False)}
 
 
 def budget_for(source: Source, rows: Sequence[Texts], header: Header, slowdown: float) -> Budget:
-    """`header` has its signals fitted and ready."""
+    """Time each signal on a sample of `rows`, and return the budget that `slowdown` allows.
+
+    `slowdown` is the most time that the pipeline may take, as a multiple of that of `source`
+    without signals. The signals of `header` must be fitted and ready.
+    """
     signals = [signal for signal in signals_of(header) if signal.roles]
     seconds, times = _times(source, rows, header, signals, 2)
     return Budget(
@@ -36,7 +43,7 @@ def budget_for(source: Source, rows: Sequence[Texts], header: Header, slowdown: 
 def _times(
     source: Source, rows: Sequence[Texts], header: Header, signals: Sequence[Signal], tries: int
 ) -> tuple[float, list[float]]:
-    """The model's seconds for a row, and each signal's time as a multiple of that."""
+    """Return the model's seconds for one row, and each signal's time as a multiple of that."""
     rows, times = rows[:: -(-len(rows) // _ROWS)], []
     states = next(filter(None, (signal.states(source) for signal in signals)), None)
 
@@ -56,7 +63,10 @@ def _times(
 
 
 def _best(work: Callable[[], Result], tries: int) -> tuple[Result, float]:
-    """A first try may include loading. Where that matters, quick work gets several more."""
+    """Run `work` at least `tries` times, and return its result and its shortest time in seconds.
+
+    The first run may include loading, so with two tries or more, quick work gets several extra.
+    """
     times: list[float] = []
     while len(times) < tries or (1 < len(times) < _MOST_TRIES and sum(times) < _ENOUGH_SECONDS):
         start = time.perf_counter()
