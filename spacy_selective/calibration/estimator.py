@@ -44,6 +44,11 @@ class Estimator(Stored):
 Fitter = Callable[[SignalTable], Estimator]
 
 
+def fitting_mask(table: SignalTable) -> Array:
+    """Return a mask of the rows that may be fitted on: those not set aside for a certificate."""
+    return ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
+
+
 def out_of_fold(
     table: SignalTable,
     score: Callable[[SignalTable, SignalTable], Array],

@@ -16,6 +16,7 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy
 from ..promises.sample import Sample
 from .contributions import typical_values
+from .estimator import fitting_mask
 from .familiar import distance_limits, within
 from .held_out import held_out, scores_of
 from .methods import FitSettings, Fitted, fit_method
@@ -63,7 +64,7 @@ def fit_selector(
     """
     from ..promises.betting import Tags, tag_cap  # Serving needs no scipy.
 
-    fitting = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
+    fitting = fitting_mask(table)
     table = replace(table, unused=~fitting | settings.fits_no_ranking)
     as_served, fitting_rows = replace(as_served or table, unused=table.unused), table.take(fitting)
     _warn_of_missing_labels(fitting_rows)

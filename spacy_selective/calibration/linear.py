@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.numeric import Array, rounded, sigmoid
+from ..core.numeric import Array, label_log_odds, rounded, sigmoid
 from ..core.stored import Stored
 
 _LEAST_SLOPE = 1e-3
@@ -72,6 +72,18 @@ class Linear(Stored):
         """Return the (n,) log-odds of the second of two classes, given (n, features) values."""
         logits = self(features)
         return np.asarray(logits[:, 1] - logits[:, 0])
+
+    def log_odds_of(self, features: Array, classes: Array, fallback: Array) -> Array:
+        """Return the log-odds of each row's class in `classes`, or its `fallback` if not fitted."""
+        is_class = classes[:, None] == self.classes
+        log_odds = label_log_odds(self(features), is_class.argmax(axis=1))
+        return np.where(is_class.any(axis=1), log_odds, fallback)
+
+    def centred_logits(self, features: Array, count: int) -> Array:
+        """Return centred logits as (n, count), with 0 for each class that it was not fitted on."""
+        logits, centred = self(features), np.zeros((len(features), count))
+        centred[:, self.classes] = logits - logits.mean(axis=1, keepdims=True)
+        return centred
 
     @classmethod
     def fit(cls, features: Array, target: Array, c: float, scales: Array | float = 1.0) -> "Linear":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.header import Role
-from ..core.numeric import Array, label_log_odds, logit
+from ..core.numeric import Array, logit
 from ..core.table import SignalTable
 from .estimator import Estimator, out_of_fold
 from .forest import Trees
@@ -138,9 +138,7 @@ class ContextEnsemble(Estimator):
         plain = _context_inputs(table, self.precision.estimate(table), self.features)
         inputs = np.column_stack([plain, table.matrix(self.vectors)])
         outcome = self.outcome.log_odds(inputs)
-        is_predicted = table.predicted[:, None] + 1 == self.gold.classes
-        gold = label_log_odds(self.gold(inputs), is_predicted.argmax(axis=1))
-        gold = np.where(is_predicted.any(axis=1), gold, outcome)
+        gold = self.gold.log_odds_of(inputs, table.predicted + 1, fallback=outcome)
         return np.asarray((outcome + gold + logit(self.trees(plain), margin=0.01)) / 3)
 
     def details(self) -> dict[str, Any]:

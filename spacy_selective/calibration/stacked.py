@@ -69,11 +69,8 @@ class Stacked(Estimator):
         return self.features
 
     def log_odds(self, table: SignalTable) -> Array:
-        is_predicted = table.predicted[:, None] == self.model.classes
-        scores = label_log_odds(
-            self.model(_inputs(table, self.features)), is_predicted.argmax(axis=1)
-        )
-        return np.where(is_predicted.any(axis=1), scores, self.fallback.log_odds(table))
+        inputs = _inputs(table, self.features)
+        return self.model.log_odds_of(inputs, table.predicted, self.fallback.log_odds(table))
 
 
 def _inputs(table: SignalTable, features: tuple[str, ...]) -> Array:

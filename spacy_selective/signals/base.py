@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
+from ..calibration.estimator import fitting_mask
 from ..core.header import Header, Role, SignalStamp
 from ..core.identity import group_folds
 from ..core.numeric import Array
@@ -91,14 +92,9 @@ class LabelledRows:
     """Rows that were picked for being hard: examples of their labels, but no random sample."""
 
     @property
-    def fitting_mask(self) -> Array:
-        """A mask of the table's rows that a signal may be fitted on."""
-        return ~self.table.unused if len(self.table.unused) else np.ones(len(self.table), bool)
-
-    @property
     def fitting(self) -> SignalTable:
         """The table of the rows that a signal may be fitted on."""
-        return self.table.take(self.fitting_mask)
+        return self.table.take(fitting_mask(self.table))
 
 
 @dataclass(frozen=True)
@@ -224,7 +220,7 @@ class Derived(Signal):
 
         Returns the unfitted signal and the unchanged table if any fold has too few rows.
         """
-        table, free = labelled.table, np.flatnonzero(labelled.fitting_mask)
+        table, free = labelled.table, np.flatnonzero(fitting_mask(labelled.table))
         count = _FOLDS if len(free) <= _MANY_ROWS else _FOLDS // 2
         masks = group_folds(table.groups[free], count, labelled.seed)
         more = [labelled.uncertain] if self.takes_any_row and labelled.uncertain else []

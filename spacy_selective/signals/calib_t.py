@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from ..calibration.estimator import fitting_mask
 from ..core.errors import SelectiveError, other_weights
 from ..core.header import Role
 from ..core.identity import take_groups
@@ -52,7 +53,7 @@ class CalibT(Signal):
         those not set aside. The other fifth is left for Platt scaling. Raises SelectiveError if the
         training rows are all right or all wrong, or if none is left over.
         """
-        trained_on = ~table.unused if len(table.unused) else np.ones(len(table), dtype=bool)
+        trained_on = fitting_mask(table)
         free = np.flatnonzero(trained_on)
         trained_on[free[take_groups(table.groups[free], len(free) // 5, recipe.seed)]] = False
         if len(np.unique(table.correct[trained_on])) < 2 or trained_on.sum() == len(free):

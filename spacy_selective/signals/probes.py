@@ -88,9 +88,8 @@ class ProbeLogits(Signal):
         """Return each probe's centred (n, labels) logits. A label without training rows gets 0."""
         probes, columns = _probes(source), {}
         for k, (name, model) in enumerate(zip(self.roles, probes.models, strict=True)):
-            logits = model(found.states[:, k].astype(np.float64))
-            columns[name] = np.zeros((len(logits), probes.labels))
-            columns[name][:, model.classes] = logits - logits.mean(axis=1, keepdims=True)
+            states = found.states[:, k].astype(np.float64)
+            columns[name] = model.centred_logits(states, probes.labels)
         return columns
 
     def lacks(self, source: Source) -> str | None:

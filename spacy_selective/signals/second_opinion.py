@@ -189,9 +189,8 @@ class MappedOpinion(Derived):
 
     def derive(self, table: SignalTable) -> dict[str, Array]:
         assert self.mapping is not None
-        logits, view = self.mapping(table.columns[self.column]), np.zeros(table.logits.shape)
-        view[:, self.mapping.classes] = logits - logits.mean(axis=1, keepdims=True)
-        return dict.fromkeys(self.roles, view)
+        logits = self.mapping.centred_logits(table.columns[self.column], table.logits.shape[1])
+        return dict.fromkeys(self.roles, logits)
 
     def _compare(self, table: SignalTable, seed: int) -> None:
         def mapped(fitting: SignalTable, others: SignalTable) -> Array:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from ..calibration.estimator import fitting_mask
 from ..calibration.geometry import LEAST_ROWS
 from ..core.header import Role
 from ..core.identity import group_folds
@@ -60,9 +61,9 @@ class VocabularyDistance(Signal):
 
     def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
         """Count the fitting rows' words, and give those rows out-of-fold distances."""
-        table = labelled.table
+        table, may_fit = labelled.table, fitting_mask(labelled.table)
         rows = [hashed(labelled.texts[row]) for row in table.rows]
-        known = np.flatnonzero(labelled.fitting_mask & (table.gold >= 0))
+        known = np.flatnonzero(may_fit & (table.gold >= 0))
         known = known[np.unique(table.keys[known], return_index=True)[1]]
         folds = group_folds(table.groups, _FOLDS, labelled.seed)
         if min((~fold[known]).sum() for fold in folds) < _LEAST_TO_FIT:
@@ -71,7 +72,7 @@ class VocabularyDistance(Signal):
         served, column = np.zeros(table.rows.max() + 1), fitted.distances(rows)
         served[table.rows] = column
         for fold in folds:
-            in_fold = np.flatnonzero(fold & labelled.fitting_mask)
+            in_fold = np.flatnonzero(fold & may_fit)
             others = self.learnt([rows[i] for i in known[~fold[known]]], len(known))
             # Never less than as served, or rows that are tied could all land beyond the limit.
             column[in_fold] = np.maximum(
