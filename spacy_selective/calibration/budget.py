@@ -76,7 +76,6 @@ def distances(table: SignalTable, read: Collection[str] | None) -> list[str]:
             paid = header.giving(table.columns if read is None else read).signals
             needed = header.giving([signal.stands_in_for]).signals
             is_paid = all(any(a is b for b in paid) for a in needed if a.cost)
-            names.remove(
-                signal.stands_in_for if signal.does_as_well and not is_paid else stand_ins[0]
-            )
+            replaces = signal.does_as_well and not is_paid
+            names.remove(signal.stands_in_for if replaces else stand_ins[0])
     return names

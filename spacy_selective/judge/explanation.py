@@ -100,10 +100,8 @@ class Explanation:
     def _moves(self) -> str:
         if self.typical is None or self.abstain_reason not in (None, "low_confidence"):
             return ""
-        named = [item for item in self.signals.items() if abs(item[1]) >= _LEAST_CHANGE][
-            :_MOST_NAMED
-        ]
-        moves = ", ".join(f"{change:+.2f} for {topic}" for topic, change in named)
+        named = [item for item in self.signals.items() if abs(item[1]) >= _LEAST_CHANGE]
+        moves = ", ".join(f"{change:+.2f} for {topic}" for topic, change in named[:_MOST_NAMED])
         return f"From a typical {self.typical:.2f}, it got {moves}." if moves else ""
 
 
@@ -195,6 +193,5 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
 
 def topics_of(header: Header) -> dict[str, str]:
     """Return the phrase by which explanations refer to each column, keyed by the column's name."""
-    return _MODEL_TOPICS | {
-        name: signal.topic(name) for signal in signals_of(header) for name in signal.roles
-    }
+    topics = {name: signal.topic(name) for signal in signals_of(header) for name in signal.roles}
+    return _MODEL_TOPICS | topics

@@ -59,18 +59,14 @@ class SpanOpinion(SecondOpinion):
         ours, key = {id(span.doc): span.doc for span in spans}, other.settings.spans
         with forgetting_words(other.nlp):
             docs = other.batch(other.nlp, [[doc.text] for doc in ours.values()]).docs
-            notes = {
-                doc_id: _merged(doc, other, self.header)
-                for doc_id, doc in zip(ours, docs, strict=True)
-            }
+            notes: dict[int, Notes] = {}
             proposed: dict[tuple[int, int, int], dict[str, float]] = {}
             for doc_id, doc in zip(ours, docs, strict=True):
-                known = origins(doc, key)
+                notes[doc_id], known = _merged(doc, other, self.header), origins(doc, key)
                 for start, end, label in map(key_of, spans_in(doc, key)):
                     score = getattr(known.get((start, end, label)), "score", None)
-                    proposed.setdefault((doc_id, start, end), {})[label] = (
-                        1 if score is None else score
-                    )
+                    scores = proposed.setdefault((doc_id, start, end), {})
+                    scores[label] = 1 if score is None else score
         places = [(id(span.doc), span.start_char, span.end_char) for span in spans]
         positions = label_positions(
             {label for scores in proposed.values() for label in scores}, found.table.header

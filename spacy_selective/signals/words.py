@@ -157,9 +157,7 @@ class WordFeatures(Signal):
 
     def topic(self, column: str) -> str:
         stems = {"length": "its length", "negation": "negation", "number": "numbers"}
-        return next(
-            (topic for stem, topic in stems.items() if stem in column), "the words in common"
-        )
+        return next((stems[stem] for stem in stems if stem in column), "the words in common")
 
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
