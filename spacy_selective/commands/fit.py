@@ -25,6 +25,7 @@ from ..judge.saving import PIPELINE
 from ..promises.operating_point import OperatingPoint
 from ..serving.setup import imported_code
 from ..signals.base import signals_of
+from ..sources.upstream import outdated_readings
 from .fit_result import FitResult, ledger_for, save_result
 from .options import FitFileOptions
 
@@ -57,6 +58,11 @@ def fit(
     job.warn_of_lost_promises(nlp, header.request, str(model))
     judge = open_to_calibrate(nlp, model, header.request, options.component, settings)
     earlier, judge.selector = judge.signals, None
+    if outdated := outdated_readings(header):
+        raise SelectiveError(
+            f"These annotations hold scores that the model no longer gives: {outdated[0]}. "
+            "Run annotate again on the labelled file."
+        )
     if judge.inputs != header.request.inputs or not judge.source.restore(header):
         raise SelectiveError(
             f"{annotations}, line 1: these annotations were made by another model than {model}, or "

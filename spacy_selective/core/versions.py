@@ -43,6 +43,8 @@ def current_component(state: State) -> State:
         source = dict(state["source"]["items"])
         if "trained" in (history := source["history"]):
             source["history"] = history | {"trained": _seen(history["trained"])}
+        if "cats" in source:  # Only a component that has no labels yet may start to read them so.
+            source.setdefault("chosen", not source["cats"])
         state = state | {"source": _dict(source)}
     return state
 
@@ -69,6 +71,8 @@ def current_annotation_header(line: State, columns: Collection[str]) -> State:
     """Return the first line of an annotation file in today's form, given its signals' names."""
     if line["format_version"] < 2:
         line = line | {"header": _header(line, columns)}
+    if line["format_version"] < 3:
+        line = line | {"header": _with_devices(line["header"])}
     if line["format_version"] < 3 and "findable" in line:
         line = line | {"findable": _without_keys(line["findable"])}
     return line
@@ -84,11 +88,10 @@ def _selector_3(old: State) -> State:
         | {"delta": attempt["delta"], "sample": sample}
         for number, attempt in enumerate(old["attempts"])
     ]
-    selector = {
-        name: old[name] for name in ("header", "method", "estimator", "baseline", "typical")
-    }
+    selector = {name: old[name] for name in ("method", "estimator", "baseline", "typical")}
     selector |= {
         "kind": "selector",
+        "header": _with_devices(old["header"]),
         "policy": _policy(old["policy"], held["unit"]),
         "ranker": old.get("ranker"),
         "widths": _dict(dict(old["signals"])),
@@ -168,6 +171,19 @@ def _policy(old: State, unit: str) -> State:
             cut("mask", label, value, entry, {"kind": "mask"}) for label, value in values.items()
         ]
     return {"kind": "policy", "cuts": cuts, "limits": _dict(old.get("limits", {}))}
+
+
+def _with_devices(state: Any) -> Any:
+    """Give each token classifier in half precision the kind of device that is usual for it."""
+    if isinstance(state, list):
+        return [_with_devices(item) for item in state]
+    if not isinstance(state, dict):
+        return state
+    settings = dict(state["items"]) if state.get("kind") == "dict" else {}
+    if settings.get("factory") != "selective_token_classifier":
+        return {name: _with_devices(value) for name, value in state.items()}
+    device = {"bfloat16": "cpu", "float16": "cuda"}.get(settings["precision"])
+    return _dict({"device": device} | settings) if device else state
 
 
 def _seen(keys: Any) -> State:

@@ -15,6 +15,7 @@ from ..datasets.audits import without_uncertain
 from ..datasets.dataset import Dataset
 from ..signals.base import Context, Signal
 from ..signals.kinds import SIGNALS
+from ..sources.abilities import AdaptsToRows, TakesDescriptions, require_backend, switch_word_scores
 from .checkpoints import find_checkpoints, watch_checkpoints
 from .gold import learn_from_training_rows, match_gold, trial_batch
 from .judge import Judge
@@ -81,12 +82,16 @@ def annotate(
             "right columns with --text-a, and for pairs --text-b."
         )
     judge.selector = None
-    source.score_words(False)
+    switch_word_scores(source, False)
     if descriptions := options.descriptions:
+        if not isinstance(source, TakesDescriptions):
+            raise SelectiveError("--describe belongs to --zero-shot.")
         # With --unknown-labels wrong, the data's other labels are out of scope.
         source.describe(descriptions, data.label_names, only=data.unknown_is_wrong)
     data = match_gold(judge, data, renames or LabelMap.parse(None))
-    source.prepare(data.texts)
+    require_backend(source)
+    if isinstance(source, AdaptsToRows):
+        source.adapt_to(data.texts)
     opinions = {name: open_opinion(judge, name, data) for name in options.opinions}
     data = _without_training_rows(judge, data, training, job)
     if training:
@@ -106,9 +111,9 @@ def annotate(
     header = with_margin(judge, replace(source.header(), signals=signals), data)
     wanted = [k for k, role in header.roles.items() if role in roles and role is not Role.INPUT]
     wanted += [name for signal in signals for name in signal.needs]
-    source.score_words(options.beam)
+    switch_word_scores(source, options.beam)
     found = judge.predict(data.texts, header, wanted, f"Scoring {data.name}")
-    source.score_words(False)
+    switch_word_scores(source, False)
     graded = task.grade(found, data, judge.title)
     table, rows = task.annotation_rows(graded.table, data)
     if not len(sampled := table.take(~table.is_uncertain)):

@@ -16,6 +16,7 @@ from ..promises.attempts import Ledger
 from ..promises.certifying import require_random_sample
 from ..promises.operating_point import OperatingPoint, choose_policy
 from ..promises.sample import Sample
+from ..sources.abilities import switch_word_scores
 from ..tasks.base import Task
 from .judge import Judge
 from .merges import certify_merges, is_about_clusters
@@ -98,7 +99,7 @@ def _fresh_sample(
         data.without(is_seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, data, ~is_seen)
     if point.min_recall is not None:
-        judge.source.score_words(True)
+        switch_word_scores(judge.source, True)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
     table = judge.task.predictions(judge.grade(data).table)
     table = replace(table, unused=~is_seen[table.rows])

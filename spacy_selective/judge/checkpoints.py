@@ -12,6 +12,7 @@ from ..core.identity import exact_keys
 from ..core.numeric import softmax
 from ..datasets.dataset import Dataset
 from ..io.options import PathName
+from ..sources.abilities import HasCheckpoints
 from ..sources.base import Source
 
 _EPOCH_SLACK = 0.02
@@ -71,6 +72,11 @@ def watch_checkpoints(source: Source, data: Dataset, checkpoints: list[Path]) ->
 
     These are the training dynamics that `train` would have recorded after each epoch.
     """
+    if not isinstance(source, HasCheckpoints):
+        raise SelectiveError(
+            f"--checkpoints is for a fine-tuned Hugging Face classifier, and {source.name} is "
+            "none. Leave it out."
+        )
     epochs = [softmax(source.checkpoint_logits(path, data.texts)) for path in checkpoints]
     watched, probabilities = exact_keys(data.texts), np.stack(epochs, axis=1)
     source.history = replace(source.history, watched=watched, probabilities=probabilities)

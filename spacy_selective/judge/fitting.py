@@ -23,6 +23,7 @@ from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..signals.base import LabelledRows, Signal, signals_of
 from ..signals.kinds import SIGNALS
+from ..sources.abilities import Trimmable
 from ..tasks.kinds import task_for
 from ..training.config import read_config
 from .annotating import Annotated, AnnotateResult, repeated_mistakes
@@ -146,8 +147,10 @@ class FitJob:
             replace(selector, fitted_on=used), point, settings.seed, self.ledger
         )
         signals = _ready(judge, selector.header, earlier)
-        header = replace(judge.source.trimmed(selector.header, selector.widths), signals=signals)
-        selector = replace(selector, header=header)
+        header = selector.header
+        if isinstance(judge.source, Trimmable):
+            header = judge.source.trim(header, selector.widths)
+        selector = replace(selector, header=replace(header, signals=signals))
         _warn_of_unused(signals_of(table.header), selector, fitted.trials, settings.budget)
         changes: dict[str, Any] = (
             {"unjudged": self.options.unjudged} if self.options.unjudged else {}

@@ -21,7 +21,8 @@ from ..promises.policy import Cut, Policy
 from ..signals import kinds  # noqa: F401  (A saved header names them.)
 from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
-from ..sources.base import Batch, Predictions, Source, Texts
+from ..sources.base import Batch, Changes, Predictions, Source, Texts
+from ..sources.upstream import outdated_readings
 from ..tasks.base import Graded, Record, Task
 from ..tasks.kinds import task_for
 from .explanation import Explanation, explanations
@@ -84,8 +85,7 @@ class Judge:
         """Return, in words, each way in which the source differs from the calibrated one."""
         if self.selector is None:
             return []
-        retrained = self.source.retrained(self.selector.header)
-        changes = self.source.differences(self.selector.header)
+        retrained, changes = self._changes_since(self.selector.header)
         return [*(f"{name} has other weights" for name in retrained), *changes]
 
     def fit(
@@ -206,7 +206,7 @@ class Judge:
             self.source.warn_once(f"{self.source.name} has no calibrator, so {advice}")
             plain = self.task.uncalibrated
             return Decider(header, estimator=plain, policy=self.policy, baseline=plain)
-        changes = self.source.differences(self.selector.header)
+        changes = self._changes_since(self.selector.header).differences
         self.warn_of(changes)
         return replace(self.selector, policy=self._policy_after(changes))
 
@@ -228,7 +228,8 @@ class Judge:
 
     def drop_outdated_selector(self) -> None:
         """Drop it if the weights have changed, which `select_pipes` can hide from the component."""
-        if self.selector is not None and self.source.retrained(self.selector.header):
+        header = self.selector.header if self.selector else None
+        if header and self.source.changes_since(header, weights_only=True).retrained:
             self.drop_selector()
 
     def warn_of(self, changes: Sequence[str]) -> None:
@@ -245,6 +246,10 @@ class Judge:
             )
         elif void:
             self.source.warn_once(f"The config of {name} overrides the saved threshold.{void}")
+
+    def _changes_since(self, header: Header) -> Changes:
+        retrained, differences = self.source.changes_since(header)
+        return Changes(retrained, [*differences, *outdated_readings(header)])
 
     def _wanted(self) -> tuple[Header | None, Collection[str]]:
         return (self.selector.header, self.selector.widths) if self.selector else (None, ())

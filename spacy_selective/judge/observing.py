@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..calibration.closeness import is_close, nudged
+from ..calibration.closeness import Boundary
 from ..core.errors import SelectiveError
 from ..core.header import Header
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..signals.base import signals_of
+from ..sources.abilities import HasExactLogits
 from ..sources.base import Batch, Predictions, Source
 
 if TYPE_CHECKING:
@@ -28,9 +29,12 @@ def observe(
     """
     found = _with_signals(judge.source, batch, header, wanted)
     table, margin = found.table, found.table.header.source.margin
-    if not (margin and len(table)) or judge.source.backend.precision == "float32":
+    if not (margin and len(table) and isinstance(source := judge.source, HasExactLogits)):
         return found
-    close = is_close(table, margin) | (serving and _near_threshold(judge, table, margin))
+    if source.backend.precision == "float32":
+        return found
+    close = source.boundary.is_close(table, margin)
+    close |= serving and _near_threshold(judge, table, source.boundary, margin)
     if not close.any():
         return found
     exact = batch.exactly(table.rows[close].tolist())
@@ -56,13 +60,13 @@ def _with_signals(
     return found
 
 
-def _near_threshold(judge: "Judge", table: SignalTable, margin: float) -> Array:
+def _near_threshold(judge: "Judge", table: SignalTable, boundary: Boundary, margin: float) -> Array:
     """Mark the rows whose decision would change if their logits moved by `margin`."""
     decider, outcomes = judge.decider(table.header), []
     if decider.policy.certificates:  # They were made for the scores as they first come.
         return np.zeros(len(table), dtype=bool)
     for step in (-margin, margin):
-        moved = nudged(table, step)
+        moved = boundary.nudged(table, step)
         for signal in judge.signals:
             moved = signal.as_served(moved)
         decisions = decider.decide(moved := judge.task.predictions(moved))

@@ -1,6 +1,6 @@
 """Open whatever a user names as MODEL or PIPELINE, as a pipeline with a selective component."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -15,8 +15,15 @@ from ..core.labels import LabelMap
 from ..datasets.dataset import Dataset
 from ..io.options import PathName
 from ..signals.custom import require_registered
+from ..sources.abilities import (
+    HasExactLogits,
+    PicksOpinions,
+    Reusable,
+    require_backend,
+    switch_word_scores,
+)
 from ..sources.base import Source
-from ..sources.kinds import SOURCES
+from ..sources.kinds import SOURCES, gives_tags
 from .gold import find_labels, rename_labels
 from .judge import Judge
 from .options import LONG_TEXTS, ModelOptions
@@ -41,7 +48,7 @@ def open_pipeline(
     judge = judge_of(nlp, component, str(model))
     if runtime:
         judge.source.configure(runtime=runtime)
-        judge.source.require_backend()
+        require_backend(judge.source)
     return judge
 
 
@@ -83,7 +90,11 @@ def open_to_calibrate(
             raise SelectiveError(
                 f"{model} is a pipeline for {nlp.lang}. Leave out --lang {request.lang}."
             )
-        serving = [name for name, judge in judges_in(nlp).items() if judge.source.serves(request)]
+        serving = [
+            name
+            for name, judge in judges_in(nlp).items()
+            if isinstance(judge.source, Reusable) and judge.source.serves(request)
+        ]
         name = _chosen(serving, component, title)
     if nlp is None or name is None:
         source = next(filter(None, (kind.install(nlp, title, request) for kind in SOURCES)), None)
@@ -94,7 +105,9 @@ def open_to_calibrate(
         nlp, name = source.nlp, source.name
     judge, given = judge_of(nlp, name, title), dict[str, Any]()
     if options.precision:
-        given["runtime"] = judge.source.runtime_for(options.precision)
+        given["runtime"] = "auto"
+        if isinstance(judge.source, HasExactLogits):
+            given["runtime"] = judge.source.runtime_for(options.precision)
     given |= {option: value for option, value in vars(options).items() if value}
     if options.symmetric is False and judge.source.settings.symmetric:
         given["symmetric"] = False
@@ -121,8 +134,10 @@ def open_opinion(judge: Judge, model: str, data: Dataset | None = None) -> Sourc
     source = judge.source
     options = ModelOptions(trust_remote_code=source.settings.trust_remote_code)
     nlp = load_despite_selectors(model)
-    request = source.opinion_request(nlp)
-    if not request.spans and any(kind.gives_tags(nlp, model, list) for kind in SOURCES):
+    request = Request(judge.inputs)
+    if isinstance(source, PicksOpinions):
+        request = source.opinion_request(nlp)
+    elif gives_tags(nlp, model, list):
         raise SelectiveError(f"The second opinion {model} is multi-label. Give an exclusive one.")
     other = open_to_calibrate(nlp, model, request, None, options)
     if other.inputs != judge.inputs:
@@ -131,10 +146,12 @@ def open_opinion(judge: Judge, model: str, data: Dataset | None = None) -> Sourc
             f"{judge.inputs}s. Give one that reads the same rows."
         )
     other.selector, other.source.learnt = None, {}
-    other.source.score_words(True, for_mask=False)
+    switch_word_scores(other.source, True, for_mask=False)
     if data is not None:
         find_labels(other.source, data)
-        labels = other.source.own_labels(source.labels)
+        labels: Collection[str] = ()
+        if isinstance(other.source, PicksOpinions):
+            labels = other.source.labels_as_opinion(source.labels)
         rename_labels(other, labels, LabelMap.parse(None), f"The second opinion {model}")
     # Rows that either model was trained on flatter the confidence.
     trained = source.history.trained | other.source.history.trained

@@ -21,7 +21,7 @@ from ..io.rows import Reader
 from ..sources.base import Texts
 from ..sources.cats import foreign_cats
 from ..sources.chosen import mean_one_label
-from ..sources.kinds import SOURCES
+from ..sources.kinds import gives_tags
 from ..sources.zero_shot import check_template
 from .opening import judges_in, load_despite_selectors
 
@@ -73,7 +73,7 @@ def plan_for(
         return Plan(nlp, replace(request, tags=holds_tags(files, options)), files)
     if served := [earlier.tags for earlier in existing if earlier.spans is None]:
         return Plan(nlp, replace(request, tags=all(served)), files)
-    tags = any(kind.gives_tags(nlp, str(model), some_texts) for kind in SOURCES)
+    tags = gives_tags(nlp, str(model), some_texts)
     if nlp and tags and (cats := foreign_cats(nlp, some_texts)):
         tags = not mean_one_label(cats, holds_tags(files, options) or None, str(model))
     return Plan(nlp, replace(request, tags=tags), files)

@@ -46,7 +46,7 @@ def load_judge(judge: Judge, folder: Path) -> None:
     header = source.load(folder, from_state(state["source"]), selector.header if selector else None)
     if selector is None or header is None:
         return
-    if names := source.retrained(header):
+    if names := source.changes_since(header, weights_only=True).retrained:
         raise other_weights(source.name, names[0])
     read = signals_of(header.giving(selector.widths))
     signals = tuple(signal.ready(judge.context(folder=folder)) for signal in read)

@@ -18,7 +18,7 @@ from ..core.progress import chunks_of
 from ..io.docs import Text, text_of
 from ..model.classifier import Classifier
 from ..sources.base import Batch, Texts
-from ..sources.classifier import SequenceClassifier
+from ..sources.classifier import SequenceClassifier, TransformerSource
 from ..sources.history import History
 from ..tasks.documents import Judgement
 from .component import Labelling
@@ -28,7 +28,7 @@ from .scorer import gold_label
 class Scoring(Labelling):
     """Runs a model on a text or a pair, and sets `doc.cats` and the `doc._` attributes."""
 
-    def __init__(self, source: SequenceClassifier, scorer: Callable[..., Any] | None) -> None:
+    def __init__(self, source: TransformerSource, scorer: Callable[..., Any] | None) -> None:
         super().__init__(source, scorer)
         self._source = source
 

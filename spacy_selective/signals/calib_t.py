@@ -18,6 +18,7 @@ from ..core.table import SignalTable
 from ..model.classifier import Classifier, LoadOptions
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
+from ..sources.abilities import backend_of
 from ..sources.base import Predictions, Source, Texts
 from ..training.config import read_config
 from ..training.finetune import Checkpoint, Recipe, finetune, start_classifier
@@ -81,7 +82,7 @@ class CalibT(Signal):
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
-        return {self.kind: self.log_odds(found.subjects, source.backend)}
+        return {self.kind: self.log_odds(found.subjects, backend_of(source))}
 
     def topic(self, column: str) -> str:
         return "the second model"
@@ -93,7 +94,7 @@ class CalibT(Signal):
         trust = source.settings.trust_remote_code
         fitted, trained_on = self.train(labelled.texts, labelled.table, recipe, trust=trust)
         rest = labelled.table.take(~trained_on)
-        scores = fitted.score_all([labelled.texts[row] for row in rest.rows], source.backend)
+        scores = fitted.score_all([labelled.texts[row] for row in rest.rows], backend_of(source))
         return fitted, rest.with_columns({self.kind: scores})
 
     def ready(self, context: Context) -> Self:

@@ -14,6 +14,7 @@ from ..core.header import Role
 from ..core.numeric import Array
 from ..core.progress import run_rows
 from ..core.stored import Stored
+from ..sources.abilities import HasHiddenStates
 from ..sources.base import Batch, Predictions, Source, States, Texts
 from .base import Context, Signal
 
@@ -54,7 +55,8 @@ class ProbeLogits(Signal):
     @classmethod
     def learn(cls, source: Source, rows: Sequence[Texts], gold: Array, seed: int) -> None:
         sample = np.sort(np.random.default_rng(seed).permutation(len(rows))[:_MOST_ROWS])
-        if (where := source.probed_states()) is None or len(np.unique(gold[sample])) < 2:
+        where = source.probed_states() if isinstance(source, HasHiddenStates) else None
+        if where is None or len(np.unique(gold[sample])) < 2:
             return
 
         def states_of(chunk: list[Texts]) -> Array:

@@ -99,9 +99,10 @@ class SecondOpinion(Signal):
     def ready(self, context: Context) -> Self:
         source = self._saved(context.folder) if context.folder else self.source
         source = self._restored(source or self._opened_again(context))
-        if source.retrained(self.header) or source.labels != self.header.labels:
+        retrained, changes = source.changes_since(self.header)
+        if retrained or source.labels != self.header.labels:
             raise other_weights(context.source.name, self.cost)
-        if changes := source.differences(self.header):
+        if changes:
             raise SelectiveError(
                 f"The second opinion {self.model} no longer runs as it did: {'; '.join(changes)}. "
                 "Undo that, or calibrate again."

@@ -11,6 +11,7 @@ from ..core.header import Header, Role
 from ..core.labels import LabelMap
 from ..core.numeric import Array, logit
 from ..io.docs import forgetting_words
+from ..sources.abilities import switch_word_scores
 from ..sources.base import Predictions, Source
 from ..sources.doc_spans import DocSpans, label_joins, label_positions
 from ..sources.origins import key_of, origins, spans_in
@@ -49,7 +50,7 @@ class SpanOpinion(SecondOpinion):
 
     def _restored(self, source: Source) -> Source:
         source.adopt_labels(self.header.labels, LabelMap.parse(None), self.cost)
-        source.score_words(True, for_mask=False)
+        switch_word_scores(source, True, for_mask=False)
         return source
 
     def columns(

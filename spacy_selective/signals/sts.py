@@ -14,6 +14,7 @@ from ..core.progress import run_rows
 from ..core.stored import not_stored
 from ..model.location import trusts_saved_code
 from ..model.similarity import DEFAULT_STS_MODEL, Similarity
+from ..sources.abilities import backend_of
 from ..sources.base import Predictions, Source, Texts
 from .base import EMBEDDING, Context, Known, Signal, has_gold
 
@@ -77,7 +78,7 @@ class Sts(Signal):
 
     def embed(self, rows: Sequence[Texts], source: Source) -> Array:
         texts = [text for row in rows for text in row]
-        return self.similarity.embed(texts, source.backend).reshape(len(rows), -1)
+        return self.similarity.embed(texts, backend_of(source)).reshape(len(rows), -1)
 
     @property
     def roles(self) -> Mapping[str, Role]:

@@ -1,7 +1,7 @@
 """What every source is: the rows that it takes, the predictions that it gives, and its methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,11 +19,10 @@ from ..core.stored import Stored
 from ..core.table import SignalTable
 from ..core.words import ScoredWords
 from ..io.docs import make_doc, make_pair, texts_of, was_shortened
-from ..model.inference import Backend
 from ..model.location import trusts_saved_code
 from ..promises.policy import Cut
 from .configs import LabelConfig, PairConfig
-from .dollars import escaped, unescaped
+from .dollars import escape_dollars, unescape_dollars
 from .history import History
 
 Texts = Sequence[str]
@@ -37,7 +36,7 @@ class Settings(LabelConfig, PairConfig):
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            object.__setattr__(self, name, unescaped(value))
+            object.__setattr__(self, name, unescape_dollars(value))
         require_choice("inputs", self.inputs, ("pair", "text"))
         if self.symmetric and self.inputs != "pair":
             raise SelectiveError('symmetric is for pairs. Set inputs = "pair", or leave it out.')
@@ -102,6 +101,15 @@ class Predictions:
     """One for each row of the batch, while `score_words` is on."""
 
 
+class Changes(NamedTuple):
+    """How a source differs from the one that was calibrated."""
+
+    retrained: Sequence[str] = ()
+    """The names of the models with other weights. Any of them ends the selector."""
+    differences: Sequence[str] = ()
+    """A clause for each other change. Any of them voids the certificates."""
+
+
 class Source(ABC):
     """The one who predicts. Methods with a body have what suits a source that runs no model."""
 
@@ -124,13 +132,6 @@ class Source(ABC):
         `nlp` is the pipeline that `model` names, or None if it names none.
         """
 
-    @classmethod
-    def gives_tags(
-        cls, nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]
-    ) -> bool:
-        """Whether MODEL is its kind of model, and has independent labels. `rows` gives a few."""
-        return False
-
     @property
     @abstractmethod
     def request(self) -> Request:
@@ -145,12 +146,6 @@ class Source(ABC):
     def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
         """Settle the labels, given those of the gold data. `title` names it in messages."""
 
-    def describe(
-        self, descriptions: Mapping[str, str], gold: Collection[str], *, only: bool = False
-    ) -> None:
-        """Take on what the user says that each label means. With `only`, it has no others."""
-        raise SelectiveError("--describe belongs to --zero-shot.")
-
     @abstractmethod
     def header(self) -> Header:
         """For predictions made now. It has no signals."""
@@ -160,12 +155,11 @@ class Source(ABC):
         """`fitted` is the header that is being calibrated or was. The table gets it."""
 
     @abstractmethod
-    def retrained(self, fitted: Header) -> list[str]:
-        """The models that have other weights than then, which ends a selector."""
+    def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
+        """Return how the source differs from the one that made the header `fitted`.
 
-    @abstractmethod
-    def differences(self, fitted: Header) -> list[str]:
-        """Any other change since then, in words. It ends a certificate."""
+        With `weights_only`, the caller reads only `retrained`, so slower checks may be skipped.
+        """
 
     @abstractmethod
     def restore(self, annotated: Header) -> bool:
@@ -182,18 +176,6 @@ class Source(ABC):
         later = names[names.index(self.name) :]
         return Batch(self.settings.inputs, list(nlp.pipe(docs, disable=later)))
 
-    def opinion_request(self, other: Language | None) -> Request:
-        """What to ask of a second opinion. `other` is that model, if it is a pipeline."""
-        return Request(self.settings.inputs)
-
-    def own_labels(self, judged: Collection[str]) -> Collection[str]:
-        """To adopt as a second opinion on these labels, if it would take the gold data's."""
-        return ()
-
-    def serves(self, request: Request) -> bool:
-        """Whether `calibrate` can use this component as it is, and need not install one."""
-        return False
-
     def configure(self, **changes: Any) -> None:
         """Change settings, in the config that is saved too."""
         config = self.nlp.get_pipe_config(self.name)
@@ -205,45 +187,7 @@ class Source(ABC):
                 "classifier. Leave it out."
             )
         self.settings = replace(self.settings, **changes)
-        config.update({name: escaped(value) for name, value in changes.items()})
-
-    def trimmed(self, fitted: Header, signals: Collection[str]) -> Header:
-        """Switch off work that serves none of these signals, and give the header for that."""
-        return fitted
-
-    @property
-    def backend(self) -> Backend:
-        """The run time for transformers, which the signals' models share."""
-        return Backend()
-
-    def runtime_for(self, precision: str) -> str:
-        """The one to calibrate with, if the user names none."""
-        return "auto"
-
-    def require_backend(self) -> None:  # noqa: B027
-        """Serving may fall back to another run time. Calibrating for a missing one may not."""
-
-    def prepare(self, rows: Sequence[Texts]) -> None:
-        """Settle whatever depends on the labelled rows, before it is calibrated on them."""
-        self.require_backend()
-
-    def exact_logits(self, rows: Sequence[Texts]) -> Array:
-        """In float32, for a source whose `backend` has another precision."""
-        raise NotImplementedError
-
-    def exact_agreement(self, rows: Sequence[Texts]) -> tuple[int, int]:
-        """For one without logits: how many predictions float32 shares, and how many either has."""
-        raise NotImplementedError
-
-    def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:  # noqa: B027
-        """Whether to give the `words` of `Predictions`, if it has any. An opinion needs fewer."""
-
-    def probed_states(self) -> States | None:
-        """Where a probe should look, if it has hidden states."""
-        return None
-
-    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
-        raise SelectiveError(f"--checkpoints is for Hugging Face models, and {self.name} has none.")
+        config.update({name: escape_dollars(value) for name, value in changes.items()})
 
     def save(self, folder: Path) -> dict[str, Any]:
         """Write any files of its own, and return the rest of its state."""
@@ -262,6 +206,8 @@ class Source(ABC):
 
 
 def add_component(nlp: Language, factory: str, name: str | None = None, **config: Any) -> Source:
-    component: Any = nlp.add_pipe(factory, name, config={k: escaped(v) for k, v in config.items()})
+    component: Any = nlp.add_pipe(
+        factory, name, config={k: escape_dollars(v) for k, v in config.items()}
+    )
     source: Source = component.judge.source
     return source

@@ -16,6 +16,7 @@ from ..core.numeric import Array, logit, softmax
 from ..core.table import SignalTable
 from ..datasets.dataset import MINUS_ONE
 from ..io.docs import forgetting_words, make_doc, make_pair
+from .abilities import DetectsTags
 from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
 from .chosen import chosen_label, spread
 from .configs import CatsConfig
@@ -39,7 +40,7 @@ class CatsStamp(LabelStamp):
     """Whether a score for one label alone is read as the model's choice. See `chosen.py`."""
 
 
-class DocCats(DownstreamSource, LabelSource):
+class DocCats(DownstreamSource, LabelSource, DetectsTags):
     factory = "selective_cats"
     settings: CatsSettings
 
@@ -186,7 +187,7 @@ class DocCats(DownstreamSource, LabelSource):
         if fitted and set(wanted) != set(state["cats"]):
             raise SelectiveError(f"{self.name} was calibrated with other `labels`.")
         self._cats = list(state["cats"] if fitted else wanted)
-        self._reads_chosen = state.get("chosen", not state["cats"])
+        self._reads_chosen = state["chosen"]
         return super().load(folder, state, fitted)
 
 

@@ -1,5 +1,6 @@
 """A Hugging Face sequence classifier, which our component runs itself."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 from spacy.language import Language
 
+from ..calibration.closeness import Boundary, EachTag, TopLabel
 from ..core.errors import SelectiveError, note, require_choice, warn
 from ..core.header import Header, Request
 from ..core.numeric import Array
@@ -19,7 +21,8 @@ from ..model.encoding import TRUNCATIONS
 from ..model.hardware import has_onednn_int8
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
-from .base import Batch, Predictions, Settings, Source, States, Texts, add_component
+from .abilities import AdaptsToRows, DetectsTags, HasCheckpoints, HasExactLogits, HasHiddenStates
+from .base import Batch, Changes, Predictions, Settings, Source, States, Texts, add_component
 from .configs import ClassifierConfig
 from .history import History
 from .labelled import LabelSource, LabelStamp
@@ -67,8 +70,9 @@ def entailment_among(labels: Sequence[str]) -> int | None:
     return next((at for at, own in enumerate(labels) if own.lower().startswith("entail")), None)
 
 
-class SequenceClassifier(LabelSource):
-    factory = "selective_classifier"
+class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
+    """A source that holds a Hugging Face sequence classifier. Subclasses say how it is asked."""
+
     needs_docs = False
     settings: ClassifierSettings
 
@@ -77,25 +81,6 @@ class SequenceClassifier(LabelSource):
         self.thinc_model = holder()
         self.loaded: Classifier | None = None
         self._split_marker: str | None = None
-
-    @classmethod
-    def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
-        if nlp is not None or request.spans:
-            return None
-        nlp = blank(request.lang or "en")
-        config = {"model_name": model, "inputs": request.inputs, "multi_label": request.tags}
-        return add_component(nlp, cls.factory, None, **config)
-
-    @classmethod
-    def gives_tags(
-        cls, nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]
-    ) -> bool:
-        return nlp is None and cls is SequenceClassifier and declares_tags(model)
-
-    @property
-    def has_tags(self) -> bool:
-        stated = self.settings.multi_label
-        return bool(self.classifier.multi_label if stated is None else stated)
 
     @property
     def classifier(self) -> Classifier:
@@ -109,15 +94,13 @@ class SequenceClassifier(LabelSource):
                 raise
         return cast(Classifier, self.loaded)
 
+    @abstractmethod
     def check_model(self) -> None:
-        """Refuse a model that was just fetched, if the settings do not fit it."""
-        stated, own = self.settings.multi_label, self.classifier.multi_label
-        if None not in (stated, own) and stated != own:
-            kind = "is a multi-label model" if own else "has exclusive labels"
-            raise SelectiveError(
-                f"{self.settings.model_name} {kind}. Pass --{'no-' * (not own)}multi-label, or set "
-                f"multi_label to {own}. `train` makes a model of either kind."
-            )
+        """Raise SelectiveError if the model that was just loaded does not fit the settings."""
+
+    @abstractmethod
+    def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
+        """Run the model on `rows` in this `backend`, and return logits and the wanted `states`."""
 
     def adopt(self, classifier: Classifier) -> Classifier:
         self.loaded, self.thinc_model.layers[:] = classifier, [classifier.thinc_model]
@@ -130,13 +113,13 @@ class SequenceClassifier(LabelSource):
             self.adopt(Classifier(self.loaded.tokenizer, self.loaded.module, options))
 
     @property
-    def outputs(self) -> Sequence[str]:
-        return self.classifier.outputs
-
-    @property
     def backend(self) -> Backend:
         wanted = Backend.choose(self.settings.runtime, self.settings.precision)
         return wanted.on(self.classifier.module, self.name, self.warn_once)
+
+    @property
+    def boundary(self) -> Boundary:
+        return EachTag() if self.has_tags else TopLabel()
 
     def runtime_for(self, precision: str) -> str:
         return "torch" if precision == "int8" and has_onednn_int8() else "auto"
@@ -169,9 +152,8 @@ class SequenceClassifier(LabelSource):
         table = self.table(header, result.logits, rows, vetoes=vetoes, truncated=truncated)
         return Predictions(table, (), states=result.states)
 
-    def prepare(self, rows: Sequence[Texts]) -> None:
+    def adapt_to(self, rows: Sequence[Texts]) -> None:
         """Also let it answer on texts that it cuts, if enough of these rows show how that goes."""
-        super().prepare(rows)
         if self.settings.on_truncation is None:
             count = self.count_truncated(rows)
             if count >= min(max(_ENOUGH_CUT, len(rows) / 10), len(rows) / 2):
@@ -184,33 +166,17 @@ class SequenceClassifier(LabelSource):
         )
         return sum(row.truncated for row in encoded)
 
-    def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
-        return self.classifier.infer(rows, backend, *(states or ()))
-
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
         orders = [rows, *[[row[::-1] for row in rows]] * self.settings.symmetric]
         found = [self.by_label(self.infer(own, Backend(), None).logits) for own in orders]
         return np.asarray(np.mean(found, axis=0))
 
-    def probed_states(self) -> States | None:
-        token = self.classifier.probe_token
-        if token is None:
-            note(f"{self.settings.model_name} returns no hidden_states, so it gets no probes.")
-        return None if token is None else States(self.classifier.probe_layers, token)
-
-    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
-        model = Classifier.load(str(checkpoint), self.settings.load_options, like=self.classifier)
-        if model.fingerprint == self.classifier.fingerprint:
-            model = self.classifier
-        title = f"Scoring with {checkpoint.name}"
-        parts = run_rows(title, rows, lambda chunk: model.infer(chunk, self.backend).logits)
-        return np.concatenate(parts)
-
-    def retrained(self, fitted: Header) -> list[str]:
+    def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
         same = (fitted.fingerprint, fitted.labels) == (self.classifier.fingerprint, self.labels)
-        return [] if same else ["the classifier, or for other labels"]
+        retrained = [] if same else ["the classifier, or for other labels"]
+        return Changes(retrained, [] if weights_only else self._differences(fitted))
 
-    def differences(self, fitted: Header) -> list[str]:
+    def _differences(self, fitted: Header) -> list[str]:
         """Return, in words, each setting that shapes the scores and is not as in `fitted`."""
         stamp, backend = cast(ClassifierStamp, fitted.source), self.backend
         calibrated = Backend(stamp.runtime, stamp.precision, stamp.device)
@@ -253,3 +219,59 @@ class SequenceClassifier(LabelSource):
             )
         _ = self.backend  # Says now, not at the first Doc, if the run time is not here.
         return fitted
+
+
+class SequenceClassifier(TransformerSource, DetectsTags, HasHiddenStates, HasCheckpoints):
+    """A fine-tuned classifier of texts or pairs, with one output for each label."""
+
+    factory = "selective_classifier"
+
+    @classmethod
+    def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
+        if nlp is not None or request.spans:
+            return None
+        nlp = blank(request.lang or "en")
+        config = {"model_name": model, "inputs": request.inputs, "multi_label": request.tags}
+        return add_component(nlp, cls.factory, None, **config)
+
+    @classmethod
+    def gives_tags(
+        cls, nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]
+    ) -> bool:
+        return nlp is None and declares_tags(model)
+
+    @property
+    def has_tags(self) -> bool:
+        stated = self.settings.multi_label
+        return bool(self.classifier.multi_label if stated is None else stated)
+
+    def check_model(self) -> None:
+        """Refuse a model that was just fetched, if the settings do not fit it."""
+        stated, own = self.settings.multi_label, self.classifier.multi_label
+        if None not in (stated, own) and stated != own:
+            kind = "is a multi-label model" if own else "has exclusive labels"
+            raise SelectiveError(
+                f"{self.settings.model_name} {kind}. Pass --{'no-' * (not own)}multi-label, or set "
+                f"multi_label to {own}. `train` makes a model of either kind."
+            )
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return self.classifier.outputs
+
+    def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
+        return self.classifier.infer(rows, backend, *(states or ()))
+
+    def probed_states(self) -> States | None:
+        token = self.classifier.probe_token
+        if token is None:
+            note(f"{self.settings.model_name} returns no hidden_states, so it gets no probes.")
+        return None if token is None else States(self.classifier.probe_layers, token)
+
+    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
+        model = Classifier.load(str(checkpoint), self.settings.load_options, like=self.classifier)
+        if model.fingerprint == self.classifier.fingerprint:
+            model = self.classifier
+        title = f"Scoring with {checkpoint.name}"
+        parts = run_rows(title, rows, lambda chunk: model.infer(chunk, self.backend).logits)
+        return np.concatenate(parts)

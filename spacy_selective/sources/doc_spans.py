@@ -20,10 +20,11 @@ from ..core.table import SignalTable
 from ..core.words import ScoredWords
 from ..io.docs import blank, make_doc
 from ..model.inference import Backend
+from .abilities import HasExactAgreement, PicksOpinions, ScoresWords, Trimmable
 from .base import Batch, Predictions, Settings, Source, States, Texts, Unscored, add_component
 from .configs import SpanConfig
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in
-from .token_classifier import WORD_READING, TokenClassifier
+from .token_classifier import TokenClassifier
 from .upstream import DownstreamSource, Upstream, token_classifier_of
 from .word_scores import score_words
 
@@ -59,14 +60,14 @@ class SpansStamp(SourceStamp):
     upstream: Upstream
 
 
-class DocSpans(DownstreamSource):
+class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, Trimmable):
     """Its labels are the gold data's. A span with any other is unjudged."""
 
     factory = "selective_spans"
     settings: SpanSettings
     _labels: tuple[str, ...] = ()
     _renames: Mapping[str, str] = {}
-    _met_untraced = _scores_words = _is_opinion = False
+    _met_untraced = _scores_words = False
 
     @classmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
@@ -128,7 +129,7 @@ class DocSpans(DownstreamSource):
         found = (key for key in keys if any(proposes_spans(own, key) for own in configs))
         return Request("text", None if other else self.nlp.lang, next(found, keys[0]))
 
-    def own_labels(self, judged: Collection[str]) -> Collection[str]:
+    def labels_as_opinion(self, judged: Collection[str]) -> Collection[str]:
         """A component that does not list its labels is taken to use the judged ones."""
         names = [
             own for own in self.nlp.pipe_names if _may_add_spans(self.nlp, own, self.settings.spans)
@@ -191,7 +192,6 @@ class DocSpans(DownstreamSource):
     def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
         """Switch the notes on words on or off. Only a second opinion wants them for no mask."""
         self._scores_words, factories = is_on, self.nlp.pipe_factories
-        self._is_opinion = not for_mask
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
             trace: Any = self.nlp.get_pipe(name)
             factory = factories.get(self.nlp.get_pipe_config(name)["annotator"])
@@ -254,35 +254,24 @@ class DocSpans(DownstreamSource):
         is_own_trace = config["factory"] == _TRACE and config["spans"] == self.settings.spans
         return is_own_trace or super().reads(name)
 
-    def differences(self, fitted: Header) -> list[str]:
-        """Return, in words, how the pipeline differs from the one that `fitted` was made with."""
+    def _misuses(self) -> list[str]:
         running = self.nlp.pipe_names
         later = running[running.index(self.name) + 1 :] if self.name in running else []
-        found = super().differences(fitted) + [
+        found = super()._misuses() + [
             f"{name} runs after it, so those spans are not judged"
             for name in later
             if proposes_spans(self.nlp.get_pipe_config(name), self.settings.spans)
         ]
-        # A second opinion that differs is refused, so the pipeline that holds it speaks for it.
-        found += [] if self._is_opinion else _outdated_readings(fitted)
-        return (
-            found + ["no selective_trace says who proposed some of its spans"] * self._met_untraced
-        )
+        untraced = "no selective_trace says who proposed some of its spans"
+        return found + [untraced] * self._met_untraced
 
     def restore(self, annotated: Header) -> bool:
         """Take on the settings that annotations were made with. Return True if all else agrees."""
         if not isinstance(annotated.source, SpansStamp):
             return False
-        if outdated := _outdated_readings(annotated):
-            raise SelectiveError(
-                f"These annotations hold scores that the model no longer gives: {outdated[0]}. "
-                "Run annotate again on the labelled file."
-            )
         then = annotated.source.upstream.components or {}
         for tagger in self.taggers:
-            own = then.get(tagger.name, {})
-            if (wanted := {k: own.get(k) for k in ("precision", "max_length")})["precision"]:
-                tagger.configure(**wanted, runtime="auto")
+            tagger.restore(then.get(tagger.name, {}))
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
             if "span_score" not in then.get(name, {}):  # Format 1 did not read it.
                 self._set_trace(name, span_score=False)
@@ -292,8 +281,8 @@ class DocSpans(DownstreamSource):
         self.nlp.get_pipe_config(name).update(settings)
         vars(self.nlp.get_pipe(name)).update(settings)
 
-    def trimmed(self, fitted: Header, signals: Collection[str]) -> Header:
-        if SCORE not in signals:
+    def trim(self, fitted: Header, columns: Collection[str]) -> Header:
+        if SCORE not in columns:
             for name in _ours(self.nlp, self.settings.spans, _TRACE):
                 self._set_trace(name, beam=False)
         stamp = replace(cast(SpansStamp, fitted.source), upstream=self.upstream())
@@ -305,26 +294,6 @@ class DocSpans(DownstreamSource):
                 raise SelectiveError(f'{self.name} was calibrated with spans = "{key}". Set that.')
             self._labels, self._renames = fitted.labels, cast(SpansStamp, fitted.source).renames
         return super().load(folder, state, fitted)
-
-
-def _outdated_readings(header: Header) -> list[str]:
-    """Return a sentence for each token classifier whose words were read by other rules.
-
-    Those rules gave other scores with every tokenizer, at least for an emoji that touches a word.
-    """
-    stamps = {"": header.source} | {
-        f" of the second opinion {fields['model']}": fields["header"].source
-        for fields in map(vars, header.signals)
-        if fields.get("header") and fields.get("model")
-    }
-    return [
-        f"this version of spacy-selective finds word boundaries for {name}{owner} differently, "
-        "which changes its scores next to punctuation, line breaks, emoji and accents"
-        for owner, stamp in stamps.items()
-        if isinstance(stamp, SpansStamp)
-        for name, settings in (stamp.upstream.components or {}).items()
-        if settings.get("factory") == _TAGGER and WORD_READING not in settings
-    ]
 
 
 def label_positions(names: Collection[str], header: Header) -> dict[str, int]:

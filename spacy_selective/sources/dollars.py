@@ -6,11 +6,11 @@ from typing import Any
 _ESCAPED = "\\u0024"
 
 
-def escaped(value: Any) -> Any:
+def escape_dollars(value: Any) -> Any:
     return _each(value, "$", _ESCAPED)
 
 
-def unescaped(value: Any) -> Any:
+def unescape_dollars(value: Any) -> Any:
     return _each(value, _ESCAPED, "$")
 
 

@@ -20,7 +20,7 @@ _CLASS_AXES = {"upper": {"W": 0, "b": 0}, "lower": {"W": 1, "b": 0, "pad": 2}}
 """Where the parameters of an `ner`'s output layer have their classes."""
 
 
-def digest(parts: Iterable[bytes]) -> str:
+def sha256_of(parts: Iterable[bytes]) -> str:
     state = hashlib.sha256()
     for part in parts:
         state.update(part)
@@ -28,7 +28,7 @@ def digest(parts: Iterable[bytes]) -> str:
 
 
 def pattern_hash(ruler: Any) -> str:
-    return digest(sorted(json.dumps(own, sort_keys=True).encode() for own in ruler.patterns))
+    return sha256_of(sorted(json.dumps(own, sort_keys=True).encode() for own in ruler.patterns))
 
 
 def tokenizer_hash(tokenizer: Any) -> str:
@@ -43,7 +43,7 @@ def tokenizer_hash(tokenizer: Any) -> str:
         regexes = [getattr(match, "__self__", None) for match in _matchers(tokenizer)]
         found += [getattr(regex, "pattern", None) for regex in regexes]
         found += sorted(tokenizer.rules or ())
-    return digest([json.dumps(found).encode()])
+    return sha256_of([json.dumps(found).encode()])
 
 
 def tokenizer_glance(tokenizer: Any) -> list[Any]:
@@ -67,7 +67,7 @@ def thinc_hash(model: Model[Any, Any]) -> str:
         array = node.ops.to_numpy(node.get_param(name))
         return bytes((np.delete(array, grown, axes[name]) if node is layer else array).tobytes())
 
-    return digest(values(*parameter) for parameter in _parameters(model))
+    return sha256_of(values(*parameter) for parameter in _parameters(model))
 
 
 def mask_grown_classes(model: Model[Any, Any], wanted_hash: str) -> None:
@@ -84,7 +84,7 @@ def mask_grown_classes(model: Model[Any, Any], wanted_hash: str) -> None:
 
 
 def torch_hash(model: Model[Any, Any]) -> str:
-    return digest(map(_tensor_bytes, _tensors(model)))
+    return sha256_of(map(_tensor_bytes, _tensors(model)))
 
 
 class WeightWatch:

@@ -14,6 +14,7 @@ from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key
 from ..core.numeric import Array, logsumexp, softmax
 from ..core.table import SignalTable
+from .abilities import Reusable
 from .base import Batch, Predictions, Settings, Source, States, Unscored
 
 DISAGREEMENT = "order_disagreement"
@@ -33,7 +34,7 @@ class LabelStamp(SourceStamp):
     """The model's own name for each output, and the label that it counts for."""
 
 
-class LabelSource(Source):
+class LabelSource(Source, Reusable):
     """A model has outputs. Renamed by `--label-map`, and joined if equal, they are its labels."""
 
     def __init__(self, nlp: Language, name: str, settings: Settings) -> None:

@@ -168,4 +168,4 @@ def _annotations(doc: Doc) -> dict[str, float]:
     tokens = [
         (t.text, t.norm_, t.lemma_, t.tag_, t.pos_, t.dep_, t.head.i, t.is_sent_start) for t in doc
     ]
-    return found | {f"tokens {hashing.digest([ascii(tokens).encode()])}": 1.0}
+    return found | {f"tokens {hashing.sha256_of([ascii(tokens).encode()])}": 1.0}

@@ -1,7 +1,8 @@
 """A Hugging Face token classifier that proposes spans, and notes what it thinks of every word."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from ..core.errors import SelectiveError, WarnOnce, listed
 from ..core.numeric import Array
 from ..io.formats.tagging import TAG, tag_spans
 from ..model.container import holder
-from ..model.inference import Backend
+from ..model.inference import PRECISIONS, Backend
 from ..model.location import trusts_saved_code
 from ..model.tagger import Pieces, Tagger
 from .configs import TaggerConfig
@@ -116,14 +117,24 @@ class TokenClassifier:
         """Its settings as far as they shape its scores, in place of those of its config."""
         idle = dict.fromkeys(("model_name", "runtime", "trust_remote_code"))
         length, tags = self.tagger.encoder.max_length, list(self._scheme)
-        shaping = {"max_length": length, "precision": self.backend.arithmetic, "tags": tags}
-        return idle | shaping | {WORD_READING: _READING}
+        backend = self.backend
+        shaping = {"max_length": length, "precision": backend.arithmetic, "tags": tags}
+        device = {"device": backend.device} if backend.device else {}
+        return idle | shaping | {WORD_READING: _READING} | device
 
     def configure(self, **changes: Any) -> None:
         before, self.settings = self.settings, replace(self.settings, **changes)
         self.nlp.get_pipe_config(self.name).update(changes)
         if (old := self._loaded) and before.max_length != self.settings.max_length:
             self._adopt(Tagger(old.tokenizer, old.module, self.settings.max_length))
+
+    def restore(self, recorded: Mapping[str, Any]) -> None:
+        """Take on the length limit and the arithmetic that `in_force` once `recorded`."""
+        for runtime, precision in product(("auto", "torch"), PRECISIONS["torch"]):
+            if Backend.choose(runtime, precision).arithmetic == recorded.get("precision"):
+                length = recorded["max_length"]
+                self.configure(runtime=runtime, precision=precision, max_length=length)
+                return
 
     def propose(self, docs: Sequence[Doc], backend: Backend | None = None) -> list[Proposal]:
         """Return the spans and the notes on words for each Doc, which is left as it is."""

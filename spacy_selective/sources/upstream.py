@@ -18,11 +18,10 @@ from ..core.header import Header
 from ..core.stored import Stored
 from ..model.container import torch_modules
 from ..model.hardware import only_torch_uses_gpu
-from ..model.inference import Backend
 from . import hashing
-from .base import Source
+from .base import Changes, Settings, Source
 from .outputs import Run, Trial, has_run, is_constant, is_opaque
-from .token_classifier import TokenClassifier
+from .token_classifier import WORD_READING, TokenClassifier
 
 _RULERS = (EntityRuler, SpanRuler, AttributeRuler)
 _BYSTANDERS = ("selective_cats", "selective_spans", "selective_trace")
@@ -51,7 +50,7 @@ class Upstream(Stored):
     def fingerprint(self) -> str:
         hashes = {"weights": self.weights, "rules": self.rules}
         hashes |= {"torch": self.torch} if self.torch else {}
-        return hashing.digest([json.dumps(hashes, sort_keys=True).encode()])
+        return hashing.sha256_of([json.dumps(hashes, sort_keys=True).encode()])
 
     def changes_to(self, now: "Upstream") -> Iterator[str]:
         """Yield, in words, each way in which `now` differs. Other weights are not among them."""
@@ -64,8 +63,6 @@ class Upstream(Stored):
         yield from (f"{name} has other patterns" for name in changed)
         for name, settings in after.items():
             then = before.get(name, {})
-            if then.get("factory") == _TAGGER and "device" not in then:
-                then = {**then, **_device_of(Backend(precision=then["precision"]))}
             for key, value in settings.items() if settings != then else ():
                 if then.get(key, value) != value:
                     other = "other patterns" if key == "patterns" else f"{key} = {value}"
@@ -187,8 +184,9 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 class DownstreamSource(Source):
     """A source that judges what other components wrote. Its stamp has an `upstream`."""
 
-    _hashes: _Hashes | None = None
-    _gets_foreign_docs = False
+    def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
+        super().__init__(nlp, name, settings)
+        self._hashes, self._gets_foreign_docs = _Hashes(), False
 
     def reads(self, name: str) -> bool:
         """Whether this earlier component could change what the source sees."""
@@ -201,7 +199,7 @@ class DownstreamSource(Source):
 
     def upstream(self) -> Upstream:
         """Return a record of the earlier components as they are now, with their outputs."""
-        self._hashes = hashes = self._hashes or _Hashes()
+        hashes = self._hashes
         now, components = self._described(), self._earlier()
         if hashes.recorded[0] != (now, components):
             opaque = [name for name, component in components.items() if is_opaque(component)]
@@ -227,7 +225,7 @@ class DownstreamSource(Source):
         """The user's components with other outputs than then, and those that now fail."""
         if not then.outputs:
             return [], []
-        self._hashes = hashes = self._hashes or _Hashes()
+        hashes = self._hashes
         components, last = self._earlier(), hashes.comparison
         if not (
             last
@@ -253,7 +251,7 @@ class DownstreamSource(Source):
 
     def _described(self) -> Upstream:
         """As far as that takes no run of a component."""
-        self._hashes = hashes = self._hashes or _Hashes()
+        hashes = self._hashes
         parts = self._earlier()
         models = hashes.weights(parts)
         on_cpu = models["weights"] if only_torch_uses_gpu() else ()
@@ -276,34 +274,38 @@ class DownstreamSource(Source):
             torch=models["torch"],
         )
 
-    def retrained(self, fitted: Header) -> list[str]:
-        """Return the earlier components whose weights or outputs are not those of `fitted`."""
-        self._hashes = self._hashes or _Hashes()
+    def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
+        then, now = _upstream_of(fitted), None if weights_only else self._described()
+        hashes = vars(now) if now else self._hashes.weights(self._earlier())
         hashed = [
             name
-            for kind, hashes in self._hashes.weights(self._earlier()).items()
-            for name, now in hashes.items()
-            if getattr(_upstream_of(fitted), kind).get(name, now) != now
+            for kind in ("weights", "torch")
+            for name, value in hashes[kind].items()
+            if getattr(then, kind).get(name, value) != value
         ]
-        return hashed or list(self._compared(_upstream_of(fitted))[0])
+        if now is None:
+            return Changes(hashed or self._compared(then)[0])
+        changed, failing = self._compared(then)
+        found = list(dict.fromkeys(then.changes_to(now)))
+        found += [f"{name} fails on the texts that check it" for name in failing]
+        return Changes(hashed or changed, found + self._misuses())
 
-    def differences(self, fitted: Header) -> list[str]:
-        """Return, in words, every other change in the earlier components since `fitted`."""
-        then = _upstream_of(fitted)
-        found = list(dict.fromkeys(then.changes_to(self._described())))
-        found += [f"{name} fails on the texts that check it" for name in self._compared(then)[1]]
-        foreign = "it gets the Docs of another pipeline, which it cannot check"
-        return found + [foreign] * self._gets_foreign_docs
+    def _misuses(self) -> list[str]:
+        """Return a clause for each way of running the source that no calibration covers."""
+        return [
+            "it gets the Docs of another pipeline, which it cannot check"
+        ] * self._gets_foreign_docs
 
     def is_unchanged(self, annotated: Header) -> bool:
-        return not self.retrained(annotated) and not self.differences(annotated)
+        """Return True if the earlier components are as the header `annotated` records them."""
+        return not any(self.changes_since(annotated))
 
     def save(self, folder: Path) -> dict[str, Any]:
-        self._hashes = None  # The check after saving hashes every weight again.
+        self._hashes = _Hashes()  # The check after saving hashes every weight again.
         return super().save(folder)
 
     def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
-        self._hashes = None
+        self._hashes = _Hashes()
         if (fitted := super().load(folder, state, fitted)) is None:
             return None
         then = _upstream_of(fitted)
@@ -339,9 +341,31 @@ class DownstreamSource(Source):
         if isinstance(own, dict) and isinstance(part, EntityRuler):  # `from_bytes` does this.
             own["lost_string_patterns"] = bool(part.phrase_patterns) and not part.phrase_matcher
         if tagger := token_classifier_of(part):
-            own = tagger.in_force | _device_of(tagger.backend)
+            own = tagger.in_force
         own = own if isinstance(own, dict) else {}
         return {**self.nlp.get_pipe_config(name), **own, "patterns": patterns}
+
+
+def outdated_readings(header: Header) -> list[str]:
+    """Return a clause for each token classifier in `header` whose words were read by other rules.
+
+    Those rules gave other scores with every tokenizer, at least for an emoji that touches a word.
+    This is no part of `changes_since`: a second opinion that has changed is refused, whereas an
+    outdated one only voids the certificates of the pipeline that holds it.
+    """
+    stamps = {"": header.source} | {
+        f" of the second opinion {fields['model']}": fields["header"].source
+        for fields in map(vars, header.signals)
+        if fields.get("header") and fields.get("model")
+    }
+    return [
+        f"this version of spacy-selective finds word boundaries for {name}{owner} differently, "
+        "which changes its scores next to punctuation, line breaks, emoji and accents"
+        for owner, stamp in stamps.items()
+        if (upstream := vars(stamp).get("upstream"))
+        for name, settings in (upstream.components or {}).items()
+        if settings.get("factory") == _TAGGER and WORD_READING not in settings
+    ]
 
 
 def token_classifier_of(component: Any) -> TokenClassifier | None:
@@ -351,10 +375,6 @@ def token_classifier_of(component: Any) -> TokenClassifier | None:
 
 def _is_ours(nlp: Language, name: str) -> bool:
     return nlp.get_pipe_meta(name).factory.startswith("selective_")
-
-
-def _device_of(backend: Backend) -> dict[str, str]:
-    return {"device": backend.device} if backend.device else {}
 
 
 def _upstream_of(header: Header) -> Upstream:

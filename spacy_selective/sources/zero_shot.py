@@ -11,13 +11,13 @@ from spacy.language import Language
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header, Request
 from ..core.labels import NO_LABEL_FITS, LabelMap, label_key, match_labels
-from ..core.numeric import Array
 from ..datasets.dataset import MINUS_ONE
 from ..io.docs import blank
 from ..model.classifier import Inference
 from ..model.inference import Backend
-from .base import Source, States, Texts, add_component
-from .classifier import ClassifierSettings, ClassifierStamp, SequenceClassifier, entailment_among
+from .abilities import TakesDescriptions
+from .base import Changes, Source, States, Texts, add_component
+from .classifier import ClassifierSettings, ClassifierStamp, TransformerSource, entailment_among
 from .configs import ZeroShotConfig
 from .dollars import as_saved
 
@@ -58,7 +58,7 @@ class ZeroShotStamp(ClassifierStamp):
     descriptions: tuple[str, ...] = ()
 
 
-class ZeroShot(SequenceClassifier):
+class ZeroShot(TransformerSource, TakesDescriptions):
     factory = "selective_zero_shot"
     settings: ZeroShotSettings
     inherited: Mapping[str, str] = {}
@@ -171,16 +171,12 @@ class ZeroShot(SequenceClassifier):
         stamp = ZeroShotStamp(**vars(header.source), descriptions=tuple(self.settings.descriptions))
         return replace(header, source=stamp)
 
-    def probed_states(self) -> States | None:
-        return None
-
-    def checkpoint_logits(self, checkpoint: Path, rows: Sequence[Texts]) -> Array:
-        raise SelectiveError("A zero-shot model has no training history. Leave out --checkpoints.")
-
-    def retrained(self, fitted: Header) -> list[str]:
+    def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
+        changes = super().changes_since(fitted, weights_only=weights_only)
         then = fitted.request.zero_shot, cast(ZeroShotStamp, fitted.source).descriptions
-        is_same = then == (self.settings.template, tuple(self.settings.descriptions))
-        return super().retrained(fitted) if is_same else ["the classifier, or for another template"]
+        if then == (self.settings.template, tuple(self.settings.descriptions)):
+            return changes
+        return changes._replace(retrained=["the classifier, or for another template"])
 
     def save(self, folder: Path) -> dict[str, Any]:
         own = self.settings

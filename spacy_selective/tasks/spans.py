@@ -27,6 +27,7 @@ from ..promises.policy import Policy
 from ..reporting.figures import TaskFigures
 from ..reporting.summary import Case
 from ..reporting.wording import Wording
+from ..sources.abilities import switch_word_scores
 from ..sources.base import Batch, Predictions, Texts
 from ..sources.doc_spans import DocSpans, SpanSettings, label_positions
 from ..sources.origins import key_of, origins, spans_in
@@ -160,7 +161,7 @@ class SpanTask(Task):
         return [] if found is None else [found.figures()]
 
     def prepare(self, policy: Policy) -> None:
-        self.source.score_words(bool(policy.cuts_of(Mask.rule)))
+        switch_word_scores(self.source, bool(policy.cuts_of(Mask.rule)))
 
     def safe_fields(self, policy: Policy) -> tuple[str, ...]:
         return ("redacted", "mask") if policy.cuts_of(Mask.rule) else ()

@@ -14,7 +14,7 @@ from scipy.special import logit
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.calibration.closeness import is_close, margin_for
+from spacy_selective.calibration.closeness import TopLabel
 from spacy_selective.judge import observing, timing
 from spacy_selective.model.classifier import Classifier
 from spacy_selective.model.inference import Backend
@@ -168,7 +168,8 @@ def test_beyond_the_margin_next_to_no_label_differs(noise, labels, seed):
         return replace(table, logits=logits, predicted=logits.argmax(axis=1))
 
     held, fresh = tiny.signal_table(600, labels, seed), tiny.signal_table(5000, labels, seed + 100)
-    close = is_close(lower := noisy(fresh), margin_for(noisy(held), held.logits))
+    margin = TopLabel().margin_for(noisy(held), held.logits)
+    close = TopLabel().is_close(lower := noisy(fresh), margin)
     assert ((lower.predicted != fresh.predicted) & ~close).mean() < 0.005
     assert close.mean() < 0.02 + 0.7 * noise
 

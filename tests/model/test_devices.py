@@ -14,6 +14,8 @@ import torch
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.core.stored import from_state, to_state
+from spacy_selective.core.versions import current_annotation_header
 from spacy_selective.model import hardware, inference
 from spacy_selective.model.inference import Backend
 from spacy_selective.serving.setup import set_up
@@ -80,20 +82,22 @@ def test_half_precision_is_tied_to_its_device(kind, nli, tmp_path, monkeypatch):
         run_on(patch, "cuda")
         (change,) = judge.departures()
         assert change.endswith(("bfloat16 runs on cuda, not cpu", "has device = cuda"))
-        assert judge.source.differences(on_gpu := judge.source.header()) == []
-    assert judge.source.differences(on_gpu)
-    assert not judge.source.differences(on_cpu)
+        assert judge.source.changes_since(on_gpu := judge.source.header()).differences == []
+    assert judge.source.changes_since(on_gpu).differences
+    assert not judge.source.changes_since(on_cpu).differences
 
     # Where no device was stored, bfloat16 counts as a CPU's.
     if kind == "selective_spans":
         stored = json.loads(json.dumps(on_cpu.source.upstream.components))
         del stored["selective_token_classifier"]["device"]
         stamp = replace(on_cpu.source, upstream=replace(on_cpu.source.upstream, components=stored))
+        line = {"format_version": 2, "header": to_state(replace(on_cpu, source=stamp))}
+        stamp = from_state(current_annotation_header(line, ())["header"]).source
     else:
         stamp = replace(on_cpu.source, device=None)
-    assert not judge.source.differences(replace(on_cpu, source=stamp))
+    assert not judge.source.changes_since(replace(on_cpu, source=stamp)).differences
     run_on(monkeypatch, "cuda")
-    assert judge.source.differences(replace(on_cpu, source=stamp))
+    assert judge.source.changes_since(replace(on_cpu, source=stamp)).differences
 
 
 def test_float32_moves_between_devices(nlp, monkeypatch):

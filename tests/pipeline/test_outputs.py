@@ -213,4 +213,4 @@ def test_a_record_without_outputs_runs_nothing(home):
 
 
 def test_the_fixed_texts_are_those_that_selectors_were_stored_with():
-    assert hashing.digest(text.encode() for text in TEXTS) == "cbc00157ebeba6a479c91f2bdc363a03"
+    assert hashing.sha256_of(text.encode() for text in TEXTS) == "cbc00157ebeba6a479c91f2bdc363a03"

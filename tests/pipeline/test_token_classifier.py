@@ -13,7 +13,8 @@ from spacy.tokens import Span
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
-from spacy_selective.model.inference import Backend
+from spacy_selective.model.hardware import has_onednn_int8
+from spacy_selective.model.inference import Backend, ModelRunner
 from spacy_selective.sources.token_classifier import scheme_of
 
 from .. import tiny
@@ -209,3 +210,23 @@ def test_a_unigram_tokenizer_with_no_template_for_pairs(tmp_path):
         assert places(doc.ents) == places(filter(None, spans))
     with pytest.raises(SelectiveError, match="takes 4 to 64"):
         tiny.tagging(model, max_length=2)("w1")
+
+
+@pytest.mark.skipif(not has_onednn_int8(), reason="int8 on torch needs AVX2")
+def test_fit_keeps_the_int8_of_torch(tagger, tmp_path):
+    data, file = gold(tiny.tagging(tagger), 60), tmp_path / "rows.jsonl"
+    api.annotate(tagger, data, file, spans="ents", runtime="torch", precision="int8", force=True)
+    api.fit(tagger, file, tmp_path / "out", method="logistic")
+    nlp = spacy.load(tmp_path / "out")
+    assert nlp.get_pipe(NAME).annotator.backend == Backend("torch", "int8")
+    assert nlp.get_pipe("selective_spans").judge.departures() == []
+
+
+def test_fit_keeps_half_precision(tagger, tmp_path, monkeypatch):
+    monkeypatch.setattr("spacy_selective.model.inference.has_native_bfloat16", lambda _: True)
+    build = ModelRunner.__init__  # Not every processor has bfloat16, so float32 stands in.
+    monkeypatch.setattr(ModelRunner, "__init__", lambda *given: build(*given[:-1], Backend()))
+    data, file = gold(tiny.tagging(tagger), 60), tmp_path / "rows.jsonl"
+    api.annotate(tagger, data, file, spans="ents", precision="bfloat16", force=True)
+    api.fit(tagger, file, tmp_path / "out", method="logistic")
+    assert spacy.load(tmp_path / "out").get_pipe(NAME).annotator.backend.precision == "bfloat16"

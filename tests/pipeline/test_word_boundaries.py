@@ -10,6 +10,7 @@ import pytest
 import spacy
 from hypothesis import given
 from hypothesis import strategies as st
+from spacy.language import Language
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
@@ -171,7 +172,7 @@ def unnumbered(monkeypatch):
         return {key: value for key, value in in_force(self).items() if key != "word_reading"}
 
     monkeypatch.setattr(TokenClassifier, "in_force", property(recorded))
-    monkeypatch.setattr("spacy_selective.sources.doc_spans.WORD_READING", "factory")
+    monkeypatch.setattr("spacy_selective.sources.upstream.WORD_READING", "factory")
     return monkeypatch
 
 
@@ -180,7 +181,7 @@ def test_certificates_from_another_reading_are_void(cased, unnumbered, tmp_path)
     assert api.calibrate(cased, rows(90), tmp_path / "old", **options).certified
     api.annotate(cased, rows(), tmp_path / "rows.jsonl", spans="ents")
     unnumbered.undo()
-    said = "word boundaries.*threshold is void.*mask promises nothing"
+    said = "word boundaries.*threshold is void.*mask is void"
     with pytest.warns(SelectiveWarning, match=said):
         spacy.load(tmp_path / "old").to_disk(tmp_path / "copy")
     with pytest.warns(SelectiveWarning, match=said):
@@ -211,3 +212,28 @@ def test_a_second_opinion_from_another_reading_voids_its_pipeline(cased, unnumbe
     unnumbered.undo()
     with pytest.warns(SelectiveWarning, match="word boundaries .* of the second opinion"):
         assert spacy.load(tmp_path / "old")("we saw Ilse in 3").ents[0]._.calibrated_conf > 0.5
+
+
+@Language.component("cats_from_entities")
+def cats_from_entities(doc):
+    doc.cats = {"name": 0.9, "other": 0.1} if doc.ents else {"name": 0.2, "other": 0.8}
+    return doc
+
+
+def test_cats_after_a_tagger_from_another_reading_are_void(cased, unnumbered, tmp_path):
+    nlp = tiny.tagging(cased)
+    nlp.add_pipe("cats_from_entities")
+    nlp.to_disk(model := tmp_path / "model")
+    some = [
+        {"text": f"we saw {word} in {n}", "label": label}
+        for n in range(45)
+        for word, label in (("Ilse", "name"), ("it", "other"))
+    ]
+    assert api.calibrate(model, some, tmp_path / "old", max_risk=0.3).certified
+    api.annotate(model, some, tmp_path / "rows.jsonl")
+    unnumbered.undo()
+    with pytest.warns(SelectiveWarning, match="word boundaries.*threshold is void"):
+        point = spacy.load(tmp_path / "old").get_pipe("selective_cats").operating_point
+    assert not point["overall"]["certified"]
+    with pytest.raises(SelectiveError, match=r"word boundaries.*Run annotate again"):
+        api.fit(model, tmp_path / "rows.jsonl", tmp_path / "fitted")
