@@ -21,7 +21,7 @@ from spacy_selective.datasets.examples import read_labelled
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
 from spacy_selective.reporting.summary import Outcomes, summarise
-from spacy_selective.tasks.label import LabelTask
+from spacy_selective.tasks.label.task import LabelTask
 
 
 def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -> None:

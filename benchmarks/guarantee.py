@@ -27,7 +27,7 @@ from spacy_selective.datasets.annotations import read_annotations
 from spacy_selective.measures.metrics import coverage_at_risk
 from spacy_selective.promises.fixed_sequence import Evidence, certify
 from spacy_selective.promises.operating_point import OperatingPoint
-from spacy_selective.tasks.label import LabelTask
+from spacy_selective.tasks.label.task import LabelTask
 
 RISK, DELTA, SAMPLES = 0.05, 0.1, 1000
 POINT = OperatingPoint(max_risk=RISK, delta=DELTA)

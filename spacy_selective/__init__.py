@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from .serving.score import score as score
     from .tasks.documents import Judgement as Judgement
     from .tasks.extensions import accepted as accepted
-    from .tasks.redaction import redact as redact
-    from .tasks.render import render_spans as render_spans
+    from .tasks.spans.redaction import redact as redact
+    from .tasks.spans.render import render_spans as render_spans
 
 _HOMES = {
     "CertificationError": "core.errors",
@@ -51,8 +51,8 @@ _HOMES = {
     "make_pair": "io.docs",
     "match": "commands.match",
     "monitor": "commands.monitor",
-    "redact": "tasks.redaction",
-    "render_spans": "tasks.render",
+    "redact": "tasks.spans.redaction",
+    "render_spans": "tasks.spans.render",
     "review": "commands.review",
     "score": "serving.score",
     "score_dataset": "serving.ray_engine",

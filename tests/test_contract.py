@@ -79,7 +79,7 @@ def verdicts(docs):
 
 
 def recorded(case, records):
-    return flat(in_order(judge_of(case.nlp).task.verdicts_in(record)) for record in records)
+    return flat(in_order(judge_of(case.nlp).task.view.verdicts_in(record)) for record in records)
 
 
 def test_every_task_has_a_source_in_the_suite():
@@ -141,7 +141,9 @@ def test_threshold_moves_the_decisions_and_evaluate_counts_them(case, tmp_path):
     abstains, is_below = np.array(after[1::2]), np.array(after[::2]) <= result.threshold
     assert (abstains >= is_below).all()
     assert np.mean(abstains != is_below) <= (result.unfamiliar or 0)
-    candidates = (np.array(after[::2]) > max(judge_of(case.nlp).task.least_threshold, 0)).sum()
+    candidates = (
+        np.array(after[::2]) > max(judge_of(case.nlp).task.rules.least_threshold, 0)
+    ).sum()
     assert result.coverage == (~abstains).sum() / candidates == pytest.approx(0.3, abs=0.03)
     assert pooled["coverage"] * pooled["rows"] == pytest.approx((~abstains).sum())
     assert pooled["risk"] == result.risk

@@ -8,6 +8,7 @@ import numpy as np
 from ..core.numeric import Array, softmax
 from ..core.table import SignalTable
 from ..measures.metrics import aurc
+from .selector import Decisions
 
 _FLIPS = 0.001
 """The expected share of labels that are allowed to differ from those in float32."""
@@ -26,11 +27,15 @@ class Boundary(ABC):
         """Return the table with each lead changed by `step`."""
 
     @abstractmethod
-    def agreement(self, table: SignalTable, exact: Array) -> tuple[float, list[float]]:
+    def agreement(self, table: SignalTable, exact: Array) -> tuple[float, list[float | None]]:
         """Compare a graded table with the float32 logits `exact`.
 
         Returns the share of predictions that are equal, and the AURC of the table and of `exact`.
         """
+
+    def outcomes(self, decisions: Decisions) -> Array:
+        """Return a number for each prediction that differs between its possible decisions."""
+        return decisions.answered
 
     def is_close(self, table: SignalTable, margin: float) -> Array:
         """Return, for each row, whether any of its leads is under `margin`."""
@@ -70,7 +75,7 @@ class TopLabel(Boundary):
         is_top = np.arange(table.logits.shape[1]) == table.predicted[:, None]
         return replace(table, logits=table.logits + step * is_top)
 
-    def agreement(self, table: SignalTable, exact: Array) -> tuple[float, list[float]]:
+    def agreement(self, table: SignalTable, exact: Array) -> tuple[float, list[float | None]]:
         return float((exact.argmax(axis=1) == table.predicted).mean()), [
             aurc(softmax(logits).max(axis=1), logits.argmax(axis=1) == table.gold)
             for logits in (table.logits, exact)
@@ -86,8 +91,11 @@ class EachTag(Boundary):
     def nudged(self, table: SignalTable, step: float) -> SignalTable:
         return replace(table, logits=table.logits + step)
 
-    def agreement(self, table: SignalTable, exact: Array) -> tuple[float, list[float]]:
+    def agreement(self, table: SignalTable, exact: Array) -> tuple[float, list[float | None]]:
         """Compare only the tags that either precision gives, or that float32 ranks first."""
         given = (table.logits > 0) | (exact > 0) | (exact == exact.max(axis=1, keepdims=True))
         areas = [aurc(logits[given], table.tags[given] > 0) for logits in (table.logits, exact)]
         return float(((table.logits > 0) == (exact > 0))[given].mean()), areas
+
+    def outcomes(self, decisions: Decisions) -> Array:
+        return np.asarray(decisions.answered + 2 * decisions.refuted)

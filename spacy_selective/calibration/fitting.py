@@ -18,11 +18,12 @@ from ..promises.sample import Sample
 from .contributions import typical_values
 from .estimator import fitting_mask
 from .familiar import distance_limits, within
-from .held_out import held_out, scores_of
+from .held_out import ByRow, Sampling
 from .methods import FitSettings, Fitted, fit_method
 from .ranker import Ranker
 from .selector import Selector
 
+_BY_ROW = ByRow()
 LEAST_TO_SPLIT = 1000
 
 
@@ -55,6 +56,7 @@ def fit_selector(
     settings: FitSettings,
     as_served: SignalTable | None = None,
     attempts: Sequence[Attempt] = (),
+    sampling: Sampling = _BY_ROW,
 ) -> tuple[Selector, Fitted]:
     """Fit a selector on the graded rows of `table` that are not set aside as `unused`.
 
@@ -84,10 +86,10 @@ def fit_selector(
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now
-    ranker = Ranker.fit(fitting_rows, fitted.estimator.signals) if len(table.logits) else None
-    repeats = scores_of(as_served, served, familiar_now, ranker).repeats()
-    scores = scores_of(table, confidence, familiar, ranker)
-    held = held_out(table, scores, repeats, ranker, settings.seed)
+    ranker = Ranker.fit(fitting_rows, fitted.estimator.signals) if sampling.ranks_labels else None
+    repeats = sampling.scores(as_served, served, familiar_now, ranker).repeats()
+    scores = sampling.scores(table, confidence, familiar, ranker)
+    held = sampling.held_out(table, scores, repeats, ranker, settings.seed)
     if held.best_tags is not None:
         likely = held.scores.take(~held.scores.unused)
         held = replace(held, cap=tag_cap(Tags(likely.confidence, likely.correct, likely.rows)))

@@ -1,6 +1,8 @@
 """Collect the scores of labelled rows, from which certificates and estimates are made."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,42 +13,71 @@ from ..promises.held_out import LIKELY, NEVER, HeldOut, Scores
 from .ranker import Ranker
 
 
-def scores_of(
-    table: SignalTable, confidence: Array, familiar: Array, ranker: Ranker | None
-) -> Scores:
-    """Return the scores of a graded table, given each prediction's confidence and familiarity."""
-    numbers, listed = np.arange(len(table)), np.zeros(len(table))
-    if ranker is not None and len(table):
-        listed = np.where(table.gold >= 0, ranker.scores(table)[numbers, table.gold], NEVER)
-    has_tags = table.header.request.tags
-    return Scores(
-        confidence,
-        table.correct,
-        table.predicted,
-        table.groups,
-        table.unused,
-        familiar,
-        table.rows if has_tags else numbers,
-        (table.gold >= 0) | (not has_tags),
-        listed,
-    )
+class Sampling(ABC):
+    """How a task's predictions make up the draws of a sample."""
+
+    keeps_all: ClassVar[bool] = True
+    """Whether the sample has every prediction, and not only the likely ones."""
+    ranks_labels: ClassVar[bool] = False
+    """Whether each prediction comes with a score for every label, as a shortlist needs."""
+
+    def scores(
+        self, table: SignalTable, confidence: Array, familiar: Array, ranker: Ranker | None
+    ) -> Scores:
+        """Return the scores of a graded table, given each row's confidence and familiarity."""
+        numbers, listed = np.arange(len(table)), np.zeros(len(table))
+        if ranker is not None and len(table):
+            listed = np.where(table.gold >= 0, ranker.scores(table)[numbers, table.gold], NEVER)
+        graded = table.correct, table.predicted, table.groups, table.unused
+        return Scores(confidence, *graded, familiar, numbers, np.ones(len(table), bool), listed)
+
+    def held_out(
+        self, table: SignalTable, scores: Scores, repeats: Scores, ranker: Ranker | None, seed: int
+    ) -> HeldOut:
+        """Return the labelled sample that promises are certified on.
+
+        `scores` goes row for row with `table`, and `repeats` comes from `Scores.repeats` for the
+        rows as they would be served. `ranker` is None unless `ranks_labels` is set.
+        """
+        held = HeldOut(scores, repeats, table.provenance, table.omissions, seed=seed)
+        return self._completed(held, table, ranker)
+
+    @abstractmethod
+    def _completed(self, held: HeldOut, table: SignalTable, ranker: Ranker | None) -> HeldOut:
+        """Return `held` with what only this kind of sample has."""
 
 
-def held_out(
-    table: SignalTable, scores: Scores, repeats: Scores, ranker: Ranker | None, seed: int
-) -> HeldOut:
-    """Return the labelled sample that promises are certified on, in the form that its task needs.
+class ByRow(Sampling):
+    """One prediction for each row, among exclusive labels."""
 
-    `scores` goes row for row with `table`, and `repeats` comes from `Scores.repeats` for the rows
-    as they would be served. `ranker` is None for predictions without logits, such as spans.
-    """
-    held = HeldOut(scores, repeats, table.provenance, table.omissions, seed=seed)
-    if table.header.request.tags:
-        best = scores.take(ranks_within(scores.rows, -scores.confidence) == 0)
-        scores, repeats = (tags.take(tags.confidence > LIKELY) for tags in (scores, repeats))
-        return replace(held, scores=scores, repeats=repeats, unit="text", best_tags=best)
-    if ranker is None:
+    ranks_labels = True
+
+    def _completed(self, held: HeldOut, table: SignalTable, ranker: Ranker | None) -> HeldOut:
+        label_scores = ranker.scores(table) if ranker else None
+        return replace(
+            held, maxprob=table.maxprob, in_scope=table.gold >= 0, label_scores=label_scores
+        )
+
+
+class ByDocument(Sampling):
+    """Any number of spans for each document."""
+
+    def _completed(self, held: HeldOut, table: SignalTable, ranker: Ranker | None) -> HeldOut:
         return replace(held, unit="document", findable=table.findable)
-    return replace(
-        held, maxprob=table.maxprob, in_scope=table.gold >= 0, label_scores=ranker.scores(table)
-    )
+
+
+class ByText(Sampling):
+    """One prediction for each tag of each text, of which the likely ones and the best are kept."""
+
+    keeps_all = False
+
+    def scores(
+        self, table: SignalTable, confidence: Array, familiar: Array, ranker: Ranker | None
+    ) -> Scores:
+        scores = super().scores(table, confidence, familiar, ranker)
+        return replace(scores, rows=table.rows, known=table.gold >= 0)
+
+    def _completed(self, held: HeldOut, table: SignalTable, ranker: Ranker | None) -> HeldOut:
+        best = held.scores.take(ranks_within(held.scores.rows, -held.scores.confidence) == 0)
+        scores, repeats = (x.take(x.confidence > LIKELY) for x in (held.scores, held.repeats))
+        return replace(held, scores=scores, repeats=repeats, unit="text", best_tags=best)

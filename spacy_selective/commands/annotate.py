@@ -71,19 +71,19 @@ def annotate_files(
     reader, task = Reader(options.reading, output), task_for(plan.request)
     given = vars(evidence) | vars(settings) | {"no_beam": not evidence.beam}
     given["train"] = train is not None
-    task.refuse_options("calibrate", [name for name, value in given.items() if value])
+    task.rules.refuse("calibrate", [name for name, value in given.items() if value])
     datasets = [
-        task.read_gold(reader, file, plan.request, evidence.split_by) for file in plan.files
+        task.gold.read(reader, file, plan.request, evidence.split_by) for file in plan.files
     ]
     certifying = bool(job and job.point.certifies)
     data = as_sample(join_datasets(datasets, evidence.split_by), certifying=certifying)
-    data = task.with_unknown_labels(task.to_calibrate(data), evidence.unknown_labels)
+    data = task.rules.with_unknown_labels(task.gold.to_calibrate(data), evidence.unknown_labels)
     request = replace(plan.request, inputs=data.inputs)
     if settings.symmetric and data.inputs != "pair":
         raise SelectiveError(
             f"{data.name} holds single texts, and --symmetric is for pairs. Leave it out, or name "
             "the second text with --text-b."
         )
-    training = None if train is None else task.read_gold(reader, train, request, None).scorable()
+    training = None if train is None else task.gold.read(reader, train, request, None).scorable()
     judge = open_to_calibrate(plan.nlp, model, request, evidence.component, settings)
     return judge, annotating.annotate(judge, data, evidence, reader.options.renames, training, job)

@@ -21,7 +21,8 @@ from ..judge.opening import judges_in
 from ..serving.journal import Journal, identity_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
-from ..tasks.base import Record
+from ..tasks.gold import ReadsRowGold
+from ..tasks.view import Record
 from .apply_result import ApplyResult, Tally
 from .options import ApplyOptions
 
@@ -44,7 +45,7 @@ def apply(pipeline: PathName, data: Data, output: PathName, options: ApplyOption
         stack.enter_context(journal.lock())
         judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
         task = judge.task
-        task.refuse_options("apply", [x.name for x in given_in(reader.options, ReadOptions)])
+        task.rules.refuse("apply", [x.name for x in given_in(reader.options, ReadOptions)])
         safe = _safe_fields(judge, named, explain)
         in_place = abstained is None and not (named or safe) and can_rewrite(data, output)
         journal.spare(None if in_place else data, judge.source.nlp.path, *imported_code)
@@ -57,7 +58,9 @@ def apply(pipeline: PathName, data: Data, output: PathName, options: ApplyOption
         identity = identity_of(judge, reader, (explain, *kept))
         stack.enter_context(journal.open(identity, resume=options.resume, in_place=in_place))
         examples = texts_in(rows, judge.inputs)
-        gold_of = task.gold_reader(rows, reader) if reader.options.label and rows.head else None
+        gold_of = None
+        if reader.options.label and rows.head and isinstance(task.gold, ReadsRowGold):
+            gold_of = task.gold.row_reader(rows, reader, judge.source)
         journal.skip(examples)
         tally = Tally(judge, journal.tally, keeps_examples=not (kept or hides_text))
 
@@ -66,7 +69,7 @@ def apply(pipeline: PathName, data: Data, output: PathName, options: ApplyOption
                 tally.add(row, record, gold_of(row) if gold_of else Gold())
             lines = [_merged(row, task.as_written(record, row), kept) for row, record in chunk]
             lines = _narrowed(lines, kept, is_first=not journal.rows) if kept else lines
-            routes = [int(abstained is not None and task.needs_review(x)) for _, x in chunk]
+            routes = [int(abstained is not None and task.review.is_needed(x)) for _, x in chunk]
             journal.write([row for row, _ in chunk], lines, routes, tally.counts)
 
         scored = options.engine.score(judge, examples, explain=explain)
@@ -77,12 +80,12 @@ def apply(pipeline: PathName, data: Data, output: PathName, options: ApplyOption
 def _hiding(judge: Judge) -> dict[str, Judge]:
     """Return, by name, the components of the judge's pipeline that have a mask."""
     judges = judges_in(judge.source.nlp).items()
-    return {name: other for name, other in judges if other.task.safe_fields(other.policy)}
+    return {name: other for name, other in judges if other.safe_fields}
 
 
 def _safe_fields(judge: Judge, named: Sequence[str], explain: bool) -> list[str]:
     """Return the judge's fields that hide the text, if it has a mask and that is the last one."""
-    masking, safe = _hiding(judge), list(judge.task.safe_fields(judge.policy))
+    masking, safe = _hiding(judge), list(judge.safe_fields)
     if masking and judge is not masking[last := list(masking)[-1]] and (safe or not named):
         raise SelectiveError(
             f"{judge.title} has masks in {listed(masking)}, and {judge.source.name} would not "

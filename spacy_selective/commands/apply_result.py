@@ -11,7 +11,7 @@ from ..core.errors import warn
 from ..datasets.dataset import TextRow
 from ..datasets.gold import Gold
 from ..judge.judge import Judge
-from ..tasks.base import Record
+from ..tasks.view import Record
 
 _SHIFT = 0.1
 _SHOWN = 3
@@ -54,15 +54,15 @@ class Tally:
         """Count one row, given the fields that were added to it and any gold label."""
         task, counts = self._judge.task, self.counts
         counts["truncated"] += bool(record.get("truncated"))
-        for name, has_it in task.outcomes_in(record).items():
+        for name, has_it in task.view.outcomes_in(record).items():
             counts[_HAS + name] += has_it
-        for verdict in task.verdicts_in(record):
+        for verdict in task.view.verdicts_in(record):
             reason, is_answered = verdict["abstain_reason"], not verdict["abstain"]
             outcome = "answered" if is_answered else _ABSTAINED + reason
             counts[outcome] += 1
             if verdict["calibrated_conf"] is not None and reason != "truncated":
                 counts.update(scored=1, passed=is_answered)
-            if task.counts_for_coverage(verdict):
+            if task.view.counts_for_coverage(verdict):
                 counts["covered" if is_answered else "uncovered"] += 1
             if is_answered and any(gold):
                 is_right = gold.confirms(verdict["predicted"])
@@ -71,7 +71,7 @@ class Tally:
             most = min(self._most_shown, 1 if "explanation" in verdict else _SHOWN)
             if reason in (None, "low_confidence", "unfamiliar") and counts[outcome] <= most:
                 text = " ||| ".join(row.texts)
-                self._shown.append({"text": text, "label": task.caption(verdict), **verdict})
+                self._shown.append({"text": text, "label": task.view.caption(verdict), **verdict})
 
     def result(self, rows: int) -> ApplyResult:
         """Sum up a finished run of this many rows, and warn if it is unlike the calibration."""
@@ -80,7 +80,7 @@ class Tally:
             warn(f"{unknown} rejected rows with no known gold label are left out of the risk.")
         expected, counted = None, counts["covered"] + counts["uncovered"]
         # Of tags, it has not kept enough to tell how many rows would have none that abstains.
-        if judge.selector is not None and judge.selector.sample.best_tags is None:
+        if judge.selector is not None and judge.task.sampling.keeps_all:
             passes = judge.calibrated.answered(judge.selector.sample.estimates)
             expected = float(passes.mean())
             _warn_of_shift(counts["passed"], counts["scored"], expected, len(passes))
@@ -95,7 +95,7 @@ class Tally:
             judge.task.words.to_dict(),
             self._named(_HAS),
             counts["truncated"],
-            bool(judge.task.safe_fields(judge.policy)),
+            bool(judge.safe_fields),
         )
 
     def _named(self, prefix: str) -> dict[str, int]:

@@ -52,7 +52,7 @@ def evaluate(
     refuse_to_overwrite(target, pipeline, data, options.annotations)
     held = read_annotations(options.annotations) if options.annotations is not None else None
     judge = open_pipeline(pipeline, options.component, options.runtime)
-    judge.task.refuse_options("evaluate", ["annotations"] if held else [])
+    judge.task.rules.refuse("evaluate", ["annotations"] if held else [])
     datasets = _read(judge, several(data), reader, options.split_by, options.unknown_labels)
     whole = as_sample(join_datasets(list(datasets.values())))
     datasets = _sampled(datasets, whole)
@@ -90,7 +90,7 @@ def evaluate(
     )
     report = replace(
         report,
-        least_threshold=judge.task.least_threshold,
+        least_threshold=judge.task.rules.least_threshold,
         unfamiliar=[case for one in judged.values() for case in one.unfamiliar][:SHOWN],
         topics=topics_of(tables[0].header),
     )
@@ -226,7 +226,7 @@ def _metrics(
     by_label = {} if gold is None else dict(zip(labels, gold.T, strict=True))
     metrics: dict[str, Any] = {
         "format_version": _METRICS_VERSION,
-        "task": judge.task.title,
+        "task": judge.task.measures.title,
         "words": judge.task.words.to_dict(),
         "method": selector.method if selector else None,
         "baseline": baseline,

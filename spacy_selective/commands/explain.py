@@ -27,9 +27,11 @@ def explain(nlp: Language, item: Doc | Span, *, component: str | None = None) ->
     names: list[str | None] = [] if component else [*judges_in(nlp)]
     for name in reversed(names or [component]):
         judge = judge_of(nlp, name, "This pipeline")
-        if (judge.task.subject is Span) == bool(place):
+        if isinstance(item, judge.task.annotates):
             (record,), (found,) = judge.explain(Batch(judge.inputs, [item.doc]))
-            for verdict, explanation in zip(judge.task.verdicts_in(record), found, strict=True):
+            for verdict, explanation in zip(
+                judge.task.view.verdicts_in(record), found, strict=True
+            ):
                 if place.items() <= verdict.items():
                     _require_same(explanation, item, judge.source.name)
                     return explanation

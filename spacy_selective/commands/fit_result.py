@@ -107,7 +107,7 @@ def save_result(
     if not answered.any() and not point.leaves_threshold:
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
     all_risk, baseline_risk = share(~rows.correct), None
-    if sample.best_tags is not None:  # The stored tags are the calibrator's, not the model's own.
+    if not judge.task.sampling.keeps_all:  # The calibrator chose which to store.
         all_risk = summary.all_risk if summary else None
     if by_own_score is not None:
         ranked = by_own_score.confidence, by_own_score.correct

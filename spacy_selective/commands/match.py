@@ -36,7 +36,7 @@ from ..serving.engines import Engine
 from ..serving.journal import START_AGAIN, Journal, identity_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic
-from ..tasks.base import Record
+from ..tasks.view import Record
 from .options import MatchOptions
 
 _MOST_SAMPLED = 10_000
@@ -199,7 +199,7 @@ class _Found:
     ) -> None:
         self._pairing, self._new, self._old, self._pairs = pairing, new, old, pairs
         self._judged, self._size = judged, size
-        sureness = pairing.judge.task.sureness
+        sureness = pairing.judge.task.review.sureness
         verdicts = (
             (sureness(own) if pairing.accepts(own) else 0 if own["abstain"] else -1)
             for own in self._records()

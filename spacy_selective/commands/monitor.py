@@ -29,7 +29,7 @@ from ..reviewing.subjects import Lowest, subjects_of, typical_words
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from ..sources.base import Texts
-from ..tasks.base import Record
+from ..tasks.view import Record
 from .options import MonitorOptions
 
 _VERSION = 1
@@ -120,7 +120,7 @@ class _Traffic:
         self._profile = Profile(np.zeros(len(self._labels)))
         self._unfamiliar = Lowest[Texts](_GROUPED)
         self._counts, self._decisions = Counter[str](), Counter[tuple[str, bool]]()
-        self._hides_text = bool(judge.task.safe_fields(self._selector.policy))
+        self._hides_text = bool(judge.safe_fields)
         self.names: list[str] = []
 
     def see(self, chunk: Sequence[TextRow]) -> None:
@@ -131,10 +131,10 @@ class _Traffic:
         self._counts.update(rows=len(chunk), scored_again=len(missing))
         verdicts, draws = [], 0
         for row, record in zip(chunk, records, strict=True):
-            every = task.watched(fields := record or next(scored))
+            every = task.view.watched(fields := record or next(scored))
             self._counts["truncated"] += bool(fields.get("truncated"))
             own = [verdict for verdict in every if _is_judged(verdict)]
-            self._counts["unscored"] += sum(map(task.counts_for_coverage, every)) - len(own)
+            self._counts["unscored"] += sum(map(task.view.counts_for_coverage, every)) - len(own)
             self._decisions.update(
                 [("abstain", any(v["abstain"] for v in every))] * bool(record and every)
             )
@@ -145,7 +145,7 @@ class _Traffic:
                 key = int(content_keys([row.texts])[0])
                 self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in shown))
         self._profile.add(
-            np.array([task.position_of(verdict) for verdict in verdicts], dtype=np.int64),
+            np.array([task.view.position_of(verdict) for verdict in verdicts], dtype=np.int64),
             np.array([verdict["calibrated_conf"] for verdict in verdicts]),
             np.array([not verdict["abstain"] for verdict in verdicts]),
             np.array([verdict["abstain_reason"] == "unfamiliar" for verdict in verdicts]),
@@ -156,10 +156,10 @@ class _Traffic:
         """What `apply` wrote on it, unless this pipeline would not have written that."""
         task = self._judge.task
         # What a mask hides is not shown here either, so such rows are masked again.
-        if self._hides_text or (record := task.recorded(row.fields)) is None:
+        if self._hides_text or (record := task.view.parse(row.fields)) is None:
             return None
-        for verdict in filter(_is_judged, task.watched(record)):
-            at = task.position_of(verdict)
+        for verdict in filter(_is_judged, task.view.watched(record)):
+            at = task.view.position_of(verdict)
             passes = at is not None and verdict["calibrated_conf"] > self._thresholds[at]
             if at is None or (
                 verdict["abstain_reason"] != "unfamiliar" and passes == verdict["abstain"]
@@ -186,7 +186,7 @@ class _Traffic:
         checks = compare(then, now, self._labels, has_unfamiliar=has_limits) if now.count else []
         rows, omissions = self._counts["rows"], self._selector.sample.omissions
         usual = 1 - omissions.silent / omissions.texts if omissions.texts else None
-        if usual is None and (self._judge.task.subject is str or not now.count):
+        if usual is None and (self._judge.task.judges_every_row or not now.count):
             usual = 1.0
         if usual is not None:
             checks.append(scored_share(usual, omissions.texts or groups, now.draws, rows))

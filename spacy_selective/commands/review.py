@@ -29,7 +29,7 @@ from ..reviewing.files import WRITERS, ReviewRow, files_of, tool_for
 from ..reviewing.subjects import Lowest, subjects_of
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
-from ..tasks.base import Record
+from ..tasks.view import Record
 from .options import ReviewOptions
 
 _POOL = 5
@@ -113,7 +113,7 @@ def review(
         for (row, marks), record in zip(picked, chain.from_iterable(records), strict=True)
     ]
     _spare_work(files)  # A reviewer may have saved one while the rows were being scored.
-    WRITERS[to](target, tasks, judge.task.options)
+    WRITERS[to](target, tasks, judge.task.review.options)
     for file in files:
         note_written(file)
     return ReviewResult(tuple(files), to, picker.count, counts[AUDIT], counts[UNCERTAIN])
@@ -171,8 +171,8 @@ class _Picker:
         records, is_new = self._judge.records(texts), ~self._seen.find(keys)
         for row, record, key, new in zip(chunk, records, keys.tolist(), is_new, strict=True):
             doubts = [
-                (task.sureness(own) or 0, own["abstain_reason"])
-                for own in task.verdicts_in(record)
+                (task.review.sureness(own) or 0, own["abstain_reason"])
+                for own in task.view.verdicts_in(record)
                 if own["abstain_reason"] in ("low_confidence", "unfamiliar")
             ]
             if doubts and new:
@@ -259,7 +259,9 @@ def _task(
     columns: dict[str, Any],
     source: str,
 ) -> ReviewRow:
-    verdicts = [v for v in judge.task.verdicts_in(record) if judge.task.counts_for_coverage(v)]
+    verdicts = [
+        v for v in judge.task.view.verdicts_in(record) if judge.task.view.counts_for_coverage(v)
+    ]
     verdicts.sort(key=lambda verdict: verdict["calibrated_conf"] or 0)
     sentences = [
         (f"{verdict['text']}: " if "text" in verdict else "") + verdict["explanation"]
@@ -268,8 +270,8 @@ def _task(
     names = ("text_a", "text_b") if judge.inputs == "pair" else ("text",)
     return ReviewRow(
         dict(zip(names, row.texts, strict=True)),
-        judge.task.question(record),
-        judge.task.sureness(verdicts[0]) if verdicts else None,
+        judge.task.review.question(record),
+        judge.task.review.sureness(verdicts[0]) if verdicts else None,
         "\n".join(sentences) or "Nothing was found.",
         marks,
         columns,

@@ -97,7 +97,7 @@ def annotate(
     if training:
         known = training.among(source.labels).known()
         training = replace(known, unknown_is_wrong=data.unknown_is_wrong)
-        training = task.check_gold(training, judge.predict)
+        training = task.gold.check(training, source.labels, judge.predict)
     context = judge.context(earlier=earlier, roles=roles, opinions=opinions, training=training)
     with trial_batch(source, data) as trial:
         signals = _offered(replace(context, trial=trial))
@@ -115,7 +115,7 @@ def annotate(
     found = judge.predict(data.texts, header, wanted, f"Scoring {data.name}")
     switch_word_scores(source, False)
     graded = task.grade(found, data, judge.title)
-    table, rows = task.annotation_rows(graded.table, data)
+    table, rows = task.measures.annotation_rows(graded.table, data)
     if not len(sampled := table.take(~table.is_uncertain)):
         raise SelectiveError(f"The audit rows of {data.name} gave no prediction. Audit more rows.")
     result = AnnotateResult(
@@ -151,7 +151,7 @@ def _without_training_rows(
     sample = replace(sample.without(is_trained, "trained"), omissions=data.omissions + lost)
     if job:
         job.check_rows(sample, labels)
-    judge.task.check_to_fit(sample, job.point.positions(labels) if job else ())
+    judge.task.gold.check_to_fit(sample, labels, job.point.positions(labels) if job else ())
     # An uncertain row with the text of a sampled one would be that row's neighbour.
     is_kept = np.isin(data.keys, sample.keys) != data.is_uncertain
     return replace(data.take(is_kept), omissions=sample.omissions)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..calibration.held_out import held_out, scores_of
 from ..calibration.ranker import Ranker
 from ..calibration.selector import Selector
 from ..core.errors import CertificationError, SelectiveError, listed
@@ -24,8 +23,8 @@ from .merges import certify_merges, is_about_clusters
 
 def check_point(point: OperatingPoint, task: type[Task] | Task) -> None:
     """Refuse an operating point that means nothing for this task."""
-    task.refuse_options("any", [name for name, value in vars(point).items() if value is not None])
-    task.check_threshold(point.threshold)
+    task.rules.refuse("any", [name for name, value in vars(point).items() if value is not None])
+    task.rules.check_threshold(point.threshold)
 
 
 def require_enough_rows(
@@ -101,15 +100,16 @@ def _fresh_sample(
     if point.min_recall is not None:
         switch_word_scores(judge.source, True)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    table = judge.task.predictions(judge.grade(data).table)
+    table = judge.task.units(judge.grade(data).table)
     table = replace(table, unused=~is_seen[table.rows])
     if uses_confidence and not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
-    ranker = selector.ranker or (Ranker() if len(table.logits) else None)
+    sampling = judge.task.sampling
+    ranker = selector.ranker or (Ranker() if sampling.ranks_labels else None)
     confidence, familiar = selector.estimator.confidence(table), selector.familiar(table)
-    scores = scores_of(table, confidence, familiar, ranker)
+    scores = sampling.scores(table, confidence, familiar, ranker)
     fresh, repeats = scores.take(table.unused), scores.take(~table.unused)
-    held = held_out(table.take(table.unused), fresh, repeats, ranker, seed)
+    held = sampling.held_out(table.take(table.unused), fresh, repeats, ranker, seed)
     sample = Sample.of(replace(held, cap=selector.sample.cap), ledger.known())
     rules = {promises[0].rule for promises in point.promises(selector.header.labels)}
     return selector.sample.followed_by(sample, None if uses_confidence else rules)

@@ -16,7 +16,8 @@ from ..core.numeric import softmax
 from ..core.table import SignalTable
 from ..signals.base import signals_of
 from ..sources.labelled import DISAGREEMENT
-from ..tasks.base import Record, Task
+from ..tasks.base import Task
+from ..tasks.view import Record
 
 _LEAST_CHANGE, _MOST_NAMED = 0.005, 3
 _MODEL_TOPICS = {
@@ -123,7 +124,8 @@ def explanations(
     of the predictions that got a confidence from `decider`.
     """
     predictions = [
-        [task.parts_of(verdict) for verdict in task.verdicts_in(record)] for record in records
+        [task.view.predictions_in(verdict) for verdict in task.view.verdicts_in(record)]
+        for record in records
     ]
     offsets = table.offsets.T.tolist() if len(table.offsets) else []
     waiting = defaultdict[tuple[int | None, ...], list[int]](list)
@@ -134,7 +136,7 @@ def explanations(
     for row, verdicts in enumerate(predictions):
         for prediction in chain.from_iterable(verdicts):
             span = [prediction[name] for name in ("start", "end") if name in prediction]
-            if found := waiting[(row, task.position_of(prediction), *span)]:
+            if found := waiting[(row, task.view.position_of(prediction), *span)]:
                 places[id(prediction)] = found.pop(0)
     rows = np.array(list(places.values()), dtype=np.int64)
     details = dict(zip(places, _details(decider, table.take(rows)), strict=True))

@@ -75,7 +75,7 @@ class FitJob:
     ) -> "FitJob":
         """Check the options for the task that `request` asks for, and fill in its defaults."""
         task, options, point = task_for(request), options or FitOptions(), point or OperatingPoint()
-        task.refuse_options("any", [name for name, value in vars(options).items() if value])
+        task.rules.refuse("any", [name for name, value in vars(options).items() if value])
         check_point(point, task)
         settings = FitSettings(
             task.methods,
@@ -138,8 +138,10 @@ class FitJob:
                 judge.source, texts, replace(rest.header, signals=earlier), slowdown
             )
             settings = replace(settings, budget=budget)
-        predictions, as_served = map(judge.task.predictions, (rest, as_served))
-        selector, fitted = fit_selector(predictions, settings, as_served, self.ledger.known())
+        predictions, as_served = map(judge.task.units, (rest, as_served))
+        selector, fitted = fit_selector(
+            predictions, settings, as_served, self.ledger.known(), judge.task.sampling
+        )
         has_neighbours = any(signal.takes_any_row for signal in signals_of(selector.header))
         neighbours = uncertain.keys[(uncertain.gold >= 0) & has_neighbours]
         used = selector.fitted_on.adding(used_up.keys).adding(neighbours)

@@ -26,11 +26,11 @@ def read_gold(
     is_first: bool = True,
 ) -> Dataset:
     """Read one labelled file for this judge. With the first, the model's labels are renamed too."""
-    data = judge.task.read_gold(reader, file, judge.source.request, split_by)
-    data = judge.task.with_unknown_labels(data, unknown_labels)
+    data = judge.task.gold.read(reader, file, judge.source.request, split_by)
+    data = judge.task.rules.with_unknown_labels(data, unknown_labels)
     if is_first:
         return match_gold(judge, data, reader.options.renames)
-    return judge.task.check_gold(data, judge.predict)
+    return judge.task.gold.check(data, judge.source.labels, judge.predict)
 
 
 def match_gold(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
@@ -38,7 +38,7 @@ def match_gold(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
     if judge.source.needs_docs and not judge.source.labels:
         find_labels(judge.source, data)
     rename_labels(judge, data.label_names, renames, judge.title)
-    return judge.task.check_gold(data, judge.predict)
+    return judge.task.gold.check(data, judge.source.labels, judge.predict)
 
 
 def rename_labels(judge: Judge, gold: Collection[str], renames: LabelMap, title: str) -> None:

@@ -21,10 +21,13 @@ from ..promises.policy import Cut, Policy
 from ..signals import kinds  # noqa: F401  (A saved header names them.)
 from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
+from ..sources.abilities import switch_word_scores
 from ..sources.base import Batch, Changes, Predictions, Source, Texts
 from ..sources.upstream import outdated_readings
-from ..tasks.base import Graded, Record, Task
+from ..tasks.base import HidesText, Task
 from ..tasks.kinds import task_for
+from ..tasks.measures import Graded
+from ..tasks.view import Record
 from .explanation import Explanation, explanations
 from .observing import observe
 from .options import AnnotateOptions, FitOptions
@@ -49,7 +52,7 @@ class Judge:
         """Found late, since it can depend on a model that is loaded on first use."""
         if self._task is None:
             kind = task_for(self.source.request)
-            kind.check_threshold(self.source.settings.threshold)
+            kind.rules.check_threshold(self.source.settings.threshold)
             self._task = kind(self.source)
         return self._task
 
@@ -80,6 +83,11 @@ class Judge:
     def policy(self) -> Policy:
         """The cuts in force, with the config's threshold, and void if the source has changed."""
         return self._policy_after(self.departures())
+
+    @property
+    def safe_fields(self) -> tuple[str, ...]:
+        """The fields of a record that are safe to share, or none if the policy hides no text."""
+        return self._safe_fields(self.selector.policy) if self.selector else ()
 
     def departures(self) -> list[str]:
         """Return, in words, each way in which the source differs from the calibrated one."""
@@ -155,7 +163,7 @@ class Judge:
                 return self.task.records(batch, self.results(batch))
             records, explained = self.explain(batch)
         for record, found in zip(records, explained, strict=True):
-            for verdict, explanation in zip(self.task.verdicts_in(record), found, strict=True):
+            for verdict, explanation in zip(self.task.view.verdicts_in(record), found, strict=True):
                 verdict["explanation"] = str(explanation)
         return records
 
@@ -218,7 +226,7 @@ class Judge:
         """Take on a selector, or none, and set the source up for its policy."""
         self.selector, self._task = selector, None
         if selector is not None:
-            self.task.prepare(selector.policy)
+            switch_word_scores(self.source, bool(self._safe_fields(selector.policy)))
 
     def drop_selector(self) -> None:
         """Drop the selector with a warning, since the model is no longer the one that it knew."""
@@ -251,6 +259,9 @@ class Judge:
         retrained, differences = self.source.changes_since(header)
         return Changes(retrained, [*differences, *outdated_readings(header)])
 
+    def _safe_fields(self, policy: Policy) -> tuple[str, ...]:
+        return self.task.safe_fields(policy) if isinstance(self.task, HidesText) else ()
+
     def _wanted(self) -> tuple[Header | None, Collection[str]]:
         return (self.selector.header, self.selector.widths) if self.selector else (None, ())
 
@@ -258,7 +269,7 @@ class Judge:
         self.drop_outdated_selector()
         found = observe(self, batch, *self._wanted(), serving=True)
         decider = self.decider(found.table.header)
-        table = self.task.predictions(found.table)
+        table = self.task.units(found.table)
         return self.task.results(batch, found, decider.decide(table)), decider, table
 
     def _policy_after(self, changes: Sequence[str]) -> Policy:

@@ -69,6 +69,6 @@ def _near_threshold(judge: "Judge", table: SignalTable, boundary: Boundary, marg
         moved = boundary.nudged(table, step)
         for signal in judge.signals:
             moved = signal.as_served(moved)
-        decisions = decider.decide(moved := judge.task.predictions(moved))
-        outcomes.append(judge.task.outcome_codes(decisions))
+        decisions = decider.decide(moved := judge.task.units(moved))
+        outcomes.append(boundary.outcomes(decisions))
     return np.isin(table.rows, moved.rows[outcomes[0] != outcomes[1]])

@@ -16,7 +16,7 @@ from ..promises.risk import THRESHOLD
 from ..reporting.figures import TaskFigures
 from ..reporting.summary import Case, Outcomes
 from ..sources.base import Texts
-from ..tasks.base import Graded
+from ..tasks.measures import Graded
 from .judge import Judge
 from .merges import is_about_clusters, merge_trials
 
@@ -50,7 +50,7 @@ def decide_file(judge: Judge, data: Dataset) -> tuple[Graded, Decisions, dict[st
     Returns the graded predictions, the decisions on them, and the trials of each rule of promise.
     """
     graded = judge.grade(data, serving=True)
-    graded = replace(graded, table=judge.task.predictions(graded.table))
+    graded = replace(graded, table=judge.task.units(graded.table))
     table = graded.table
     decisions = judge.decider(table.header).decide(table)
     if is_about_clusters(data):  # Such pairs are no sample of what the threshold meets.
@@ -58,15 +58,16 @@ def decide_file(judge: Judge, data: Dataset) -> tuple[Graded, Decisions, dict[st
         return graded, decisions, {} if merged is None else {MergeRisk.rule: merged}
     labels = np.array(table.header.labels, dtype=object)[table.predicted]
     answers = Trials(~table.correct, labels, table.rows, table.keys, table.groups)
-    answers = answers.take(decisions.answered & judge.task.counted(table, decisions)[0])
-    return graded, decisions, {THRESHOLD: answers, **judge.task.trials(graded, decisions, data)}
+    answers = answers.take(decisions.answered & judge.task.measures.counted(table, decisions)[0])
+    others = judge.task.measures.trials(graded, decisions, data)
+    return graded, decisions, {THRESHOLD: answers, **others}
 
 
 def judge_file(judge: Judge, data: Dataset, name: str) -> Judged:
     """Return all that `evaluate` reports of one labelled file, which messages call `name`."""
     graded, decisions, trials = decide_file(judge, data)
-    figures = judge.task.figures(graded, decisions, data)
-    is_counted, is_ranked = judge.task.counted(graded.table, decisions)
+    figures = judge.task.measures.figures(graded, decisions, data)
+    is_counted, is_ranked = judge.task.measures.counted(graded.table, decisions)
     table, is_ranked = graded.table.take(is_counted), is_ranked[is_counted]
     confidence, reasons = decisions.confidence[is_counted], decisions.reasons[is_counted]
     rows = np.r_[table.rows, graded.unanswered]
@@ -91,10 +92,10 @@ def judge_file(judge: Judge, data: Dataset, name: str) -> Judged:
         padded(reasons == "unfamiliar", False),
     )
     labels = np.array(table.header.labels, dtype=object)[table.predicted]
-    facets = {"labels": labels, **judge.task.facets(table)}
+    facets = {"labels": labels, **judge.task.measures.facets(table)}
     wrong = np.flatnonzero(~table.correct)
     worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:SHOWN]]
-    cases = judge.task.mistakes(table.take(worst), data, rerun)
+    cases = judge.task.measures.mistakes(table.take(worst), data, rerun)
     mistakes = [
         replace(case, where=place(row), score=score)
         for case, row, score in zip(cases, rows[worst], confidence[worst], strict=True)

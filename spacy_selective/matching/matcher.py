@@ -95,5 +95,5 @@ class Matcher:
             {"index": number, "text": known, **record, "matches": pairing.accepts(record)}
             for (number, known, _), record in found
         ]
-        sureness = pairing.judge.task.sureness
+        sureness = pairing.judge.task.review.sureness
         return sorted(rows, key=lambda row: -(sureness(row) or 0) if row["matches"] else 1)

@@ -18,7 +18,7 @@ from ..promises.risk import THRESHOLD
 from ..promises.shortlist import Shortlist
 from ..signals.sts import Sts, encoder_for
 from ..sources.base import Texts
-from ..tasks.base import Record
+from ..tasks.view import Record
 
 
 class Pairing:
@@ -33,7 +33,7 @@ class Pairing:
     ) -> None:
         source, self.judge, self.candidates = judge.source, judge, candidates
         self._nlp = nlp
-        judge.task.require_pairs(judge.title)
+        judge.task.rules.require_pairs(judge.inputs, judge.title)
         if not isinstance(candidates, Integral) or not 1 <= candidates <= limits.CANDIDATES:
             raise SelectiveError(
                 f"--candidates is {candidates}. Give a number from 1 to {limits.CANDIDATES}."
@@ -102,5 +102,5 @@ class Pairing:
 
     def accepts(self, record: Record) -> bool:
         """Return True if `record` does not abstain and has the label that means a match."""
-        position = self.judge.task.position_of(record)
+        position = self.judge.task.view.position_of(record)
         return not record["abstain"] and position == self.judge.source.labels.index(self.label)

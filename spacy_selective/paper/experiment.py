@@ -32,7 +32,7 @@ from ..model.inference import Backend
 from ..signals.base import signals_of
 from ..signals.calib_t import CalibT
 from ..signals.words import WordFeatures
-from ..tasks.label import LabelTask
+from ..tasks.label.task import LabelTask
 from ..training.config import read_config
 from ..training.finetune import Checkpoint, Recipe
 from . import stress

@@ -89,7 +89,7 @@ class Selective(Plumbing):
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[Any]) -> None:
         """Write what `predict` gave to the Docs."""
-        self.judge.task.set_annotations(list(docs), scores)
+        self.judge.task.annotate(list(docs), scores)
 
     @property
     def threshold(self) -> float:

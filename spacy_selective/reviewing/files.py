@@ -16,7 +16,7 @@ from ..datasets.tag_examples import split_tags
 from ..io.exports.gold_spans import marked_up
 from ..io.marks import MARKS, SAMPLE, TASK
 from ..io.output.writing import json_line, write_csv, write_jsonl
-from ..tasks.question import Question
+from ..tasks.review import Question
 from .spreadsheet import write_xlsx
 
 _BY_SUFFIX = {".json": "label-studio", ".jsonl": "prodigy"}

@@ -12,7 +12,7 @@ from ..core.progress import chunks_of
 if TYPE_CHECKING:  # `--help` reads this module.
     from ..datasets.dataset import TextRow
     from ..judge.judge import Judge
-    from ..tasks.base import Record
+    from ..tasks.view import Record
 
 job_option = partial(option, panel="Long jobs")
 

@@ -44,7 +44,7 @@ def score_dataset(
         opened.inputs, labelled=False
     )
     scored = _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
-    safe = opened.task.safe_fields(opened.policy)
+    safe = opened.safe_fields
     kept = only or (safe and [*id_columns(dataset.columns()), *safe])
     return scored.select_columns(list(kept)) if kept else scored
 
@@ -204,7 +204,7 @@ class _Worker:
         records = judge.records([texts_from(row, judge.inputs) for row in cells])
         # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
         verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
-        schema = pa.schema(_arrow_type(judge.task.record_types(verdict, judge.policy)))
+        schema = pa.schema(_arrow_type(judge.task.schema(verdict, judge.policy)))
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
         added = pa.Table.from_pylist([*map(judge.task.as_written, records)], schema)

@@ -16,8 +16,9 @@ from ..datasets.dataset import Dataset
 from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions
 from ..sources.labelled import LabelSource
-from .base import Record, Task
+from .base import Task
 from .extensions import OPTIONAL_ATTRIBUTES, require_ours, set_judgement
+from .view import Record, RecordView
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Judgement(Mapping[str, Any]):
 
 
 class DocumentTask(Task):
-    subject = str
+    subject, annotates, judges_every_row = str, Doc, True
     source: LabelSource
 
     @abstractmethod
@@ -85,7 +86,7 @@ class DocumentTask(Task):
             results |= zip(found.table.rows.tolist(), judged, strict=True)
         return [results[row] for row in range(len(batch))]
 
-    def set_annotations(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
+    def annotate(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
         require_ours(Doc, {name for own in results for name in OPTIONAL_ATTRIBUTES if name in own})
         for doc, judgement in zip(docs, results, strict=True):
             set_judgement(
@@ -95,9 +96,13 @@ class DocumentTask(Task):
     def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
         return [dict(judgement) for judgement in results]
 
-    def record_types(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
         scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
         return {"predicted": str, **scores, **verdict, "truncated": bool}
+
+
+class DocumentView(RecordView):
+    """Reads records that are themselves their only verdict."""
 
     def position_of(self, verdict: Record) -> int | None:
         return _positions(self.source.labels).get(verdict["predicted"])

@@ -2,9 +2,9 @@
 
 from ..core.header import Request
 from .base import Task
-from .label import LabelTask
-from .spans import SpanTask
-from .tags import TagTask
+from .label.task import LabelTask
+from .spans.task import SpanTask
+from .tags.task import TagTask
 
 TASKS: tuple[type[Task], ...] = (SpanTask, TagTask, LabelTask)
 

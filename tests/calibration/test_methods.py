@@ -18,7 +18,7 @@ from spacy_selective.calibration.targets import annotation_score, difficulty
 from spacy_selective.core.bundle import read_bundle, write_bundle
 from spacy_selective.core.table import SignalTable
 from spacy_selective.measures import metrics
-from spacy_selective.tasks.label import LabelTask
+from spacy_selective.tasks.label.task import LabelTask
 
 from ..tiny import signal_table
 

@@ -12,7 +12,7 @@ import spacy_selective as api
 from spacy_selective.calibration.methods import FitSettings, fit_method
 from spacy_selective.cli.arguments import app
 from spacy_selective.core.formatting import percent, with_chance
-from spacy_selective.tasks.label import LabelTask
+from spacy_selective.tasks.label.task import LabelTask
 
 from .. import tiny
 

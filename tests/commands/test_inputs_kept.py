@@ -18,7 +18,7 @@ import spacy_selective as api
 from spacy_selective import SelectiveError
 from spacy_selective.core import progress
 from spacy_selective.core.atomic import locked
-from spacy_selective.tasks.base import Task
+from spacy_selective.tasks.review import ReviewForm
 
 from .. import tiny
 
@@ -197,7 +197,7 @@ def test_a_lock_holds_between_processes_and_ends_with_a_kill(tmp_path):
 
 def test_a_resumed_run_takes_no_rows_of_another(entities, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
-    monkeypatch.setattr(Task, "needs_review", lambda *_: True)
+    monkeypatch.setattr(ReviewForm, "is_needed", lambda *_: True)
     ours, theirs = ([{"text": f"{word} {n}"} for n in range(200)] for word in ("ours", "theirs"))
 
     def interrupted(rows):

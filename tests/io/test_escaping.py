@@ -13,7 +13,7 @@ from spacy_selective.io.escaping import csv_cell, escape_row, unescape_row
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.output.writing import write_csv
 from spacy_selective.io.rows import Reader
-from spacy_selective.tasks.redaction import blanked
+from spacy_selective.tasks.spans.redaction import blanked
 
 COLUMNS = [
     ("id", "redacted", "mask"),

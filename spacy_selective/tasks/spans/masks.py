@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..core.numeric import Array
-from ..core.words import Findable, ScoredWords
-from ..datasets.dataset import Dataset
-from ..io.exports.gold_spans import GoldSpan
-from ..measures.metrics import share
-from ..promises.checking import Trials
-from ..promises.mask import hidden_words
-from ..reporting.figures import Miss
-from ..reporting.kinds import MaskFigures, MissCount
-from ..sources.word_notes import overlapping
+from ...core.numeric import Array
+from ...core.words import Findable, ScoredWords
+from ...datasets.dataset import Dataset
+from ...io.exports.gold_spans import GoldSpan
+from ...measures.metrics import share
+from ...promises.checking import Trials
+from ...promises.mask import hidden_words
+from ...reporting.figures import Miss
+from ...reporting.kinds import MaskFigures, MissCount
+from ...sources.word_notes import overlapping
 
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
 

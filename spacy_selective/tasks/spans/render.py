@@ -8,8 +8,8 @@ from spacy import displacy
 from spacy.displacy.render import DEFAULT_LABEL_COLORS
 from spacy.tokens import Doc, Span
 
-from ..sources.origins import spans_in
-from . import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
+from ...sources.origins import spans_in
+from .. import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
 
 _ACCEPTED, _ABSTAINED = "#7aecec", "#dddddd"
 

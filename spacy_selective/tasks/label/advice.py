@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..core.errors import listed, warn
-from ..core.labels import label_key
-from ..core.numeric import Array
-from ..core.table import SignalTable
-from ..datasets.dataset import Dataset
-from ..datasets.tag_examples import split_tags
-from ..sources.classifier import entailment_among
-from .base import Predict
+from ...core.errors import listed, warn
+from ...core.labels import label_key
+from ...core.numeric import Array
+from ...core.table import SignalTable
+from ...datasets.dataset import Dataset
+from ...datasets.tag_examples import split_tags
+from ...sources.classifier import entailment_among
+from ..gold import Predict
 
 _TRIAL_ROWS = 200
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from spacy.tokens import Doc
 
-from ..core.errors import SelectiveError
-from . import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
+from ...core.errors import SelectiveError
+from .. import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
 
 _BLOCK = "█"
 _MASKED = "selective_masked"

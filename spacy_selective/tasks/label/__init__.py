@@ -1,0 +1,1 @@
+"""One of several exclusive labels for a text or a pair."""

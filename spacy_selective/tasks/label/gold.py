@@ -1,0 +1,90 @@
+"""Reads one gold label for each row."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...core.errors import SelectiveError, listed, note, warn
+from ...core.header import Request
+from ...core.labels import NO_LABEL_FITS, label_key, match_labels
+from ...datasets.audits import without_uncertain
+from ...datasets.dataset import MINUS_ONE, Dataset, TextRow
+from ...datasets.examples import read_labelled, text_columns
+from ...datasets.gold import Gold, label_column, read_gold
+from ...io.marks import UNCERTAIN, sample_of
+from ...io.rows import Reader, Rows
+from ...sources.base import Source
+from ..gold import GoldReader, Predict, ReadsRowGold
+from .advice import other_kind_of_model, proposal
+
+
+class LabelGold(GoldReader, ReadsRowGold):
+    """Reads a label, or the rejection of a label, for each text or pair."""
+
+    def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
+        return read_labelled(reader, data, request.inputs, split_by, for_model=True)
+
+    def to_calibrate(self, data: Dataset) -> Dataset:
+        data = data.scorable()
+        if len(golds := {example.gold for example in without_uncertain(data).examples}) < 2:
+            (gold,) = golds
+            label = gold.label or f"{gold.rejected} rejected"
+            raise SelectiveError(
+                f"Every row of {data.name} has the label {label}, which would teach the calibrator "
+                "to distrust all others. Give a sample with the usual mix of labels."
+            )
+        return data
+
+    def check(self, data: Dataset, labels: Sequence[str], predict: Predict) -> Dataset:
+        whole = data.for_labels(labels)
+        data = whole.take(~whole.is_uncertain & [not ex.fits_no_label for ex in whole.examples])
+        data = data.among(labels)
+        named = [example.label or example.rejected for example in data.examples]
+        positions = match_labels(filter(None, named), labels)
+        if unknown := sorted(name for name, at in positions.items() if at is None):
+            rows = [row for row, name in zip(data.examples, named, strict=True) if name in unknown]
+            if data.unknown_is_wrong:
+                warn(
+                    f"{data.name}: {len(rows)} of {len(data)} rows have a label that the model "
+                    f"lacks ({listed(unknown, 5)}). Each is a mistake if it is answered."
+                )
+                return whole
+            if advice := other_kind_of_model(labels, unknown, data.inputs):
+                raise SelectiveError(f"{data.name}, {data.unit} {rows[0].line}: {advice}")
+            raise SelectiveError(
+                f"{data.name}, {data.unit} {rows[0].line}: the model has the labels "
+                f"{listed(labels)}, and not {listed(unknown)}. If such rows are out of scope, pass "
+                f"--unknown-labels wrong. Otherwise: {proposal(labels, data, positions, predict)}"
+            )
+        return whole
+
+    def row_reader(self, rows: Rows, reader: Reader, source: Source) -> Callable[[TextRow], Gold]:
+        texts = text_columns(rows, source.settings.inputs, labelled=False)[1]
+        column, labels = label_column(rows.columns, texts), source.labels
+        known = {*map(label_key, labels)}
+
+        def gold_of(row: TextRow) -> Gold:
+            if sample_of(row.fields) == UNCERTAIN:
+                note(f"The uncertain rows of {rows.name} are no sample, and not in the risk.")
+                return Gold()
+            try:
+                gold = (read_gold([row], column, reader.options.renames) or Gold()).among(labels)
+            except SelectiveError as error:
+                warn(f"{rows.name} has rows that are left out of the risk. {error}")
+                return Gold()
+            if not any(gold) and sample_of(row.fields):
+                warn(f"{rows.name} has audit rows without an answer, which may hide mistakes.")
+            name = label_key(gold.label or gold.rejected)
+            if not any(gold) or name in known or (name == NO_LABEL_FITS and sample_of(row.fields)):
+                return gold
+            number = label_key(row.as_given.get(column.name))  # Of a class that was given its name.
+            if number in known and gold.label:
+                return Gold(number)
+            if name != MINUS_ONE:
+                warn(
+                    f"{rows.name} has labels other than {listed(labels)}. Those rows are left out "
+                    "of the risk. `evaluate --unknown-labels wrong` counts them as mistakes, and "
+                    "--label-map renames them."
+                )
+            return Gold()
+
+        return gold_of

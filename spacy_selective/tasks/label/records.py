@@ -1,0 +1,39 @@
+"""Reads the records of exclusive labels, and puts them to a reviewer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core.labels import NO_LABEL_FITS, label_key, label_text
+from ..documents import DocumentView
+from ..review import Question, ReviewForm
+from ..view import Record, parse_verdict
+
+
+class LabelView(DocumentView):
+    """Reads records that have one `predicted` label."""
+
+    def parse(self, fields: Mapping[str, Any]) -> Record | None:
+        verdict, label = parse_verdict(fields), fields.get("predicted")
+        is_uncalibrated = verdict and verdict["calibrated_conf"] is None and label not in (None, "")
+        return (
+            None if not verdict or is_uncalibrated else verdict | {"predicted": label_text(label)}
+        )
+
+
+class LabelForm(ReviewForm):
+    """Asks for one label, with the likeliest first."""
+
+    @property
+    def options(self) -> Sequence[str]:
+        """Two labels are as a rule yes and no, of which one always fits."""
+        labels = self.source.labels
+        has_room = len(labels) > 2 and NO_LABEL_FITS not in map(label_key, labels)
+        return (*labels, *[NO_LABEL_FITS] * has_room)
+
+    def question(self, record: Record) -> Question:
+        others = sorted(self.options, key=lambda label: -record["cats"].get(label, -1))
+        options, top = (
+            list(dict.fromkeys([*record.get("shortlist", ()), *others])),
+            record["predicted"],
+        )
+        return Question(options, [top] if top else [], shortlist=record.get("shortlist"))

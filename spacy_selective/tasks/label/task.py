@@ -1,0 +1,113 @@
+"""Grades exclusive labels, and turns decisions into results."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...calibration.familiar import DEFAULT_UNFAMILIAR
+from ...calibration.held_out import ByRow
+from ...calibration.selector import Decisions
+from ...core.errors import SelectiveError, warn
+from ...core.header import Request
+from ...core.numeric import softmax
+from ...core.table import Omissions
+from ...datasets.dataset import Dataset
+from ...datasets.examples import rejected_rows
+from ...promises.policy import Policy
+from ...promises.shortlist import Shortlist
+from ...reporting.wording import Wording
+from ...sources.base import Batch, Predictions
+from ..base import with_origin
+from ..documents import DocumentTask, Judgement
+from ..measures import Graded
+from ..rules import ONLY_FOR_SPANS, OptionRules
+from .advice import warn_if_permuted
+from .gold import LabelGold
+from .measures import LabelMeasures
+from .records import LabelForm, LabelView
+
+
+class LabelTask(DocumentTask):
+    methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
+    words = Wording(
+        unit="rows",
+        share_right="Accuracy",
+        baseline="the model's own score",
+        candidates="rows",
+        verb="answers",
+        column="Answered",
+        everything="Answering all",
+    )
+    without_calibrator = (
+        "calibrated_conf is None and the threshold applies to maxprob. Fit one with "
+        "`spacy-selective calibrate`."
+    )
+    unfamiliar = DEFAULT_UNFAMILIAR
+    needs_calibrator = False
+    rules = OptionRules(
+        {"any": ONLY_FOR_SPANS, "calibrate": {"no_beam": "--no-beam belongs to --spans."}},
+        can_match=True,
+    )
+    sampling = ByRow()
+    gold = LabelGold()
+    interfaces = LabelView, LabelMeasures, LabelForm
+
+    @classmethod
+    def wants(cls, request: Request) -> bool:
+        return request.spans is None and not request.tags
+
+    def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
+        """Rows that are vetoed count as abstained. Those with no known gold do not count."""
+        table, labels = self.readable(found, data), self.source.labels
+        unanswered = np.setdiff1d(np.arange(len(data)), table.rows)
+        gold = data.positions(labels)[table.rows]
+        judged = gold >= 0
+        for at in np.flatnonzero(~judged):
+            verdict = data.examples[table.rows[at]].gold.confirms(labels[table.predicted[at]])
+            judged[at] = verdict is not None
+        if bias := rejected_rows(data.name, int((~judged & ~data.is_uncertain[table.rows]).sum())):
+            if not judged.any():
+                raise SelectiveError(f"No row can be judged: {bias}")
+            warn(f"{data.name}: {(~judged).sum()} rejects with no known gold label are skipped.")
+        omissions = table.omissions + Omissions(bias=bias)
+        correct = table.predicted == gold
+        table = with_origin(table, data, gold=gold, correct=correct, omissions=omissions).take(
+            judged
+        )
+        if (table.gold >= 0).all() and not table.is_uncertain.all():
+            warn_if_permuted(table.take(~table.is_uncertain), data.name)
+        return Graded(table, unanswered)
+
+    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+        lists = {"shortlist": [str]} if policy.cuts_of(Shortlist.rule) else {}
+        return {**super().schema(verdict, policy), **lists}
+
+    def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
+        table, labels = found.table, found.table.header.labels
+        scores = softmax(table.logits) if found.probabilities is None else found.probabilities
+        columns = [
+            own.tolist()
+            for own in (table.predicted, scores, decisions.confidence, decisions.reasons)
+        ]
+        columns += [table.truncated.tolist(), decisions.shortlists or [None] * len(table)]
+        return [
+            Judgement(
+                labels[top],
+                dict(zip(labels, cats, strict=True)),
+                cats[top],
+                confidence if decisions.is_calibrated else None,
+                bool(reason),
+                reason,
+                cut,
+                shortlist=listed and [labels[at] for at in listed],
+            )
+            for top, cats, confidence, reason, cut, listed in zip(*columns, strict=True)
+        ]
+
+    def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
+        results = super().results(batch, found, decisions)
+        if decisions.shortlists is None:
+            return results
+        return [own if own.shortlist else replace(own, shortlist=[]) for own in results]

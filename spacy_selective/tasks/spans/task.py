@@ -1,0 +1,224 @@
+"""Grades spans, and turns decisions into verdicts and masks."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from spacy.tokens import Doc, Span, SpanGroup
+
+from ...calibration.familiar import DEFAULT_UNFAMILIAR
+from ...calibration.held_out import ByDocument
+from ...calibration.selector import Decisions
+from ...calibration.spans import ANNOTATOR
+from ...core.errors import SelectiveError, listed
+from ...core.header import Header, Request
+from ...core.table import Omissions
+from ...datasets.dataset import Dataset, TextRow
+from ...promises.mask import Mask
+from ...promises.policy import Policy
+from ...reporting.wording import Wording
+from ...sources.base import Batch, Predictions
+from ...sources.doc_spans import DocSpans
+from ...sources.origins import key_of, origins, spans_in
+from ..base import HidesText, Task, with_origin
+from ..extensions import SPAN_ATTRIBUTES, require_ours, set_verdict
+from ..measures import Graded
+from ..rules import OptionRules
+from ..view import Record
+from .gold import SpanGold, gold_by_place, gold_positions, only_annotated
+from .masks import findable, masked_stretches
+from .measures import SpanMeasures
+from .records import SpanForm, SpanView
+from .redaction import mask_fields, set_mask
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    span: Span
+    annotator: str
+    calibrated_conf: float | None
+    abstain_reason: str | None
+
+    @property
+    def abstain(self) -> bool:
+        return self.abstain_reason is not None
+
+    def record(self) -> Record:
+        span = self.span
+        place = {"start": span.start_char, "end": span.end_char}
+        names = {"label": span.label_, "text": span.text, "annotator": self.annotator}
+        return place | names | {name: getattr(self, name) for name in SPAN_ATTRIBUTES}
+
+
+class Verdicts(list[Verdict]):
+    """Those of one Doc."""
+
+    mask: list[list[int]] | None = None
+
+
+class SpanTask(Task, HidesText):
+    source: DocSpans
+    methods = ("precision", "logistic", "context")
+    subject, annotates, judges_every_row = Span, Span, False
+    words = Wording(
+        unit="spans",
+        share_right="Precision",
+        baseline="their annotators' precision",
+        candidates="spans",
+        verb="accepts",
+        column="Accepted",
+        everything="Accepting all",
+    )
+    without_calibrator = (
+        "every span is unjudged. Fit one with "
+        "`spacy-selective calibrate PIPELINE GOLD --spans ents`."
+    )
+    unfamiliar = DEFAULT_UNFAMILIAR
+    needs_calibrator = True
+    rules = OptionRules(
+        {
+            "calibrate": {
+                name: f"--{name.replace('_', '-')} is for classifiers, not for --spans."
+                for name in (
+                    "checkpoints",
+                    "component",
+                    "train",
+                    "multi_label",
+                    "zero_shot",
+                    "describe",
+                )
+            },
+            "any": {
+                "unknown_labels": (
+                    "--unknown-labels is for classifiers. A wrong span counts anyway."
+                ),
+                "shortlist": "--shortlist is for classifiers, not for spans.",
+                "max_slowdown": (
+                    "--max-slowdown is for classifiers. For spans, --no-beam saves most."
+                ),
+            },
+            "evaluate": {
+                "annotations": "--annotations adds training dynamics, which spans do not have."
+            },
+            "apply": dict.fromkeys(
+                ("label", "label_map"),
+                "apply leaves the labels of spans alone. Use `evaluate` for gold spans.",
+            ),
+        }
+    )
+    sampling = ByDocument()
+    gold = SpanGold()
+    interfaces = SpanView, SpanMeasures, SpanForm
+
+    @classmethod
+    def wants(cls, request: Request) -> bool:
+        return request.spans is not None
+
+    def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
+        table, unjudged = found.table, Counter(str(own.label) for own in found.unscored)
+        gold, counts = gold_by_place(data, table.header)
+        if not len(table):
+            raise SelectiveError(_nothing_proposed(title, data, table.header, unjudged))
+        places = map(tuple, np.column_stack([table.rows, table.offsets]).tolist())
+        # Where the same characters have several gold labels, the one that was proposed counts.
+        labels = np.array(
+            [
+                own if own in gold.get(place, ()) else min(gold.get(place, ()), default=-1)
+                for place, own in zip(places, table.predicted.tolist(), strict=True)
+            ]
+        )
+        table = with_origin(table, data, gold=labels, correct=table.predicted == labels)
+        is_sampled = ~data.is_uncertain
+        silent = int(is_sampled.sum() - is_sampled[np.unique(table.rows)].sum())
+        table = replace(
+            table, omissions=table.omissions + Omissions(texts=int(is_sampled.sum()), silent=silent)
+        )
+        if found.words:
+            positions = gold_positions(data.label_names, table.header)
+            table = replace(table, findable=findable(data, found.words, positions))
+        table = only_annotated(table, data)
+        return Graded(table, unjudged=unjudged, gold_counts=counts, words=found.words)
+
+    def safe_fields(self, policy: Policy) -> tuple[str, ...]:
+        return ("redacted", "mask") if policy.cuts_of(Mask.rule) else ()
+
+    def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Verdicts]:
+        verdicts = [Verdicts() for _ in batch.docs]
+        if cuts := decisions.policy.values_of(Mask.rule, found.table.header.labels):
+            for of_doc, words in zip(verdicts, found.words, strict=True):
+                of_doc.mask = masked_stretches(words, cuts)
+        columns = (found.table.rows, found.table.columns[ANNOTATOR], decisions.confidence.tolist())
+        for (span,), reason, row, annotator, confidence in zip(
+            found.subjects, decisions.reasons, *columns, strict=True
+        ):
+            verdicts[row].append(Verdict(span, annotator, confidence, reason))
+        for row, reason, _, (span, annotator) in found.unscored:
+            is_kept = self.source.settings.unjudged == "keep"
+            verdicts[row].append(Verdict(span, annotator, None, None if is_kept else reason))
+        return verdicts
+
+    def annotate(self, docs: Sequence[Doc], results: Sequence[Sequence[Verdict]]) -> None:
+        require_ours(Span)
+        for doc, verdicts in zip(docs, results, strict=True):
+            if (mask := getattr(verdicts, "mask", None)) is not None:
+                set_mask(doc, mask)
+            for verdict in verdicts:
+                set_verdict(
+                    verdict.span, {name: getattr(verdict, name) for name in SPAN_ATTRIBUTES}
+                )
+            if self.source.settings.remove_abstained and any(
+                verdict.abstain for verdict in verdicts
+            ):
+                _remove_abstained(doc, self.source.settings.spans)
+
+    def records(self, batch: Batch, results: Sequence[Verdicts]) -> list[Record]:
+        return [
+            {"spans": [own.record() for own in sorted(verdicts, key=lambda v: key_of(v.span)[:2])]}
+            | ({"truncated": True} if shortened else {})
+            | mask_fields(doc, verdicts.mask)
+            for doc, verdicts, shortened in zip(batch.docs, results, batch.shortened, strict=True)
+        ]
+
+    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+        span = {"start": int, "end": int, "label": str, "text": str, "annotator": str}
+        masked = {"mask": [[int]], "redacted": str} if self.safe_fields(policy) else {}
+        return {"spans": [{**span, **verdict}], "truncated": bool, **masked}
+
+    def as_written(self, record: Record, row: TextRow | None = None) -> Record:
+        if row is not None and "text" not in row.as_given:  # The offsets are about this text.
+            record = {"text": row.texts[0], **record}
+        if self.source.settings.remove_abstained:
+            return record | {"spans": [span for span in record["spans"] if not span["abstain"]]}
+        return record
+
+
+def _nothing_proposed(title: str, data: Dataset, header: Header, unjudged: Counter[str]) -> str:
+    where = f"{data.name}, {data.unit}s {data.examples[0].line} to {data.examples[-1].line}"
+    if unjudged:
+        return (
+            f"{where}: the pipeline proposes {listed(unjudged)}, and the gold labels are "
+            f"{listed(header.labels)}. Join them with --label-map FROM=TO."
+        )
+    return (
+        f"{where}: {title} proposes no spans in {header.request.spans}. Check --spans, and that "
+        "the pipeline is meant for these texts."
+    )
+
+
+def _remove_abstained(doc: Doc, key: str) -> None:
+    spans = spans_in(doc, key)
+    if key == "ents":
+        outside = [span for span in spans if span._.abstain]
+        doc.set_ents([], outside=outside, default="unmodified")
+        return
+    kept = [at for at, span in enumerate(spans) if not span._.abstain]
+    attrs = dict(doc.spans[key].attrs)
+    if "scores" in attrs:
+        scores = attrs["scores"]
+        if len(scores) != len(spans):  # Already out of step: the trace has each span's own.
+            known = origins(doc, key)
+            scores = [getattr(known.get(key_of(span)), "score", None) for span in spans]
+        attrs["scores"] = scores[kept] if hasattr(scores, "shape") else [scores[at] for at in kept]
+    doc.spans[key] = SpanGroup(doc, name=key, attrs=attrs, spans=[spans[at] for at in kept])
