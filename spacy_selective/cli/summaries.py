@@ -12,9 +12,9 @@ from .printing import next_step, review_uses, say, table
 if TYPE_CHECKING:
     from ..commands.apply_result import ApplyResult
     from ..commands.convert import ConvertResult
-    from ..commands.match import MatchResult
     from ..commands.review import ReviewResult
     from ..commands.train import TrainResult
+    from ..matching.found import MatchResult
 
 _REASONS = {
     "low_confidence": "for low confidence",
