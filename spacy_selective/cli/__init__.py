@@ -12,6 +12,7 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its status."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # Not where it is ignored.
         signal.signal(signal.SIGINT, _interrupt)
     try:
@@ -40,7 +41,7 @@ def _interrupt(_number: int, frame: FrameType | None) -> None:
 
 
 def unquote_arguments() -> None:
-    """On Windows, `spacy project run` passes on the quotes that keep an argument in one piece."""
+    """Strip from `sys.argv` the quotes that `spacy project run` passes on under Windows."""
     for position, word in enumerate(sys.argv):
         if word.count('"') == 2 and word[0] == word[-1] == '"':
             sys.argv[position] = word[1:-1]

@@ -15,17 +15,18 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from ..core.errors import CertificationError, SelectiveError, SelectiveWarning, clipped, logger
 from ..core.progress import Advance, display
+from ..core.spelling import on_command_line
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(value: object) -> str:
-    """Users' text with anything that could steer a terminal spelled out."""
+    """Return `value` as text, with each character that could steer a terminal escaped."""
     return _CONTROL.sub(lambda mark: ascii(mark[0])[1:-1], str(value))
 
 
 def console(*, stderr: bool) -> Console:
-    """With markup off, so that a [bracket] in users' text stays one."""
+    """Return a console for standard error or output, on which a user's [bracket] is no markup."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 140
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
@@ -55,7 +56,7 @@ def _bar(title: str, total: int | None) -> Iterator[Advance]:
 
 @contextlib.contextmanager
 def running() -> Iterator[None]:
-    """Around a command: a user's mistake ends it with one message and no traceback."""
+    """Show a command's progress and messages, and end it without a traceback on a mistake."""
     said, usual = set[str](), warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *details: Any) -> None:
@@ -66,6 +67,7 @@ def running() -> Iterator[None]:
             _say("Warning", message, "yellow")
 
     token, notes, level = display.set(_bar), _Notes(), logger.level
+    spelling = on_command_line.set(True)
     logger.addHandler(notes)
     logger.setLevel(logging.INFO)
     try:
@@ -87,5 +89,6 @@ def running() -> Iterator[None]:
         raise typer.Exit(130) from None
     finally:
         display.reset(token)
+        on_command_line.reset(spelling)
         logger.removeHandler(notes)
         logger.setLevel(level)

@@ -23,6 +23,8 @@ from .options import ConvertOptions
 
 @dataclass(frozen=True)
 class ConvertResult:
+    """What `convert` wrote."""
+
     rows: int
     labels: tuple[str, ...]
 

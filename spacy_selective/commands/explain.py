@@ -13,9 +13,10 @@ _BATCH_NOISE = 0.02
 
 
 def explain(nlp: Language, item: Doc | Span, *, component: str | None = None) -> Explanation:
-    """For a Doc that `nlp` has processed, or one of its judged Spans. The model runs again.
+    """Return why `nlp` answered or abstained on a Doc that it has processed, or on a Span of it.
 
-    Of several selective components the last that judges such an item is taken, as for `doc._`.
+    The model runs again. Of several selective components, the last that judges such an item is
+    taken, as for `doc._`, unless `component` names one. `str()` of the result gives the reasons.
     """
     if not isinstance(nlp, Language) or not isinstance(item, Doc | Span):
         raise SelectiveError(

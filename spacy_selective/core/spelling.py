@@ -3,6 +3,7 @@
 Messages are written with flags: "pass --text-a body" reads `pass text_a="body"` in Python.
 """
 
+import importlib
 import json
 import re
 import shlex
@@ -22,7 +23,8 @@ _SHELL_COMMAND = r"`(?!--)[^`]*`"
 _WORD_END = r"(?=[.,:;)`]*(?:\s|$))"
 _VALUE = re.compile(rf"[ =](?!--)({_QUOTED}|[^\s`'\"]+?){_WORD_END}")
 _AFTER_A_VALUE = re.compile(r"$|[.,:;)`]| (?:--|\(|(?:is|has|needs|to say) )")
-_PROSE = {"and", "or", "nor", "with", "without", "which", "that", "too", "again", "instead"}
+_PROSE = re.compile("and|or|nor|with|without|which|that|too|again|instead|is|has|does|needs")
+"""Words that follow a flag in a sentence, and are not its value."""
 
 
 def keep_verbatim(text: str) -> str:
@@ -37,8 +39,10 @@ def spelled(message: str, kept: Iterable[str]) -> str:
 
     The texts `kept`, anything in quotes, and shell commands in backticks stay as they are.
     """
-    if on_command_line.get():
+    if on_command_line.get() or "--" not in message:
         return message
+    # This fills KEYWORDS. A program that only loads a pipeline has not imported it.
+    importlib.import_module("spacy_selective.commands.options")
     skipped = [*map(re.escape, sorted(kept, key=len, reverse=True)), _QUOTED, _SHELL_COMMAND]
     flag = rf"(?<![^\s(])(?P<tick>`?)(?P<flag>{_FLAG})(?:(?==)|{_WORD_END})"
     pattern, pieces, position = re.compile("|".join([*skipped, flag])), [], 0
@@ -80,7 +84,7 @@ def _is_value(option: Option, found: re.Match[str]) -> bool:
     if option.scalar is not str:
         return bool(re.fullmatch(r"-?\d+(\.\d+)?(e-?\d+)?", word))
     ends_clause = bool(_AFTER_A_VALUE.match(found.string, found.end()))
-    return word[0] in "'\"" or (ends_clause and word not in _PROSE)
+    return word[0] in "'\"" or (ends_clause and not _PROSE.fullmatch(word))
 
 
 def _literal(option: Option, words: list[str]) -> str:

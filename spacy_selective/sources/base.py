@@ -11,7 +11,7 @@ import numpy as np
 from spacy.language import Language
 from spacy.tokens import Doc
 
-from ..core.errors import SelectiveError, WarnOnce, listed, require_choice
+from ..core.errors import SelectiveError, WarnOnce, require_choice
 from ..core.header import Header, Request
 from ..core.labels import LabelMap
 from ..core.numeric import Array
@@ -181,7 +181,7 @@ class Source(ABC):
         config = self.nlp.get_pipe_config(self.name)
         if foreign := [name for name in changes if name not in config]:
             names = ("long_texts" if name == "on_truncation" else name for name in foreign)
-            flags = listed(f"--{name.replace('_', '-')}" for name in names)
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
             raise SelectiveError(
                 f"{self.name} has no such setting as {flags}, which is for a Hugging Face "
                 "classifier. Leave it out."
