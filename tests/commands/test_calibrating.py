@@ -152,9 +152,9 @@ def test_positions_are_never_guessed_and_the_proposed_map_works(cli, hf, tmp_pat
 def test_permuted_labels_are_named_and_the_named_map_mends_them(hf, tmp_path):
     model, mend = (
         relabelled(hf, tmp_path / "model", "same", "different"),
-        ["model:same=different", "model:different=same"],
+        {"model:same": "different", "model:different": "same"},
     )
-    with pytest.warns(SelectiveWarning, match=f"permuted.*{mend[0]} --label-map {mend[1]}"):
+    with pytest.warns(SelectiveWarning, match=f"permuted.*label_map={re.escape(json.dumps(mend))}"):
         api.calibrate(model, FRESH, tmp_path / "out", method="maxprob")
     assert (
         api.calibrate(model, FRESH, tmp_path / "out", method="maxprob", label_map=mend).details[
@@ -279,7 +279,7 @@ def test_a_risk_that_cannot_be_certified(cli, nli, tmp_path, model_rows):
 def test_lower_precision_is_checked_and_served(hf, tmp_path, monkeypatch):
     options = {"method": "maxprob", "precision": "int8"}
     monkeypatch.setattr(precision_check, "_LEAST_AGREEMENT", 1.01)
-    with pytest.raises(SelectiveError, match=r"labels equal float32's.*--force"):
+    with pytest.raises(SelectiveError, match=r"labels equal float32's.*force=True"):
         api.calibrate(hf, FRESH, tmp_path / "out", **options)
     result = api.calibrate(hf, FRESH, tmp_path / "out", force=True, **options)
     assert result.details["precision_check"]["agreement"] > 0.9
@@ -324,7 +324,7 @@ def test_bad_input_is_refused_before_the_model_runs(
         (lambda: api.fit(trained, annotations, out, coverage=70), "share up to 1"),
         (lambda: api.fit(trained, annotations, out, max_risk="0.1"), "max_risk is the text '0.1'"),
         (lambda: api.fit(trained, annotations, out, threshold=0.5, coverage=0.5), "only one of"),
-        (lambda: api.fit(trained, annotations, out, delta=0.05), "belongs to --max-risk"),
+        (lambda: api.fit(trained, annotations, out, delta=0.05), "belongs to max_risk"),
         (lambda: api.fit(trained, annotations, out, for_labels=["x"]), "not a label here"),
         (
             lambda: api.calibrate(trained, [r for r in FRESH if r["label"] == "same"], out),

@@ -67,7 +67,7 @@ def test_the_calibrator_counts_too(model, words, clock, tmp_path):
     clock(seconds=1e-12)
     result = api.calibrate(model, rows(400), tmp_path / "out", max_slowdown=2, sts_model=words)
     assert result.method == "maxprob"
-    with pytest.raises(SelectiveError, match="forest takes more time than --max-slowdown leaves"):
+    with pytest.raises(SelectiveError, match='"forest" takes more time than max_slowdown leaves'):
         api.calibrate(model, rows(400), tmp_path / "out", max_slowdown=2, method="forest")
 
 
@@ -84,9 +84,9 @@ def test_a_budget_under_1_is_refused(model, tmp_path, slowdown):
 
 
 def test_a_budget_that_cannot_be_kept_is_refused(trained, annotations, rules, tmp_path):
-    with pytest.raises(SelectiveError, match="calib-t runs a model of its own"):
+    with pytest.raises(SelectiveError, match='"calib-t" runs a model of its own'):
         api.fit(trained, annotations, tmp_path / "out", method="calib-t", max_slowdown=2)
-    with pytest.raises(SelectiveError, match="For spans, --no-beam"):
+    with pytest.raises(SelectiveError, match="For spans, beam=False"):
         api.calibrate(rules, tiny.gold_spans(60), tmp_path / "out", spans="ents", max_slowdown=2)
 
 

@@ -70,7 +70,7 @@ def test_it_neither_writes_over_its_input_nor_ignores_explain(masking, tmp_path)
     source = tiny.write_jsonl(tmp_path / "in.jsonl", [{"text": TEXT}])
     with pytest.raises(SelectiveError, match="would be lost"):
         api.apply(masking, source, source)
-    with pytest.raises(SelectiveError, match="--explain is about the spans"):
+    with pytest.raises(SelectiveError, match="explain=True is about the spans"):
         api.apply(masking, source, tmp_path / "out.jsonl", explain=True)
 
 
@@ -89,7 +89,7 @@ def test_a_mask_for_a_second_label_adds_to_the_first(rules, tmp_path):
 
 
 def test_calibrating_again_does_not_drop_a_mask_in_silence(masking, tmp_path):
-    with pytest.warns(SelectiveWarning, match=r"is lost unless you add --min-recall 0\.9"):
+    with pytest.warns(SelectiveWarning, match=r"is lost unless you add min_recall=0\.9"):
         api.calibrate(masking, GOLD, tmp_path / "out", spans="ents")
 
 

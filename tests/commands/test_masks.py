@@ -190,7 +190,7 @@ def test_what_cannot_be_promised(names, masking, nli, tmp_path):
     for options in ({"min_recall": 0.9}, {"unjudged": "keep"}):
         with pytest.raises(SelectiveError, match="is for spans"):
             api.calibrate(nli, tiny.pairs(9), out, **options)
-    with pytest.raises(SelectiveError, match="Leave out --no-beam"):
+    with pytest.raises(SelectiveError, match="Leave out beam=False"):
         api.calibrate(names, rows(99), out, min_recall=0.9, beam=False, **SPANS)
     assert not out.exists()
     with pytest.warns(SelectiveWarning, match="missed by the mask .* contradict"):
@@ -242,7 +242,7 @@ def test_masks_add_up_across_pipelines_and_components(names, masking, tmp_path):
     api.calibrate(tmp_path / "one", firms, two, spans="ents", method="precision", min_recall=0.9)
     assert api.score(spacy.load(two), [text])[0]["redacted"] == both
     file, out = tiny.write_jsonl(tmp_path / "in.jsonl", [{"text": text}]), tmp_path / "o.jsonl"
-    with pytest.raises(SelectiveError, match="--component selective_spans_ents"):
+    with pytest.raises(SelectiveError, match='component="selective_spans_ents"'):
         api.apply(two, file, out, component="selective_spans")
     api.apply(two, file, out, component="selective_spans_ents", only=["redacted"])
     assert tiny.read_jsonl(out) == [{"redacted": both}]

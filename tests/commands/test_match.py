@@ -150,7 +150,7 @@ def test_the_loop_through_review_gives_the_label_its_certificate(cli, merging, t
         (tiny.pairs(3), {}, "holds pairs"),
         (ROWS, {"as_label": "duplicate"}, "Give the one of .*same"),
         (ROWS, {"candidates": 0}, "from 1 to 100"),
-        (ROWS, {"label": "text"}, "Leave out --label"),
+        (ROWS, {"label": "text"}, "Leave out `label`"),
         (ROWS, {"sts_model": "none"}, "with an encoder"),
         (ROWS * 2, {}, "over 100 rows"),
     ],
@@ -176,7 +176,7 @@ def test_a_pipeline_without_an_encoder_is_lent_one(trained, encoder, tmp_path):
     api.calibrate(
         trained, tiny.pairs(80, 3), out := tmp_path / "out", method="maxprob", unfamiliar=0
     )
-    with pytest.raises(SelectiveError, match="--sts-model names another"):
+    with pytest.raises(SelectiveError, match="sts_model names another"):
         matched(out, ROWS, tmp_path)
     assert matched(out, ROWS, tmp_path, sts_model=encoder)[0].pairs > len(ROWS)
 
@@ -241,7 +241,7 @@ def test_rows_keep_their_index_and_id_after_bad_ones(merging, tmp_path, bad):
 
 
 def test_symmetric_is_for_pairs(nli, tmp_path):
-    with pytest.raises(SelectiveError, match="--symmetric is for pairs"):
+    with pytest.raises(SelectiveError, match="symmetric=True is for pairs"):
         api.calibrate(nli, tiny.texts(60), tmp_path / "out", symmetric=True)
 
 

@@ -153,7 +153,7 @@ def test_rows_out_of_scope_can_be_calibrated_on_evaluated_and_certified(model, w
 
     out, options = tmp_path / "out", {"sts_model": words, "unfamiliar": 0}
     for command in (api.calibrate, api.annotate):
-        with pytest.raises(SelectiveError, match=r"row 901: .* --unknown-labels wrong"):
+        with pytest.raises(SelectiveError, match=r'row 901: .* unknown_labels="wrong"'):
             command(model, sample(0), out, sts_model=words)
     with pytest.warns(SelectiveWarning, match="100 of 1000 rows have a label that the model lacks"):
         api.calibrate(model, sample(0), out, unknown_labels="wrong", **options)
@@ -162,7 +162,7 @@ def test_rows_out_of_scope_can_be_calibrated_on_evaluated_and_certified(model, w
     everything = api.evaluate(tmp_path / "all", sample(1), tmp_path / "r", unknown_labels="wrong")
     in_scope = api.evaluate(tmp_path / "all", sample(1)[:900], tmp_path / "r")
     assert 1 - everything["pooled"]["risk"] == pytest.approx(0.9 * in_scope["pooled"]["accuracy"])
-    with pytest.raises(SelectiveError, match="--unknown-labels wrong"):
+    with pytest.raises(SelectiveError, match='unknown_labels="wrong"'):
         api.threshold(out, sample(2), output=out, max_risk=0.05)
     assert api.threshold(
         out, sample(2), output=out, max_risk=0.05, unknown_labels="wrong"

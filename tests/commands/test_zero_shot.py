@@ -71,14 +71,14 @@ def test_what_cannot_work_is_refused(nli, model, tmp_path):
     for name, content in (("config.json", "{}"), ("model_head.pkl", "")):
         (tmp_path / "setfit" / name).write_text(content)
     for source, given, options, message in (
-        (nli, data, {}, 'pass --zero-shot "This text is about {}."'),
+        (nli, data, {}, 'pass zero_shot="This text is about {}."'),
         (nli, data, {"zero_shot": "This is"}, "needs one {}"),
         (nli, data, {"zero_shot": "{label}"}, "needs one {}"),
         (plain, data, OPTIONS, "needs one called entailment"),
         (model, data, OPTIONS, "holds no single Hugging Face model"),
-        (nli, rows([0, 1]), OPTIONS, "--describe"),
+        (nli, rows([0, 1]), OPTIONS, "describe="),
         (nli, data, OPTIONS | {"describe": ["yes"]}, "not LABEL=TEXT"),
-        (plain, data, {"describe": ["yes=w1"]}, "belongs to --zero-shot"),
+        (plain, data, {"describe": ["yes=w1"]}, "belongs to zero_shot"),
         (nli, tiny.pairs(9), OPTIONS, "takes texts"),
         (tmp_path / "setfit", data, {}, "docs/other-models.md"),
     ):

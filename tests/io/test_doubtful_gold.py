@@ -171,7 +171,7 @@ def test_doccano_rows_without_tags_need_vouching_for(tmp_path):
     export = doccano(("a", ["x", "y"]), ("b", []), ("c", ["x"]), Comments=[])
     (table := tmp_path / "all.csv").write_text("id,text,label,Comments\n1,a,x#y,\n2,b,,\n3,c,x,\n")
     for data in (export, table):
-        with pytest.raises(SelectiveError, match=r"1 of 3 rows, such as id 2.*--label label"):
+        with pytest.raises(SelectiveError, match=r'1 of 3 rows, such as id 2.*label="label"'):
             tags(data)
         assert tags(data, label="label") == [["x", "y"], [], ["x"]]
     assert tags(export[::2]) == [["x", "y"], ["x"]]
@@ -197,7 +197,7 @@ def test_the_order_of_a_tables_columns_proves_nothing(tmp_path):
 
 def test_the_hint_names_the_column_that_looks_like_labels():
     rows = [{"text": "t", "mood": "ab"[n % 2], "day": f"May {n}", "by": "Ada"} for n in range(4)]
-    with pytest.raises(SelectiveError, match="--label mood"):
+    with pytest.raises(SelectiveError, match='label="mood"'):
         labels(rows)
 
 

@@ -167,7 +167,7 @@ def test_label_studio_takes_the_majority_of_finished_annotations(file):
     assert labels(export, text_a="data.body", label="data.label")[3] == ("text 3", "z")
     assert labels(file(export[2])) == [("text 2", "b")]
     export[0]["annotations"].append(choice("glad", "mood"))
-    with pytest.raises(SelectiveError, match=r"answers for topic, mood. Choose with --label topic"):
+    with pytest.raises(SelectiveError, match=r'answers for topic, mood. Choose with label="topic"'):
         labels(export)
     assert labels(export, label="mood") == [("text 0", "glad")]
     with pytest.raises(SelectiveError, match="none has a finished annotation"):
@@ -200,7 +200,7 @@ def test_json_min_and_its_csv(file):
         labels(file(pd.DataFrame(rows).sort_index(axis=1).to_csv(index=False), "a.csv")) == expected
     )
     stale = [row | {"label": "a"} for row in rows]
-    with pytest.raises(SelectiveError, match="Choose with --label"):
+    with pytest.raises(SelectiveError, match="Choose with label="):
         labels(file(pd.DataFrame(stale).sort_index(axis=1).to_csv(index=False), "a.csv"))
     base, span = {"text": "Ada left", "id": 1}, {"start": 0, "end": 3, "labels": ["PER"]}
     rows = [

@@ -138,7 +138,7 @@ def test_a_hugging_face_dataset_gives_its_label_names():
 
 def test_a_file_without_a_header_needs_the_flag(file):
     path = file(table(ROWS, ";"))
-    with pytest.raises(SelectiveError, match="--no-header"):
+    with pytest.raises(SelectiveError, match="no_header=True"):
         read(path)
     assert read(path, no_header=True) == ROWS
     assert read(path, no_header=True, text_a="2", label="3") == [row[1:] for row in ROWS]
@@ -238,7 +238,7 @@ def test_missing_labels_are_skipped_and_counted():
 )
 def test_a_malformed_line_stops_or_is_kept_aside(file, tmp_path, name, first, bad, last, cause):
     path = file(first + bad + last, name)
-    with pytest.raises(SelectiveError, match=f"{name}, line 3: .*{cause}.*--skip-bad-rows"):
+    with pytest.raises(SelectiveError, match=f"{name}, line 3: .*{cause}.*skip_bad_rows=True"):
         read(path)
     with pytest.warns(SelectiveWarning, match="1 bad rows"):
         assert read(path, tmp_path / "out", skip_bad_rows=True) == [["a", "x"], ["b", "y"]]
@@ -259,11 +259,11 @@ def zipped(content):
         (b"", "has no rows"),
         (
             b"id,text,stars\n1,a,5\n",
-            r"no label column \(found: id, text, stars\). Name it with --label stars",
+            r'no label column \(found: id, text, stars\). Name it with label="stars"',
         ),
         (b"text,class,category\na,b,c\n", "any could be meant"),
         (b"text,label,Label\na,b,c\n", "two columns named Label"),
-        ("text,label\nЭто русский текст,да\n".encode("cp1251"), "--encoding"),
+        ("text,label\nЭто русский текст,да\n".encode("cp1251"), "`encoding`"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         (json.dumps(DICTS)[:-1].encode(), "not valid JSON"),
         (zipped(b""), "not a readable .xlsx"),
@@ -303,7 +303,7 @@ def test_the_start_of_a_long_file_may_end_anywhere(encoding, padding, tmp_path, 
 def test_a_byte_of_another_encoding_after_the_start_is_a_bad_row(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_START_BYTES", 2000)
     (file := tmp_path / "a.csv").write_bytes(b"text,label\n" + b"a,x\n" * 999 + b"caf\xe9,x\n")
-    with pytest.raises(SelectiveError, match=r"line 1001: .* another encoding.*--encoding"):
+    with pytest.raises(SelectiveError, match=r"line 1001: .* another encoding.*`encoding`"):
         read(file)
     assert read(file, encoding="cp1252")[-1] == ["café", "x"]
 
@@ -325,7 +325,7 @@ def test_a_short_windows_file_and_damaged_utf8(tmp_path):
     (file := tmp_path / "a.csv").write_bytes("text,label\n£5 €6,ok\n".encode("cp1252"))
     assert read(file) == [["£5 €6", "ok"]]
     file.write_bytes(("text,label\n" + "the café was fine,x\n" * 50).encode() + b"caf\xe9,x\n")
-    with pytest.warns(SelectiveWarning, match="--encoding utf-8 --skip-bad-rows"):
+    with pytest.warns(SelectiveWarning, match='encoding="utf-8", skip_bad_rows=True'):
         read(file)
     rows = read(file, output=tmp_path / "out", encoding="utf-8", skip_bad_rows=True)
     assert rows == [["the café was fine", "x"]] * 50

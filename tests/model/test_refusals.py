@@ -218,5 +218,5 @@ def test_a_sigmoid_on_each_output_makes_them_tags(tmp_path):
     assert declares_tags(str(folder))
     assert load(folder).multi_label
     assert not declares_tags(base)
-    with pytest.raises(SelectiveError, match=r"is a multi-label model. Pass --multi-label"):
+    with pytest.raises(SelectiveError, match=r"is a multi-label model. Pass multi_label=True"):
         tiny.blank_with(folder, multi_label=False)("a ||| b")

@@ -78,8 +78,8 @@ def independent_cats(doc):
 @pytest.mark.parametrize(
     ("factory", "message"),
     [
-        ("tests_independent_cats", "pass --multi-label"),
-        ("textcat_multilabel", "Leave out --no-multi-label"),
+        ("tests_independent_cats", "pass multi_label=True"),
+        ("textcat_multilabel", "Leave out multi_label=False"),
         ("sentencizer", "no doc.cats"),
     ],
 )

@@ -244,7 +244,7 @@ def test_calibrating_again_replaces_the_components(entities, tmp_path):
         ("Acme", [[0, 9, "ORG"]], "line 1: .* outside its text"),
         ("Acme", [], "no gold spans"),
         ("Bob", [[0, 3, "PERSON"]], "proposes no spans"),
-        ("Ada", [[0, 3, "PER"]], "--label-map"),
+        ("Ada", [[0, 3, "PER"]], "label_map="),
     ],
 )
 def test_bad_gold(rules, tmp_path, text, spans, message):

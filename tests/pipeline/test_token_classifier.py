@@ -126,7 +126,7 @@ def test_what_cannot_find_entities_is_refused(tagger, nli, encoder, tmp_path, mo
     for model in (numbered, nli, encoder):
         with pytest.raises(SelectiveError, match="has no entity labels"):
             api.calibrate(model, tiny.gold_spans(9), tmp_path / "out", spans="ents")
-    with pytest.raises(SelectiveError, match="pass --spans ents"):
+    with pytest.raises(SelectiveError, match='pass spans="ents"'):
         api.calibrate(tagger, tiny.texts(9), tmp_path / "out")
     monkeypatch.setattr(type(tiny.tokenizer()), "is_fast", False)
     with pytest.raises(SelectiveError, match="no character offsets"):

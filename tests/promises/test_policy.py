@@ -49,9 +49,7 @@ def test_coverage_is_reached_with_ties_whole_and_no_more(levels, coverage):
 
 def test_related_rows_count_once():
     rows = scores(np.linspace(0, 1, 400), np.ones(400, bool), groups=np.arange(400) // 10)
-    with pytest.raises(
-        CertificationError, match=r"40 independent rows.*would pass --max-risk 0\.06"
-    ):
+    with pytest.raises(CertificationError, match=r"40 independent rows.*would pass max_risk=0\.06"):
         choose(rows, max_risk=0.05)
 
 
