@@ -1,1 +1,1 @@
-"""Everything that touches torch, transformers or ONNX Runtime."""
+"""Load and run Hugging Face models, with torch or ONNX Runtime."""

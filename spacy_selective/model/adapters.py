@@ -1,4 +1,4 @@
-"""PEFT adapters such as LoRA. They are merged into their base, so serving needs no peft."""
+"""Merge PEFT adapters such as LoRA into their base model, so that serving needs no peft."""
 
 import importlib.util
 import re
@@ -22,15 +22,21 @@ _SECOND_NAMES = {r"\.modules_to_save\.(default\.)?": "."}
 
 @dataclass(frozen=True)
 class Adapter:
+    """A saved PEFT adapter, and the name of the base model that it was trained on."""
+
     location: Location
     base: str
     shapes: dict[str, Sequence[int]]
-    """Of its weights, by the names that they have in the base."""
+    """The shape of each of the adapter's weights, by the name that it has in the base model."""
     trained_as: str | None
-    """The class of the model that it was trained in, if its config says."""
+    """The class of the model that the adapter was trained in, if its config says."""
 
     @classmethod
     def find(cls, location: Location) -> "Adapter | None":
+        """Return the adapter that is saved at `location`, or None if there is none.
+
+        Raises a SelectiveError if there is one and peft is not installed.
+        """
         config = location.read(ADAPTER_CONFIG)
         if not config:
             return None
@@ -51,15 +57,21 @@ class Adapter:
 
     @property
     def outputs(self) -> int | None:
-        """The size of its head, if it has one. Its config does not say."""
+        """The number of outputs of the adapter's head, or None if it has no head."""
+        # The adapter's config does not give this number.
         sizes = (shape[0] for key, shape in self.shapes.items() if _LAST_LAYER.fullmatch(key))
         return next(sizes, None)
 
-    def merge(self, module: Any, tokenizer: Any, made_up: Sequence[str]) -> tuple[Any, list[str]]:
-        """The merged module, and the weights that neither the base nor the adapter has."""
-        lacking = [key for key in made_up if key not in self.shapes]
+    def merge(self, module: Any, tokenizer: Any, missing: Sequence[str]) -> tuple[Any, list[str]]:
+        """Merge the adapter into its base `module`, whose files lacked the weights `missing`.
+
+        Returns the merged module, and the names of the weights that neither the base nor the
+        adapter has. Raises a SelectiveError if peft cannot merge it, or if merging changes the
+        output for a sample text.
+        """
+        lacking = [key for key in missing if key not in self.shapes]
         words = module.get_input_embeddings()
-        name = next(name for name, part in module.named_modules() if part is words)
+        name = next(name for name, layer in module.named_modules() if layer is words)
         size = self.shapes.get(f"{name}.weight", [max(len(tokenizer), len(words.weight))])[0]
         if size != len(words.weight):
             module.resize_token_embeddings(size, mean_resizing=False)
@@ -90,7 +102,7 @@ class Adapter:
         return merged.requires_grad_().eval(), lacking
 
     def _attach(self, module: Any) -> Any:
-        """A PeftModel around `module`, whose layers it replaces in place."""
+        """Return a PeftModel around `module`, whose layers peft replaces in place."""
         from peft import PeftConfig, PeftModel
 
         location = self.location
@@ -114,9 +126,9 @@ class Adapter:
 
 
 def _unwrap(module: Any) -> Any:
-    """Some methods, such as LN tuning, leave a wrapper whose weights would be saved misnamed."""
-    for name, part in list(module.named_children()):
-        if type(part).__module__.startswith("peft."):
-            setattr(module, name, part.unload_and_optionally_merge_module(True, True, None))
+    """Remove the wrappers that LN tuning and its like leave, which would misname saved weights."""
+    for name, child in list(module.named_children()):
+        if type(child).__module__.startswith("peft."):
+            setattr(module, name, child.unload_and_optionally_merge_module(True, True, None))
         _unwrap(getattr(module, name))
     return module

@@ -1,4 +1,4 @@
-"""BERT, RoBERTa and DistilBERT seen as one architecture, for the fast run times."""
+"""Describe BERT, RoBERTa and DistilBERT as one architecture, for the fast run times."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ _BERT_LIKE = ("bert", "roberta", "xlm-roberta", "camembert")
 
 @dataclass(frozen=True)
 class Block:
+    """The layers of one transformer block: self-attention, and then the feed-forward network."""
+
     query: nn.Linear
     key: nn.Linear
     value: nn.Linear
@@ -36,15 +38,15 @@ class Architecture:
     blocks: Sequence[Block]
     heads: int
     first_position: int
-    """RoBERTa counts positions from past its padding id."""
+    """The position id of the first token. RoBERTa counts from past its padding id."""
     head: Callable[[Tensor], Tensor] | None
-    """From a token's last state to logits: the first's, or each one's. None for a bare encoder."""
+    """The map from a token's last hidden state to logits, or None for a bare encoder."""
     dropout: float
     attention_dropout: float
     drops_attention_output: bool
 
     def embed(self, rows: Sequence[Encoded]) -> Tensor:
-        """The input states of all rows' tokens, end to end: (tokens, width)."""
+        """Return the input embeddings of all rows' tokens, end to end, as (tokens, width)."""
         states = self.words(torch.tensor([token for row in rows for token in row.ids]))
         if self.types is not None:
             types = [kind for row in rows for kind in row.types or ()]
@@ -55,7 +57,7 @@ class Architecture:
 
 
 def recognise(module: Any) -> Architecture | None:
-    """None unless the module is a stock encoder that the fast run times compute exactly."""
+    """Return the architecture of `module`, or None if no fast run time computes it exactly."""
     config = module.config
     stock = type(module).__module__.startswith("transformers.models.")
     activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)

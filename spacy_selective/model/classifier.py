@@ -1,9 +1,9 @@
-"""A Hugging Face sequence classifier: loading it, running it and its gradient."""
+"""Load, run and train a Hugging Face sequence classifier."""
 
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -38,6 +38,8 @@ _AUTO = AutoModelForSequenceClassification
 
 @dataclass(frozen=True)
 class LoadOptions:
+    """The limit on a row's tokens, how to truncate a pair, and whether a model's code may run."""
+
     max_length: int | None = None
     truncation: str = "longest_first"
     trust_remote_code: bool = False
@@ -45,13 +47,19 @@ class LoadOptions:
 
 @dataclass(frozen=True)
 class Inference:
+    """What a classifier computed for n rows."""
+
     logits: Array
-    """(n, outputs), float64. A single logit z is given as [0, z]."""
+    """The logits in float64, as (n, outputs). A single logit z is given as [0, z]."""
     states: Array
+    """The hidden states of the probed token, as (n, requested layers, width)."""
     truncated: Array
+    """For each row, whether some of its text was cut off."""
 
 
 class Classifier:
+    """Run and train a sequence classifier, given its tokenizer and its torch module."""
+
     def __init__(self, tokenizer: Any, module: Any, options: LoadOptions) -> None:
         self.tokenizer, self.module = tokenizer, module
         self.thinc_model = wrap(tokenizer, module)
@@ -66,9 +74,11 @@ class Classifier:
     def load(
         cls, name: str, options: LoadOptions, like: "Classifier | None" = None
     ) -> "Classifier":
-        """A fine-tuned model.
+        """Load and return the fine-tuned classifier in a folder or on the hub.
 
-        `like` is the final model of which this is a checkpoint, and lends it its tokenizer.
+        If `name` is a checkpoint, `like` is the final model, which lends it its tokenizer and
+        prompt. Raises a SelectiveError if the model cannot be loaded, is no complete classifier,
+        gives no probabilities, or has other labels than `like`.
         """
         limit_threads_after_fork()
         with loading(name) as location:
@@ -81,7 +91,7 @@ class Classifier:
                 adopt_cross_encoder(loaded.home, loaded.tokenizer, config)
             has_names = bool(location.read("config.json"))  # An adapter may have none.
         claimed = config.architectures or ()
-        require_whole_classifier(name, claimed, module, loaded.made_up, loaded.unused)
+        require_whole_classifier(name, claimed, module, loaded.missing, loaded.unused)
         if like is not None:
             names = _output_names(config)
             if len(names) != len(like.outputs) or (has_names and names != like.outputs):
@@ -102,10 +112,10 @@ class Classifier:
 
     @classmethod
     def restore(cls, folder: Path, options: LoadOptions) -> "Classifier":
-        """A model that `save` wrote."""
+        """Load and return the classifier that `save` wrote to `folder`."""
         limit_threads_after_fork()
         loaded = load_saved(folder, _AUTO, options.trust_remote_code)
-        require_whole_classifier(str(folder), (), loaded.module, loaded.made_up, loaded.unused)
+        require_whole_classifier(str(folder), (), loaded.module, loaded.missing, loaded.unused)
         if objection := score_objection(loaded.module.config):
             warn(
                 f"{folder} {objection}, so doc.cats and maxprob are not its own scores. Calibrate "
@@ -117,16 +127,18 @@ class Classifier:
     def for_training(
         cls, name: str, labels: Sequence[str], options: LoadOptions, shares: Array | None = None
     ) -> "Classifier":
-        """Keep the model's head if it has these labels, in any order. Else start a new one.
+        """Load the model `name`, and return a classifier for `labels` that is ready to train.
 
-        With `shares` the labels are tags, and a new head starts out giving each that probability.
+        The model keeps its head if that has these labels, in any order, and otherwise gets a new
+        one. `shares` makes the task multi-label: it gives the probability that a new head starts
+        out with for each label.
         """
         with loading(name) as location:
             config = load_config(location, _AUTO, options.trust_remote_code)
-            own = _output_names(config)
-            positions = match_labels(labels, own)
+            outputs = _output_names(config)
+            positions = match_labels(labels, outputs)
             is_classifier = "SequenceClassification" in "".join(config.architectures or ())
-            fits = is_classifier and set(positions.values()) == set(range(len(own)))
+            fits = is_classifier and set(positions.values()) == set(range(len(outputs)))
             fits &= shares is None or config.num_labels > 1
             if not fits or config.num_labels > 1:
                 names = sorted(labels, key=lambda label: positions[label] or 0) if fits else labels
@@ -147,7 +159,7 @@ class Classifier:
         if shares is not None and not fits and last.bias is not None:
             last.bias.data = torch.tensor(shares, dtype=torch.float32).logit(eps=1e-4)
         body = f"{module.base_model_prefix}."
-        if new := [key for key in loaded.made_up if key.startswith(body) and "pooler" not in key]:
+        if new := [key for key in loaded.missing if key.startswith(body) and "pooler" not in key]:
             warn(
                 f"{name} has no weights for {listed(new, 2)}, so they start from random values. "
                 f"Check that it is a base model for {type(module).__name__}."
@@ -156,93 +168,102 @@ class Classifier:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """The model's own name for each column of the logits."""
+        """The model's label for each column of the logits."""
         return _output_names(self.module.config)
 
     @property
     def multi_label(self) -> bool | None:
-        """None if its files do not say."""
-        if is_multi_label(self.module.config):
+        """Whether the model is multi-label, or None if its config does not say."""
+        config = self.module.config
+        if is_multi_label(config):
             return True
-        return (
-            False if self.module.config.problem_type or self.module.config.num_labels == 1 else None
-        )
+        return False if config.problem_type or config.num_labels == 1 else None
 
     @property
     def probe_layers(self) -> list[int]:
-        """At 1/2, 2/3 and 5/6 of the depth."""
+        """The layers that probes read: those at 1/2, 2/3 and 5/6 of the depth, counted from 1."""
         depth = self.module.config.get_text_config().num_hidden_layers
         return sorted({max(1, round(depth * share)) for share in (1 / 2, 2 / 3, 5 / 6)})
 
     @property
     def probe_token(self) -> int | None:
+        """The token that probes read (0 or -1), or None if the model gives no hidden states."""
         return probe_token(self.module, self.encoder)
 
     @cached_property
     def ignores_padding(self) -> bool:
+        """Whether a row's logits stay the same when it is padded to the length of another."""
         is_known = recognise(self.module) is not None
         return is_known or ignores_padding(self.module, self.encoder, Readout())
 
     @property
     def fingerprint(self) -> str:
+        """A hash of the weights and the prompt, which is cached until `weights_changed`."""
         if self._fingerprint is None:
             self._fingerprint = fingerprint(self.module, self.prompt)
         return self._fingerprint
 
     def weights_changed(self) -> None:
+        """Drop the fingerprint and the run times, which were made from the earlier weights."""
         self._fingerprint, self._runners = None, {}
 
     def infer(
         self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = (), token: int = 0
     ) -> Inference:
-        """The states are those of `token` after each of `layers`."""
+        """Run the model on one or more rows, and return their logits and hidden states.
+
+        The states are those of the first token (`token` is 0) or the last (-1) after each of
+        `layers`, which count from 1.
+        """
         runner, readout = self._runners.get(backend), Readout(probe_token=token)
         if runner is None or (layers and runner.readout != readout):
-            runner = self._runners[backend] = ModelRunner(
-                self.module, self.encoder, readout, backend
-            )
+            runner = ModelRunner(self.module, self.encoder, readout, backend)
+            self._runners[backend] = runner
         output, truncated = runner.run(rows, layers)
         return Inference(_two_or_more(output.values), output.states, truncated)
 
     def backprop(self, rows: Sequence[Texts], gold: Array) -> float:
-        """Add the gradient of the mean cross-entropy to the weights', and return that loss.
+        """Add the gradient of the rows' mean cross-entropy to the weights', and return that loss.
 
-        `gold` has positions, or for tags a row of 1, 0 and -1 for unknown. The batch is taken in
-        parts of like length: the same gradient in bounded memory.
+        `gold` has each row's label index. For a multi-label model it is (n, labels), with 1, 0, or
+        -1 for unknown. The rows run in smaller batches of like length, which gives the same
+        gradient in bounded memory.
         """
         self.weights_changed()
         encoded, loss = self.encoder.encode(rows), 0.0
         device, architecture = self.module.device, self._trainable_architecture
         mixed = self.ignores_padding
         self.module.train()
-        for part in batches_by_length(encoded, 4096 if device.type == "cpu" else 16384, mixed):
-            batch = [encoded[index] for index in part]
+        for indices in batches_by_length(encoded, 4096 if device.type == "cpu" else 16384, mixed):
+            batch = [encoded[index] for index in indices]
             if architecture is None:
                 raw = forward(self.module, batch)["logits"].float()
             else:
                 raw = training_logits(architecture, batch).float()
-            own, gradient = _cross_entropy(_two_or_more(raw.detach().cpu().numpy()), gold[part])
-            loss += own / len(rows)
+            logits = _two_or_more(raw.detach().cpu().numpy())
+            batch_loss, gradient = _cross_entropy(logits, gold[indices])
+            loss += batch_loss / len(rows)
             with torch.autocast(device.type, enabled=False):
                 raw.backward(raw.new_tensor(gradient[:, -raw.shape[1] :] / len(rows)))
         return loss
 
     @cached_property
     def _trainable_architecture(self) -> Architecture | None:
-        fast = fast_path(
-            self.module,
-            self.encoder,
-            Readout(),
-            lambda own: PackedRuntime(own, "logits", "float32"),
-        )
+        build = partial(PackedRuntime, pooling="logits", precision="float32")
+        fast = fast_path(self.module, self.encoder, Readout(), build)
         return fast[0] if fast else None
 
     def save(self, folder: Path) -> None:
+        """Write the model and its tokenizer to `folder`, in Hugging Face's format."""
         save_model(folder, self.tokenizer, self.module)
 
 
 def declares_tags(name: str) -> bool:
-    """From a model's settings alone. `Classifier.load` says what is wrong with them."""
+    """Return True if the settings of the model `name` say that it is multi-label.
+
+    No weights are loaded. Settings that cannot be read give False, and `Classifier.load` reports
+    why.
+    """
     with contextlib.suppress(SelectiveError), loading(name) as location:
         config = SimpleNamespace(**{"problem_type": None, **location.read("config.json")})
         config.num_labels = len(getattr(config, "id2label", "01"))
@@ -252,13 +273,13 @@ def declares_tags(name: str) -> bool:
 
 
 def _cross_entropy(logits: Array, gold: Array) -> tuple[float, Array]:
-    """Summed, and its gradient."""
+    """Return the cross-entropy summed over the rows, and its gradient with respect to `logits`."""
     if gold.ndim == 2:
         losses = np.logaddexp(0, logits) - gold * logits
         return float(losses[gold >= 0].sum()), (sigmoid(logits) - gold) * (gold >= 0)
-    gradient, own = softmax(logits), (range(len(gold)), gold)
-    gradient[own] -= 1
-    return float((logsumexp(logits) - logits[own]).sum()), gradient
+    gradient, gold_cells = softmax(logits), (range(len(gold)), gold)
+    gradient[gold_cells] -= 1
+    return float((logsumexp(logits) - logits[gold_cells]).sum()), gradient
 
 
 def _output_names(config: Any) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""All that we use of spacy-transformers, and every private member of a library that we need."""
+"""Wrap all that we use of spacy-transformers, and every private member of a library."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from transformers import AutoModelForSequenceClassification
 from .hardware import spacy_device
 
 
-def wrap(tokenizer: Any = None, module: Any = None) -> Model[Any, Any]:
+def wrap(tokenizer: Any, module: Any) -> Model[Any, Any]:
     """Move `module` to its device, and return a Thinc model for spaCy's optimizers to update.
 
-    Nothing runs through it, since its shim switches off a GPU's autocast.
+    No forward pass goes through that model, since its shim switches off a GPU's autocast.
     """
     device = spacy_device()
     model: Model[Any, Any] = HFWrapper(
@@ -22,42 +22,51 @@ def wrap(tokenizer: Any = None, module: Any = None) -> Model[Any, Any]:
         grad_scaler_config={},  # The default is one dict, shared and written to.
         model_cls=AutoModelForSequenceClassification,
     )
-    if module is not None:
-        module.to(device)  # The wrapper knows only of a GPU that CuPy or Metal gives to spaCy.
+    module.to(device)  # The wrapper knows only of a GPU that CuPy or Metal gives to spaCy.
     return model
 
 
 def holder() -> Model[Any, Any]:
-    """For a component's `model`, which stays the same while its one layer is exchanged."""
+    """Return an empty Thinc model, which a component keeps while the layer in it is replaced."""
     return noop()
 
 
 def torch_modules(model: Model[Any, Any]) -> list[Any]:
-    """Thinc keeps torch's weights in shims, outside its own parameters."""
+    """Return the torch modules in a Thinc model, whose weights are not among its parameters."""
     held = [shim._model for node in model.walk() for shim in node.shims]
     return [module for module in held if hasattr(module, "named_parameters")]
 
 
 def edits_of(tensor: Any) -> tuple[int, int]:
-    """Changes whenever the tensor is edited in place or given other data."""
+    """Return a value that changes whenever `tensor` is edited in place or given other data."""
     return tensor._version, tensor.data_ptr()
 
 
 def reorder_for_onednn(weight: Any, tokens: int) -> Any:
+    """Return a linear layer's weight in oneDNN's layout for batches of about `tokens` tokens."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, tokens)
 
 
 def onednn_linear(x: Any, weight: Any, bias: Any, *, gelu: bool) -> Any:
+    """Return a linear layer's output for `x`, given a weight from `reorder_for_onednn`.
+
+    With `gelu`, the activation is applied in the same kernel.
+    """
     fused: tuple[object, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, *fused)
 
 
 def int8_for_onednn(codes: Any) -> Any:
+    """Return an int8 weight matrix in the layout that `onednn_int8_linear` takes."""
     return torch.ops.onednn.qlinear_prepack(codes, [1024, codes.shape[1]])
 
 
 def onednn_int8_linear(codes: Any, weight: Any, scales: Any, bias: Any) -> torch.Tensor:
-    """From unsigned bytes to float32. No zero point is given, as that is slower on AVX2."""
+    """Multiply uint8 `codes` by a weight from `int8_for_onednn`, and return float32.
+
+    Each output is multiplied by its entry in `scales`, and `bias` is added. The zero point of the
+    codes must be folded into `bias`, as passing it to oneDNN is slower on AVX2.
+    """
     zeros, output = torch.zeros(len(scales), dtype=torch.int64), (1.0, 0, torch.float32)
     y: torch.Tensor = torch.ops.onednn.qlinear_pointwise(
         codes, 1.0, 0, weight, scales, zeros, bias, *output, "none", [], ""
@@ -66,9 +75,11 @@ def onednn_int8_linear(codes: Any, weight: Any, scales: Any, bias: Any) -> torch
 
 
 def gelu_in_place(x: torch.Tensor) -> torch.Tensor:
+    """Overwrite `x` with its GELU, and return it."""
     torch.ops.aten.gelu_(x)
     return x
 
 
 def replace_backend(tokenizer: Any, backend: Any) -> None:
+    """Make a fast tokenizer use `backend`, a `tokenizers.Tokenizer`."""
     tokenizer._tokenizer = backend

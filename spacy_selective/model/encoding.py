@@ -1,4 +1,4 @@
-"""Texts to token ids, exactly as the model's own tokenizer gives them, and ids to batches."""
+"""Turn texts into token ids exactly as the model's tokenizer does, and ids into batches."""
 
 import copy
 import json
@@ -21,23 +21,32 @@ _CHARS_PER_TOKEN = 100
 """Text beyond this many characters for each token that fits is not even tokenised."""
 _DEFAULT_LENGTH = 512
 _BRACKETED = re.compile(r"[<\[].+[>\]]")
-"""Tells [SEP] or </s> from an ordinary token that doubles as padding, such as GPT-2's "!"."""
+"""This tells [SEP] or </s> from an ordinary token that doubles as padding, like GPT-2's "!"."""
 
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
+    """One row's token ids, its segment ids if the model takes any, and whether text was cut off."""
+
     ids: list[int]
     types: list[int] | None
     truncated: bool
 
 
 class Encoder:
-    """Not safe for threads: a fast tokenizer keeps its truncation as state."""
+    """Tokenize and truncate rows for one model.
+
+    Threads must not share an encoder, since a fast tokenizer keeps its truncation as state.
+    """
 
     def __init__(
         self, tokenizer: Any, module: Any, max_length: int | None, truncation: str, prompt: str = ""
     ) -> None:
-        """`prompt` goes before the first text of every row."""
+        """Limit rows to `max_length` tokens, or to the model's limit if that is None.
+
+        `truncation` is one of `TRUNCATIONS`, and `prompt` goes before the first text of every row.
+        Raises a SelectiveError if the model cannot take `max_length` tokens.
+        """
         self._truncation, self._prompt = truncation, prompt
         self._set_up_escaping(copy.deepcopy(tokenizer))
         self._positions = getattr(module.config, "max_position_embeddings", None) or 0
@@ -45,7 +54,7 @@ class Encoder:
         limits = [size for size in (tokenizer.model_max_length, self._room) if 0 < size < 10**6]
         limit = int(min(limits)) if limits else None
         max_length = self.usable(max_length)
-        least = max(tokenizer.num_special_tokens_to_add(pair=own) for own in (True, False)) + 2
+        least = max(tokenizer.num_special_tokens_to_add(pair=pair) for pair in (True, False)) + 2
         if max_length is not None and not least <= max_length <= (limit or max_length):
             raise SelectiveError(
                 f"max_length is {max_length}, but this model takes {least} to "
@@ -54,11 +63,14 @@ class Encoder:
         self.max_length: int = max_length or limit or _DEFAULT_LENGTH
 
     def usable(self, max_length: int | None) -> int | None:
-        """The config's number of positions stands for as many tokens as fit in them."""
+        """Return `max_length`, lowered to the tokens that fit if it is the number of positions.
+
+        RoBERTa's config has 514 positions, for example, of which tokens can take 512.
+        """
         return self._room if max_length and max_length == self._positions else max_length
 
     def _set_up_escaping(self, tokenizer: Any) -> None:
-        """A literal [SEP] in a user's text is text, but a marker such as <e1> is the model's."""
+        """Make `tokenizer` read a user's [SEP] as text, but a marker such as <e1> as one token."""
         roles = ("cls_token", "sep_token", "pad_token", "eos_token")
         tokens = (str(getattr(tokenizer, role, None) or "") for role in roles)
         escaped = set(filter(_BRACKETED.search, tokens))
@@ -87,6 +99,7 @@ class Encoder:
         return text
 
     def encode(self, rows: Sequence[Texts]) -> list[Encoded]:
+        """Return the tokens of each row, truncated to `max_length`. All rows have as many texts."""
         most = self.max_length * _CHARS_PER_TOKEN
         from_end = self._tokenizer.truncation_side == "left"
         stripped = [[self._escape(text.strip()) for text in row] for row in rows]
@@ -125,14 +138,18 @@ class Encoder:
 
 
 def _unusable_positions(module: Any) -> int:
-    """RoBERTa and its kin count positions from past the padding id."""
+    """Return how many positions no token takes, as RoBERTa counts from past its padding id."""
     table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
     padding: int | None = getattr(table, "padding_idx", None)
     return 0 if padding is None else padding + 1
 
 
 def batches_by_length(rows: Sequence[Encoded], tokens: int, mixed: bool) -> Iterator[list[int]]:
-    """Positions in batches within `tokens` when padded: of like length if `mixed`, else equal."""
+    """Yield the indices of `rows` in batches, from the shortest row to the longest.
+
+    A padded batch has at most `tokens` tokens, unless a single row is longer. Without `mixed`, the
+    rows of a batch all have the same length.
+    """
     batch: list[int] = []
     for index in sorted(range(len(rows)), key=lambda index: len(rows[index].ids)):
         length = len(rows[index].ids)
@@ -146,7 +163,7 @@ def batches_by_length(rows: Sequence[Encoded], tokens: int, mixed: bool) -> Iter
 
 
 def pad(rows: Sequence[Encoded], pad_id: int) -> dict[str, Array]:
-    """The keyword arguments of a transformer, padded on the right."""
+    """Return the rows as a transformer's keyword arguments, padded on the right with `pad_id`."""
     lengths = np.array([len(row.ids) for row in rows])
     mask = np.arange(lengths.max()) < lengths[:, None]
     batch = {"input_ids": np.full(mask.shape, pad_id, dtype=np.int64)}

@@ -1,4 +1,4 @@
-"""The device that our models run on, and what this processor can do."""
+"""Choose the device that our models run on, and find out what this processor can do."""
 
 import contextlib
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ def single_thread() -> Iterator[None]:
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
-    """Emulated bfloat16 is several times slower than float32."""
+    """Return True if `device` has bfloat16 in hardware. Emulating it is slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
@@ -77,7 +77,7 @@ def has_native_bfloat16(device: torch.device) -> bool:
 
 
 def has_onednn() -> bool:
-    """Whether oneDNN's fused linear layer, with weights packed once, can be used."""
+    """Return True if oneDNN's fused linear layer, with weights packed once, can be used."""
     return bool(
         torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
@@ -86,9 +86,10 @@ def has_onednn() -> bool:
 
 
 def has_onednn_int8() -> bool:
+    """Return True if oneDNN's int8 linear layer can be used."""
     return has_onednn() and hasattr(torch.ops.onednn, "qlinear_pointwise")
 
 
 def has_vnni() -> bool:
-    """Whether int8 products are summed in 32 bits."""
+    """Return True if the processor has VNNI, which sums int8 products in 32 bits."""
     return bool(getattr(torch.cpu, "_is_vnni_supported", bool)())

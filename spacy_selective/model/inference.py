@@ -1,4 +1,4 @@
-"""Inference as one interface: texts in, logits and probed states out."""
+"""Choose a run time for a model, and run it on texts to get logits and hidden states."""
 
 import importlib.util
 import os
@@ -28,10 +28,12 @@ _HOME_PROCESS = os.getpid()
 
 @dataclass(frozen=True)
 class Backend:
+    """The run time and the precision in which a model runs."""
+
     runtime: str = "torch"
     precision: str = "float32"
     device: str | None = None
-    """The kind of device, in half precision only: there each kind rounds in its own way."""
+    """The kind of device. It is set only in half precision, where each rounds differently."""
 
     def __post_init__(self) -> None:
         assumed = _ASSUMED_DEVICES.get(self.precision)
@@ -39,9 +41,10 @@ class Backend:
 
     @classmethod
     def choose(cls, runtime: str, precision: str) -> "Backend":
-        """`auto` is torch, whose packed path is the fastest exact one.
+        """Return the backend for these settings, or raise a SelectiveError if there is none.
 
-        For int8 it is ONNX, which every processor has, and stored pipelines were calibrated with.
+        The run time `auto` means torch, whose packed path is the fastest exact one. For int8 it
+        means ONNX, which runs on every processor, and which stored pipelines were calibrated with.
         """
         require_choice("runtime", runtime, ["auto", *PRECISIONS])
         if runtime == "auto":
@@ -50,7 +53,7 @@ class Backend:
         return cls(runtime, precision)
 
     def obstacle(self, module: Any) -> str | None:
-        """Why this machine cannot run the module so, if it cannot."""
+        """Return why this machine cannot run `module` on this backend, or None if it can."""
         device = module.device
         if self.runtime == "onnx":
             if not all(importlib.util.find_spec(name) for name in ("onnx", "onnxruntime")):
@@ -77,6 +80,7 @@ class Backend:
         return Backend() if obstacle else replace(self, device=module.device.type)
 
     def require(self, module: Any) -> None:
+        """Raise a SelectiveError if this machine cannot run `module` on this backend."""
         if obstacle := self.obstacle(module):
             raise SelectiveError(
                 f"Cannot run on {self}: {obstacle}. Use --runtime torch --precision float32."
@@ -84,7 +88,7 @@ class Backend:
 
     @property
     def arithmetic(self) -> str:
-        """Name the arithmetic. Backends give the same results if it and `device` are equal."""
+        """A name that backends share if they give the same results on the same device."""
         return "torch's own int8" if self == Backend("torch", "int8") else self.precision
 
     def __str__(self) -> str:
@@ -92,7 +96,11 @@ class Backend:
 
 
 class ModelRunner:
-    """Runs one module. Safe to share between threads, to fork and to pickle."""
+    """Run one module on a backend, through the fastest run time that gives its answers.
+
+    The run time is built on first use. A runner is safe to share between threads, to fork and to
+    pickle.
+    """
 
     def __init__(self, module: Any, encoder: Encoder, readout: Readout, backend: Backend) -> None:
         self.module, self.encoder, self.readout, self.backend = module, encoder, readout, backend
@@ -102,8 +110,12 @@ class ModelRunner:
         return ModelRunner, (self.module, self.encoder, self.readout, self.backend)
 
     def run(self, rows: Sequence[Texts], layers: Sequence[int] = ()) -> tuple[Output, Array]:
-        """The output for one or more rows, in their order, and which of them were truncated."""
-        lock, built = self._own_state()
+        """Return the output for one or more rows, in order, and a mask of the truncated ones.
+
+        The output has hidden states for each of `layers`, which count from 1. Raises a
+        SelectiveError if the model fails, or gives NaN or infinity.
+        """
+        lock, built = self._process_state()
         with lock:
             encoded = self.encoder.encode(rows)
             order, outputs = self._run(encoded, layers, built)
@@ -113,24 +125,24 @@ class ModelRunner:
         return Output(values, states), np.array([row.truncated for row in encoded])
 
     def run_tokens(self, rows: Sequence[Encoded]) -> list[Array]:
-        """For each row, the logits of its tokens."""
+        """Return a token classifier's logits for each tokenized row, as (tokens, tags)."""
         if not rows:
             return []
-        lock, built = self._own_state()
+        lock, built = self._process_state()
         with lock:
             order, outputs = self._run(rows, (), built)
-        ends = np.cumsum([len(rows[at].ids) for at in order])
-        parts = np.split(np.concatenate([output.values for output in outputs]), ends[:-1])
-        return [parts[at] for at in np.argsort(order)]
+        ends = np.cumsum([len(rows[index].ids) for index in order])
+        logits = np.split(np.concatenate([output.values for output in outputs]), ends[:-1])
+        return [logits[index] for index in np.argsort(order)]
 
-    def _own_state(self) -> tuple[threading.Lock, list[Runtime]]:
-        """Neither a lock nor a pool of threads survives a fork, so each process has its own."""
+    def _process_state(self) -> tuple[threading.Lock, list[Runtime]]:
+        """Return this process's lock and run time, since neither survives a fork."""
         return self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
 
     def _run(
         self, rows: Sequence[Encoded], layers: Sequence[int], built: list[Runtime]
     ) -> tuple[Array, list[Output]]:
-        """The order in which the rows ran, and the output of each batch."""
+        """Return the order in which the rows ran, and the output of each batch."""
         try:
             if not built:
                 built.append(self._build())
@@ -154,32 +166,32 @@ class ModelRunner:
     def _build(self) -> Runtime:
         limit_threads_after_fork()
         self.module.eval()
-        parts = (self.module, self.encoder, self.readout)
+        model = (self.module, self.encoder, self.readout)
         precision = self.backend.precision
         # Lower precision differs by design, so the trial is of the same code in float32.
-        fast = fast_path(*parts, lambda architecture: self._fast(architecture, "float32"))
+        fast = fast_path(*model, lambda architecture: self._fast(architecture, "float32"))
         if fast is None:
             precision = "float32" if precision == "int8" else precision
             # In half precision, padding changes the rounding. A GPU needs its full batches anyway.
             may_pad = precision == "float32" or self.module.device.type != "cpu"
-            mixes = may_pad and ignores_padding(*parts)
+            mixes = may_pad and ignores_padding(*model)
             return GeneralRuntime(self.module, self.readout, precision, mixes)
         architecture, runtime = fast
         return runtime if precision == "float32" else self._fast(architecture, precision)
 
     def _fast(self, architecture: Architecture, precision: str) -> Runtime:
-        def exercise() -> None:
+        def run_sample() -> None:
             GeneralRuntime(self.module, self.readout).run(self.encoder.encode(SAMPLE), ())
 
         if self.backend.runtime == "torch":
-            seen = inputs_seen(architecture, exercise) if precision == "int8" else None
+            seen = inputs_seen(architecture, run_sample) if precision == "int8" else None
             return PackedRuntime(architecture, self.readout.pooling, precision, seen)
         from .onnx_runtime import OnnxRuntime
 
-        return OnnxRuntime(architecture, self.readout.pooling, precision, exercise)
+        return OnnxRuntime(architecture, self.readout.pooling, precision, run_sample)
 
 
 def limit_threads_after_fork() -> None:
-    """torch hangs in a forked child that uses more than one thread."""
+    """Limit torch to one thread if this process is a forked child, which would hang with more."""
     if os.getpid() != _HOME_PROCESS:
         torch.set_num_threads(1)

@@ -1,8 +1,8 @@
-"""Linear layers in int8, for the packed run time.
+"""Compute linear layers in int8, for the packed run time.
 
-Each token gets a scale of its own, so that a row depends neither on its batch nor on how like the
-calibration rows it is. Weights have 7 bits, since 8 overflow the 16-bit sums of a processor without
-VNNI, and a pipeline has to compute the same on both kinds.
+Each token gets its own scale, so that a row depends neither on its batch nor on how much it
+resembles the calibration rows. Weights have 7 bits, since 8 overflow the 16-bit sums of a processor
+without VNNI, and a pipeline has to compute the same on both kinds.
 """
 
 import contextlib
@@ -17,12 +17,12 @@ from .container import gelu_in_place, int8_for_onednn, onednn_int8_linear
 
 _TOP_WEIGHT, _TINY = 63, 1e-9
 _GELU_DEPTH = 0.171
-"""GELU gives nothing under minus this."""
+"""No output of GELU is lower than the negative of this number."""
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a linear layer got, on each of its channels."""
+    """The minimum, maximum and mean of each input channel of a linear layer, on a sample text."""
 
     low: Tensor
     high: Tensor
@@ -30,9 +30,12 @@ class Inputs:
 
 
 def inputs_seen(
-    architecture: Architecture, exercise: Callable[[], object]
+    architecture: Architecture, run_sample: Callable[[], object]
 ) -> dict[nn.Module, Inputs]:
-    """`exercise` runs the torch module once, on a fixed text."""
+    """Return the statistics of the input to each linear layer in the architecture's blocks.
+
+    They are recorded during `run_sample`, which must run the torch module once, on a fixed text.
+    """
     seen = {}
 
     def note(layer: nn.Module, inputs: tuple[Tensor]) -> None:
@@ -40,21 +43,22 @@ def inputs_seen(
         seen[layer] = Inputs(tokens.amin(0), tokens.amax(0), tokens.mean(0))
 
     with contextlib.ExitStack() as hooks:
-        for own in architecture.blocks:
-            for layer in (own.query, own.key, own.value, own.attention_out, own.up, own.down):
-                hooks.enter_context(layer.register_forward_pre_hook(note))
-        exercise()
+        for block in architecture.blocks:
+            for layer in vars(block).values():
+                if not isinstance(layer, nn.LayerNorm):
+                    hooks.enter_context(layer.register_forward_pre_hook(note))
+        run_sample()
     return seen
 
 
 def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Whole numbers, and the scale of each output."""
+    """Return `weight` quantized to whole numbers, and the scale of each output channel."""
     scales = (weight.abs().amax(1) + _TINY) / _TOP_WEIGHT
     return (weight / scales[:, None]).round(), scales
 
 
 class _Product:
-    """Of codes from 0 to 255, in which `zero` stands for 0, and rounded weights."""
+    """Multiply a quantized weight by codes from 0 to 255, of which `zero` stands for 0."""
 
     def __init__(self, weight: Tensor, zero: int) -> None:
         codes, self._scales = _rounded(weight)
@@ -67,7 +71,7 @@ class _Product:
 
 
 class Int8Linear:
-    """Linear layers side by side, which take the same input."""
+    """Compute several linear layers on the same input in int8, and concatenate their outputs."""
 
     @torch.no_grad()
     def __init__(self, layers: Sequence[nn.Linear], seen: Inputs) -> None:
@@ -80,6 +84,7 @@ class Int8Linear:
         self._product = _Product(weight * shift, zero=128)
 
     def __call__(self, x: Tensor, *, gelu: bool = False) -> Tensor:
+        """Return the layers' outputs for `x`, which is (tokens, width), after a GELU if `gelu`."""
         x = torch.addcmul(self._offset, x, self._factor)
         steps = (torch.maximum(x.amax(1, True), -x.amin(1, True)) + _TINY) / 127
         y = self._product(x.mul_(1 / steps).add_(128.5), steps, self._bias)
@@ -87,7 +92,10 @@ class Int8Linear:
 
 
 class Int8AfterGelu:
-    """Its input is hardly ever negative, so the codes are twice as fine. It overwrites that."""
+    """Compute in int8 a linear layer that follows a GELU, overwriting its input.
+
+    That input is never far below zero, so its codes can be twice as fine as those of `Int8Linear`.
+    """
 
     @torch.no_grad()
     def __init__(self, layer: nn.Linear, seen: Inputs) -> None:
@@ -99,5 +107,6 @@ class Int8AfterGelu:
         )
 
     def __call__(self, x: Tensor) -> Tensor:
+        """Return the layer's output for `x`, which is (tokens, width) and is overwritten."""
         steps = (x.amax(1, True) + _GELU_DEPTH) / 255
         return self._product(x.mul_(1 / steps).add_(_GELU_DEPTH / steps + 0.5), steps, self._bias)

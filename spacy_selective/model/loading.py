@@ -1,4 +1,4 @@
-"""Reading and writing Hugging Face models, with an account of the weights that did not fit."""
+"""Read and write Hugging Face models, and keep account of the weights that did not fit."""
 
 import contextlib
 import hashlib
@@ -22,18 +22,25 @@ from .vetting import named_code, require_trust
 
 @dataclass(frozen=True)
 class Loaded:
+    """A model as it was read from its files, before it is vetted."""
+
     tokenizer: Any
     module: Any
-    """In float32, with any adapter merged."""
-    made_up: list[str]
-    """The weights that the files lack."""
+    """The torch module in float32, with any adapter merged."""
+    missing: list[str]
+    """The weights that the files lack or have in another shape, and that are therefore random."""
     unused: list[str]
     """The weights in the files that the module has no place for."""
     home: Location
-    """Where its sentence-transformers settings would be. An adapter with none has its base's."""
+    """Where to look for sentence-transformers settings. An adapter with none has its base's."""
 
 
 def load_config(location: Location, model_class: Any, trust: bool) -> Any:
+    """Return the config of the model or adapter at `location`, for the auto class `model_class`.
+
+    Raises a SelectiveError if the model names custom code and `trust` is False, or if its labels
+    are not numbered from 0.
+    """
     require_trust(location, model_class, trust)
     adapter = Adapter.find(location)
     if adapter is None or location.read("config.json"):
@@ -53,7 +60,7 @@ def load_config(location: Location, model_class: Any, trust: bool) -> Any:
 
 
 def _describe_adapted(config: Any, adapter: Adapter, model_class: Any) -> None:
-    """The config may be that of a base with another head, or with none."""
+    """Make `config` describe the adapter's head, since the base may have another head or none."""
     claimed = config.architectures or []
     if adapter.trained_as:
         if adapter.outputs:  # The base's task no longer counts, but a class of its own does.
@@ -68,7 +75,11 @@ def _describe_adapted(config: Any, adapter: Adapter, model_class: Any) -> None:
 def load_model(
     location: Location, model_class: Any, trust: bool, *, config: Any = None, tokenizer: Any = None
 ) -> Loaded:
-    """Call it inside `loading`. `config` and `tokenizer` take the place of the model's own."""
+    """Load and return the model at `location` as `model_class`, merging it if it is an adapter.
+
+    Call this inside `loading`, which turns failures into messages. `trust` allows custom code.
+    `config` and `tokenizer`, if given, take the place of those in the model's files.
+    """
     config = config or load_config(location, model_class, trust)
     adapter = Adapter.find(location)
     if adapter is None:
@@ -78,16 +89,19 @@ def load_model(
     with _base_of(adapter) as base:
         require_trust(base, model_class, trust)
         loaded = _load(base, model_class, trust, config, tokenizer)
-    module, made_up = adapter.merge(loaded.module, loaded.tokenizer, loaded.made_up)
+    module, missing = adapter.merge(loaded.module, loaded.tokenizer, loaded.missing)
     unused = loaded.unused
     if adapter.outputs:  # Its head replaces whichever the base had.
         unused = [key for key in unused if key.startswith(f"{module.base_model_prefix}.")]
     inherits = base.name != location.name and not location.read("modules.json")
-    return Loaded(loaded.tokenizer, module, made_up, unused, base if inherits else location)
+    return Loaded(loaded.tokenizer, module, missing, unused, base if inherits else location)
 
 
 def load_saved(folder: Path, model_class: Any, trust: bool) -> Loaded:
-    """A folder that `save_model` wrote."""
+    """Load and return the model that `save_model` wrote to `folder`, as `model_class`.
+
+    Raises a SelectiveError if it cannot be read, or if it holds custom code and `trust` is False.
+    """
     with loading(str(folder)) as location:
         code = named_code(location, model_class)
         if code and not any(folder.glob("*.py")):
@@ -125,7 +139,8 @@ def _base_of(adapter: Adapter) -> Iterator[Location]:
 
 
 def _options(location: Location, model_class: Any, trust: bool) -> dict[str, Any]:
-    """With trust, transformers would also run code that only the model's other classes need."""
+    """Return the keywords for `from_pretrained`, trusting code only if `model_class` needs it."""
+    # Plain trust would also run code that only the model's other classes need.
     runs_code = trust and bool(named_code(location, model_class))
     return {"trust_remote_code": runs_code, **location.options}
 
@@ -168,18 +183,18 @@ def _load(
     )
     tokenizer = _tokenizer(location, model_class, trust) if tokenizer is None else tokenizer
     prepare(tokenizer, module, model_class)
-    made_up = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
-    return Loaded(tokenizer, module, sorted(made_up), sorted(report["unexpected_keys"]), location)
+    missing = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+    return Loaded(tokenizer, module, sorted(missing), sorted(report["unexpected_keys"]), location)
 
 
 def prepare(tokenizer: Any, module: Any, model_class: Any) -> None:
-    """Ready a module for batches and for saving, without changing what it says of any one row."""
+    """Ready a module and its tokenizer for batches and for saving, without changing any output."""
     if type(module).__module__.startswith("transformers_modules."):
         module.register_for_auto_class(model_class)  # Only then is its code saved with it.
-    for part in module.eval().modules():
-        if isinstance(part, transformers.PreTrainedModel):
-            part.config.return_dict = True
-            part.config.output_attentions = False  # Only with eager attention could it be saved.
+    for layer in module.eval().modules():
+        if isinstance(layer, transformers.PreTrainedModel):
+            layer.config.return_dict = True
+            layer.config.output_attentions = False  # Only with eager attention could it be saved.
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     config = module.config.get_text_config()
@@ -194,7 +209,7 @@ def prepare(tokenizer: Any, module: Any, model_class: Any) -> None:
 
 @contextlib.contextmanager
 def writing() -> Iterator[None]:
-    """safetensors and tokenizers report a full disk as exceptions of their own."""
+    """Turn the exceptions by which safetensors and tokenizers report a full disk into OSError."""
     try:
         yield
     except Exception as error:
@@ -204,7 +219,7 @@ def writing() -> Iterator[None]:
 
 
 def save_model(folder: Path, tokenizer: Any, module: Any) -> None:
-    """Write an ordinary Hugging Face folder that does not say where its source was."""
+    """Write an ordinary Hugging Face folder, which does not say where the model came from."""
     module.config.name_or_path = ""
     for key in ("name_or_path", "local_files_only", "is_local"):
         tokenizer.init_kwargs.pop(key, None)
@@ -216,9 +231,9 @@ def save_model(folder: Path, tokenizer: Any, module: Any) -> None:
 
 
 def fingerprint(module: torch.nn.Module, *settings: str | int | None) -> str:
-    """A hash of the weights, and of those `settings` that are in use.
+    """Return a hash of the module's weights, and of `settings` if any of them is set.
 
-    Names and order are left out, since they vary between releases of transformers.
+    The weights' names and order are left out, since they vary between releases of transformers.
     """
     hashes = {
         hashlib.sha256(tensor.detach().cpu().contiguous().numpy().data).digest()

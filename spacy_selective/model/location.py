@@ -1,4 +1,4 @@
-"""Where a model's files are, and one message for each way in which reading them fails."""
+"""Find a model's files, and give one message for each way in which reading them fails."""
 
 import contextlib
 import json
@@ -24,20 +24,22 @@ ADAPTER_CONFIG = "adapter_config.json"
 _CONFIGS = ("config.json", "modules.json", ADAPTER_CONFIG)
 _HUB_SECONDS = 5
 _ONE_AT_A_TIME = threading.RLock()
-"""transformers patches torch globally while it loads a model."""
+"""Models load one at a time, since transformers patches torch globally while it loads one."""
 
 
 @dataclass(frozen=True)
 class Location:
+    """The folder or hub repository that holds a model's files."""
+
     name: str
-    """As the user gave it."""
+    """The model's name as the user gave it, for messages."""
     path: str
     """A folder, or a hub name without its revision."""
     options: dict[str, Any]
-    """For `from_pretrained` and its like."""
+    """The keywords to pass to `from_pretrained` and its like."""
 
     def read(self, file: str) -> Any:
-        """A JSON file's content, which is empty if the model has no such file."""
+        """Return the content of one of the model's JSON files, or {} if it has no such file."""
         found = transformers.utils.cached_file(
             self.path, file, _raise_exceptions_for_missing_entries=False, **self.options
         )
@@ -45,12 +47,16 @@ class Location:
 
 
 def trusts_saved_code() -> bool:
+    """Return True if the environment allows a saved pipeline to run its model's custom code."""
     return os.environ.get(TRUST_VARIABLE) == "1"
 
 
 @contextlib.contextmanager
 def loading(name: str) -> Iterator[Location]:
-    """Yield the source of a folder, `NAME` or `NAME@REVISION`. A failure becomes one message."""
+    """Yield the location of a model, given as a folder, `NAME` or `NAME@REVISION`.
+
+    Any exception in the block becomes a SelectiveError that gives the cause and a fix.
+    """
     location = _locate(name)
     try:
         with _ONE_AT_A_TIME, quiet():
@@ -65,7 +71,7 @@ def loading(name: str) -> Iterator[Location]:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """Hide the library's load report and bars: we check what it reports ourselves."""
+    """Hide transformers' progress bars and its load report, whose findings we check ourselves."""
     logging = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -110,7 +116,7 @@ def _is_cached(path: str, revision: str | None) -> bool:
 
 
 def _hub_answers() -> bool:
-    """The library would retry for minutes, file by file, before it gave up."""
+    """Return True if the hub can be reached. transformers would retry for minutes to find out."""
     from huggingface_hub import constants, get_session
 
     if constants.HF_HUB_OFFLINE:

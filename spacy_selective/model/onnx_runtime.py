@@ -1,7 +1,7 @@
-"""The ONNX Runtime run time, for the common encoders.
+"""Run BERT, RoBERTa and DistilBERT encoders on ONNX Runtime.
 
-The graph is built straight from the weights when the model is first used, so a pipeline stores
-no second copy of them and loads wherever ONNX Runtime is missing.
+The graph is built straight from the weights when the model is first used, so a pipeline stores no
+second copy of them and loads wherever ONNX Runtime is missing.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +25,8 @@ _TINY = 1e-9
 
 
 class OnnxRuntime:
+    """Run an encoder's blocks as an ONNX graph on the CPU, and its embeddings and head in torch."""
+
     batch_tokens = 512
     mixes_lengths = True
 
@@ -33,9 +35,9 @@ class OnnxRuntime:
         architecture: Architecture,
         pooling: str,
         precision: str,
-        exercise: Callable[[], object],
+        run_sample: Callable[[], object],
     ) -> None:
-        """`exercise` runs the torch module on a fixed text, for int8 to see its large channels."""
+        """Build the graph. For int8, `run_sample` is called to find the large input channels."""
         self._architecture, self._pooling = architecture, pooling
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
@@ -43,13 +45,14 @@ class OnnxRuntime:
         # Threads that spin on after a run would take the cores from whatever runs next.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         onnxruntime.disable_telemetry_events()
-        peaks = _input_peaks(architecture, exercise) if precision == "int8" else None
+        peaks = _input_peaks(architecture, run_sample) if precision == "int8" else None
         graph = _Graph(architecture.heads, peaks)
         model = graph.build(architecture.blocks, first_only=reads_first_token(pooling))
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     @torch.inference_mode()
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
+        """Return the output for one batch of rows, with the hidden states after `layers`."""
         lengths = np.array([len(row.ids) for row in rows])
         mask = np.arange(lengths.max()) < lengths[:, None]
         embedded = self._architecture.embed(rows).numpy()
@@ -65,23 +68,26 @@ class OnnxRuntime:
 
 
 def _input_peaks(
-    architecture: Architecture, exercise: Callable[[], object]
+    architecture: Architecture, run_sample: Callable[[], object]
 ) -> dict[nn.Module, Array]:
-    """The largest input on each channel of each linear layer, `down` aside, which gains nothing."""
-    seen, downs = inputs_seen(architecture, exercise), [own.down for own in architecture.blocks]
-    return {k: torch.maximum(v.high, -v.low).numpy() for k, v in seen.items() if k not in downs}
+    """Return each linear layer's largest input by channel. `down` gains nothing, and has none."""
+    seen = inputs_seen(architecture, run_sample)
+    for block in architecture.blocks:
+        seen.pop(block.down, None)
+    return {layer: torch.maximum(x.high, -x.low).numpy() for layer, x in seen.items()}
 
 
 class _Graph:
-    """From embedded, padded tokens to the last states, and each layer's first-token state."""
+    """Build the graph from padded embeddings to the last states and each layer's first state."""
 
     def __init__(self, heads: int, peaks: Mapping[nn.Module, Array] | None) -> None:
-        """With `peaks`, the products are in int8."""
+        """Start an empty graph, whose matrix products are in int8 if `peaks` is given."""
         self._heads, self._peaks = heads, peaks
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 
     def build(self, blocks: Sequence[Block], *, first_only: bool) -> bytes:
+        """Return the serialized model. With `first_only`, its last block gives one token a row."""
         x, firsts = "x", []
         for block in blocks:
             x = self._block(x, block, first_only and block is blocks[-1])
@@ -100,14 +106,14 @@ class _Graph:
         )
 
     def _block(self, x: str, block: Block, first_only: bool) -> str:
-        asking = self._first(x) if first_only else x
-        parts = [(asking, block.query), (x, block.key), (x, block.value)]
-        bias = self._constant(torch.cat([layer.bias for _, layer in parts]))
-        projected = [self._product(location, layer) for location, layer in parts]
+        queries = self._first(x) if first_only else x
+        projections = [(queries, block.query), (x, block.key), (x, block.value)]
+        bias = self._constant(torch.cat([layer.bias for _, layer in projections]))
+        projected = [self._product(source, layer) for source, layer in projections]
         context = self._node(
             "MultiHeadAttention", *projected, bias, "mask", domain=_FUSED, num_heads=self._heads
         )
-        x = self._add_and_norm(context, block.attention_out, asking, block.attention_norm)
+        x = self._add_and_norm(context, block.attention_out, queries, block.attention_norm)
         up = [self._product(x, block.up), self._constant(block.up.bias)]
         return self._add_and_norm(
             self._node("BiasGelu", *up, domain=_FUSED), block.down, x, block.norm
@@ -119,7 +125,7 @@ class _Graph:
         return self._node("SkipLayerNormalization", *inputs, domain=_FUSED, epsilon=norm.eps)
 
     def _product(self, x: str, layer: nn.Linear) -> str:
-        """The layer without its bias, which the next fused operation adds."""
+        """Add the nodes for `layer` without its bias, which the next fused operation adds."""
         weight = layer.weight.detach().numpy()
         if self._peaks is None:
             return self._node("MatMul", x, self._constant(weight.T))

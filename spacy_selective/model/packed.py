@@ -1,4 +1,4 @@
-"""The fast torch run time: no padding, fused layers, and a last layer for the first token only."""
+"""Run encoders fast on torch: no padding, fused layers, and a last layer for one token only."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -20,13 +20,13 @@ Seen = Mapping[nn.Module, Inputs]
 
 
 def _aligned(x: Tensor) -> Tensor:
-    """With zero rows added, up to one of a few sizes: oneDNN keeps a kernel for each shape."""
+    """Pad `x` with zero rows to one of a few sizes, since oneDNN keeps a kernel for each shape."""
     step = 8 if len(x) <= 64 else 32
     return functional.pad(x, (0, 0, 0, -len(x) % step)) if len(x) % step else x
 
 
 class _Linear:
-    """Linear layers side by side. The weights are laid out for oneDNN once, not on every call."""
+    """Compute several linear layers on the same input, with weights laid out for oneDNN once."""
 
     def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype) -> None:
         weight = torch.cat([layer.weight.detach() for layer in layers]).to(dtype)
@@ -45,19 +45,19 @@ class _Linear:
 
 
 def _split(x: Tensor, runs: Sequence[tuple[int, int]]) -> Sequence[Tensor]:
-    """The tokens of each run of rows, and last the rows that `_aligned` added."""
+    """Split `x` by `runs` of (row count, row length). The last piece is `_aligned`'s padding."""
     sizes = [count * length for count, length in runs]
-    parts: Sequence[Tensor] = x.split([*sizes, len(x) - sum(sizes)])
-    return parts
+    pieces: Sequence[Tensor] = x.split([*sizes, len(x) - sum(sizes)])
+    return pieces
 
 
 class _Layer:
-    """One block on the tokens of all rows end to end. Sums and norms stay in float32."""
+    """Compute one block on the tokens of all rows end to end. Sums and norms stay in float32."""
 
     def __init__(
         self, block: Block, heads: int, dtype: torch.dtype, first_only: bool, seen: Seen | None
     ) -> None:
-        """With what its linear layers have `seen`, they are in int8."""
+        """Lay out the block's weights, in int8 if `seen` gives the statistics of their inputs."""
         self._block, self._heads, self._first_only = block, heads, first_only
         projections = [block.query] if first_only else [block.query, block.key, block.value]
 
@@ -78,52 +78,59 @@ class _Layer:
         return y
 
     def _attend(self, x: Tensor, runs: Sequence[tuple[int, int]]) -> Tensor:
-        """Rows of one length attend together, so no mask is needed."""
+        """Return every token's attention output. Rows of one length go together, with no mask."""
         context = []
-        *parts, spare = _split(self._project(x).float(), runs)
-        for part, (count, length) in zip(parts, runs, strict=True):
-            query, key, value = part.view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+        *by_run, spare = _split(self._project(x).float(), runs)
+        for qkv, (count, length) in zip(by_run, runs, strict=True):
+            query, key, value = qkv.view(count, length, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
             mixed = functional.scaled_dot_product_attention(query, key, value)
             context.append(mixed.transpose(1, 2).reshape(count * length, -1))
         return torch.cat([*context, spare[:, : x.shape[1]]])
 
     def _attend_first(self, x: Tensor, runs: Sequence[tuple[int, int]], firsts: Tensor) -> Tensor:
-        """With one query a row, q·(Wk x) = (Wkᵀ q)·x and Σ p (Wv x) = Wv Σ p x.
+        """Return the attention output of each row's first token.
 
-        So no key or value is computed for any token. The key's bias drops out of the softmax.
+        With one query a row, q·(Wk x) = (Wkᵀ q)·x and Σ p (Wv x) = Wv Σ p x. So no key or value is
+        computed for any token. The key's bias drops out of the softmax.
         """
         block, width = self._block, x.shape[1]
         size = width // self._heads
         query = self._project(x[firsts]).float().view(-1, self._heads, size) * size**-0.5
         reach = query.transpose(0, 1) @ block.key.weight.view(self._heads, size, width)
         queries = reach.transpose(0, 1).split([count for count, _ in runs])
-        parts = _split(x, runs)[:-1]
+        by_run = _split(x, runs)[:-1]
         means = []
-        for own, part, (count, length) in zip(queries, parts, runs, strict=True):
-            tokens = part.view(count, length, width)
-            means.append((own @ tokens.mT).softmax(-1) @ tokens)
+        for run_queries, run_tokens, (count, length) in zip(queries, by_run, runs, strict=True):
+            tokens = run_tokens.view(count, length, width)
+            means.append((run_queries @ tokens.mT).softmax(-1) @ tokens)
         values = block.value.weight.view(self._heads, size, width)
         mixed = torch.cat(means).transpose(0, 1) @ values.mT
         return mixed.transpose(0, 1).reshape(-1, width) + block.value.bias
 
 
 class PackedRuntime:
+    """Run an encoder on the CPU with the tokens of a batch laid end to end, without padding."""
+
     batch_tokens = _BATCH_TOKENS
     mixes_lengths = True
 
     def __init__(
         self, architecture: Architecture, pooling: str, precision: str, seen: Seen | None = None
     ) -> None:
-        """int8 needs `seen`. A layer for the first token alone costs little, and stays exact."""
+        """Lay out the weights in `precision`. For int8, `seen` is the result of `inputs_seen`.
+
+        A last layer that runs for the first token alone costs little, and so is not quantized.
+        """
         self._architecture, self._pooling, self._layers = architecture, pooling, []
         dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
         for block in architecture.blocks:
             first_only = block is architecture.blocks[-1] and reads_first_token(pooling)
-            own = None if first_only else seen
-            self._layers.append(_Layer(block, architecture.heads, dtype, first_only, own))
+            statistics = None if first_only else seen
+            self._layers.append(_Layer(block, architecture.heads, dtype, first_only, statistics))
 
     @torch.inference_mode()
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
+        """Return the output for one batch of rows, with the hidden states after `layers`."""
         lengths = np.array([len(row.ids) for row in rows])
         starts = np.cumsum(lengths) - lengths
         runs = [(len(list(same)), length) for length, same in groupby(lengths.tolist())]

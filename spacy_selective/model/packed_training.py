@@ -1,7 +1,7 @@
-"""The training pass of the common encoders on a CPU: the same gradient for about half the work.
+"""Compute the common encoders' training pass on a CPU, for about half the usual work.
 
-Only attention sees padding, the last layer runs for the first token alone, and dropout masks
-come from numpy, whose generator is several times faster than torch's.
+The gradient is the same. Only attention sees padding, the last layer runs for the first token
+alone, and dropout masks come from numpy, whose generator is several times faster than torch's.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from .encoding import Encoded
 
 
 def training_logits(model: Architecture, rows: Sequence[Encoded]) -> Tensor:
+    """Return a classifier's (rows, outputs) logits, with dropout applied and gradients tracked."""
     assert model.head is not None
     random = np.random.SFC64(int(torch.randint(2**62, ())))
 
@@ -29,10 +30,10 @@ def training_logits(model: Architecture, rows: Sequence[Encoded]) -> Tensor:
     lengths = torch.tensor([len(row.ids) for row in rows])
     real = torch.arange(int(lengths.max())) < lengths[:, None]
     slots, firsts = real.flatten().nonzero()[:, 0], lengths.cumsum(0) - lengths
-    hidden = torch.zeros(real.shape).masked_fill(~real, -torch.inf)[:, None, None]
+    padding_bias = torch.zeros(real.shape).masked_fill(~real, -torch.inf)[:, None, None]
 
     def by_head(x: Tensor) -> Tensor:
-        """(tokens, width) or (rows, width) as (rows, heads, longest or 1, size)."""
+        """Reshape (tokens, width) or (rows, width) to (rows, heads, longest or 1, head size)."""
         if len(x) != len(rows):
             x = x.new_zeros(real.numel(), x.shape[1]).index_copy_(0, slots, x)
         return x.view(len(rows), -1, model.heads, x.shape[1] // model.heads).transpose(1, 2)
@@ -43,7 +44,7 @@ def training_logits(model: Architecture, rows: Sequence[Encoded]) -> Tensor:
         if block is model.blocks[-1]:
             x = x[firsts]
         scores = by_head(block.query(x) * key.shape[-1] ** -0.5) @ key.mT
-        weights = (scores + hidden.to(scores.dtype)).softmax(-1)
+        weights = (scores + padding_bias.to(scores.dtype)).softmax(-1)
         context = drop(weights, model.attention_dropout) @ value
         context = context.transpose(1, 2).reshape(-1, x.shape[1])
         if block is not model.blocks[-1]:

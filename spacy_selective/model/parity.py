@@ -1,4 +1,4 @@
-"""Trials on a few fixed rows, by which a model shows which shortcuts leave its answers alone."""
+"""Try a model on a few fixed rows, to find which shortcuts leave its answers unchanged."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -24,14 +24,22 @@ _SHORT_AND_LONG = [("No",), (" ".join(SAMPLE[0]),)]
 
 
 def agree(found: Array, expected: Array, tolerance: float = 1e-3) -> bool:
-    """Whether they differ by no more than float32's rounding explains, given their size."""
+    """Return True if the arrays differ by at most `tolerance`, relative to the largest value.
+
+    The largest value is taken from `expected`, and counts as at least 0.1. The default allows for
+    float32's rounding.
+    """
     return bool(np.abs(found - expected).max() <= tolerance * max(np.abs(expected).max(), 0.1))
 
 
 def fast_path(
     module: Any, encoder: Encoder, readout: Readout, build: Callable[[Architecture], Runtime]
 ) -> tuple[Architecture, Runtime] | None:
-    """The float32 run time from `build`, if there is one and it equals the model's own pass."""
+    """Return the module's architecture and the float32 run time that `build` makes from it.
+
+    Returns None if no fast run time supports the module, its device or `readout`. Warns and returns
+    None if the run time fails on sample rows, or disagrees with the module's forward pass.
+    """
     if module.device.type != "cpu" or readout != Readout(readout.pooling):
         return None
     architecture = recognise(module)
@@ -59,7 +67,10 @@ def fast_path(
 
 
 def ignores_padding(module: Any, encoder: Encoder, readout: Readout) -> bool:
-    """XLNet reads the last position, and ConvBERT, FNet and others mix padding into the text."""
+    """Return True if a short row gives the same output alone as when it is padded in a batch.
+
+    Not all do: XLNet reads the last position, and ConvBERT and FNet mix padding into the text.
+    """
     if has_sparse_attention(module):
         return False
     rows, runtime = encoder.encode(_SHORT_AND_LONG), GeneralRuntime(module, readout)
@@ -72,7 +83,7 @@ def ignores_padding(module: Any, encoder: Encoder, readout: Readout) -> bool:
 
 
 def sample_output(module: Any, tokenizer: Any) -> Array:
-    """A classifier's logits for one row, or a bare encoder's last states."""
+    """Return a classifier's logits for a fixed text, or a bare encoder's last hidden states."""
     rows = Encoder(tokenizer, module, None, "longest_first").encode(_SHORT_AND_LONG[1:])
     with _exactly(module), torch.no_grad():
         output = forward(module, rows)
@@ -80,7 +91,10 @@ def sample_output(module: Any, tokenizer: Any) -> Array:
 
 
 def probe_token(module: Any, encoder: Encoder) -> int | None:
-    """The token that has read the whole text: 0 or -1. None if the model shows no states."""
+    """Return the position of the token that has read the whole text: 0, or -1 for the last.
+
+    Returns None if the model gives no hidden states.
+    """
     if module.config.is_encoder_decoder:
         return 0
     (row,) = encoder.encode(_SHORT_AND_LONG[1:])
@@ -96,7 +110,7 @@ def probe_token(module: Any, encoder: Encoder) -> int | None:
 
 @contextlib.contextmanager
 def _exactly(module: Any) -> Iterator[None]:
-    """Without the dropout and the lower precision of a training step that may be under way."""
+    """Switch off the dropout and the lower precision of a training step that may be under way."""
     module.eval()
     with torch.autocast(module.device.type, enabled=False):
         yield

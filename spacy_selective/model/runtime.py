@@ -1,4 +1,4 @@
-"""The interface that run times plug into, and the general one, which takes any architecture."""
+"""Define the interface of run times, and the general one, which takes any architecture."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,35 +20,44 @@ class Readout:
     start: int = 0
     """The number of leading tokens that pooling leaves out."""
     probe_token: int = 0
-    """Whose states are returned: 0 is the first token, and -1 the last."""
+    """The token whose hidden states are returned: 0 is the first, and -1 the last."""
 
 
 def reads_first_token(pooling: str) -> bool:
+    """Return True if this `Readout.pooling` needs only the last state of the first token."""
     return pooling in ("logits", "cls")
 
 
 @dataclass(frozen=True)
 class Output:
-    values: Array
-    """(n, outputs): a classifier's logits, or an encoder's pooled state.
+    """What a run time computed for n rows."""
 
-    For `tokens`, it has a row for each token, those of all texts end to end.
+    values: Array
+    """A classifier's logits or an encoder's pooled state, as (n, outputs).
+
+    With the pooling `tokens`, it has a row for each token, those of all texts end to end.
     """
     states: Array
-    """(n, layers asked for, width): the probe token's state after each."""
+    """The probe token's hidden state after each requested layer, as (n, layers, width)."""
 
 
 class Runtime(Protocol):
+    """Compute a model's forward pass, one batch of tokenized rows at a time."""
+
     batch_tokens: int
+    """The number of tokens, padding included, up to which a batch is filled."""
     mixes_lengths: bool
     """Whether rows of different lengths may share a batch."""
 
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
-        """Rows come shortest first. Layers count from 1."""
+        """Return the output for one batch, whose `rows` come shortest first.
+
+        The output has the probe token's hidden state after each of `layers`, which count from 1.
+        """
 
 
 class GeneralRuntime:
-    """The model's own forward pass on padded batches, on any device."""
+    """Run the model's own forward pass on padded batches, on any device."""
 
     def __init__(
         self, module: Any, readout: Readout, precision: str = "float32", mixes_lengths: bool = True
@@ -59,6 +68,7 @@ class GeneralRuntime:
 
     @torch.inference_mode()
     def run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> Output:
+        """Return the output for one batch of rows, with the hidden states after `layers`."""
         device, readout = self._module.device, self._readout
         options = {"output_hidden_states": True} if layers else {}
         if self._precision == "float32":
@@ -83,24 +93,25 @@ class GeneralRuntime:
 
 
 def forward(module: Any, rows: Sequence[Encoded], **options: Any) -> Any:
-    """The module's own output for the rows, padded on the right."""
+    """Pad `rows`, which come shortest first, and return what `module` gives with `options`."""
     config = module.config.get_text_config()
     batch = pad(rows, config.pad_token_id)
     if has_sparse_attention(module):
         # BigBird takes full attention for a short batch, and would keep it for every later one.
         is_long = len(rows[-1].ids) > (5 + 2 * config.num_random_blocks) * config.block_size
-        outermost = next(part for part in module.modules() if hasattr(part, "set_attention_type"))
+        outermost = next(m for m in module.modules() if hasattr(m, "set_attention_type"))
         outermost.set_attention_type("block_sparse" if is_long else "original_full")
     inputs = {name: torch.as_tensor(ids, device=module.device) for name, ids in batch.items()}
     return module(**inputs, **options)
 
 
 def has_sparse_attention(module: Any) -> bool:
+    """Return True if the module is configured for block-sparse attention, as BigBird is."""
     return getattr(module.config, "attention_type", None) == "block_sparse"
 
 
 def collect(values: torch.Tensor, states: Sequence[torch.Tensor]) -> Output:
-    """Tensors of any dtype and device as an Output."""
+    """Return `values` and each layer's `states`, from any dtype and device, as float32 arrays."""
     arrays = [state.float().cpu().numpy() for state in states]
     stacked = np.stack(arrays, 1) if arrays else np.empty((len(values), 0, 0), np.float32)
     return Output(values.float().cpu().numpy(), stacked)

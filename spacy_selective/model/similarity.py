@@ -1,4 +1,4 @@
-"""STS: the cosine of two texts' sentence-transformers embeddings."""
+"""Compute semantic textual similarity (STS): the cosine of two texts' sentence embeddings."""
 
 import copy
 import json
@@ -35,16 +35,19 @@ class _Settings:
     max_length: int | None
     prompt: str
     lower_case: bool
-    """Of the whole text, markers included."""
+    """Whether the whole text is put in lower case before tokenizing, markers included."""
     unpooled_tokens: int = 0
     """The length of a prompt that pooling leaves out."""
     dimensions: int | None = None
     tokenizer_lowers: bool = False
-    """A fast tokenizer lowers the case itself, after it has found the markers."""
+    """Whether a fast tokenizer lowers the case itself, after it has found the markers."""
 
 
 class Similarity:
-    """sentence-transformers says how to embed. Our run times do it, so serving never imports it."""
+    """Embed texts as a sentence-transformers model does, and cache the latest embeddings.
+
+    That library only tells us how to embed. Our run times do it, so serving never imports it.
+    """
 
     def __init__(self, tokenizer: Any, module: Any, settings: _Settings) -> None:
         self._tokenizer, self._module = tokenizer, module.to(spacy_device())
@@ -58,6 +61,11 @@ class Similarity:
 
     @classmethod
     def from_name(cls, name: str, trust: bool = False) -> "Similarity":
+        """Load and return a sentence-transformers model from a folder or the hub.
+
+        `trust` allows its custom code. Raises a SelectiveError if our embeddings of some sample
+        texts differ from that library's.
+        """
         from sentence_transformers import SentenceTransformer
 
         texts = [*SAMPLE[0], " ".join(SAMPLE[1] * 30)]
@@ -86,6 +94,7 @@ class Similarity:
 
     @classmethod
     def load(cls, folder: Path, trust: bool = False) -> "Similarity":
+        """Load and return the model that `save` wrote to `folder`. `trust` allows custom code."""
         with loading(str(folder)) as location:
             settings = _Settings(**json.loads((folder / _SETTINGS).read_text("utf-8")))
             (saved_as,) = location.read("config.json")["architectures"]
@@ -95,6 +104,7 @@ class Similarity:
         return cls(loaded.tokenizer, loaded.module, settings)
 
     def save(self, folder: Path) -> None:
+        """Write the model, its tokenizer and its pooling settings to `folder`."""
         save_model(folder, self._tokenizer, self._module)
         (folder / _SETTINGS).write_text(json.dumps(asdict(self._settings)), "utf-8")
 
@@ -103,14 +113,16 @@ class Similarity:
         self._cache = OrderedDict()
 
     def remember(self, embedded: Mapping[str, Array]) -> None:
-        self._cache.update((digest([text.strip()]), own) for text, own in embedded.items())
+        """Add embeddings that were computed earlier, keyed by their text, to the cache."""
+        self._cache.update((digest([text.strip()]), vector) for text, vector in embedded.items())
 
     def __call__(self, pairs: Sequence[Texts], backend: Backend) -> Array:
+        """Return the cosine similarity of each pair of texts."""
         sides = self.embed([text for pair in pairs for text in pair], backend)
         return np.asarray((sides[0::2] * sides[1::2]).sum(axis=1))
 
     def embed(self, texts: Sequence[str], backend: Backend) -> Array:
-        """Unit vectors, in float64."""
+        """Return each text's embedding as a unit vector: (texts, dimensions), in float64."""
         if self._runner is not None and self._runner.backend != backend:
             self.forget()
         texts = [text.strip() for text in texts]
@@ -138,12 +150,12 @@ class Similarity:
 
 
 def _settings_of(name: str, model: Any) -> _Settings:
-    parts, pooling = [type(part).__name__ for part in model], None
-    if parts[:2] == ["Transformer", "Pooling"]:
+    modules, pooling = [type(module).__name__ for module in model], None
+    if modules[:2] == ["Transformer", "Pooling"]:
         pooling = getattr(model[1], "pooling_mode", None) or model[1].get_pooling_mode_str()
-    if pooling not in ("mean", "cls") or set(parts[2:]) - {"Normalize"}:
+    if pooling not in ("mean", "cls") or set(modules[2:]) - {"Normalize"}:
         raise SelectiveError(
-            f"The STS model {name} is made of {listed(parts)}. Use a transformer with mean "
+            f"The STS model {name} is made of {listed(modules)}. Use a transformer with mean "
             f"or CLS pooling and no dense layer, such as {DEFAULT_STS_MODEL}."
         )
     prompt, unpooled = model.prompts.get(model.default_prompt_name) or "", 0
@@ -159,7 +171,10 @@ def _settings_of(name: str, model: Any) -> _Settings:
 
 
 def _lowering(tokenizer: Any) -> Any:
-    """Most tokenizer classes rebuild their normalizer on loading, so this one cannot be saved."""
+    """Return a copy of `tokenizer` that lowers the case.
+
+    The copy cannot be saved, since most tokenizer classes rebuild their normalizer on loading.
+    """
     tokenizer = copy.deepcopy(tokenizer)
     backend = tokenizer.backend_tokenizer
     others = [] if backend.normalizer is None else [backend.normalizer]

@@ -1,4 +1,4 @@
-"""A Hugging Face token classifier: the probability of each tag, for each piece of any long text."""
+"""Run a Hugging Face token classifier on texts of any length."""
 
 import copy
 import threading
@@ -24,7 +24,7 @@ from .vetting import require_whole_tagger
 
 _AUTO = AutoModelForTokenClassification
 _OVERLAP = 4
-"""Windows share this part of their length. A piece is read in the one where it is more central."""
+"""Windows overlap by 1/_OVERLAP of their length. A piece is read where it is more central."""
 _SPACE_PIECES = ("\u2581", "\u0120")
 """How SentencePiece and byte-level BPE write the space before a word."""
 _TOKENIZING = threading.Lock()
@@ -35,13 +35,16 @@ class Pieces:
     """The tokens of one text, as the model's tokenizer cuts it, without those of white space."""
 
     offsets: Array
-    """(n, 2), in characters."""
+    """The start and end of each piece in characters, as (n, 2)."""
     starts_word: Array
+    """For each piece, whether it is the first of a word."""
     probabilities: Array
-    """(n, tags)."""
+    """The probability of each tag for each piece, as (n, tags)."""
 
 
 class Tagger:
+    """Run a token classifier in overlapping windows of at most `max_length` tokens."""
+
     def __init__(self, tokenizer: Any, module: Any, max_length: int | None) -> None:
         self.tokenizer, self.module = tokenizer, module
         self.thinc_model = wrap(tokenizer, module)
@@ -57,6 +60,11 @@ class Tagger:
 
     @classmethod
     def load(cls, name: str, max_length: int | None, trust: bool) -> "Tagger":
+        """Load and return the token classifier in a folder or on the hub.
+
+        `trust` allows its custom code. Raises a SelectiveError if it is no complete token
+        classifier, or if its tokenizer gives no character offsets.
+        """
         limit_threads_after_fork()
         with loading(name) as location:
             loaded = load_model(location, _AUTO, trust)
@@ -64,13 +72,14 @@ class Tagger:
 
     @classmethod
     def restore(cls, folder: Path, max_length: int | None, trust: bool) -> "Tagger":
+        """Load and return the token classifier that `save` wrote to `folder`, as `load` would."""
         limit_threads_after_fork()
         return cls._vetted(str(folder), load_saved(folder, _AUTO, trust), max_length)
 
     @classmethod
     def _vetted(cls, name: str, loaded: Loaded, max_length: int | None) -> "Tagger":
         claimed = loaded.module.config.architectures or ()
-        require_whole_tagger(name, claimed, loaded.module, loaded.made_up, loaded.unused)
+        require_whole_tagger(name, claimed, loaded.module, loaded.missing, loaded.unused)
         if not loaded.tokenizer.is_fast:
             raise SelectiveError(
                 f"The tokenizer of {name} is a slow one, which gives no character offsets, so its "
@@ -80,18 +89,17 @@ class Tagger:
 
     @property
     def tags(self) -> list[str]:
+        """The model's tag, such as B-PER, for each column of the probabilities."""
         config = self.module.config
-        return [str(config.id2label[at]) for at in range(config.num_labels)]
+        return [str(config.id2label[index]) for index in range(config.num_labels)]
 
     def read(self, texts: Sequence[str], backend: Backend) -> list[Pieces]:
         """Run the model on texts of any length, and return each text's pieces with their tags."""
         if not texts:
             return []
-        runner = self._runner
+        runner, readout = self._runner, Readout("tokens")
         if runner is None or runner.backend != backend:
-            runner = self._runner = ModelRunner(
-                self.module, self.encoder, Readout("tokens"), backend
-            )
+            runner = self._runner = ModelRunner(self.module, self.encoder, readout, backend)
         prepared = [TaggerText.of(text) for text in texts]
         cuts = [*map(self._escaped, prepared, self._cut(prepared))]
         windows = [[*self._windows(cut.ids)] for _, cut in cuts]
@@ -153,19 +161,20 @@ class Tagger:
         return Pieces(text.in_original(offsets[kept]), is_first, probabilities[kept])
 
     def _windows(self, ids: list[int]) -> Iterator[tuple[Encoded, slice]]:
-        """Each with the special tokens around it, and the part of its output that counts."""
+        """Yield each window of `ids` as a model input, with the slice of its output to keep."""
         is_special, frame = self._frame["special_tokens_mask"], self._frame["input_ids"]
         before, after = is_special.index(0), len(frame) - is_special[::-1].index(0)
         room = self.encoder.max_length - sum(is_special)
         margin, types, done = room // _OVERLAP // 2, self._frame.get("token_type_ids"), 0
         while done < len(ids):
             start = max(min(done - margin, len(ids) - room), 0)
-            own = ids[start : start + room]
+            window = ids[start : start + room]
             end = len(ids) if start + room >= len(ids) else start + room - margin
-            kinds = types and [*types[:before], *[types[before]] * len(own), *types[after:]]
-            row = Encoded([*frame[:before], *own, *frame[after:]], kinds, False)
+            kinds = types and [*types[:before], *[types[before]] * len(window), *types[after:]]
+            row = Encoded([*frame[:before], *window, *frame[after:]], kinds, False)
             yield row, slice(before + done - start, before + end - start)
             done = end
 
     def save(self, folder: Path) -> None:
+        """Write the model and its tokenizer to `folder`, in Hugging Face's format."""
         save_model(folder, self.tokenizer, self.module)

@@ -1,4 +1,4 @@
-"""The text that a token classifier's tokenizer is given, and the way back to the user's offsets."""
+"""Prepare a text for a token classifier's tokenizer, and map offsets back to the user's text."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class TaggerText:
 
     text: str
     sources: Array
-    """(characters, 2): the start and end of each in the user's text."""
+    """The start and end in the user's text of each character of `text`, as (characters, 2)."""
 
     @classmethod
     def of(cls, text: str) -> "TaggerText":

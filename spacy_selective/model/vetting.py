@@ -1,4 +1,4 @@
-"""What a model's files say about how it is to be run, and the refusal of what we would not do."""
+"""Read how a model's files say to run it, and refuse a model that we would run differently."""
 
 import re
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ _LEFTOVER = re.compile(
     r"(^|\.)(pooler|lm_head|\w*predictions|seq_relationship|vocab_(transform|layer_norm|projector))\."
     r"|(^|\.)(position_ids|token_type_ids|inv_freq|masked_bias|attn\.bias|attention\.bias|config)$"
 )
-"""Heads from pre-training, and constants that older releases of transformers saved."""
+"""Weights that may go unused: pre-training heads, and constants that older transformers saved."""
 _OTHER_TASKS = ("ForTokenClassification", "ForMultipleChoice")
-"""Their heads have the name and the shape of a classifier's."""
+"""The classes for other tasks whose heads have the name and the shape of a classifier's."""
 _CROSS_ENCODER_EXTRAS = (
     *("do_lower_case", "processing_kwargs", "model_args", "model_kwargs", "tokenizer_args"),
     *("processor_kwargs", "config_args", "config_kwargs"),
@@ -24,7 +24,7 @@ _CROSS_ENCODER_EXTRAS = (
 
 
 def named_code(location: Location, model_class: Any) -> list[str]:
-    """The classes of its own that a model names for its config, tokenizer and module."""
+    """Return the custom classes that a model names for its config, tokenizer and `model_class`."""
     config = location.read("config.json")
     classes = config.get("auto_map") or {}
     tokenizer = location.read("tokenizer_config.json")
@@ -39,7 +39,10 @@ def named_code(location: Location, model_class: Any) -> list[str]:
 
 
 def require_trust(location: Location, model_class: Any, trust: bool) -> None:
-    """Without trust, transformers would silently run a stock class in place of the model's."""
+    """Raise a SelectiveError if the model names custom code and `trust` is False.
+
+    Otherwise transformers would silently run a stock class in place of the model's.
+    """
     if not trust and (code := named_code(location, model_class)):
         raise SelectiveError(
             f"{location.name} has an auto_map to {listed(code)}. {TRUST_ADVICE} If transformers' "
@@ -48,32 +51,40 @@ def require_trust(location: Location, model_class: Any, trust: bool) -> None:
 
 
 def require_whole_classifier(
-    name: str, claimed: Sequence[str], module: Any, made_up: Sequence[str], unused: Sequence[str]
+    name: str, claimed: Sequence[str], module: Any, missing: Sequence[str], unused: Sequence[str]
 ) -> None:
-    """`claimed` are the classes that saved the model, as its config names them."""
-    _require_own_class(name, claimed, module, unused)
-    if other := [own for own in claimed if own.endswith(_OTHER_TASKS)]:
+    """Raise a SelectiveError unless `module` is the sequence classifier that was saved as `name`.
+
+    `claimed` are the classes that its config says saved it. `missing` and `unused` name the weights
+    that its files lack, and those that `module` has no place for.
+    """
+    _require_saving_class(name, claimed, module, unused)
+    if other := [saver for saver in claimed if saver.endswith(_OTHER_TASKS)]:
         for_spans = ", or for its entities pass --spans ents" * ("Token" in other[0])
         raise SelectiveError(
             f"{name} was trained as {other[0]}, which does not label whole texts. Give a sequence "
             f"classifier{for_spans}."
         )
-    if made_up:
+    if missing:
         raise SelectiveError(
-            f"{name} is not a fine-tuned classifier: it has no weights for {listed(made_up, 2)}. "
+            f"{name} is not a fine-tuned classifier: it has no weights for {listed(missing, 2)}. "
             "Fine-tune it with `spacy-selective train --base-model`."
         )
     _require_all_used(name, module, unused)
 
 
 def require_whole_tagger(
-    name: str, claimed: Sequence[str], module: Any, made_up: Sequence[str], unused: Sequence[str]
+    name: str, claimed: Sequence[str], module: Any, missing: Sequence[str], unused: Sequence[str]
 ) -> None:
-    _require_own_class(name, claimed, module, unused)
-    stock = [own for own in claimed if hasattr(transformers, own)]
-    is_other = stock and not any(own.endswith("ForTokenClassification") for own in stock)
-    if made_up or is_other:
-        cause = f"it was saved as {stock[0]}" if is_other else f"it lacks {listed(made_up, 2)}"
+    """Raise a SelectiveError unless `module` is the token classifier that was saved as `name`.
+
+    The arguments are those of `require_whole_classifier`.
+    """
+    _require_saving_class(name, claimed, module, unused)
+    stock = [saver for saver in claimed if hasattr(transformers, saver)]
+    is_other = stock and not any(saver.endswith("ForTokenClassification") for saver in stock)
+    if missing or is_other:
+        cause = f"it was saved as {stock[0]}" if is_other else f"it lacks {listed(missing, 2)}"
         raise SelectiveError(
             f"{name} has no entity labels: {cause}. For spans, give a fine-tuned token classifier "
             "or a spaCy pipeline."
@@ -81,7 +92,7 @@ def require_whole_tagger(
     _require_all_used(name, module, unused)
 
 
-def _require_own_class(
+def _require_saving_class(
     name: str, claimed: Sequence[str], module: Any, unused: Sequence[str]
 ) -> None:
     actual = type(module).__name__
@@ -90,7 +101,9 @@ def _require_own_class(
             f"{name} has LoRA layers among its weights. Give the folder that the PeftModel's "
             "save_pretrained writes, or save the result of merge_and_unload()."
         )
-    if foreign := [own for own in claimed if own != actual and not hasattr(transformers, own)]:
+    if foreign := [
+        saver for saver in claimed if saver != actual and not hasattr(transformers, saver)
+    ]:
         raise SelectiveError(
             f"{name} was saved by the class {listed(foreign)}, and would run as {actual}. Save it "
             "with its code (register_for_auto_class) and set trust_remote_code. If the two "
@@ -109,7 +122,7 @@ def _require_all_used(name: str, module: Any, unused: Sequence[str]) -> None:
 
 
 def is_multi_label(config: Any) -> bool:
-    """Whether it puts a sigmoid on each of several outputs."""
+    """Return True if the model with this config puts a sigmoid on each of several outputs."""
     is_declared = config.problem_type == "multi_label_classification"
     return bool(config.num_labels > 1 and (is_declared or _activation(config) == "Sigmoid"))
 
@@ -121,6 +134,7 @@ def _activation(config: Any) -> str:
 
 
 def refuse_setfit(location: Location) -> None:
+    """Raise a SelectiveError if `location` holds a SetFit model, which transformers cannot run."""
     if location.read("config_setfit.json") or Path(location.path, "model_head.pkl").is_file():
         raise SelectiveError(
             f"{location.name} is a SetFit model, which transformers cannot run. Wrap it in a "
@@ -129,7 +143,7 @@ def refuse_setfit(location: Location) -> None:
 
 
 def score_objection(config: Any) -> str | None:
-    """Why the model's scores are neither the softmax of its logits nor their sigmoid."""
+    """Return why the model's scores are no softmax or sigmoid of its logits, or else None."""
     several = config.num_labels > 1
     if several and config.problem_type == "regression":
         return f"is a regressor with {config.num_labels} outputs"
@@ -140,7 +154,11 @@ def score_objection(config: Any) -> str | None:
 
 
 def adopt_cross_encoder(location: Location, tokenizer: Any, config: Any) -> None:
-    """Move a CrossEncoder's own settings into the tokenizer and the config, which we save."""
+    """Copy a CrossEncoder's length limit, activation and prompt into `tokenizer` and `config`.
+
+    Those two are what we save. Other models are left alone. Raises a SelectiveError if the
+    CrossEncoder has settings or modules that we do not apply.
+    """
     modules = location.read("modules.json")
     settings = location.read("config_sentence_transformers.json") if modules else {}
     if settings.get("model_type") != "CrossEncoder":
@@ -149,8 +167,8 @@ def adopt_cross_encoder(location: Location, tokenizer: Any, config: Any) -> None
     extras = [key for key in _CROSS_ENCODER_EXTRAS if first.get(key)]
     if "message" in first.get("modality_config", ()):
         extras.append("a chat template")
-    for at, module in enumerate(modules):
-        if at or not re.fullmatch(r"sentence_transformers\..*\.Transformer", module["type"]):
+    for position, module in enumerate(modules):
+        if position or not re.fullmatch(r"sentence_transformers\..*\.Transformer", module["type"]):
             extras.append(f"the module {module['type'].rpartition('.')[2]}")
     if extras:
         raise SelectiveError(
