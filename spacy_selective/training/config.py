@@ -1,17 +1,11 @@
-"""The settings of training and of the forest: the shipped defaults, under a user's changes."""
+"""Read the settings of training and of the forest: the shipped defaults and a user's changes."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import (
-    BaseModel,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic.dataclasses import dataclass
 from thinc.api import Config
 
 from ..core.errors import SelectiveError, first_line, listed
@@ -20,35 +14,46 @@ from ..io.options import PathName
 _SHIPPED = Path(__file__).parent.parent / "configs"
 
 
-class _Training(BaseModel, strict=True):
+@dataclass(frozen=True, config=ConfigDict(strict=True))
+class Recipe:
+    """The `[training]` section of a config. configs/quick.cfg has the defaults."""
+
     base_model: str
     epochs: PositiveInt
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     warmup: Annotated[float, Field(ge=0, le=1)]
-    weight_decay: NonNegativeFloat
+    weight_decay: Annotated[float, Field(ge=0)]
     max_grad_norm: PositiveFloat
     max_length: PositiveInt | None
     seed: NonNegativeInt
 
 
-class _Forest(BaseModel, strict=True):
+@dataclass(frozen=True, config=ConfigDict(strict=True))
+class _Forest:
     trees: PositiveInt
     min_samples_leaf: PositiveInt
     max_features: Annotated[float, Field(gt=0, le=1)]
 
 
-_SECTIONS: dict[str, type[BaseModel]] = {"training": _Training, "forest": _Forest}
+_SECTIONS: dict[str, type[Recipe | _Forest]] = {"training": Recipe, "forest": _Forest}
 
 
 def read_config(config: PathName | None, section: str, **overrides: Any) -> dict[str, Any]:
-    """One section. `config` is a file, or the name of a shipped one: `quick` or `bert-base`."""
+    """Return the validated settings of `section`, which is `training` or `forest`.
+
+    `config` is a file, the name of a shipped config (`quick` or `bert-base`), or None. Its values
+    replace those of `quick`, and `overrides` that are not None replace both. Raises a
+    SelectiveError for a config that cannot be read, an unknown setting or a bad value.
+    """
     defaults = _read(_SHIPPED / "quick.cfg")
-    own: dict[str, Any] = {}
+    changes: dict[str, Any] = {}
     if config is not None:
         shipped = _SHIPPED / f"{config}.cfg"
-        own = _read(shipped if not Path(config).is_file() and shipped.is_file() else Path(config))
-    for name, values in own.items():
+        changes = _read(
+            shipped if not Path(config).is_file() and shipped.is_file() else Path(config)
+        )
+    for name, values in changes.items():
         unknown = set(values) - set(defaults[name]) if name in defaults else {f"[{name}]"}
         if unknown:
             raise SelectiveError(
@@ -57,7 +62,9 @@ def read_config(config: PathName | None, section: str, **overrides: Any) -> dict
             )
     given = {name: value for name, value in overrides.items() if value is not None}
     try:
-        return dict(_SECTIONS[section](**{**defaults[section], **own.get(section, {}), **given}))
+        return asdict(
+            _SECTIONS[section](**{**defaults[section], **changes.get(section, {}), **given})
+        )
     except ValidationError as error:
         fault = error.errors()[0]
         raise SelectiveError(

@@ -1,4 +1,4 @@
-"""The training loop. It can stop after any epoch and go on to the same weights."""
+"""Fine-tune a classifier. A run can stop after any epoch, and resume to the same weights."""
 
 import contextlib
 import json
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from transformers import get_wsd_schedule
 
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, note
@@ -21,32 +22,22 @@ from ..model.encoding import Texts
 from ..model.hardware import has_native_bfloat16
 from ..model.inference import Backend
 from ..model.loading import writing
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The `[training]` section of a config."""
-
-    base_model: str
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    warmup: float
-    weight_decay: float
-    max_grad_norm: float
-    max_length: int | None
-    seed: int
+from .config import Recipe
 
 
 @dataclass(frozen=True)
 class Epoch:
+    """The result of one epoch: its mean training loss, and the held-out rows' logits."""
+
     loss: float
     logits: Array
-    """Of the held-out rows, once the epoch has ended."""
+    """The logits once the epoch has ended, as (held-out rows, outputs)."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The file in which a run keeps its weights and optimizer state after each epoch."""
+
     path: Path
     run: str
     """A hash of the rows and settings. A checkpoint of another run is not resumed."""
@@ -55,6 +46,11 @@ class Checkpoint:
 def start_classifier(
     recipe: Recipe, labels: Sequence[str], trust: bool = False, shares: Array | None = None
 ) -> Classifier:
+    """Seed torch, and return the recipe's base model as a classifier to train for `labels`.
+
+    `trust` allows the model's custom code. `shares`, the frequency of each label, makes the
+    classifier multi-label.
+    """
     torch.manual_seed(recipe.seed)
     options = LoadOptions(recipe.max_length, trust_remote_code=trust)
     return Classifier.for_training(recipe.base_model, labels, options, shares)
@@ -68,7 +64,12 @@ def finetune(
     recipe: Recipe,
     checkpoint: Checkpoint | None = None,
 ) -> list[Epoch]:
-    """Train in place with AdamW, under a linear schedule with warm-up."""
+    """Train `classifier` in place on `rows`, and return each epoch's loss and `heldout` logits.
+
+    `gold` is as for `Classifier.backprop`. The optimizer is AdamW, under a linear schedule with
+    warm-up. With a `checkpoint`, every epoch is saved, and an interrupted run is resumed. Raises a
+    SelectiveError if training diverges.
+    """
     module = classifier.module
     weights = list(module.parameters())
     optimizer = torch.optim.AdamW(
@@ -76,10 +77,12 @@ def finetune(
             {"params": [w for w in weights if w.ndim > 1], "weight_decay": recipe.weight_decay},
             {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
         ],
+        lr=recipe.learning_rate,
         fused=module.device.type in ("cpu", "cuda"),
     )
     epochs = _resume(checkpoint, module, optimizer) if checkpoint else []
     steps = math.ceil(len(rows) / recipe.batch_size)
+    schedule = _schedule(optimizer, recipe.warmup, steps * recipe.epochs, steps * len(epochs))
     for epoch in range(len(epochs), recipe.epochs):
         random = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(int(random.integers(2**62)))
@@ -92,9 +95,8 @@ def finetune(
                 if not math.isfinite(loss):
                     raise SelectiveError("Training diverged. Lower learning_rate in the config.")
                 torch.nn.utils.clip_grad_norm_(weights, recipe.max_grad_norm)
-                for group in optimizer.param_groups:
-                    group["lr"] = learning_rate(recipe, epoch * steps + step, steps * recipe.epochs)
                 optimizer.step()
+                schedule.step()
                 optimizer.zero_grad()
                 advance(1)
         epochs.append(Epoch(loss, classifier.infer(heldout, Backend()).logits))
@@ -104,10 +106,18 @@ def finetune(
     return epochs
 
 
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    warmup = math.ceil(recipe.warmup * steps)
-    share = (step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup)
-    return recipe.learning_rate * share
+def _schedule(optimizer: Any, warmup: float, steps: int, done: int) -> Any:
+    """Return a linear schedule that warms up over a share of `steps`, of which `done` are past.
+
+    transformers' plain linear schedule gives the first step a rate of zero, so a run of one step
+    would learn nothing. This one starts a step later, and makes up for it with one at the peak.
+    """
+    rising = math.ceil(warmup * steps)
+    for group in optimizer.param_groups:
+        group["initial_lr"] = group["lr"]  # torch needs this of a schedule that starts midway.
+    return get_wsd_schedule(
+        optimizer, rising, steps - rising, num_stable_steps=1, decay_type="linear", last_epoch=done
+    )
 
 
 def _mixed_precision(device: torch.device) -> contextlib.AbstractContextManager[Any]:

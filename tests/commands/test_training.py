@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import spacy
+import torch
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
@@ -76,10 +77,23 @@ def test_held_out_rows_are_not_trained_on(config, tmp_path):
     assert (result.train_rows, result.heldout_rows) == (50, 10)
 
 
-def test_the_schedule_warms_up_and_falls():
-    recipe = finetune.Recipe("", 1, 1, 1.0, 0.2, 0, 1, None, 0)
-    rates = [finetune.learning_rate(recipe, step, 10) for step in range(10)]
-    assert rates == [0.5, 1, *(n / 8 for n in range(8, 0, -1))]
+@pytest.mark.parametrize(
+    ("warmup", "shares"),
+    [
+        (0.2, [0.5, 1, *(n / 8 for n in range(8, 0, -1))]),
+        (0, [1, 0.75, 0.5, 0.25]),
+        (1, [0.25, 0.5, 0.75, 1]),
+        (0.1, [1]),
+    ],
+)
+def test_the_schedule_warms_up_and_falls_from_any_step(warmup, shares):
+    for done in range(len(shares)):
+        optimizer = torch.optim.AdamW([torch.zeros(1)], lr=0.5)
+        schedule = finetune._schedule(optimizer, warmup, len(shares), done)
+        for share in shares[done:]:
+            assert optimizer.param_groups[0]["lr"] == 0.5 * share
+            optimizer.step()
+            schedule.step()
 
 
 @pytest.mark.parametrize(
