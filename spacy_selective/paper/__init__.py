@@ -1,1 +1,1 @@
-"""The experiments of Varshney, Mishra and Baral (2022)."""
+"""Reproduce the experiments of Varshney, Mishra and Baral (2022)."""

@@ -1,4 +1,4 @@
-"""Training, scoring and calibrating for one task. Each step is stored, and reused if it matches."""
+"""Train, score and calibrate for one of the paper's tasks, reusing each step that is stored."""
 
 import json
 import warnings
@@ -33,8 +33,8 @@ from ..signals.base import signals_of
 from ..signals.calib_t import CalibT
 from ..signals.words import WordFeatures
 from ..tasks.label.task import LabelTask
-from ..training.config import read_config
-from ..training.finetune import Checkpoint, Recipe
+from ..training.config import Recipe, read_config
+from ..training.finetune import Checkpoint
 from . import stress
 from .results import Run, write_results
 from .scale import Scale
@@ -49,12 +49,16 @@ _SCIKIT_LEARN_DEFAULTS = ForestSettings(trees=100, min_samples_leaf=1, max_featu
 class _Data:
     train: Rows
     heldout: Rows | int
-    """The rows, or how many to split off."""
+    """The held-out rows, or how many of the training rows to split off."""
     tests: Mapping[str, Rows]
 
 
 def reproduce(task: str, data: Path, output: Path, scale: Scale) -> list[list[str]]:
-    """Write table.md, results.json and the plots into `output`, and return the table."""
+    """Run the experiment for `task`, `dd` (duplicate detection) or `nli`, and return its table.
+
+    The data sets are read from the folder `data`, or downloaded into it. The models, table.md,
+    results.json and the plots are written into `output`.
+    """
     require_choice("The task", task, ("dd", "nli"))
     recipe = Recipe(**read_config(scale.config, "training"))
     sets = _duplicates(data, output, scale) if task == "dd" else _inference(data, output, scale)
@@ -76,38 +80,37 @@ def _read(path: Path, output: Path, renames: Mapping[str, str] | None = None) ->
 
 def _sample(rows: Rows, most: int) -> Rows:
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows))[: most or None])
-    return [rows[at] for at in chosen]
+    return [rows[index] for index in chosen]
+
+
+def _samples(sets: Mapping[str, Rows], most: int) -> dict[str, Rows]:
+    return {name: _sample(rows, most) for name, rows in sets.items()}
 
 
 def _duplicates(folder: Path, output: Path, scale: Scale) -> _Data:
     names = ("MRPC train", "MRPC", "QQP")
-    rows, *tests = (_read(locate(name, folder), output, _DUPLICATES) for name in names)
+    sets = {name: _read(locate(name, folder), output, _DUPLICATES) for name in names}
     held = scale.heldout_rows or 800
-    return _Data(
-        _sample(rows, scale.train_rows and scale.train_rows + held),
-        held,
-        {name: _sample(own, scale.test_rows) for name, own in zip(names[1:], tests, strict=True)},
-    )
+    training = _sample(sets.pop("MRPC train"), scale.train_rows and scale.train_rows + held)
+    return _Data(training, held, _samples(sets, scale.test_rows))
 
 
 def _inference(folder: Path, output: Path, scale: Scale) -> _Data:
     names = ("SNLI train", "SNLI dev", "SNLI", "MNLI matched", "MNLI mismatched")
-    rows, dev, *tests = (_read(locate(name, folder), output) for name in names)
+    sets = {name: _read(locate(name, folder), output) for name in names}
+    training, dev = sets.pop("SNLI train"), sets.pop("SNLI dev")
     originals = stress.original_files(folder)
     stressed = {
         name: [row for path in paths for row in _read(path, output)]
         for name, paths in originals.items()
-    } or stress.rebuild(tests[1], folder)
-    return _Data(
-        _sample(rows, scale.train_rows),
-        dev[: scale.heldout_rows or 3000],
-        {name: _sample(own, scale.test_rows) for name, own in zip(names[2:], tests, strict=True)}
-        | {name: _sample(own, scale.stress_rows) for name, own in stressed.items() if own},
-    )
+    } or stress.rebuild(sets["MNLI matched"], folder)
+    stressed = {name: rows for name, rows in stressed.items() if rows}
+    tests = _samples(sets, scale.test_rows) | _samples(stressed, scale.stress_rows)
+    return _Data(_sample(training, scale.train_rows), dev[: scale.heldout_rows or 3000], tests)
 
 
 def _step(target: Path, inputs: Sequence[Any], make: Callable[[], object]) -> str:
-    """Make `target` unless it was last made from these inputs. Returns a hash of them."""
+    """Call `make` unless `target` was last made from these inputs, and return a hash of them."""
     stamp, key = beside(target, "inputs"), f"{digest([json.dumps(inputs)]):016x}"
     if not (target.exists() and stamp.exists() and stamp.read_text("utf-8") == key):
         stamp.unlink(missing_ok=True)
@@ -125,27 +128,26 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
         partial(train, data.train, model, config=config, seed=recipe.seed, **split),
     )
     signals = list(WordFeatures("pair", ()).roles)
-    _step(
-        annotations, [key, signals], partial(annotate, model, model / "heldout.jsonl", annotations)
-    )
+    make = partial(annotate, model, model / "heldout.jsonl", annotations)
+    _step(annotations, [key, signals], make)
     heldout, rows = read_annotations(annotations)
     pipeline, tests = cache(partial(open_pipeline, model)), {}
-    for name, own in data.tests.items():
+    for name, test_rows in data.tests.items():
         path = folder / f"test-{name.replace(' ', '-')}.jsonl"
-        _step(path, [key, signals, own], partial(_score, pipeline, heldout.header, own, path))
+        score = partial(_score, pipeline, heldout.header, test_rows, path)
+        _step(path, [key, signals, test_rows], score)
         tests[name] = read_annotations(path)[0]
     pipeline.cache_clear()
     second = folder / "calib-t.npz"
-    _step(
-        second, [key, data.tests], partial(_calib_t, heldout, rows, data.tests, recipe, key, second)
-    )
+    calib_t = partial(_calib_t, heldout, rows, data.tests, recipe, key, second)
+    _step(second, [key, data.tests], calib_t)
     with np.load(second) as stored:
         return _calibrate(heldout, tests, dict(stored), recipe.seed, config)
 
 
 def _score(pipeline: Callable[[], Judge], header: Header, rows: Rows, path: Path) -> None:
     context = pipeline().context()
-    header = replace(header, signals=tuple(own.ready(context) for own in signals_of(header)))
+    header = replace(header, signals=tuple(signal.ready(context) for signal in signals_of(header)))
     with warnings.catch_warnings():  # The stress tests are built to get accuracy below chance.
         warnings.filterwarnings("ignore", "Accuracy on")
         data = read_labelled(Reader(ReadOptions(), path), rows, "pair")
@@ -154,7 +156,7 @@ def _score(pipeline: Callable[[], Judge], header: Header, rows: Rows, path: Path
         found = pipeline().predict(data.texts, header, wanted, f"Scoring {data.name}")
         table = pipeline().task.grade(found, data, pipeline().title).table
     table = replace(table, gold_probs=np.zeros((len(table), 1)))
-    write_annotations(path, table, ({"label": table.header.labels[at]} for at in table.gold))
+    write_annotations(path, table, ({"label": table.header.labels[gold]} for gold in table.gold))
 
 
 def _calib_t(
@@ -167,10 +169,10 @@ def _calib_t(
 ) -> None:
     texts, checkpoint = texts_of_rows(rows), Checkpoint(beside(path, "checkpoint"), key)
     signal, taught = CalibT.train(texts, heldout, recipe, checkpoint)
-    sets = {"heldout": [texts[at] for at in np.flatnonzero(~taught)]}
+    sets = {"heldout": [texts[index] for index in np.flatnonzero(~taught)]}
     scores: dict[str, Any] = {"taught": taught}
-    for name, own in (sets | {name: texts_of_rows(own) for name, own in tests.items()}).items():
-        scores[name] = signal.score_all(own, Backend())
+    for name, set_texts in (sets | {name: texts_of_rows(tests[name]) for name in tests}).items():
+        scores[name] = signal.score_all(set_texts, Backend())
     with atomic_file(path) as draft, draft.open("wb") as stream:
         np.savez(stream, **scores)
     checkpoint.path.unlink()

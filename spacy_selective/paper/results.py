@@ -1,4 +1,4 @@
-"""The paper's table, its claims and its Figure 1, from the confidences of one run or several."""
+"""Write the paper's table, its claims and its Figure 1, from one run or several."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -43,14 +43,21 @@ _RIVALS = ("Calib C", "Calib T", "forest as1", "forest as2")
 
 @dataclass(frozen=True)
 class Run:
+    """The scored rows and the confidences that one seed's model gave."""
+
     heldout: SignalTable
     tests: Mapping[str, SignalTable]
     confidences: Mapping[str, Mapping[str, Array]]
-    """By test set, then by method."""
+    """Each test row's confidence, by test set and then by method."""
     auto_choice: str
+    """The method that `auto` chose on the held-out rows."""
 
 
 def write_results(runs: Sequence[Run], about: Mapping[str, Any], output: Path) -> list[list[str]]:
+    """Write results.json, table.md and two plots into `output`, and return the table's cells.
+
+    `about` names the model, and counts its training rows, its held-out rows and the seeds.
+    """
     columns = {
         column: _column(runs, present)
         for column, tests in _COLUMNS.items()
@@ -79,25 +86,29 @@ def write_results(runs: Sequence[Run], about: Mapping[str, Any], output: Path) -
 def _outcomes_of_auto(run: Run) -> dict[str, Outcomes]:
     outcomes = {}
     for name, table in run.tests.items():
-        own = run.confidences[name]["auto"]
-        answered = own > DEFAULT_THRESHOLD
+        confidence = run.confidences[name]["auto"]
+        answered = confidence > DEFAULT_THRESHOLD
+        unfamiliar = np.zeros(len(table), bool)
         outcomes[name] = Outcomes(
-            own, table.maxprob, table.correct, answered, table.groups, np.zeros(len(table), bool)
+            confidence, table.maxprob, table.correct, answered, table.groups, unfamiliar
         )
     return outcomes
 
 
 def _column(runs: Sequence[Run], tests: Sequence[str]) -> dict[str, Any]:
-    """Means over the runs. The intervals resample the test rows, the same ones in every run."""
+    """Return the figures for `tests` pooled, as means over the runs.
+
+    The intervals resample the test rows, the same ones in every run.
+    """
     methods = list(runs[0].confidences[tests[0]])
     draws, gains, figures = [], [], []
     for run in runs:
         table = SignalTable.join([run.tests[test] for test in tests])
-        own = [np.concatenate([run.confidences[t][method] for t in tests]) for method in methods]
-        maxprob, correct, auto = table.maxprob, table.correct, own[methods.index("auto")]
+        by_method = [np.concatenate([run.confidences[t][name] for t in tests]) for name in methods]
+        maxprob, correct, auto = table.maxprob, table.correct, by_method[methods.index("auto")]
         base, least = metrics.aurc(maxprob, correct), metrics.least_aurc(correct)
-        gains.append([metrics.gain(metrics.aurc(c, correct), base, least) for c in own])
-        draws.append(bootstrap_gains(own, maxprob, correct, table.groups, 500))
+        gains.append([metrics.gain(metrics.aurc(c, correct), base, least) for c in by_method])
+        draws.append(bootstrap_gains(by_method, maxprob, correct, table.groups, 500))
         quality = [f(c, correct) for f in (metrics.ece, metrics.brier) for c in (maxprob, auto)]
         figures.append([correct.mean(), base, *quality])
     by_seed = np.array(gains, dtype=float)
@@ -121,26 +132,29 @@ def _column(runs: Sequence[Run], tests: Sequence[str]) -> dict[str, Any]:
 
 
 def _table(columns: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
-    own = columns.values()
+    results = list(columns.values())
     rows = [
         ["", *columns],
-        ["Test rows", *(f"{c['rows']:,}" for c in own)],
-        ["Accuracy", *(percent(c["accuracy"]) for c in own)],
-        ["MaxProb AURC x 100", *(decimal(c["maxprob_aurc"] * 100, 2) for c in own)],
-        *([name, *(gain_text(c["gains"][name]) for c in own)] for name in next(iter(own))["gains"]),
+        ["Test rows", *(f"{c['rows']:,}" for c in results)],
+        ["Accuracy", *(percent(c["accuracy"]) for c in results)],
+        ["MaxProb AURC x 100", *(decimal(c["maxprob_aurc"] * 100, 2) for c in results)],
+        *([name, *(gain_text(c["gains"][name]) for c in results)] for name in results[0]["gains"]),
     ]
     for key, title in (("ece", "ECE"), ("brier", "Brier")):
-        cells = (f"{c[f'auto_{key}']:.3f} / {c[f'maxprob_{key}']:.3f}" for c in own)
+        cells = (f"{c[f'auto_{key}']:.3f} / {c[f'maxprob_{key}']:.3f}" for c in results)
         rows.append([f"{title}, auto / MaxProb", *cells])
-    for at, name in enumerate(_PUBLISHED_ROWS):
-        figures = (_PUBLISHED[column][at] if column in _PUBLISHED else None for column in columns)
-        cells = ("–" if x is None else f"{x:{'+' if at else ''}.2f}" for x in figures)
+    for position, name in enumerate(_PUBLISHED_ROWS):
+        figures = (_PUBLISHED[c][position] if c in _PUBLISHED else None for c in columns)
+        cells = ("–" if x is None else f"{x:{'+' if position else ''}.2f}" for x in figures)
         rows.append([f"Published: {name}", *cells])
     return rows
 
 
 def verdict(entry: Mapping[str, Any]) -> str:
-    """Of a claim that a difference is positive."""
+    """Judge the claim that a gain is positive by the entry's `gain_interval`.
+
+    Returns "holds" if that lies above zero, "fails" if it lies below, and else "inconclusive".
+    """
     low, high = entry["gain_interval"] or (0, 0)
     return "holds" if low > 0 else "fails" if high < 0 else "inconclusive"
 
@@ -152,7 +166,7 @@ def _markdown(results: Mapping[str, Any], table: Sequence[Sequence[str]]) -> str
         leads = [c["as3_lead"].get(rival, c["gains"]["forest as3"]) for c in columns.values()]
         claims.append([rival, *(f"{verdict(lead)}: {gain_text(lead)}" for lead in leads)])
     trends = [["Held-out accuracy by fifth of", "lowest", "2", "3", "4", "highest"]]
-    trends += [[name, *map(percent, own)] for name, own in results["accuracy_by_fifth"].items()]
+    trends += [[name, *map(percent, bins)] for name, bins in results["accuracy_by_fifth"].items()]
     heading = (
         f"{results['model']}, trained on {results['train_rows']:,} rows with "
         f"{results['heldout_rows']:,} held out. Seeds: {results['seeds']}. auto chose "

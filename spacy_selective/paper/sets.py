@@ -1,4 +1,4 @@
-"""The public data sets: found in a folder, or downloaded from their owners and verified."""
+"""Find the public data sets in a folder, or download them from their owners and verify them."""
 
 import shutil
 import zipfile
@@ -14,17 +14,21 @@ from ..core.progress import progress
 
 @dataclass(frozen=True)
 class Download:
+    """The address of a file or archive, and the checksum that it must have."""
+
     url: str
     sha256: str
 
 
 @dataclass(frozen=True)
 class PublicFile:
+    """One split of a public data set, and the download that holds it."""
+
     download: Download
     name: str
-    """Its path in the download, and in the data folder."""
+    """The file's path in the download, and in the data folder."""
     also: str = ""
-    """A pattern for copies that are laid out otherwise."""
+    """A glob pattern for copies that are laid out otherwise."""
 
 
 _SNLI = Download(
@@ -64,7 +68,11 @@ FILES = {
 
 
 def locate(name: str, folder: Path) -> Path:
-    """The file under `folder`, gzipped or not. It is downloaded only if it is not there."""
+    """Return the path under `folder` of the data set `name`, a key of `FILES`, gzipped or not.
+
+    It is downloaded only if it is not there. Raises a SelectiveError if the download fails, has the
+    wrong checksum or lacks the file.
+    """
     wanted = FILES[name]
     for pattern in filter(None, (wanted.name, wanted.also)):
         if found := sorted([*folder.rglob(pattern), *folder.rglob(f"{pattern}.gz")]):

@@ -1,4 +1,4 @@
-"""The NLI Stress Test (Naik et al. 2018): the original files, or an approximation from MNLI."""
+"""Find the files of the NLI Stress Test (Naik et al. 2018), or approximate it from MNLI."""
 
 import os
 import random
@@ -22,7 +22,10 @@ _ENDING = re.compile(r"[\s.!?]*$")
 
 
 def original_files(folder: Path) -> dict[str, list[Path]]:
-    """By test. The authors' archive has a folder for each, such as `Length_Mismatch`."""
+    """Return the authors' files under `folder`, by the name of their test.
+
+    Their archive has a folder for each test, such as `Length_Mismatch`.
+    """
     files: dict[str, list[Path]] = {}
     for path in sorted(folder.rglob("*.jsonl")):
         test = path.parent.name.lower().replace("_", " ")
@@ -32,7 +35,11 @@ def original_files(folder: Path) -> dict[str, list[Path]]:
 
 
 def rebuild(rows: Sequence[Pair], folder: Path) -> dict[str, list[Pair]]:
-    """Every test but the numerical one, which does not come from MNLI."""
+    """Return stress tests made from the MNLI `rows`, by name.
+
+    The numerical test is left out, as it does not come from MNLI. The antonym test is left out with
+    a warning unless WordNet is installed or is in `folder`/wordnet.
+    """
     rng = random.Random(0)
     tests = {
         "word overlap": [_ending_in(row, "text_b", "and true is true") for row in rows],
@@ -62,16 +69,16 @@ def _ending_in(row: Pair, side: str, phrase: str) -> Pair:
 
 def _misspelled(text: str, rng: random.Random) -> str:
     places = [
-        at
+        position
         for word in _WORD.finditer(text)
         if word[0] not in STOP_WORDS
-        for at in range(word.start(), word.end() - 1)
-        if text[at] != text[at + 1]
+        for position in range(word.start(), word.end() - 1)
+        if text[position] != text[position + 1]
     ]
     if not places:
         return text
-    at = rng.choice(places)
-    return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+    position = rng.choice(places)
+    return text[:position] + text[position + 1] + text[position] + text[position + 2 :]
 
 
 def _opposed(text: str, antonyms: Mapping[str, str], rng: random.Random) -> Pair | None:
@@ -84,7 +91,10 @@ def _opposed(text: str, antonyms: Mapping[str, str], rng: random.Random) -> Pair
 
 
 def read_antonyms(wordnet: Path) -> dict[str, str]:
-    """Of nouns and adjectives, in their most frequent sense."""
+    """Return the antonym of each noun and adjective in its most frequent sense, if it has one.
+
+    `wordnet` is the folder of WordNet's data and index files.
+    """
     antonyms = {}
     for kind in ("noun", "adj"):
         synsets = {fields[0]: fields for fields in _entries(wordnet / f"data.{kind}")}
