@@ -1,1 +1,1 @@
-"""The spaCy components, their extensions and their scorer."""
+"""Provide the spaCy components, their factories and their scorer."""

@@ -1,4 +1,4 @@
-"""The probability that spaCy's `ner` gives each entity and each word, from a beam search."""
+"""Find the probability that spaCy's `ner` gives each entity and each word, by a beam search."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,16 +14,7 @@ _WIDTH, _DENSITY = 8, 0.0001
 _WINDOW, _MARGIN = 100, 16
 _WORD_WIDTH, _WORD_WINDOW = 16, 24
 """In a longer window, the alternatives for one name crowd those for the next out of the beam."""
-_ATTRIBUTES: list[int | str] = [
-    "ORTH",
-    "SPACY",
-    "NORM",
-    "SENT_START",
-    "LEMMA",
-    "POS",
-    "TAG",
-    "MORPH",
-]
+_ATTRIBUTES: list[Any] = ["ORTH", "SPACY", "NORM", "SENT_START", "LEMMA", "POS", "TAG", "MORPH"]
 _TRANSFORMER_DATA: Any = ("._.", "trf_data", None, None)
 
 Job = tuple[Doc, Sequence[Span], Sequence[Span]]
@@ -31,20 +22,23 @@ Job = tuple[Doc, Sequence[Span], Sequence[Span]]
 
 
 def beam_scores(ner: Any, jobs: Sequence[Job]) -> list[list[float]]:
-    """For each job, the share of the beam that has each entity. It is 0 for one that it lacks."""
+    """Return for each job the probability of each of its entities in the beam of `ner`.
+
+    An entity that no parse in the beam has gets 0.
+    """
     scores: list[list[float]] = [[] for _ in jobs]
-    windows = ((at, *window) for at, job in enumerate(jobs) for window in _windows(*job))
+    windows = ((index, *window) for index, job in enumerate(jobs) for window in _windows(*job))
     for batch in minibatch(windows, size=64):
         beams = ner.beam_parse([blank for _, blank, _ in batch], _WIDTH, beam_density=_DENSITY)
-        for (at, _, keys), found in zip(batch, ner.scored_ents(beams), strict=True):
-            scores[at] += [float(found.get(key, 0.0)) for key in keys]
+        for (index, _, keys), found in zip(batch, ner.scored_ents(beams), strict=True):
+            scores[index] += [float(found.get(key, 0.0)) for key in keys]
     return scores
 
 
 def _windows(
     doc: Doc, entities: Sequence[Span], earlier: Sequence[Span]
 ) -> Iterator[tuple[Doc, list[tuple[int, int, str]]]]:
-    """Stretches of the Doc as `ner` saw it, each with its entities' positions in it.
+    """Yield stretches of the Doc as `ner` saw it, each with its entities' positions in it.
 
     On the annotated Doc every score would be 1, and on a fresh one a listener has no vectors.
     """
@@ -72,27 +66,30 @@ def _windows(
 
 
 def beam_notes(ner: Any, docs: Sequence[Doc]) -> list[Notes]:
-    """For each token, the share of the beam that has it in an entity of each label."""
+    """Return for each Doc its tokens' probabilities in the beam of `ner`.
+
+    A token gets one for being in an entity of each label, and one for continuing an entity.
+    """
     labels = list(ner.labels)
     found = [np.zeros((len(doc), len(labels) + 1)) for doc in docs]
-    windows = ((at, *window) for at, doc in enumerate(docs) for window in _word_windows(doc))
+    windows = ((index, *window) for index, doc in enumerate(docs) for window in _word_windows(doc))
     for batch in minibatch(windows, size=64):
         beams = ner.beam_parse([blank for _, blank, *_ in batch], _WORD_WIDTH, beam_density=0.0)
-        for (at, blank, start, kept), scored in zip(batch, ner.scored_ents(beams), strict=True):
-            own = np.zeros((len(blank), len(labels) + 1))
+        for (index, blank, start, kept), scored in zip(batch, ner.scored_ents(beams), strict=True):
+            shares = np.zeros((len(blank), len(labels) + 1))
             for (first, last, label), share in scored.items():
-                own[first:last, labels.index(label)] += share
-                own[first + 1 : last, -1] += share
-            found[at][kept] = own[kept.start - start : kept.stop - start]
+                shares[first:last, labels.index(label)] += share
+                shares[first + 1 : last, -1] += share
+            found[index][kept] = shares[kept.start - start : kept.stop - start]
     places = ([(token.idx, token.idx + len(token)) for token in doc] for doc in docs)
     return [
-        Notes(labels, np.array(offsets).reshape(-1, 2), own[:, :-1].clip(max=1), own[:, -1])
-        for offsets, own in zip(places, found, strict=True)
+        Notes(labels, np.array(offsets).reshape(-1, 2), shares[:, :-1].clip(max=1), shares[:, -1])
+        for offsets, shares in zip(places, found, strict=True)
     ]
 
 
 def _word_windows(doc: Doc) -> Iterator[tuple[Doc, int, slice]]:
-    """Each with its first token's position, and the tokens that it is for."""
+    """Yield stretches of the Doc, each with its first token's index and the tokens to score."""
     array = doc.to_array(_ATTRIBUTES)
     size = max(len(doc), 1) if _TRANSFORMER_DATA in doc.user_data else _WORD_WINDOW
     for first in range(0, len(doc), size):
@@ -102,9 +99,10 @@ def _word_windows(doc: Doc) -> Iterator[tuple[Doc, int, slice]]:
 
 
 def _blank(doc: Doc, array: Any, start: int, end: int) -> Doc:
-    own = array[start:end]
-    blank = Doc(doc.vocab, words=own[:, 0].tolist(), spaces=own[:, 1].tolist())
-    blank.from_array(_ATTRIBUTES[2:], own[:, 2:])
+    """Return the tokens from `start` to `end` as a Doc with their vectors and without entities."""
+    rows = array[start:end]
+    blank = Doc(doc.vocab, words=rows[:, 0].tolist(), spaces=rows[:, 1].tolist())
+    blank.from_array(_ATTRIBUTES[2:], rows[:, 2:])
     blank.tensor = doc.tensor[start:end]
     if _TRANSFORMER_DATA in doc.user_data:
         blank.user_data[_TRANSFORMER_DATA] = doc.user_data[_TRANSFORMER_DATA]

@@ -1,4 +1,4 @@
-"""The components that run a Hugging Face sequence classifier."""
+"""Define the components that run a Hugging Face sequence classifier."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -26,14 +26,18 @@ from .scorer import gold_label
 
 
 class Scoring(Labelling):
-    """Runs a model on a text or a pair, and sets `doc.cats` and the `doc._` attributes."""
+    """Run a model on a text or a pair, and set `doc.cats` and the `doc._` attributes."""
 
     def __init__(self, source: TransformerSource, scorer: Callable[..., Any] | None) -> None:
         super().__init__(source, scorer)
         self._source = source
 
     def score_pairs(self, rows: Iterable[Sequence[Text] | Text]) -> list[Judgement]:
-        """Judge pairs of strings or Spans, or single ones if `inputs` is `text`, without Docs."""
+        """Return a judgement for each pair of strings or Spans, without making Docs.
+
+        If the component's `inputs` is `text`, a row is a single text. Raises a SelectiveError for a
+        row with the wrong number of texts.
+        """
         inputs, judgements = self._source.settings.inputs, []
         sides = ([row] if isinstance(row, Text) else row for row in rows)
         for chunk in chunks_of([text_of(side) for side in row] for row in sides):
@@ -44,6 +48,7 @@ class Scoring(Labelling):
         return judgements
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[Judgement]) -> None:
+        """Write the judgements from `predict` to `doc.cats` and the `doc._` attributes."""
         docs = list(docs)
         for doc, judgement in zip(docs, scores, strict=True):
             doc.cats.update(judgement.cats)
@@ -51,16 +56,19 @@ class Scoring(Labelling):
 
     @property
     def hide_labels(self) -> bool:
-        """spaCy lists every pipe's labels while it loads one, which must not fetch a model."""
+        """True until the model is loaded, so that spaCy does not fetch it to list its labels."""
         return self._source.loaded is None
 
 
 class SelectiveZeroShot(Scoring, Pipe):
-    """`selective_zero_shot`: an NLI model that gives single texts any labels."""
+    """Give single texts any labels with an NLI model, as the component `selective_zero_shot`."""
 
 
 class SelectiveClassifier(Scoring, TrainablePipe):
-    """spaCy can train it. Any training drops its selector, which was fitted for the old weights."""
+    """Label texts or pairs with a fine-tuned model, as the component `selective_classifier`.
+
+    spaCy can train it. Any training drops its selector, which was fitted for the old weights.
+    """
 
     def __init__(self, source: SequenceClassifier, scorer: Callable[..., Any] | None) -> None:
         super().__init__(source, scorer)
@@ -68,6 +76,7 @@ class SelectiveClassifier(Scoring, TrainablePipe):
 
     @property
     def label_data(self) -> list[str]:
+        """The labels, in the form that `initialize` takes and `spacy init labels` writes."""
         return list(self.labels)
 
     def initialize(
@@ -77,7 +86,11 @@ class SelectiveClassifier(Scoring, TrainablePipe):
         nlp: Language | None = None,
         labels: Iterable[str] | None = None,
     ) -> None:
-        """Load the model. It gets a new head only if its own lacks some of the labels."""
+        """Load the model for `labels`, or by default for the labels of the examples.
+
+        A loaded model that has all of them is kept. Otherwise the model gets a new head, unless its
+        head has exactly these labels. Raises a SelectiveError if that head would have one label.
+        """
         names = list(labels or sorted({c for ex in get_examples() for c in ex.reference.cats}))
         source = self._source
         if not names or (source.loaded and None not in match_labels(names, self.labels).values()):
@@ -100,7 +113,11 @@ class SelectiveClassifier(Scoring, TrainablePipe):
         sgd: Optimizer | None = None,
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
-        """One step on a batch. The transformer has its own dropout, so `drop` is for others."""
+        """Learn from a batch of examples, and return `losses` with the batch's loss added.
+
+        The weights change only if `sgd` is given. `drop` is for other components, since the
+        transformer has its own dropout. Raises a SelectiveError for a label that the model lacks.
+        """
         losses = {} if losses is None else losses
         losses.setdefault(self.name, 0.0)
         rows, gold = self._training_rows(list(examples))
@@ -113,6 +130,7 @@ class SelectiveClassifier(Scoring, TrainablePipe):
         return losses
 
     def finish_update(self, sgd: Optimizer) -> None:
+        """Apply the gradients that `update` gathered, with the optimizer `sgd`."""
         self._source.classifier.thinc_model.finish_update(sgd)
         self._source.classifier.weights_changed()
 
@@ -133,19 +151,16 @@ class SelectiveClassifier(Scoring, TrainablePipe):
                 rows.append(batch.texts[row])
                 names.append(name)
         positions = match_labels(names, labels)
-        if unknown := sorted(name for name, at in positions.items() if at is None):
+        if unknown := sorted(name for name, position in positions.items() if position is None):
             raise SelectiveError(
                 f"{self.name} has the labels {listed(labels)}, not {listed(unknown)}. Rename "
                 "them in the data, or start a new model with `spacy-selective train`."
             )
         if tags:
             truth = np.full((len(rows), len(labels)), -1)
-            for own, cats in zip(truth, tags, strict=True):
-                np.put(
-                    own,
-                    np.array([positions[k] for k in cats], int),
-                    np.greater([*cats.values()], 0.5),
-                )
+            for targets, cats in zip(truth, tags, strict=True):
+                columns = np.array([positions[name] for name in cats], int)
+                targets[columns] = np.greater([*cats.values()], 0.5)
             return rows, truth
         return rows, np.array([positions[name] for name in names])
 

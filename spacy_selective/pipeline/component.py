@@ -1,4 +1,4 @@
-"""The spaCy side of a `Judge`: calling, piping, scoring, saving and loading."""
+"""Wrap a `Judge` as a spaCy component, which can be called, piped, scored, saved and loaded."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -19,15 +19,20 @@ from ..sources.base import Batch, Source
 
 
 class Plumbing:
-    """Mixed into a spaCy Pipe that works in batches, and is saved as a folder."""
+    """Give a spaCy Pipe its batching and serialization, as a mixin.
+
+    A subclass supplies `predict` and `set_annotations`, and `_save` and `_load` for a folder.
+    """
 
     name: str
     get_error_handler: Callable[[], Any]
 
     def predict(self, docs: Iterable[Doc]) -> list[Any]:
+        """Return one result for each Doc, for `set_annotations` to write."""
         raise NotImplementedError
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[Any]) -> None:
+        """Write `scores`, the results of `predict`, to their Docs."""
         raise NotImplementedError
 
     def _save(self, folder: Path) -> None:
@@ -37,10 +42,12 @@ class Plumbing:
         raise NotImplementedError
 
     def __call__(self, doc: Doc) -> Doc:
+        """Annotate one Doc in place, and return it."""
         self.set_annotations([doc], self.predict([doc]))
         return doc
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        """Annotate the Docs in batches and yield them. A batch's error goes to spaCy's handler."""
         for docs in minibatch(stream, size=batch_size):
             try:
                 self.set_annotations(docs, self.predict(docs))
@@ -50,14 +57,17 @@ class Plumbing:
                 yield from docs
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Write the component to the folder `path`, which is replaced only once all is written."""
         with atomic_folder(Path(path)) as folder:
             self._save(folder)
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        """Load the folder that `to_disk` wrote into this component, and return the component."""
         self._load(Path(path))
         return self
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        """Return the files that `to_disk` would write, packed as msgpack."""
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary) / "component"
             self.to_disk(folder)
@@ -66,6 +76,10 @@ class Plumbing:
         return bytes(srsly.msgpack_dumps(content))
 
     def from_bytes(self, bytes_data: bytes, *, exclude: Iterable[str] = ()) -> Self:
+        """Load the result of `to_bytes` into this component, and return the component.
+
+        Raises a SelectiveError if the bytes name a file outside the component's folder.
+        """
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
             folder = Path(temporary).resolve()
             for name, content in srsly.msgpack_loads(bytes_data).items():
@@ -78,17 +92,20 @@ class Plumbing:
 
 
 class Selective(Plumbing):
-    """`judge` is for our commands, and no part of the public interface."""
+    """Give the predictions of a source a confidence, and decide which to abstain on.
+
+    The attribute `judge` is for our commands, and no part of the public interface.
+    """
 
     def __init__(self, source: Source) -> None:
         self.name, self.judge = source.name, Judge(source)
 
     def predict(self, docs: Iterable[Doc]) -> list[Any]:
-        """Judge a batch without touching its Docs. There is one result for each."""
+        """Judge a batch without touching its Docs, and return one result for each."""
         return self.judge.results(Batch(self.judge.source.settings.inputs, list(docs)))
 
     def set_annotations(self, docs: Iterable[Doc], scores: list[Any]) -> None:
-        """Write what `predict` gave to the Docs."""
+        """Write `scores`, the results of `predict`, to the `._` attributes of Docs or spans."""
         self.judge.task.annotate(list(docs), scores)
 
     @property
@@ -109,7 +126,7 @@ class Selective(Plumbing):
 
 
 class Labelling(Selective):
-    """What spaCy expects of a component that gives Docs a label."""
+    """Add the `labels` and `score` that spaCy expects of a component that gives Docs a label."""
 
     def __init__(self, source: Source, scorer: Callable[..., Any] | None) -> None:
         super().__init__(source)
@@ -117,22 +134,24 @@ class Labelling(Selective):
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The labels that the component can give."""
         return self.judge.source.labels
 
     def score(self, examples: Iterable[Example], **kwargs: Any) -> dict[str, Any]:
+        """Return the scorer's metrics for annotated `examples`, or {} if there is no scorer."""
         options = {**kwargs, "component": self.name, "labels": self.labels}
         return dict(self.scorer(examples, **options)) if self.scorer else {}
 
 
 class SelectiveCats(Labelling, Pipe):
-    """`selective_cats`: says how far to trust the top label of `doc.cats`, or each tag.
+    """Say how far to trust the top label of `doc.cats`, or each tag, as `selective_cats`.
 
-    It runs after the component that writes them, and sets the `doc._` attributes.
+    It runs after the component that writes `doc.cats`, and sets the `doc._` attributes.
     """
 
 
 class SelectiveSpans(Selective, Pipe):
-    """`selective_spans`: says how far to trust each entity, or each span of a group.
+    """Say how far to trust each entity, or each span of a group, as `selective_spans`.
 
-    It runs after the components that propose them, and sets the `span._` attributes.
+    It runs after the components that propose the spans, and sets the `span._` attributes.
     """

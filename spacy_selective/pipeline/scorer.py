@@ -1,4 +1,4 @@
-"""The scorer behind `spacy train`, `spacy evaluate` and `nlp.evaluate`."""
+"""Score a selective component for `spacy train`, `spacy evaluate` and `nlp.evaluate`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +11,10 @@ from ..measures import metrics
 
 
 def gold_label(example: Example, labels: Sequence[str] = ()) -> str | None:
-    """The reference's true cat. Where it has several, from other components, one of `labels`."""
+    """Return the category that is true in the example's reference, or None if none is.
+
+    Where several are true, as other components' may be, one of `labels` is preferred.
+    """
     true = [label for label, value in example.reference.cats.items() if value > 0.5]
     keys = {label_key(label) for label in labels} if len(true) > 1 else set()
     return next((label for label in true if label_key(label) in keys), true[0] if true else None)
@@ -20,22 +23,25 @@ def gold_label(example: Example, labels: Sequence[str] = ()) -> str | None:
 def score_docs(
     examples: Iterable[Example], *, component: str, labels: Sequence[str], **_: Any
 ) -> dict[str, Any]:
-    """Accuracy, coverage, risk and AURC. A Doc that could not be scored counts as abstained."""
+    """Return the accuracy, coverage, risk and AURC of `component`, which gives these `labels`.
+
+    A Doc that could not be scored counts as abstained.
+    """
     confidence, correct, answered = [], [], []
     for example in examples:
         gold, result = gold_label(example, labels), example.predicted._.selective or {}
         tags, truth = result.get(component, {}).get("tags"), example.reference.cats
-        for label, own in (tags or {}).items():
-            score = own["calibrated_conf"] or example.predicted.cats.get(label, 0)
+        for label, tag in (tags or {}).items():
+            score = tag["calibrated_conf"] or example.predicted.cats.get(label, 0)
             if label in truth:  # Each tag is a yes/no question.
                 confidence.append(max(score, 1 - score))
                 correct.append((score > 0.5) == (truth[label] > 0.5))
-                answered.append(own["decision"] != "abstain")
+                answered.append(tag["decision"] != "abstain")
         if gold is not None and component in result and tags is None:
-            own = result[component]
-            confidence.append(own["calibrated_conf"] or own["maxprob"] or np.nan)
-            correct.append(label_key(own["predicted"]) == label_key(gold))
-            answered.append(not own["abstain"])
+            judged = result[component]
+            confidence.append(judged["calibrated_conf"] or judged["maxprob"] or np.nan)
+            correct.append(label_key(judged["predicted"]) == label_key(gold))
+            answered.append(not judged["abstain"])
     right, taken = np.array(correct, dtype=bool), np.array(answered, dtype=bool)
     scored = np.isfinite(confidence)
     return {

@@ -1,4 +1,4 @@
-"""`selective_trace`: notes which component added each span, and that component's own score."""
+"""Note which component added each span, and the score that this component gave it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Real
@@ -17,10 +17,11 @@ from .beam import beam_notes, beam_scores
 
 
 class SelectiveTrace:
-    """Runs right after a component that may add spans, and credits it with those that are new.
+    """Credit the component `annotator` with the spans that are new, as `selective_trace`.
 
-    With `beam`, that component is an `ner`, and a beam search gives each of its entities a score.
-    With `span_score`, a span's `_.score` is taken for one.
+    It runs right after that component, and reads the span group `key`, or `doc.ents` for "ents".
+    With `beam`, the annotator is an `ner`, and a beam search scores each of its entities. With
+    `span_score`, a span's `_.score` counts as the annotator's score.
     """
 
     def __init__(
@@ -31,13 +32,15 @@ class SelectiveTrace:
         self.notes_words = False
         """Whether a beam also scores every word. `DocSpans` switches it on for a mask."""
         self.notes_matches = False
-        """Likewise, whether all of a ruler's matches are noted."""
+        """Whether all of a ruler's matches are noted, which a mask also needs."""
 
     def __call__(self, doc: Doc) -> Doc:
+        """Note the origins of one Doc's spans in its `user_data`, and return the Doc."""
         self._note([doc])
         return doc
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        """Note the origins of the Docs' spans in batches, and yield the Docs."""
         for docs in minibatch(stream, size=batch_size):
             self._note(docs)
             yield from docs
@@ -48,7 +51,7 @@ class SelectiveTrace:
             before, spans = origins(doc, self._key), spans_in(doc, self._key)
             now: dict[Key, Origin] = {}
             new, old = list[Span](), list[Span]()
-            for span, score in zip(spans, self._own_scores(doc, spans), strict=True):
+            for span, score in zip(spans, self._annotator_scores(doc, spans), strict=True):
                 key = key_of(span)
                 known = key in before and span.id_ in ("", before[key].pattern)
                 now.setdefault(
@@ -65,16 +68,20 @@ class SelectiveTrace:
         for doc, now in zip(docs, notes, strict=True):
             note_origins(doc, self._key, now)
         if self.notes_words:
-            for doc, own in zip(docs, beam_notes(self._recognizer(), docs), strict=True):
-                write_notes(doc, self._key, self._annotator, own)
+            for doc, word_notes in zip(docs, beam_notes(self._recognizer(), docs), strict=True):
+                write_notes(doc, self._key, self._annotator, word_notes)
         ruler = dict(self._nlp.components).get(self._annotator) if self.notes_matches else None
         if isinstance(ruler, EntityRuler | SpanRuler):
             for doc, new, _ in jobs:
                 matched = span_notes([(span, 1.0) for span in (*new, *_matches(ruler, doc))])
                 write_notes(doc, self._key, self._annotator, matched)
 
-    def _own_scores(self, doc: Doc, spans: Sequence[Span]) -> Sequence[float | None]:
-        """spancat's, read now, before another component can put them out of step."""
+    def _annotator_scores(self, doc: Doc, spans: Sequence[Span]) -> Sequence[float | None]:
+        """Return each span's score from spancat or from `_.score`, or None where it has none.
+
+        spancat's are read at once, before another component can put them out of step with the
+        spans.
+        """
         group = doc.spans.get(self._key) if self._key != "ents" else None
         scores = group.attrs.get("scores") if group is not None else None
         if scores is None or np.size(scores) != len(spans):
@@ -83,7 +90,7 @@ class SelectiveTrace:
         return [score if 0 <= score <= 1 else None for score in values]
 
     def _recognizer(self) -> EntityRecognizer:
-        """Looked up late: the pipeline is still being built when this component is made."""
+        """Return the traced `ner`, which may not yet be in the pipeline when this one is made."""
         component = dict(self._nlp.components).get(self._annotator)
         if not isinstance(component, EntityRecognizer):
             raise SelectiveError(
@@ -94,7 +101,7 @@ class SelectiveTrace:
 
 
 def _matches(ruler: EntityRuler | SpanRuler, doc: Doc) -> list[Span]:
-    """Also those that it dropped for overlapping another span."""
+    """Return all of the ruler's matches, including those that it dropped for an overlap."""
     if not len(ruler):
         return []
     if isinstance(ruler, SpanRuler):
@@ -107,7 +114,7 @@ def _matches(ruler: EntityRuler | SpanRuler, doc: Doc) -> list[Span]:
 
 
 def _extension_score(span: Span) -> float | None:
-    """The extension's default, which a span that nobody scored has too, is no score."""
+    """Return `span._.score` if it is a probability, ignoring the extension's default value."""
     if not Span.has_extension("score"):
         return None
     place: Any = ("._.", "score", span.start_char, span.end_char)
