@@ -1,1 +1,1 @@
-"""Scoring at scale: from a server's threads, in long resumable jobs, and on Ray."""
+"""Score at scale: from a server's threads, in long resumable jobs, and on Ray."""

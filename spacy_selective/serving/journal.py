@@ -1,4 +1,4 @@
-"""The output of a long job: hidden partial files, and a note of how far they are whole."""
+"""Write a long job's output to hidden partial files, with a note of how far they are whole."""
 
 import contextlib
 import hashlib
@@ -25,7 +25,11 @@ START_AGAIN = "Leave out --resume to start again."
 
 
 def identity_of(judge: Judge, reader: Reader, form: object) -> str:
-    """What has to be the same for a run to be resumed, besides the rows themselves."""
+    """Return a hash of what must be the same for a run to be resumed, besides its rows.
+
+    It covers the judge's pipeline and policy, the reader's options, and the `repr` of `form`, which
+    stands for whatever else shapes the output.
+    """
     source, selector, folder = judge.source, judge.selector, Path(judge.source.nlp.path or "")
     # Any component before ours, down to one pattern, can change the result.
     names = judge.source.nlp.pipe_names if source.needs_docs else []
@@ -36,13 +40,22 @@ def identity_of(judge: Judge, reader: Reader, form: object) -> str:
         selector.method,
         selector.sample.estimates.confidence.sum(),
     )
-    parts = (model, fitted, source.settings, judge.policy, reader.options, form)
-    return f"{digest(map(repr, parts)):016x}"
+    ingredients = (model, fitted, source.settings, judge.policy, reader.options, form)
+    return f"{digest(map(repr, ingredients)):016x}"
 
 
 class Journal:
+    """Write rows to one or more outputs, so that an interrupted job can be resumed.
+
+    Inside `lock` and `open`, call `skip` for the rows that are done and `write` for the rest.
+    """
+
     def __init__(self, outputs: Sequence[PathName]) -> None:
-        """An output that is `-`, a device or a pipe is written as the rows come."""
+        """Check the `outputs`, and raise a SelectiveError if one is unfit or two are the same.
+
+        An output that is `-`, a device or a pipe is written as the rows come, and cannot be
+        resumed.
+        """
         self._targets = [
             Path("-" if str(x) in ("/dev/stdout", "/dev/fd/1") else x) for x in outputs
         ]
@@ -60,27 +73,35 @@ class Journal:
 
     @property
     def rows(self) -> int:
+        """The number of input rows that are done, including those of a run that was resumed."""
         return int(self._state["rows"])
 
     @property
     def tally(self) -> Mapping[str, int]:
+        """The counts that `write` last stored with the progress."""
         return dict(self._state["tally"])
 
     def resumable(self, resume: bool) -> Path | None:
-        """The output beside which progress is kept, unless one is a stream."""
+        """Return the output beside which progress is kept, or None if any output is a stream.
+
+        Raises a SelectiveError if `resume` is asked of a stream.
+        """
         if resume and self._note is None:
             raise SelectiveError("--resume needs files as output, not a stream.")
         return self._note and self._files[0]
 
     def spare(self, *inputs: Any) -> None:
-        """Refuse to go on if any of these would be written over."""
+        """Raise a SelectiveError if an output or its partial file would overwrite any input."""
         for target in self._files:
             refuse_to_overwrite(target, *inputs)
             refuse_to_overwrite(beside(target, "partial"), *inputs)
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """To be taken before the input is read, which may be another run's output in place."""
+        """Lock the output files against other runs for the length of the block.
+
+        Take the lock before reading the input, which another run may be rewriting in place.
+        """
         with contextlib.ExitStack() as stack:
             for target in self._files:
                 stack.enter_context(locked(target))
@@ -88,7 +109,11 @@ class Journal:
 
     @contextlib.contextmanager
     def open(self, identity: str, *, resume: bool, in_place: bool) -> Iterator[None]:
-        """The outputs appear when the block ends without an error."""
+        """Open the partial files, and publish them as the outputs if the block ends normally.
+
+        With `resume`, go on from an interrupted run, or raise a SelectiveError if that had another
+        `identity`. `in_place` says that the output replaces the input file.
+        """
         self._state["identity"] = [identity, *(target.name for target in self._targets)]
         if self.resumable(resume) and self._note and resume:
             self._resume(self._note)
@@ -96,7 +121,7 @@ class Journal:
             self._note.unlink(missing_ok=True)
         try:
             with contextlib.ExitStack() as stack:
-                self._streams = [self._stream(at, stack) for at in range(len(self._targets))]
+                self._streams = [self._stream(index, stack) for index in range(len(self._targets))]
                 yield
         except BaseException:
             if not self.rows or self._note is None:  # There is nothing to resume.
@@ -107,7 +132,7 @@ class Journal:
         self._clean_up()
 
     def skip(self, examples: Iterator[TextRow]) -> None:
-        """Pass over the rows that are done, and check that they are the same ones."""
+        """Consume the rows that are done, and raise a SelectiveError if they have changed."""
         self._see(islice(examples, self.rows))
         if self.rows and self._seen.hexdigest() != self._state["input"]:
             raise SelectiveError(f"The input has changed since the interrupted run. {START_AGAIN}")
@@ -119,6 +144,11 @@ class Journal:
         routes: Sequence[int],
         tally: Mapping[str, int],
     ) -> None:
+        """Write each of `lines` to the output whose index is in `routes`, and store the progress.
+
+        `chunk` has the input rows that are then done, and `tally` the counts to restore on
+        resuming.
+        """
         for line, route in zip(lines, routes, strict=True):
             encoded = json_line(line)
             self._streams[route].write(encoded)
@@ -157,15 +187,15 @@ class Journal:
         if checksums == state.get("checksums"):
             self._state, self._checksums = state, checksums
 
-    def _stream(self, at: int, stack: contextlib.ExitStack) -> IO[bytes]:
-        target = self._targets[at]
+    def _stream(self, index: int, stack: contextlib.ExitStack) -> IO[bytes]:
+        target = self._targets[index]
         if target not in self._files:
             return (
                 sys.stdout.buffer if str(target) == "-" else stack.enter_context(target.open("wb"))
             )
         partial = beside(target, "partial")
         stream = stack.enter_context(partial.open("ab"))
-        stream.truncate(self._state["sizes"][at])
+        stream.truncate(self._state["sizes"][index])
         stream.seek(0, os.SEEK_END)
         return stream
 
@@ -181,7 +211,7 @@ def _is_stream(target: Path) -> bool:
 
 
 def _checksum(target: Path, size: int) -> int:
-    """Of the first `size` bytes of its partial file."""
+    """Return the CRC-32 of the first `size` bytes of the target's partial file."""
     checksum = 0
     with beside(target, "partial").open("rb") as stream:
         while block := stream.read(min(size - stream.tell(), 2**20)):

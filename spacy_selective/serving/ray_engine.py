@@ -1,4 +1,4 @@
-"""The same pipeline on Ray Data. Its saved folder travels through the object store."""
+"""Run a pipeline on Ray Data, sending its saved folder through the object store."""
 
 import contextlib
 import json
@@ -32,11 +32,14 @@ def score_dataset(
     only: Sequence[str] | None = None,
     **map_options: Any,
 ) -> Any:
-    """A `ray.data.Dataset` with the columns that `apply` adds. Each worker loads the model once.
+    """Return the `ray.data.Dataset` `dataset` with the columns that `apply` adds.
 
-    It starts a worker on each CPU but one, and a cluster that can grow gets more, up to
-    `workers`. `map_options`, such as `num_gpus`, go to `map_batches`. `only` names the columns to
-    keep. With a mask they are `id`, `redacted` and `mask` by default, as for `apply`.
+    `pipeline` is a saved pipeline, which each worker loads once. `text_a` and `text_b` name the
+    text columns, and `component` chooses among several selective components. `only` names the
+    columns to keep. With a mask they are `id`, `redacted` and `mask` by default, as for `apply`.
+
+    A worker starts on each CPU but one, and a cluster that can grow gets more, up to `workers`.
+    `map_options`, such as `num_gpus`, go to `map_batches`.
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     _import_ray()
@@ -56,7 +59,12 @@ def score_on_ray(
     workers: int | None,
     address: str | None,
 ) -> Iterator[tuple[Sequence[TextRow], Sequence[dict[str, Any]]]]:
-    """For `apply`. The chunks are the local engine's, and come back in order."""
+    """Score `chunks` of rows on Ray, and yield each chunk with its records, in order.
+
+    Without an `address` or an open connection, a local cluster is started. `workers` limits the
+    workers, and `explain` adds each decision's reasons. Raises a SelectiveError if Ray is missing,
+    cannot be reached or fails.
+    """
     ray = _import_ray()
     import pyarrow as pa
 
@@ -73,18 +81,13 @@ def score_on_ray(
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
         gpu = {"num_gpus": 1} if spacy_device().type != "cpu" else {}
-        scored = _map(
-            dataset,
-            judge,
-            None,
-            workers,
-            {"batch_size": 1, "fn_kwargs": {"explain": explain}, **gpu},
-        )
+        options = {"batch_size": 1, "fn_kwargs": {"explain": explain}, **gpu}
+        scored = _map(dataset, judge, None, workers, options)
         try:
             for line, row in zip(spool, scored.iter_rows(), strict=True):
                 chunk = [
-                    TextRow(at, own, tuple(texts), original=original, answers=answers)
-                    for at, own, texts, original, answers in json.loads(line)
+                    TextRow(number, fields, tuple(texts), original=original, answers=answers)
+                    for number, fields, texts, original, answers in json.loads(line)
                 ]
                 yield chunk, json.loads(row["chunk"])
         except ray.exceptions.RayError as error:
@@ -123,6 +126,8 @@ def _cluster(ray: Any, address: str | None) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class _Shipment:
+    """What a worker needs to rebuild the pipeline: its files, the component and the user's code."""
+
     files: dict[str, bytes]
     """The saved pipeline. `Language.to_bytes` would lose patterns, and some components whole."""
     component: str
@@ -159,7 +164,7 @@ def _map(
 
 
 def _saved_files(judge: Judge) -> dict[str, bytes]:
-    """By relative path. Folders end in a slash, since a component may save an empty one."""
+    """Return the saved pipeline's files by relative path. Folders, even empty, end in a slash."""
     with tempfile.TemporaryDirectory() as temporary:
         write_pipeline(judge.source.nlp, folder := Path(temporary))
         return {

@@ -1,4 +1,4 @@
-"""`score`: the fields that `apply` adds, for a server."""
+"""Score texts from a server's threads, with the fields that `apply` adds."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -17,11 +17,13 @@ from ..sources.base import Texts
 def score(
     nlp: Language, rows: Iterable[Text | Sequence[Text]], *, component: str | None = None
 ) -> list[dict[str, Any]]:
-    """The fields that `apply` adds, for each text or pair of texts, in order.
+    """Return a dict of the fields that `apply` adds for each text or pair in `rows`, in order.
 
     Any number of threads may call this, and `nlp` keeps no word of the texts. While they do, no
     thread may use `nlp` in another way. With several selective components and no `component`, a
     record has the fields of all, the last one's winning, and each one's own under `selective`.
+
+    Raises a SelectiveError if `nlp` has no such component, or a row has the wrong number of texts.
     """
     if not isinstance(nlp, Language):
         raise SelectiveError("score takes a loaded pipeline. Pass it spacy.load(FOLDER).")
@@ -34,10 +36,11 @@ def score(
     takes_pairs = any(judge.inputs == "pair" for judge in judges.values())
     for chunk in chunks_of(_sides(row, takes_pairs) for row in rows):
         found = {name: _records(nlp, judge, chunk) for name, judge in judges.items()}
-        for parts in zip(*found.values(), strict=True):
-            merged = {name: value for part in parts for name, value in part.items()}
-            by_name = {"selective": dict(zip(found, parts, strict=True))} if len(parts) > 1 else {}
-            records.append(merged | by_name)
+        for fields in zip(*found.values(), strict=True):
+            merged = {name: value for record in fields for name, value in record.items()}
+            if len(found) > 1:
+                merged["selective"] = dict(zip(found, fields, strict=True))
+            records.append(merged)
     return records
 
 

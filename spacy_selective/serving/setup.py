@@ -1,4 +1,4 @@
-"""What a command does before its work: choose the device, and import the user's code."""
+"""Choose the device and import the user's code, before a command starts its work."""
 
 from collections.abc import Sequence
 from pathlib import Path

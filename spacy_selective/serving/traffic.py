@@ -1,4 +1,4 @@
-"""Rows without labels, as `apply`, `review` and `monitor` stream them."""
+"""Stream rows without labels, for `apply`, `review` and `monitor`."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,6 +16,10 @@ from ..judge.opening import open_pipeline
 def open_for_traffic(
     pipeline: PathName, component: str | None, runtime: str | None, reader: Reader
 ) -> Judge:
+    """Open a saved pipeline, and return the judge of `component` or of its only selective one.
+
+    `runtime` overrides the stored run time, and the reader's label map renames the labels.
+    """
     judge, options = open_pipeline(pipeline, component, runtime), reader.options
     if options.label_map:
         rename_labels(judge, (), options.renames, judge.title)
@@ -25,10 +29,15 @@ def open_for_traffic(
 def read_traffic(
     reader: Reader, data: Data, judge: Judge
 ) -> contextlib.AbstractContextManager[Rows]:
+    """Return a context manager for the rows of `data`, which may also be plain lines of text."""
     return reader.open(data, spans=judge.source.request.spans and "ents", plain_text=True)
 
 
 def texts_in(rows: Rows, inputs: str) -> Iterator[TextRow]:
+    """Return an iterator over `rows` with their texts: one each, or two if `inputs` is `pair`.
+
+    Warns if there are no rows.
+    """
     if not rows.head:
         warn(f"{rows.name} has no rows. If its one line is a text, pass --no-header.")
         return iter(())
