@@ -1,4 +1,4 @@
-"""The options of `paper`: how large the experiments are."""
+"""Declare the options of `paper`, which say how large the experiments are."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,10 @@ from ..io.options import PathName
 
 @dataclass(frozen=True)
 class Scale:
-    """Zero rows means all of them, or for the held-out rows, the task's default."""
+    """The size of a reproduction: its training config, its number of seeds, and its rows.
+
+    Zero rows means all of them, or for the held-out rows, the task's default.
+    """
 
     config: PathName | None = option("bert-base", "CFG", "A file, `quick` or `bert-base`.")
     seeds: int = option(1, "N", "Runs to average.", least=1)
