@@ -46,7 +46,7 @@ def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -
             tested.groups,
             confidence < 0,
         )
-        own = summarise(outcomes, "maxprob")
+        own = summarise(outcomes).to_dict("maxprob")
         quality = (decimal(own["calibrator"][key]) for key in ("ece", "brier"))
         table.append(
             [method + f" ({fitted.method})" * (method == "auto"), gain_text(own), *quality]

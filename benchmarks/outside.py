@@ -66,7 +66,7 @@ class Experiment:
         folder, file = (self.model.parent / f"outside-fitted{end}" for end in ("", ".jsonl"))
         kept_fields = ("label", "text", "text_a", "text_b")
         write_annotations(file, table, ({k: r[k] for k in kept_fields if k in r} for r in rows))
-        print(f"{self.name} runs", api.fit(self.model, file, folder, **options).details["costs"])
+        print(f"{self.name} runs", api.fit(self.model, file, folder, **options).details.costs)
         return Selector.load(next(folder.glob("*/selector.json")))
 
     def costs(self) -> None:
@@ -113,7 +113,7 @@ def in_domain(selectors: Mapping[str, Selector], test: SignalTable, risk: float 
         own = outcomes(selector, test)
         if not rows:
             rows.append(["MaxProb", "0", coverage(own, own.baseline, risk), ""])
-        gain, turned = gain_text(summarise(own, "maxprob")), share(own.unfamiliar)
+        gain, turned = gain_text(vars(summarise(own))), share(own.unfamiliar)
         rows.append(
             [f"{name} ({selector.method})", gain, coverage(own, own.confidence, risk), turned]
         )

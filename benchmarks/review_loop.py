@@ -19,12 +19,12 @@ from classifiers import banking_rows, train_textcat
 from common import public_rows, show
 
 import spacy_selective as api
-from spacy_selective.commands.monitor import _Traffic
 from spacy_selective.datasets.dataset import TextRow
 from spacy_selective.judge.opening import open_pipeline
 from spacy_selective.measures.intervals import binomial_interval
 from spacy_selective.model.similarity import Similarity
 from spacy_selective.promises.alarm import first_alarm
+from spacy_selective.reviewing.traffic import Traffic
 
 Rows = list[dict[str, Any]]
 ROUNDS, ROWS_A_ROUND, FIRST_TRAINING, RISK, SEEDS = 5, 200, 2000, 0.03, 3
@@ -136,13 +136,13 @@ def alarms(data: Path, work: Path) -> None:
         runner, answered = open_pipeline(pipeline), [row for row in usual if not row["abstain"]]
         wrong = [row for row in answered if row["predicted"] != row["label"]]
 
-        def shifted(traffic: _Traffic, rows: Rows) -> bool:
+        def shifted(traffic: Traffic, rows: Rows) -> bool:
             traffic.see([TextRow(0, row, (row["text"],)) for row in rows])
-            return any(check["alarm"] for check in traffic.shift()["checks"])
+            return bool(traffic.shift([]).alarms)
 
         for _ in range(STREAMS // 5):
-            batches, whole = [rng.choices(usual, k=BATCH) for _ in range(BATCHES)], _Traffic(runner)
-            looks = [(shifted(whole, own), shifted(_Traffic(runner), own)) for own in batches]
+            batches, whole = [rng.choices(usual, k=BATCH) for _ in range(BATCHES)], Traffic(runner)
+            looks = [(shifted(whole, own), shifted(Traffic(runner), own)) for own in batches]
             audit = [
                 row["predicted"] != row["label"]
                 for own in batches
@@ -153,7 +153,7 @@ def alarms(data: Path, work: Path) -> None:
             false["risk"].append(first_alarm(np.array(audit), 0.05) is not None)
             false["either"].append(false["shift"][-1] or false["risk"][-1])
             found.append(
-                shifted(_Traffic(runner), rng.sample(usual, 1800) + rng.sample(strange, 200))
+                shifted(Traffic(runner), rng.sample(usual, 1800) + rng.sample(strange, 200))
             )
             first.append(
                 first_alarm(np.array([rng.random() < 0.1 for _ in range(3000)]), 0.05) or 3000

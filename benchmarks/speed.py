@@ -43,7 +43,7 @@ def pipelines(heldout: list[dict[str, str]], work: Path, lower: list[str]) -> di
             print(api.annotate(CROSS_ENCODER, heldout, file, precision=precision))
         if not folder.exists():
             result = api.fit(CROSS_ENCODER, file, folder, **options)
-            print(f"{precision}, {title}: {result.method}, running {result.details['costs']}")
+            print(f"{precision}, {title}: {result.method}, running {result.details.costs}")
         found[f"ours, {precision}, {title}"] = folder
     return found
 

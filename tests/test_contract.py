@@ -115,7 +115,7 @@ def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
         )
         assert result.method == method or method == "auto"
         confidence = np.array(verdicts(spacy.load(out).pipe(case.texts))[::2])
-        right = case.result.details["accuracy"]
+        right = case.result.details.annotated.accuracy
         if "multi_label" in case.options:  # Each confidence is the chance that one tag applies.
             right = np.mean(
                 [row["tags"] for row in tiny.read_jsonl(case.folder / "rows.jsonl")[1:]]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,16 @@ from ..core.stored import Stored
 from ..core.table import SignalTable
 
 _MARGIN = 1e-9
+
+
+@dataclass(frozen=True)
+class AnnotatorCount:
+    """The labelled spans that one annotator gave one label, and how many of them were right."""
+
+    annotator: str
+    label: str
+    right: int
+    spans: int
 
 
 @dataclass(frozen=True)
@@ -36,9 +45,13 @@ class Estimator(Stored):
             return np.empty(0)
         return np.asarray(np.clip(sigmoid(self.log_odds(table)), _MARGIN, 1 - _MARGIN))
 
-    def details(self) -> dict[str, Any]:
-        """Return the fitted values that people can read, such as coefficients, ready for JSON."""
+    def coefficients(self) -> dict[str, float]:
+        """Return the coefficients of its regression by feature, if people can read them."""
         return {}
+
+    def annotator_counts(self) -> list[AnnotatorCount]:
+        """Return how often each annotator was right with each label, if it goes by that."""
+        return []
 
 
 Fitter = Callable[[SignalTable], Estimator]

@@ -1,7 +1,7 @@
 """Fit a selector on a table of held-out signals, and set rows aside where a risk is certified."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -104,7 +104,7 @@ def fit_selector(
         policy=Policy((replace(default, figures=sample.estimates.figures(default.value)),), limits),
         sample=sample,
         ranker=ranker,
-        comparison=tuple(fitted.comparison),
+        comparison=tuple(map(asdict, fitted.comparison)),
         fitted_on=SeenRows().adding(table.keys[~table.unused]),
         baseline=settings.baseline.reference(fitting_rows),
         typical=typical_values(contested, fitted.estimator.signals),

@@ -17,6 +17,7 @@ from ..measures import metrics
 from ..measures.intervals import bootstrap_gains, interval
 from .blend import fit_blend
 from .budget import Budget, affordable, distances, is_read, resting_on
+from .comparison import MethodScore, SignalTrial
 from .estimator import Estimator, Fitter, out_of_fold
 from .forest import Forest, ForestSettings
 from .mapped import Mapped, RawMaxProb
@@ -151,11 +152,10 @@ class Fitted:
     estimator: Estimator
     confidence: Array
     """Of the fitting rows, out of fold."""
-    comparison: list[dict[str, Any]]
+    comparison: list[MethodScore]
     """One entry a method, where `auto` compared them."""
-    trials: list[dict[str, Any]]
-    """One entry for each optional or costly signal that `auto` tried. Its `kept` says whether a
-    gain was shown. The sentence encoder may stay without one."""
+    trials: list[SignalTrial]
+    """One entry for each optional or costly signal that `auto` tried."""
     distances: list[str]
     """Those to cut at."""
 
@@ -171,18 +171,18 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         forest = settings.forest.for_folds(len(table), _TRIAL_TREES, max_samples)
         return lambda rows: METHODS[name].fit(rows, replace(settings, forest=forest))
 
-    method, comparison = _feasible(table, settings), list[dict[str, Any]]()
+    method, comparison = _feasible(table, settings), list[MethodScore]()
     if method == "forest" or (method == "auto" and settings.annotation_score):
         _warn_without_history(table, settings.annotation_score)
     fit = trial(settings.methods[-1] if method == "auto" else method, None)
-    tried: list[tuple[dict[str, Any], set[str]]] = []
+    tried: list[tuple[SignalTrial, set[str]]] = []
     if settings.budget is not None:
         if method == settings.methods[0]:
             table = table.without(is_read(table, table.columns))
         table = affordable(
             table,
             settings.budget,
-            lambda own, read: _try_signal(own, read, fit, settings)["gain"] or 0,
+            lambda own, read: _try_signal(own, read, fit, settings).gain or 0,
         )
     if method == "auto":
         # STS pays most on another domain, of which the held-out rows say nothing. So it has to
@@ -200,15 +200,15 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
                 # The encoder of a single text gives nothing but its neighbours.
                 same = [entry for entry, own in tried if own == columns]
                 entry = same[0] if same else _try_signal(table, columns, fit, settings)
-                table = table if entry["kept"] else table.without(columns - protected)
-                tried.append((entry | {"signal": signal.kind, "cost": signal.cost}, columns))
+                table = table if entry.kept else table.without(columns - protected)
+                tried.append((replace(entry, signal=signal.kind, cost=signal.cost), columns))
         names = [name for name in settings.methods if METHODS[name].signal is None]
         names = [own for own in names if own == names[0] or _in_time(table, own, settings)]
         trials = {name: trial(name, _TRIAL_SAMPLES) for name in names}
         scores = _cross_validate(table, trials, settings.seed)
         among = settings.baseline.contested(table)
         scores = {name: [own[among] for own in repeats] for name, repeats in scores.items()}
-        by_brier = any(own["kept"] and not own["cost"] for own, _ in tried)
+        by_brier = any(entry.kept and not entry.cost for entry, _ in tried)
         method, comparison = _choose(
             table.take(among),
             scores,
@@ -239,22 +239,18 @@ def _in_time(table: SignalTable, method: str, settings: FitSettings) -> bool:
 
 def _try_signal(
     table: SignalTable, columns: Collection[str], fit: Fitter, settings: FitSettings
-) -> dict[str, Any]:
+) -> SignalTrial:
     """It is kept if the gain that it adds is more than that gain's standard error."""
     among = settings.baseline.contested(table)
     scores = [_held_out(own, fit, settings.seed)[among] for own in (table, table.without(columns))]
     plain, table = settings.baseline.held_out(table)[among], table.take(among)
     draws = -np.diff(bootstrap_gains(scores, plain, table.correct, table.groups, 200))[:, 0]
     if (spread := interval(draws)) is None:
-        return {"kept": False, "gain": None, "gain_interval": None}
+        return SignalTrial(kept=False)
     added = float(np.nanmean(draws))
     with_it, without = (metrics.aurc(own, table.correct) or 0 for own in scores)
-    return {
-        "kept": bool(added > np.nanstd(draws)),
-        "gain": added,
-        "gain_interval": spread,
-        "fewer_errors": max(1 - with_it / without, 0) if without else 0,
-    }
+    fewer_errors = max(1 - with_it / without, 0) if without else 0
+    return SignalTrial(bool(added > np.nanstd(draws)), added, spread, fewer_errors)
 
 
 def _feasible(table: SignalTable, settings: FitSettings) -> str:
@@ -325,7 +321,7 @@ def _choose(
     *,
     by_brier: bool,
     needs_gain: bool,
-) -> tuple[str, list[dict[str, Any]]]:
+) -> tuple[str, list[MethodScore]]:
     """Keep the preferred method unless another is clearly better.
 
     With `needs_gain`, the baseline also wins if it is merely no worse.
@@ -364,12 +360,12 @@ def _choose(
     if needs_gain and areas[chosen] >= areas[baseline]:
         chosen = baseline
     return chosen, [
-        {
-            "method": name,
-            "aurc": areas[name],
-            "gain": metrics.gain(areas[name], areas[baseline], metrics.least_aurc(correct)),
-            "gain_interval": interval(draws[:, at]),
-            "brier": briers[name],
-        }
+        MethodScore(
+            name,
+            areas[name],
+            metrics.gain(areas[name], areas[baseline], metrics.least_aurc(correct)),
+            interval(draws[:, at]),
+            briers[name],
+        )
         for at, name in enumerate(names)
     ]

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ..core.header import Role
 from ..core.numeric import Array, logit
 from ..core.table import SignalTable
-from .estimator import Estimator, out_of_fold
+from .estimator import AnnotatorCount, Estimator, out_of_fold
 from .forest import Trees
 from .linear import Linear
 
@@ -56,12 +55,8 @@ class AnnotatorPrecision(Estimator):
     def log_odds(self, table: SignalTable) -> Array:
         return logit(self.estimate(table))
 
-    def details(self) -> dict[str, Any]:
-        precision = [
-            {"annotator": annotator, "label": label, "right": right, "spans": count}
-            for annotator, label, _, right, count in self.counts
-        ]
-        return {"precision": precision, "coefficients": {}}
+    def annotator_counts(self) -> list[AnnotatorCount]:
+        return [AnnotatorCount(name, label, right, n) for name, label, _, right, n in self.counts]
 
 
 def _keys(table: SignalTable) -> list[tuple[str, str, int]]:
@@ -100,7 +95,7 @@ class Logistic(Estimator):
         inputs = [self.precision.estimate(table), table.matrix(self.features)]
         return self.model.log_odds(np.column_stack(inputs))
 
-    def details(self) -> dict[str, Any]:
+    def coefficients(self) -> dict[str, float]:
         return _coefficients(self.model, ("precision", *self.features))
 
 
@@ -141,7 +136,7 @@ class ContextEnsemble(Estimator):
         gold = self.gold.log_odds_of(inputs, table.predicted + 1, fallback=outcome)
         return np.asarray((outcome + gold + logit(self.trees(plain), margin=0.01)) / 3)
 
-    def details(self) -> dict[str, Any]:
+    def coefficients(self) -> dict[str, float]:
         """Return the coefficients of `outcome`, except those of the labels and the vectors."""
         return _coefficients(self.outcome, ("precision (log-odds)", *self.features))
 
@@ -182,7 +177,7 @@ def _context_inputs(table: SignalTable, precision: Array, features: tuple[str, .
     return np.column_stack([*columns, labels]).astype(np.float64)
 
 
-def _coefficients(model: Linear, names: tuple[str, ...]) -> dict[str, Any]:
+def _coefficients(model: Linear, names: tuple[str, ...]) -> dict[str, float]:
     """Return a binary regression's intercept and first coefficients, in the features' units."""
     weights = np.diff(np.vstack([model.intercepts, model.weights]))[:, 0]
-    return {"coefficients": dict(zip(("intercept", *names), weights.tolist(), strict=False))}
+    return dict(zip(("intercept", *names), weights.tolist(), strict=False))

@@ -1,36 +1,38 @@
 """What `evaluate` prints when it ends."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..core.errors import listed
 from ..core.formatting import decimal, gain_text, percent
 from ..reporting import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
-Entry = Mapping[str, Any]
+if TYPE_CHECKING:
+    from ..commands.json_result import JsonResult
+    from ..reporting.evaluation import Breakdown, Evaluation
+
 _FEW = 10
 
 
-def evaluated(metrics: Entry, pipeline: str, output: Path, verbose: bool) -> None:
-    for name, entry in metrics["files"].items():
-        outcome, without_us = sentences.evaluated(metrics, entry)
-        say(*(f"In {name}, {own}" for own in (*sentences.mask(entry), outcome)), style="bold")
-        say(*filter(None, (without_us, sentences.recall(metrics["words"], entry))))
-        further = [*sentences.shortlist(entry), *sentences.tags(entry)]
-        further += filter(
-            None, [sentences.truncation(entry["truncated"], metrics["answers_truncated"])]
-        )
-        say(*(f"In {name}, {own}" for own in further))
-    say(*(check["message"] for check in metrics["certificates"]))
-    silent = [name for name, own in metrics["labels"].items() if own["coverage"] == 0]
-    if silent and metrics["pooled"]["coverage"]:
+def evaluated(result: "JsonResult[Evaluation]", pipeline: str, output: Path, verbose: bool) -> None:
+    """Print each file's coverage and risk, then tables. `verbose` adds the research metrics."""
+    found = result.typed
+    for name, file in found.files.items():
+        first = [*file.task_sentences(leading=True), found.outcome(file.summary)]
+        say(*(f"In {name}, {text}" for text in first), style="bold")
+        say(*found.comparisons(file.summary))
+        further = file.task_sentences(leading=False)
+        further.append(sentences.truncation(file.truncated, found.answers_truncated))
+        say(*(f"In {name}, {text}" for text in further if text))
+    say(*(check.message for check in found.checks))
+    silent = [label for label, summary in found.labels.items() if summary.coverage == 0]
+    if silent and found.pooled.summary.coverage:
         say(f"It abstains whenever the model says {listed(silent, 5)}.")
-    unjudged(metrics.get("unjudged"))
-    review_uses(metrics.get("review"))
+    unjudged(found.unjudged)
+    review_uses(found.review)
     say(f"Wrote {output / 'report.html'} and metrics.json.")
-    if metrics["method"]:
+    if found.method:
         next_step("open the report, to see the mistakes and try other thresholds")
     else:
         command = ("calibrate", pipeline, "LABELLED_FILE", "--output", "calibrated")
@@ -38,50 +40,38 @@ def evaluated(metrics: Entry, pipeline: str, output: Path, verbose: bool) -> Non
 
     most = 60 if verbose else _FEW
     title = "By the label that the model gave, the highest error rate first"
-    if "recall" in metrics["pooled"]:
+    if found.has_recall:
         title = "By label, the worst first: those with many wrong or few found"
-    _breakdown(metrics, title, "Label", metrics["labels"], most)
-    _breakdown(metrics, "By annotator", "Annotator", metrics.get("annotators", {}), most)
-    for column, entries in metrics["report_by"].items():
-        _breakdown(metrics, f"By {column}", column, entries, 60)
-    for name, entry in metrics["files"].items():
-        misses = entry.get("mask", {}).get("examples", [])[:5]
-        rows = [(miss["text"], miss["label"], miss["where"]) for miss in misses]
-        table(f"Some that the mask misses in {name}", ["Text", "Label", "Where"], rows)
+    _breakdown(found, title, "Label", found.labels, most)
+    for facet, entries in found.facets.items():
+        _breakdown(found, f"By {facet.noun}", facet.noun.capitalize(), entries, most)
+    for column, entries in found.report_by.items():
+        _breakdown(found, f"By {column}", column, entries, 60)
+    for section in (x.section(name) for name, file in found.files.items() for x in file.figures):
+        rows = [(miss.text, miss.label, miss.where) for miss in section.misses[:5]]
+        table(section.misses_title, ["Text", "Label", "Where"], rows)
     if verbose:
-        _research(metrics)
+        _research(found)
 
 
-def _breakdown(metrics: Entry, title: str, column: str, entries: Entry, most: int) -> None:
-    columns = {metrics["words"]["column"]: "coverage", "Wrong among those": "risk"}
-    columns |= {"True ones found": "recall"} if "recall" in metrics["pooled"] else {}
-    columns |= {"Unfamiliar": "unfamiliar"} if "limits" in metrics["operating_point"] else {}
-    table(
-        title,
-        [column, metrics["words"]["unit"].capitalize(), *columns],
-        [
-            (name, f"{entry['rows']:,}", *(percent(entry[key]) for key in columns.values()))
-            for name, entry in entries.items()
-        ],
-        most=most,
-    )
+def _breakdown(found: "Evaluation", title: str, key: str, entries: "Breakdown", most: int) -> None:
+    has_limits, rows = bool(found.policy.limits), []
+    header = [key, found.words.unit.capitalize(), found.words.column, "Wrong among those"]
+    header += ["True ones found"] * found.has_recall + ["Unfamiliar"] * has_limits
+    for name, summary in entries.items():
+        shares = [summary.coverage, summary.risk]
+        shares += [summary.recall.answered] if summary.recall else []
+        shares += [summary.unfamiliar] * has_limits
+        rows.append((name, f"{summary.rows:,}", *map(percent, shares)))
+    table(title, header, rows, most=most)
 
 
-def _research(metrics: Entry) -> None:
-    files, baseline = dict(metrics["files"]), metrics["baseline"]
-    files |= {"all together": metrics["pooled"]} if len(files) > 1 else {}
-    names = ("AURC", "AUROC", "ECE", "Brier")
-    rows = [
-        (
-            file,
-            *(
-                " / ".join(decimal(entry[side][name.lower()]) for side in ("calibrator", baseline))
-                for name in names
-            ),
-            gain_text(entry),
-        )
-        for file, entry in files.items()
-    ]
-    title = f"The confidence / {metrics['words']['baseline']}, which is the baseline"
-    table(title, ["File", *names, "Gain [95%]"], rows)
+def _research(found: "Evaluation") -> None:
+    files, rows = dict(found.files), []
+    files |= {"all together": found.pooled} if len(files) > 1 else {}
+    for name, file in files.items():
+        pairs = [f"{decimal(ours)} / {decimal(plain)}" for ours, plain in file.summary.side_by_side]
+        rows.append((name, *pairs, gain_text(vars(file.summary))))
+    title = f"The confidence / {found.words.baseline}, which is the baseline"
+    table(title, ["File", "AURC", "AUROC", "ECE", "Brier", "Gain [95%]"], rows)
     say(*(f"{name}: {meaning}" for name, meaning in sentences.GLOSSARY.items()))

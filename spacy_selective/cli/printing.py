@@ -24,13 +24,13 @@ _USES = {
 
 
 def say(*sentences: str, stderr: bool = False, style: str = "") -> None:
-    """A line for each."""
+    """Print each sentence on its own line, in a rich `style`, with control characters escaped."""
     for sentence in sentences:
         console(stderr=stderr).print(printable(sentence), soft_wrap=True, style=style)
 
 
 def next_step(advice: str, *command: object, stderr: bool = False) -> None:
-    """The command stands on a line of its own, to be copied."""
+    """Print the advice, and the arguments of any `command` as a line that can be copied."""
     if not command:
         say(f"Next: {advice}.", stderr=stderr)
         return
@@ -47,6 +47,7 @@ def table(
     most: int = 60,
     stderr: bool = False,
 ) -> None:
+    """Print the first `most` rows under a title, with a `legend` below. No rows print nothing."""
     grid, body = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), list(rows)
     if not body:
         return
@@ -65,7 +66,7 @@ def table(
 
 
 def review_uses(counts: Mapping[str, Mapping[str, int]] | None) -> None:
-    """Where the rows that came back from reviewers went."""
+    """Print where reviewed rows went, given their counts by kind and then by use."""
     for kind, uses in (counts or {}).items():
         parts = [f"{count:,} {_USES[use]}" for use, count in uses.items() if count]
         say(
@@ -74,6 +75,7 @@ def review_uses(counts: Mapping[str, Mapping[str, int]] | None) -> None:
 
 
 def unjudged(counts: Mapping[str, int] | None) -> None:
+    """Print, by label, how many spans are unjudged because the gold data lacks their label."""
     if counts:
         labels = listed(f"{label} ({count})" for label, count in counts.items())
         say(f"These spans are unjudged, since the gold data never uses their label: {labels}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.errors import clipped, listed
 from ..core.formatting import decimal, percent
@@ -10,11 +10,13 @@ from ..reporting.sentences import GLOSSARY, truncation
 from .printing import next_step, review_uses, say, table
 
 if TYPE_CHECKING:
-    from ..commands.apply_result import ApplyResult
+    from ..commands.apply_result import ApplyResult, Example
     from ..commands.convert import ConvertResult
+    from ..commands.json_result import JsonResult
     from ..commands.review import ReviewResult
     from ..commands.train import TrainResult
     from ..matching.found import MatchResult
+    from ..reporting.monitoring import Monitoring
 
 _REASONS = {
     "low_confidence": "for low confidence",
@@ -25,6 +27,7 @@ _REASONS = {
     "no_cats": "for having no cats",
     "unjudged": "as unjudged",
 }
+_DECISIONS = {None: "answered", "low_confidence": "abstained"}
 _HOW_TO_REVIEW = {
     "label-studio": "paste the XML into a new project's labelling interface, and import the tasks",
     "prodigy": "load it into a choice recipe, or for spans into ner.manual or spans.manual",
@@ -33,6 +36,7 @@ _HOW_TO_REVIEW = {
 
 
 def trained(result: "TrainResult", verbose: bool) -> None:
+    """Print the held-out accuracy after `train`, and with `verbose` that of each epoch."""
     say(
         f"After training on {result.train_rows:,} rows, the model is right on "
         f"{percent(result.heldout_accuracies[-1])} of {result.heldout_rows:,} held-out ones.",
@@ -57,28 +61,26 @@ def _abstentions(counts: Mapping[str, int]) -> str:
     return f"It abstains on {listed(parts)}." if parts else "It abstains on none."
 
 
-def _answered_in_part(truncated: int, abstained: Mapping[str, int], stderr: bool) -> None:
+def _truncation(truncated: int, abstained: Mapping[str, int], stderr: bool) -> None:
     if truncated and not abstained.get("truncated"):
         say(truncation(truncated, are_answered=True), stderr=stderr)
 
 
 def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> None:
+    """Print what `apply` answered, to standard error if the rows went to standard output."""
     words, rows = result.words, f"the {result.rows:,} rows"
     lines = [f"{count:,} of {rows} have {what}." for what, count in result.rows_with.items()]
-    unit = words.get("watched", words["unit"])
-    where = f"of {rows}" if unit == "rows" else f"{unit} in {rows}"
-    answers = f"It {words.get('decides', words['verb'])} {result.answered:,} {where}."
+    where = f"of {rows}" if words.watches_rows else f"{words.watched_unit} in {rows}"
+    answers = f"It {words.decides or words.verb} {result.answered:,} {where}."
     if result.coverage is not None:
         expected = result.expected_coverage
         then = "" if expected is None else f", against {percent(expected)} at calibration"
         answers += f" That is {percent(result.coverage)}{then}."
-    if result.is_masked:
-        answers += " Whether a span is accepted or abstains, the mask treats it alike."
-    first, *others = *lines, answers
+    first, *others = *lines, " ".join([answers, *result.remarks])
     say(first, stderr=stderr, style="bold")
     say(*others, stderr=stderr)
     say(_abstentions(result.abstained), stderr=stderr)
-    _answered_in_part(result.truncated, result.abstained, stderr)
+    _truncation(result.truncated, result.abstained, stderr)
     if result.risk is not None:
         say(f"Of the answers with a gold label, {percent(result.risk)} are wrong.", stderr=stderr)
     if result.abstained.get("unjudged"):
@@ -94,24 +96,20 @@ def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> 
     _examples(result.examples, stderr)
 
 
-def _examples(examples: Sequence[Mapping[str, Any]], stderr: bool) -> None:
-    if any("explanation" in example for example in examples):
+def _examples(examples: Sequence["Example"], stderr: bool) -> None:
+    if any(example.explanation for example in examples):
         for example in examples:
-            say("", clipped(example["text"], 300), f"  {example['explanation']}", stderr=stderr)
+            say("", clipped(example.text, 300), f"  {example.explanation}", stderr=stderr)
         return
     rows = [
-        (
-            example["text"],
-            example.get("predicted") or example["label"],
-            decimal(example["calibrated_conf"] or example.get("maxprob")),
-            (example["abstain_reason"] or "answered").replace("low_confidence", "abstained"),
-        )
-        for example in examples
+        (x.text, x.label, decimal(x.confidence), _DECISIONS.get(x.abstain_reason, x.abstain_reason))
+        for x in examples
     ]
     table("Examples", ["Text", "Label", "Confidence", "Decision"], rows, stderr=stderr)
 
 
 def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> None:
+    """Print the pairs and clusters that `match` found, and what is certified about them."""
     largest = f", and the largest has {result.largest:,}" * bool(result.clusters)
     clusters = f"It finds {result.clusters:,} clusters in the {result.texts:,} texts{largest}."
     say(clusters, stderr=stderr, style="bold")
@@ -123,7 +121,7 @@ def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> 
     if result.unmerged:
         weak = f"Matches too weak to join two clusters, and so in none: {result.unmerged:,}."
         say(weak, stderr=stderr)
-    _answered_in_part(result.truncated, result.abstained, stderr)
+    _truncation(result.truncated, result.abstained, stderr)
     say(*(certificate.describe() for certificate in result.certificates), stderr=stderr)
     if result.are_clusters_certified:
         next_step("merge the texts that have the same `cluster`", stderr=stderr)
@@ -140,6 +138,7 @@ def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> 
 
 
 def reviewed(result: "ReviewResult") -> None:
+    """Print how many tasks `review` wrote, and how to load them into the annotation tool."""
     say(
         f"Of {result.rows:,} rows, picked {result.audit:,} at random for the audit, and "
         f"{result.uncertain:,} uncertain ones.",
@@ -150,23 +149,25 @@ def reviewed(result: "ReviewResult") -> None:
     say("Have the tasks done in order. threshold, calibrate, train and monitor take the export.")
 
 
-def monitored(found: Mapping[str, Any], output: Path) -> None:
-    alarm = f"Alarm: {' and '.join(found['reasons'])}." if found["alarm"] else "No alarm."
-    say(alarm, style="bold")
-    say(*found["findings"])
-    if uncertain := found["risk"]["uncertain"]:
-        audit = found["risk"]["audit"]
-        review_uses({"audit": {"measure": audit}, "uncertain": {"left_out": uncertain}})
+def monitored(result: "JsonResult[Monitoring]", output: Path) -> None:
+    """Print whether `monitor` sounds an alarm, what it found, and what to do next."""
+    found, risk = result.typed, result.typed.risk
+    say(f"Alarm: {' and '.join(found.reasons)}." if found.reasons else "No alarm.", style="bold")
+    say(*found.findings())
+    if risk.uncertain:
+        review_uses({"audit": {"measure": risk.audit}, "uncertain": {"left_out": risk.uncertain}})
     say(f"Wrote {output / 'monitor.html'} and monitor.json.")
-    say(*(f"Next: {step}" for step in found["next_steps"]))
+    say(*(f"Next: {step}" for step in found.next_steps()))
 
 
 def converted(result: "ConvertResult", output: Path) -> None:
+    """Print how many Docs `convert` wrote to `output`, and their labels."""
     say(f"Wrote {result.rows:,} Docs to {output}, with the labels {listed(result.labels)}.")
     next_step("give it to `spacy train` or `spacy evaluate`")
 
 
 def reproduced(rows: Sequence[Sequence[str]], output: Path) -> None:
+    """Print the table of gains that `paper` made. The first of `rows` is its heading."""
     say(f"Wrote table.md, results.json and the plots in {output}.", style="bold")
     table("Each method's gain over MaxProb, the model's own score", rows[0], rows[1:])
     say(*(f"{name}: {GLOSSARY[name]}" for name in ("AURC", "Gain")))

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,11 +10,25 @@ from ..core.errors import warn
 from ..datasets.dataset import TextRow
 from ..datasets.gold import Gold
 from ..judge.judge import Judge
+from ..reporting.kinds import remarks_on_applying
+from ..reporting.wording import Wording
 from ..tasks.view import Record
 
 _SHIFT = 0.1
 _SHOWN = 3
 _HAS, _ABSTAINED = "has ", "abstained:"
+
+
+@dataclass(frozen=True)
+class Example:
+    """One prediction that `apply` wrote, to be shown in the terminal."""
+
+    text: str
+    label: str
+    confidence: float | None
+    """The calibrated one, or the model's own score where there is none."""
+    abstain_reason: str | None
+    explanation: str | None
 
 
 @dataclass(frozen=True)
@@ -26,21 +39,22 @@ class ApplyResult:
     answered: int
     """Rows, or for a span pipeline, spans."""
     abstained: dict[str, int]
-    """By reason."""
+    """The number of abstentions for each reason."""
     coverage: float | None
     """For a span pipeline, among the spans that it judges, as in `evaluate`."""
     expected_coverage: float | None
-    """At calibration."""
-    risk: float | None = None
-    """Among answered rows that have a gold label, if `label` was given."""
-    examples: list[dict[str, Any]] = field(default_factory=list)
+    """The coverage at calibration."""
+    risk: float | None
+    """The error rate among answered rows that have a gold label, if `label` was given."""
+    examples: list[Example]
     """A few answered and a few abstained. There are none with a mask, or with `only`."""
-    words: Mapping[str, str] = field(default_factory=dict)
-    rows_with: dict[str, int] = field(default_factory=dict)
+    words: Wording
+    rows_with: dict[str, int]
     """How many rows have a tag that is yes, or something masked."""
-    truncated: int = 0
+    truncated: int
     """Rows that were too long to be read in full, whether or not they abstain."""
-    is_masked: bool = False
+    remarks: list[str]
+    """Sentences that help to read the counts of this kind of pipeline."""
 
 
 class Tally:
@@ -48,7 +62,7 @@ class Tally:
 
     def __init__(self, judge: Judge, counts: Mapping[str, int], *, keeps_examples: bool) -> None:
         self._judge, self.counts = judge, Counter(counts)
-        self._most_shown, self._shown = _SHOWN * keeps_examples, list[Record]()
+        self._most_shown, self._shown = _SHOWN * keeps_examples, list[Example]()
 
     def add(self, row: TextRow, record: Record, gold: Gold) -> None:
         """Count one row, given the fields that were added to it and any gold label."""
@@ -70,16 +84,18 @@ class Tally:
                 counts["wrong"] += is_right is False
             most = min(self._most_shown, 1 if "explanation" in verdict else _SHOWN)
             if reason in (None, "low_confidence", "unfamiliar") and counts[outcome] <= most:
-                text = " ||| ".join(row.texts)
-                self._shown.append({"text": text, "label": task.view.caption(verdict), **verdict})
+                text = verdict.get("text", " ||| ".join(row.texts))  # A span shows its own.
+                score = verdict["calibrated_conf"] or verdict.get("maxprob")
+                label, why = task.view.caption(verdict), verdict.get("explanation")
+                self._shown.append(Example(text, label, score, reason, why))
 
     def result(self, rows: int) -> ApplyResult:
-        """Sum up a finished run of this many rows, and warn if it is unlike the calibration."""
+        """Return the totals of a run of `rows` rows. Warns if its coverage has shifted."""
         judge, counts = self._judge, self.counts
         if unknown := counts["unknown"]:
             warn(f"{unknown} rejected rows with no known gold label are left out of the risk.")
         expected, counted = None, counts["covered"] + counts["uncovered"]
-        # Of tags, it has not kept enough to tell how many rows would have none that abstains.
+        # A selector for tags stores too little to tell how many rows have no tag that abstains.
         if judge.selector is not None and judge.task.sampling.keeps_all:
             passes = judge.calibrated.answered(judge.selector.sample.estimates)
             expected = float(passes.mean())
@@ -91,11 +107,11 @@ class Tally:
             counts["covered"] / counted if counted else None,
             expected,
             counts["wrong"] / counts["labelled"] if counts["labelled"] else None,
-            sorted(self._shown, key=lambda row: row["abstain_reason"] or ""),
-            judge.task.words.to_dict(),
+            sorted(self._shown, key=lambda example: example.abstain_reason or ""),
+            judge.task.words,
             self._named(_HAS),
             counts["truncated"],
-            bool(judge.safe_fields),
+            remarks_on_applying(judge.policy),
         )
 
     def _named(self, prefix: str) -> dict[str, int]:

@@ -1,15 +1,18 @@
 """What `fit`, `calibrate` and `threshold` share: saving the pipeline, and the record of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..calibration.comparison import MethodScore, SignalTrial
+from ..calibration.estimator import AnnotatorCount
 from ..core.errors import warn
 from ..io.options import PathName
+from ..judge.annotating import AnnotateResult
 from ..judge.fitting import FitSummary
 from ..judge.judge import Judge
 from ..judge.saving import save_pipeline
@@ -19,9 +22,37 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Policy
 from ..promises.risk import THRESHOLD
 from ..promises.sample import Estimates
+from ..reporting.kinds import lead_on_fitting, remarks_on_fitting
+from ..reporting.wording import Wording
 from ..signals.base import signals_of
 
 _OTHER_COVERAGES = (0.25, 0.5, 0.7, 0.9, 1.0)
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """Another threshold, with the coverage and risk that it gives on the held-out rows."""
+
+    threshold: float
+    coverage: float
+    risk: float
+
+
+@dataclass(frozen=True)
+class FitDetails:
+    """How the calibrator was fitted. `threshold` fits nothing, and sets only `review`."""
+
+    review: Mapping[str, Mapping[str, int]]
+    """How many audit rows and uncertain rows went to each use."""
+    annotated: AnnotateResult | None = None
+    """What the pass over the labelled rows found, unless they came from an annotation file."""
+    annotators: Sequence[AnnotatorCount] = ()
+    coefficients: Mapping[str, float] = field(default_factory=dict)
+    trials: Sequence[SignalTrial] = ()
+    costs: Sequence[str] = ()
+    """The further models that the saved pipeline runs, as messages name them."""
+    asked_for: Sequence[str] = ()
+    """Those of them that the user named, such as second opinions."""
 
 
 @dataclass(frozen=True)
@@ -36,24 +67,29 @@ class FitResult:
     certified: bool
     """True if every cut that was asked for has a certificate. Otherwise `risk` is an estimate."""
     policy: Policy = field(repr=False)
-    alternatives: list[dict[str, float]]
-    comparison: Sequence[Mapping[str, Any]] = ()
-    details: Mapping[str, Any] = field(default_factory=dict)
-    unfamiliar: float | None = None
+    alternatives: list[Alternative]
+    comparison: Sequence[MethodScore]
+    """The methods that `auto` compared, with the baseline first."""
+    details: FitDetails
+    unfamiliar: float | None
     """The share of the held-out rows in scope that is turned away, if any can be."""
-    rows: int = 0
+    rows: int
     """The predictions that `coverage` is a share of."""
-    all_risk: float | None = None
+    all_risk: float | None
     """The error rate of the model when nothing abstains."""
-    baseline_risk: float | None = None
-    """That of answering as many rows by the model's own score, where that is stored."""
-    words: Mapping[str, str] = field(default_factory=dict)
-    independent: int = 0
-    """The groups that those predictions are in."""
-    truncated: int = 0
+    baseline_risk: float | None
+    """The error rate of answering as many rows by the model's own score, where that is stored."""
+    words: Wording
+    independent: int
+    """The number of groups of related rows among those predictions."""
+    truncated: int
     """Labelled rows that are too long for the model to read in full."""
-    answers_truncated: bool = False
+    answers_truncated: bool
     """Whether such rows are scored. Otherwise they abstain, and are not among `rows`."""
+    lead: tuple[str, str] | None
+    """A headline and a remark on what matters more than the threshold, such as a mask."""
+    remarks: list[str]
+    """Sentences on any other cut, such as a shortlist."""
 
     @property
     def operating_point(self) -> dict[str, Any]:
@@ -76,9 +112,10 @@ def save_result(
     review: Mapping[str, Mapping[str, int]] | None = None,
     before: Policy | None = None,
 ) -> FitResult:
-    """Save the judge's pipeline, and sum up what it gives.
+    """Save the judge's pipeline to `output`, and return what it gives on the held-out rows.
 
-    `summary` is that of a fit that has just run. Without one, `before` is the earlier policy.
+    `point` is what the user asked for, and `review` says where reviewed rows went. `summary` is
+    that of a fit that has just run. Without one, `before` is the earlier policy.
     """
     save_pipeline(judge.source.nlp, output)
     if (output / "heldout.jsonl").is_file():
@@ -112,12 +149,18 @@ def save_result(
     if by_own_score is not None:
         ranked = by_own_score.confidence, by_own_score.correct
         baseline_risk = risk_of_the_surest(*ranked, int(answered.sum()))
-    details: dict[str, Any] = {"review": review} if review else {}
+    details = FitDetails(review or {})
     if summary is not None:
-        details |= asdict(summary.annotated) if summary.annotated else {}
-        details |= selector.baseline.details() | selector.estimator.details()
-        details["trials"] = summary.fitted.trials
-        details["costs"] = [signal.cost for signal in signals_of(selector.header) if signal.cost]
+        costly = [signal for signal in signals_of(selector.header) if signal.cost]
+        details = FitDetails(
+            details.review,
+            summary.annotated,
+            selector.baseline.annotator_counts(),
+            selector.estimator.coefficients(),
+            summary.fitted.trials,
+            [str(signal.cost) for signal in costly],
+            [str(signal.cost) for signal in costly if signal.is_asked_for],
+        )
     return FitResult(
         output,
         selector.method,
@@ -127,28 +170,30 @@ def save_result(
         all(cut.certified for cut in asked) and (point.sets_threshold or point.certifies),
         policy,
         _alternatives(rows.take(rows.known), sample.least_threshold),
-        selector.comparison,
+        [MethodScore(**entry) for entry in selector.comparison],
         details,
         sample.unfamiliar if policy.limits else None,
         len(answered),
         all_risk,
         baseline_risk,
-        judge.task.words.to_dict(),
+        judge.task.words,
         int(np.count_nonzero(rows.first)),
         sample.omissions.truncated,
         sample.omissions.answers_truncated,
+        lead_on_fitting(policy),
+        remarks_on_fitting(policy),
     )
 
 
-def _alternatives(rows: Estimates, least_threshold: float) -> list[dict[str, float]]:
+def _alternatives(rows: Estimates, least_threshold: float) -> list[Alternative]:
     """Return the threshold, coverage and risk at a few round coverages."""
     steps = Steps.of(*rows.candidates)
-    reached = {steps.reaching(part * len(rows)) for part in _OTHER_COVERAGES if len(steps.answered)}
+    reached = {steps.reaching(x * len(rows)) for x in _OTHER_COVERAGES if len(steps.answered)}
     return [
-        {
-            "threshold": max(steps.threshold(step), least_threshold),
-            "coverage": float(steps.answered[step] / len(rows)),
-            "risk": float(steps.errors[step] / steps.answered[step]),
-        }
+        Alternative(
+            max(steps.threshold(step), least_threshold),
+            float(steps.answered[step] / len(rows)),
+            float(steps.errors[step] / steps.answered[step]),
+        )
         for step in sorted(reached)
     ]

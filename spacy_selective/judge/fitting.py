@@ -9,6 +9,7 @@ import numpy as np
 from spacy.language import Language
 
 from ..calibration.budget import Budget
+from ..calibration.comparison import SignalTrial
 from ..calibration.fitting import LEAST_TO_SPLIT, fit_selector, for_certifying, set_aside
 from ..calibration.forest import ForestSettings
 from ..calibration.methods import FitSettings, Fitted
@@ -188,11 +189,11 @@ def _with_fitted_signals(labelled: LabelledRows, settings: FitSettings) -> Signa
 def _warn_of_unused(
     offered: Sequence[Signal],
     selector: Selector,
-    trials: Sequence[Mapping[str, Any]],
+    trials: Sequence[SignalTrial],
     budget: Budget | None,
 ) -> None:
     costs = [signal.cost for signal in selector.header.signals]
-    tried = {trial["cost"]: trial["kept"] for trial in trials}
+    tried = {trial.cost: trial.kept for trial in trials}
     for signal in (signal for signal in offered if signal.cost and signal.cost not in costs):
         name = str(signal.cost)
         if budget and name not in tried and (time := budget.times[(*signal.roles,)]) > budget.spare:

@@ -30,16 +30,16 @@ class Judged:
     data: Dataset
     graded: Graded
     outcomes: Outcomes
-    """Those of the graded table, and then one for each row that went unanswered."""
+    """The outcomes of the graded table, and then one for each row that went unanswered."""
     rows: Array
     """For each outcome, its position in `data`."""
     facets: dict[str, Array]
     """For each outcome, its predicted label and whatever else the task breaks it down by."""
     mistakes: Sequence[Case]
     figures: Sequence[TaskFigures]
-    """Those that only its task has."""
+    """The figures that only its task has."""
     unfamiliar: Sequence[Case]
-    """The first few rows that were turned away as such."""
+    """The first few rows that were turned away as unfamiliar."""
     trials: Mapping[str, Trials]
     """What the promises of each rule are tested on."""
 

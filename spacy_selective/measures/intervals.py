@@ -11,7 +11,7 @@ Interval = tuple[float, float]
 
 
 def binomial_interval(events: int, trials: int) -> Interval | None:
-    """Clopper and Pearson's exact interval."""
+    """Return the Clopper-Pearson interval of a rate, or None if there are no trials."""
     from scipy.stats import binomtest
 
     if not trials:
@@ -21,7 +21,7 @@ def binomial_interval(events: int, trials: int) -> Interval | None:
 
 
 def interval(draws: Array) -> Interval | None:
-    """Of bootstrap draws. None where the statistic is undefined in over a tenth of them."""
+    """Return the percentile interval of bootstrap draws, or None if over a tenth are NaN."""
     defined = draws[np.isfinite(draws)]
     if len(defined) < 0.9 * len(draws) or not len(defined):
         return None
@@ -37,8 +37,9 @@ def bootstrap_gains(
     draws: int | None = None,
     seed: int = 0,
 ) -> Array:
-    """(draws, methods): each method's gain over the baseline, on resampled whole groups.
+    """Return each method's gain over the baseline on resampled groups, as (draws, methods).
 
+    `methods` and `baseline` are (n,) confidences, and `groups` is equal for related rows.
     The same groups and seed give the same resamples, so the draws of two calls are paired.
     """
     draws = draws or (1000 if len(correct) <= 20_000 else 300)

@@ -9,6 +9,16 @@ from ..promises.checking import Check
 
 
 @dataclass(frozen=True)
+class Facet:
+    """Something besides the label that a task breaks its metrics down by."""
+
+    key: str
+    """Its name in `Task.facets` and in metrics.json."""
+    noun: str
+    note: str
+
+
+@dataclass(frozen=True)
 class Miss:
     """A gold span that a pipeline missed, with the text around it and its place in the file."""
 
@@ -20,7 +30,7 @@ class Miss:
 
 @dataclass(frozen=True)
 class Section:
-    """A section of the report. Files whose sections have the same title share one."""
+    """A section of the report. Files share one that has the same title and no table."""
 
     title: str
     note: str

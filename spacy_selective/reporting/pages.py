@@ -1,5 +1,7 @@
 """The templates of the HTML pages. Whatever is put into them is escaped."""
 
+from pathlib import Path
+
 import jinja2
 
 from ..core.errors import clipped
@@ -7,14 +9,16 @@ from ..core.formatting import decimal, gain_text, percent, upper_first
 from . import sentences
 
 
-def template(name: str) -> jinja2.Template:
+def write_page(path: Path, **values: object) -> None:
+    """Fill the template that has the name of `path` with `values`, and write it there."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, decimal=decimal, gain=gain_text, clipped=clipped)
-    environment.filters["upper_first"] = upper_first
+    environment.filters.update(percent=percent, decimal=decimal, clipped=clipped)
+    environment.filters.update(upper_first=upper_first, gain=lambda found: gain_text(vars(found)))
     environment.globals["sentences"] = sentences
-    return environment.get_template(name)
+    page = environment.get_template(f"{path.name}.jinja").render(values)
+    path.write_text(page, "utf-8", errors="replace")

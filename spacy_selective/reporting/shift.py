@@ -3,21 +3,93 @@
 With many rows any test fires, so a change has to be both beyond chance and large.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
+from ..core.errors import clipped
+from ..core.formatting import percent, upper_first
 from ..core.numeric import Array
+from .wording import Wording
 
 _CHANCE = 0.0005
-"""For each check. It is small because people look after every batch."""
-_LEAST = {"unfamiliar": 0.03, "answered": 0.05, "confidence": 0.05, "label": 0.1, "labels": 0.5}
-"""The least change that matters: in a share, in the mean, or for all labels in Cohen's w."""
-_LEAST_SCORED = 0.75
+"""The significance level of each check. It is small because people look after every batch."""
 BINS = 10
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A figure that is compared between calibration and now, with the templates that report it."""
+
+    name: str
+    least: float
+    """The least change that matters: for `MIX` in Cohen's w, for `SCORED` as a relative drop."""
+    title: str
+    """Names its row in the page's table. It is empty if it has none."""
+    sentence: str
+    advice: str = ""
+    show: Callable[[float], str] = percent
+
+
+_SHARE = "{now} of the {unit} are %s, against {then} at calibration."
+UNFAMILIAR = Quantity(
+    "unfamiliar",
+    0.03,
+    "Unfamiliar",
+    _SHARE % "unfamiliar",
+    "Read the unfamiliar rows. A subject that keeps coming may need a label.",
+)
+ANSWERED = Quantity("answered", 0.05, "{answered}", _SHARE % "{answered}")
+CONFIDENCE = Quantity(
+    "confidence",
+    0.05,
+    "Mean confidence",
+    "The mean confidence is {now}, and was {then}.",
+    show="{:.2f}".format,
+)
+LABEL = Quantity("label", 0.1, "Predicted as", _SHARE % "predicted as {label}")
+MIX = Quantity("labels", 0.5, "", "The mix of predicted labels is far from that at calibration.")
+SCORED = Quantity(
+    "scored",
+    0.25,
+    "Rows with any confidence",
+    "Only {now} of the rows got any confidence, far fewer than before.",
+    "Check the input: its texts may be empty, in another column, or changed in form.",
+)
+
+
+@dataclass(frozen=True)
+class ShiftCheck:
+    """One quantity at calibration and now, and whether the change is a shift."""
+
+    quantity: Quantity
+    then: float
+    now: float
+    alarm: bool
+    label: str | None = None
+
+    def title(self, words: Wording) -> str:
+        """Return the name of its row in the page's table, which any label is to follow."""
+        return upper_first(self.quantity.title.format(answered=words.answered))
+
+    def sentence(self, words: Wording) -> str:
+        """Return the change as a sentence, in the task's words."""
+        then, now = map(self.quantity.show, (self.then, self.now))
+        names = {"unit": words.watched_unit, "label": clipped(self.label or "", 60)}
+        return self.quantity.sentence.format(then=then, now=now, answered=words.answered, **names)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return its entry in monitor.json."""
+        entry = {
+            "name": self.quantity.name,
+            "then": self.then,
+            "now": self.now,
+            "alarm": self.alarm,
+        }
+        return entry if self.label is None else entry | {"label": self.label}
 
 
 @dataclass
@@ -28,7 +100,7 @@ class Profile:
     confidences: Array = field(default_factory=lambda: np.zeros(BINS))
     count: int = 0
     draws: int = 0
-    """How many are independent: the spans of one text are not."""
+    """The number of independent units. All spans of one text are one."""
     answered: int = 0
     unfamiliar: int = 0
     total: float = 0.0
@@ -37,6 +109,7 @@ class Profile:
     def add(
         self, labels: Array, confidence: Array, answered: Array, unfamiliar: Array, draws: int
     ) -> None:
+        """Count predictions, given as (n,) arrays, that come from `draws` independent units."""
         self.labels += np.bincount(labels, minlength=len(self.labels))
         self.confidences += np.histogram(confidence, BINS, (0, 1))[0]
         self.count += len(labels)
@@ -48,66 +121,80 @@ class Profile:
 
     @property
     def mean(self) -> float:
+        """The mean confidence."""
         return self.total / self.count
 
     @property
     def variance(self) -> float:
+        """The variance of the confidence, kept above zero."""
         return max(self.squares / self.count - self.mean**2, 1e-6)
+
+    @property
+    def histogram(self) -> list[float]:
+        """The share of the predictions in each bin of confidence."""
+        return [float(count) / max(self.count, 1) for count in self.confidences]
 
 
 def compare(
     then: Profile, now: Profile, labels: Sequence[str], *, has_unfamiliar: bool
-) -> list[dict[str, Any]]:
-    """A record for each check: its `name`, the figure `then` and `now`, and `alarm`."""
+) -> list[ShiftCheck]:
+    """Test the traffic `now` against the calibration `then`, and return a check for each quantity.
 
-    def check(name: str, before: float, after: float, chance: float) -> dict[str, Any]:
-        alarm = bool(abs(after - before) >= _LEAST[name] and chance < _CHANCE)
-        return {"name": name, "then": float(before), "now": float(after), "alarm": alarm}
+    Of `labels`, the five whose share moved most get a check. `has_unfamiliar` says whether the
+    pipeline turns unfamiliar rows away.
+    """
 
-    def share(name: str, before: float, after: float, tests: int = 1) -> dict[str, Any]:
+    def check(quantity: Quantity, before: float, after: float, p_value: float) -> ShiftCheck:
+        alarm = bool(abs(after - before) >= quantity.least and p_value < _CHANCE)
+        return ShiftCheck(quantity, float(before), float(after), alarm)
+
+    def share(quantity: Quantity, before: float, after: float, tests: int = 1) -> ShiftCheck:
         before, after = before / then.count, after / now.count
-        return check(name, before, after, tests * _chance(before, then.draws, after, now.draws))
+        return check(quantity, before, after, tests * _fisher(before, then.draws, after, now.draws))
 
     checks = []
     if has_unfamiliar:
-        checks.append(own := share("unfamiliar", then.unfamiliar, now.unfamiliar))
-        own["alarm"] &= own["now"] > own["then"]
-    checks.append(share("answered", then.answered, now.answered))
+        found = share(UNFAMILIAR, then.unfamiliar, now.unfamiliar)
+        checks.append(replace(found, alarm=found.alarm and found.now > found.then))
+    checks.append(share(ANSWERED, then.answered, now.answered))
     variance = max(then.variance, now.variance) * (1 / then.draws + 1 / now.draws)
-    chance = 2 * stats.t.sf(
+    p_value = 2 * stats.t.sf(
         abs(now.mean - then.mean) / np.sqrt(variance), min(then.draws, now.draws)
     )
-    checks.append(check("confidence", then.mean, now.mean, chance))
-    checks.append(check("labels", 0.0, *_mix(then, now)))
+    checks.append(check(CONFIDENCE, then.mean, now.mean, p_value))
+    checks.append(check(MIX, 0.0, *_mix(then, now)))
     moved = np.argsort(-np.abs(now.labels / now.count - then.labels / then.count), kind="stable")
     return checks + [
-        share("label", then.labels[at], now.labels[at], len(labels)) | {"label": labels[at]}
-        for at in moved[:5]
+        replace(share(LABEL, then.labels[n], now.labels[n], len(labels)), label=labels[n])
+        for n in moved[:5]
     ]
 
 
-def scored_share(before: float, rows: int, scored: int, new_rows: int) -> dict[str, Any]:
-    """Of the rows, those that got any confidence: not an empty one, nor one without spans."""
+def scored_share(before: float, rows: int, scored: int, new_rows: int) -> ShiftCheck:
+    """Test whether far fewer rows get any confidence, as empty ones and those without spans do not.
+
+    At calibration it was a share `before` of `rows`. It is `scored` of `new_rows` in the traffic.
+    """
     after = scored / new_rows
-    alarm = after < _LEAST_SCORED * before and _chance(before, rows, after, new_rows) < _CHANCE
-    return {"name": "scored", "then": before, "now": after, "alarm": alarm}
+    alarm = after < (1 - SCORED.least) * before and _fisher(before, rows, after, new_rows) < _CHANCE
+    return ShiftCheck(SCORED, before, after, alarm)
 
 
-def _chance(before: float, rows: int, after: float, new_rows: int) -> float:
-    """Of so large a difference between two shares of one source, by Fisher's exact test."""
+def _fisher(before: float, rows: int, after: float, new_rows: int) -> float:
+    """Return the two-sided p-value of Fisher's exact test that two shares are equal."""
     old, new = round(before * rows), round(after * new_rows)
     counts = stats.hypergeom(rows + new_rows, old + new, new_rows)
     return float(2 * min(counts.cdf(new), counts.sf(new - 1)))
 
 
 def _mix(then: Profile, now: Profile) -> tuple[float, float]:
-    """How far the mix of labels has moved beyond what chance gives, and the chance of that."""
+    """Return Cohen's w between the mixes of labels, less its bias, and the chi-squared p-value."""
     before, after = then.labels / then.count, now.labels / now.count
     pooled = (before * then.draws + after * now.draws) / (then.draws + now.draws)
     weight = 1 / (1 / then.draws + 1 / now.draws)
     is_common = pooled * min(then.draws, now.draws) >= 3  # The rare ones count as one.
     before, after, pooled = (
-        np.r_[own[is_common], own[~is_common].sum()] for own in (before, after, pooled)
+        np.r_[mix[is_common], mix[~is_common].sum()] for mix in (before, after, pooled)
     )
     if (freedom := int((pooled > 0).sum()) - 1) < 1:
         return 0.0, 1.0

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
+_ANSWERED, _ROWS = "answered", "rows"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
@@ -25,14 +27,24 @@ class Wording:
     """Never abstaining, to start a sentence: "Answering all"."""
     watched: str | None = None
     """What `apply`, `monitor` and the check for unfamiliar rows count, if that is not `unit`."""
-    answered: str | None = None
-    """What those are when they do not abstain, if that is not "answered"."""
+    answered: str = _ANSWERED
+    """What those are when they do not abstain."""
 
     @property
     def watched_unit(self) -> str:
         """What `apply`, `monitor` and the check for unfamiliar rows count."""
         return self.watched or self.unit
 
+    @property
+    def counts_rows(self) -> bool:
+        """True if a row has one prediction, and not several spans or tags."""
+        return self.unit == _ROWS
+
+    @property
+    def watches_rows(self) -> bool:
+        """True if `watched_unit` is the row."""
+        return self.watched_unit == _ROWS
+
     def to_dict(self) -> dict[str, str]:
-        """Return the `words` entry of metrics.json."""
-        return {name: word for name, word in asdict(self).items() if word is not None}
+        """Return the `words` entry of metrics.json, which leaves out the defaults."""
+        return {name: word for name, word in asdict(self).items() if word not in (None, _ANSWERED)}

@@ -1,7 +1,7 @@
 """What reviewed rows say of the promises that a pipeline makes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,26 +19,18 @@ from ..promises.base import Certificate
 from ..promises.checking import Trials
 from ..promises.risk import THRESHOLD, Risk
 from ..promises.watching import Watch, watch
+from ..reporting.monitoring import Audit
 
 _LEAST_USED = 20
-"""So many known texts in a row are no chance."""
-
-
-@dataclass(frozen=True)
-class Audit:
-    """The `risk` part of monitor.json."""
-
-    audit: int = 0
-    uncertain: int = 0
-    """The numbers of reviewed rows of each kind that were new to the pipeline."""
-    gaps: int = 0
-    """Audit tasks that were passed over."""
-    bias: str | None = None
-    checks: Sequence[Watch] = field(default_factory=list)
+"""A run of this many known texts marks rows that the pipeline used. Fewer can be repeats."""
 
 
 def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
-    """Test every certificate on reviewed files, which are taken to be in the order of time."""
+    """Test every certificate of the judge on reviewed files, given the oldest first.
+
+    Returns the counts of rows and a check for each promise. Rows that made the pipeline or its
+    cuts are left out, unless they sound an alarm.
+    """
     if not files:
         return Audit()
     whole = join_datasets(files)
@@ -71,7 +63,7 @@ def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
 def _watches(
     judge: Judge, trials: Mapping[str, Trials], rows: Array, gaps: int, looks: int
 ) -> list[Watch]:
-    """Watch each promise on these rows. All promises and `looks` share the false alarms."""
+    """Test each promise on the masked `rows`. The false-alarm rate is split among all `looks`."""
     certificates = [x for x in judge.policy.certificates if x.promise.rule in trials]
     if THRESHOLD in trials and all(x.promise.rule != THRESHOLD for x in certificates):
         certificates.insert(0, _expectation(judge))
@@ -81,7 +73,7 @@ def _watches(
 
 
 def _expectation(judge: Judge) -> Certificate:
-    """Without a certificate, the bound is the most that the held-out rows left plausible."""
+    """Return a stand-in certificate, whose bound is the held-out risk's upper 95% limit."""
     selector = judge.calibrated
     rows = selector.sample.estimates
     wrong = ~rows.correct[selector.answered(rows) & rows.known]
@@ -91,7 +83,7 @@ def _expectation(judge: Judge) -> Certificate:
 
 
 def _used(judge: Judge, data: Dataset, batches: Array) -> Array:
-    """Mark the start of each review, as far as it went into the pipeline.
+    """Return a mask of the leading rows of each review that were used to make the pipeline.
 
     A review that the pipeline never met is fresh, whatever texts it has: traffic repeats.
     """

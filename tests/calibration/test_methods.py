@@ -86,7 +86,7 @@ def test_auto_keeps_maxprob_where_the_signals_are_noise():
     noise = {f"noise_{n}": rng.normal(size=200) for n in range(40)}
     selector, choice = fitted_with_choice(replace(table, columns=noise), "auto")
     assert (selector.method, selector.widths) == ("maxprob", {})
-    assert [entry["method"] for entry in choice.comparison] == [
+    assert [entry.method for entry in choice.comparison] == [
         "maxprob",
         "forest",
         "calib-c",
@@ -128,7 +128,7 @@ def test_the_two_feature_regression():
     )
     confidence = model.confidence(span_table(["ner", "ner"], [0.95, 0.5]))
     assert confidence == pytest.approx([0.883551, 0.704746], abs=1e-6)
-    assert model.details()["coefficients"] == {
+    assert model.coefficients() == {
         "intercept": -3.46,
         "precision": 4.06,
         "position": 2.57,

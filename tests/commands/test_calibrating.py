@@ -126,7 +126,8 @@ def test_maxprob_loads_no_sts(hf, tmp_path, monkeypatch):
 
 def test_labels_are_matched_by_name(hf, tmp_path):
     model = relabelled(hf, tmp_path / "model", "DIFFERENT", "SAME")
-    assert api.calibrate(model, FRESH, tmp_path / "out", method="maxprob").details["accuracy"] > 0.7
+    result = api.calibrate(model, FRESH, tmp_path / "out", method="maxprob")
+    assert result.details.annotated.accuracy > 0.7
 
 
 @pytest.mark.parametrize("unnamed", ["model", "data"])
@@ -157,9 +158,9 @@ def test_permuted_labels_are_named_and_the_named_map_mends_them(hf, tmp_path):
     with pytest.warns(SelectiveWarning, match=f"permuted.*label_map={re.escape(json.dumps(mend))}"):
         api.calibrate(model, FRESH, tmp_path / "out", method="maxprob")
     assert (
-        api.calibrate(model, FRESH, tmp_path / "out", method="maxprob", label_map=mend).details[
-            "accuracy"
-        ]
+        api.calibrate(
+            model, FRESH, tmp_path / "out", method="maxprob", label_map=mend
+        ).details.annotated.accuracy
         > 0.7
     )
 
@@ -282,7 +283,7 @@ def test_lower_precision_is_checked_and_served(hf, tmp_path, monkeypatch):
     with pytest.raises(SelectiveError, match=r"labels equal float32's.*force=True"):
         api.calibrate(hf, FRESH, tmp_path / "out", **options)
     result = api.calibrate(hf, FRESH, tmp_path / "out", force=True, **options)
-    assert result.details["precision_check"]["agreement"] > 0.9
+    assert result.details.annotated.precision_check.agreement > 0.9
     backend = spacy.load(tmp_path / "out").get_pipe(NAME).judge.source.backend
     assert str(backend) == ("torch int8" if has_onednn_int8() else "onnx int8")
 

@@ -101,7 +101,7 @@ def no_gain(tmp_path):
 
 def test_auto_keeps_and_reads_an_encoder_that_shows_no_gain(trained, encoder, no_gain, tmp_path):
     result = api.calibrate(trained, no_gain, tmp_path / "out", sts_model=encoder)
-    gains = {trial["signal"]: trial["kept"] for trial in result.details["trials"]}
+    gains = {trial.signal: trial.kept for trial in result.details.trials}
     assert gains == {"neighbours": False, "sts": False}
     selector = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector
     assert "sts" in selector.estimator.signals

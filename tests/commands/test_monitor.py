@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +115,21 @@ def test_spans_and_format_1_are_monitored_on_what_they_have(entities, tmp_path):
     found = api.monitor(old, tiny.pairs(60, seed=8), tmp_path / "out")
     assert found["shift"]["unfamiliar_subjects"] is None
     assert [check["name"] for check in found["shift"]["checks"]][:2] == ["answered", "confidence"]
+
+
+def test_documents_that_each_have_an_abstaining_span_are_not_taken_for_a_split(entities, tmp_path):
+    """Apple always abstains. The alarm is for the many rows that have no span at all."""
+    some = tiny.gold_spans(100, 500) + [{"text": f"none {number}"} for number in range(200)]
+    assert api.apply(entities, some, tmp_path / "all.jsonl").answered == 200
+    with warnings.catch_warnings(action="error", category=SelectiveWarning):
+        assert api.monitor(entities, tmp_path / "all.jsonl", tmp_path / "m")["reasons"] == ["shift"]
+
+
+def test_the_abstained_documents_alone_are_taken_for_a_split(entities, tmp_path):
+    some = [{"text": text} for text in ("Apple and Apple met Ada", "Acme met Ada") * 100]
+    api.apply(entities, some, tmp_path / "yes.jsonl", abstained=tmp_path / "no.jsonl")
+    with pytest.warns(SelectiveWarning, match="every row has a prediction that abstains"):
+        api.monitor(entities, tmp_path / "no.jsonl", tmp_path / "m")
 
 
 def test_what_cannot_be_monitored(certified, trained, tmp_path):

@@ -58,7 +58,7 @@ def test_auto_leaves_out_neighbours_that_know_nothing(model, words, tmp_path):
         top = max(doc.cats, key=doc.cats.get)
         row["label"] = top if rng.random() < (doc.cats[top] - 0.6) * 2.5 else rng.choice("abcd")
     result = api.calibrate(model, some, tmp_path / "out", sts_model=words, unfamiliar=0)
-    assert [trial["kept"] for trial in result.details["trials"]] == [False]
+    assert [trial.kept for trial in result.details.trials] == [False]
     assert not (tmp_path / "out" / NAME / "sts").exists()
 
 
@@ -66,7 +66,7 @@ def test_copies_of_a_row_are_not_its_neighbours(model, words, tmp_path):
     rng = random.Random(0)
     noise = [row | {"label": rng.choice("abcd")} for row in rows(150)]
     result = api.calibrate(model, noise * 4, tmp_path / "out", sts_model=words, method="stacked")
-    assert min(own["risk"] for own in result.alternatives) > 0.55
+    assert min(other.risk for other in result.alternatives) > 0.55
 
 
 def test_training_rows_are_neighbours_too(model, words, tmp_path):

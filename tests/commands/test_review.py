@@ -191,7 +191,7 @@ def test_uncertain_rows_are_neighbours_and_fit_nothing(model, words, tmp_path):
     hard = [row | {"selective_sample": "Uncertain"} for row in rows(400, 2) if row["label"] == "d"]
     result = api.calibrate(model, audit + hard, tmp_path / "out", sts_model=words)
     assert result.operating_point["overall"]["rows"] == len(audit)
-    assert result.details["review"]["uncertain"] == {"neighbours": len(hard), "left_out": 0}
+    assert result.details.review["uncertain"] == {"neighbours": len(hard), "left_out": 0}
     new = [row["text"] for row in rows(300, 3) if row["label"] == "d"]
     records = api.score(spacy.load(tmp_path / "out"), new)
     assert sum(own["abstain_reason"] == "unfamiliar" for own in records) < 0.15 * len(new)
@@ -298,7 +298,7 @@ def test_a_row_counts_once_however_often_it_comes_back(routed, model, config, tm
         result = api.calibrate(
             model, [out / "heldout.jsonl", files[0]], tmp_path / "p", sts_model="none"
         )
-        assert result.details["review"]["audit"]["fit"] == 100
+        assert result.details.review["audit"]["fit"] == 100
 
 
 def test_tasks_that_were_passed_over_at_the_start_are_gaps(routed, tmp_path):

@@ -85,8 +85,6 @@ def test_copies_of_a_row_do_not_narrow_an_interval():
 
 def test_a_row_without_confidence_is_abstained_and_undefined_is_null():
     confidence, yes = np.array([0.9, np.nan]), np.array([True, False])
-    summary = summarise(
-        Outcomes(confidence, confidence, yes, yes, np.arange(2), ~np.ones(2, bool)), "maxprob"
-    )
-    assert (summary["coverage"], summary["risk"], summary["unscored"]) == (0.5, 0, 1)
-    assert summary["gain"] is summary["calibrator"]["auroc"] is None
+    summary = summarise(Outcomes(confidence, confidence, yes, yes, np.arange(2), ~np.ones(2, bool)))
+    assert (summary.coverage, summary.risk, summary.unscored) == (0.5, 0, 1)
+    assert summary.gain is summary.calibrator.auroc is None

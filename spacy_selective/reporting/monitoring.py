@@ -1,0 +1,149 @@
+"""The result of `monitor`, with what it found and what to do next in sentences."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..promises.policy import Policy
+from ..promises.watching import Watch
+from .shift import ShiftCheck
+from .wording import Wording
+
+_VERSION = 1
+_FEW = 200
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A cluster of unfamiliar rows: its typical words, its share of them, and some of its texts."""
+
+    words: Sequence[str]
+    share: float
+    examples: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shift:
+    """How new traffic compares with the calibration. It is `shift` in monitor.json."""
+
+    files: Sequence[str]
+    rows: int
+    rows_scored_now: int
+    """Those that came without a usable result of `apply`."""
+    predictions: int
+    unscored: int
+    truncated: int
+    calibration_predictions: int
+    checks: Sequence[ShiftCheck]
+    confidences: Mapping[str, list[float]]
+    """Histograms, as shares, for `then` and `now`."""
+    unfamiliar_subjects: Sequence[Subject] | None
+    """None if the pipeline has no check for unfamiliar rows."""
+
+    @property
+    def alarms(self) -> list[ShiftCheck]:
+        """The checks that found a shift."""
+        return [check for check in self.checks if check.alarm]
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What reviewed rows say of the promises. It is `risk` in monitor.json."""
+
+    audit: int = 0
+    uncertain: int = 0
+    """The numbers of reviewed rows of each kind that were new to the pipeline."""
+    gaps: int = 0
+    """The number of audit tasks that were passed over."""
+    bias: str | None = None
+    """Why the audit may be no random sample, if there is a reason."""
+    checks: Sequence[Watch] = ()
+
+    @property
+    def alarm(self) -> bool:
+        """True if the audit shows that a promise is not kept."""
+        return any(check.alarm for check in self.checks)
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """All that `monitor` found about one pipeline."""
+
+    pipeline: str
+    words: Wording
+    policy: Policy
+    shift: Shift
+    risk: Audit
+
+    @property
+    def reasons(self) -> list[str]:
+        """The names of the alarms that sound. It is empty if all is well."""
+        return ["shift"] * bool(self.shift.alarms) + ["risk"] * self.risk.alarm
+
+    def findings(self) -> list[str]:
+        """Return what the traffic and the audits show, in sentences."""
+        shift, unit = self.shift, self.words.watched_unit
+        sentences = [check.sentence(self.words) for check in shift.alarms]
+        if not shift.predictions:
+            sentences.append(f"No {unit} got a confidence, so nothing can be compared.")
+        elif not sentences:
+            few = " With so few, only a large shift would show." * (shift.predictions < _FEW)
+            sentences.append(
+                f"The {shift.predictions:,} new {unit} look like those at calibration.{few}"
+            )
+        if shift.unscored:
+            sentences.append(f"{shift.unscored:,} {unit} could not be scored, such as empty ones.")
+        if shift.truncated:
+            sentences.append(
+                f"{shift.truncated:,} rows are too long for the model to read in full."
+            )
+        if not self.risk.checks:
+            sentences.append("Without an audit, the error rate is not known: it can rise unseen.")
+        return sentences + [check.finding for check in self.risk.checks]
+
+    def next_steps(self) -> list[str]:
+        """Return what the user should do, the most urgent first."""
+        risk, steps = self.risk, []
+        if risk.alarm:
+            steps += [
+                "Stop relying on the threshold. Run `evaluate` on the reviewed files to see the "
+                "mistakes, and `train` with them to mend the model.",
+                "Then `calibrate` with --max-risk on a recent audit, and monitor with later ones "
+                "only.",
+            ]
+        if alarms := self.shift.alarms:
+            steps += [x.quantity.advice for x in reversed(alarms) if x.quantity.advice]
+            steps.append(
+                "A certificate does not cover shifted traffic. Run `review` on it, and `calibrate` "
+                "with --max-risk on the answers."
+            )
+        if risk.gaps:
+            steps.append(f"Finish the {risk.gaps:,} audit tasks that were passed over.")
+        if not self.reasons:
+            if any(check.in_doubt for check in risk.checks) and not risk.gaps:
+                steps.append(
+                    "Audit more rows soon, with `review --audit 200`, to settle the doubt."
+                )
+            elif risk.bias:
+                steps.append(f"Do not rely on the audited risk: {risk.bias}")
+            elif risk.checks and not steps:
+                steps.append("Nothing is needed. Go on auditing a few rows of each period.")
+            elif not risk.checks:
+                steps.append("Run `review` on this traffic, and pass the answers as --reviewed.")
+        return steps
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what monitor.json holds."""
+        return {
+            "format_version": _VERSION,
+            "alarm": bool(self.reasons),
+            "reasons": self.reasons,
+            "pipeline": self.pipeline,
+            "unit": self.words.watched_unit,
+            "answered": self.words.answered,
+            "operating_point": self.policy.to_dict(),
+            "shift": asdict(self.shift) | {"checks": [x.to_dict() for x in self.shift.checks]},
+            "risk": asdict(self.risk),
+            "findings": self.findings(),
+            "next_steps": self.next_steps(),
+        }
