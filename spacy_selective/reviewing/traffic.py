@@ -45,7 +45,7 @@ class Traffic:
             self._counts["truncated"] += bool(fields.get("truncated"))
             judged = [verdict for verdict in every if _is_judged(verdict)]
             self._counts["unscored"] += sum(map(view.counts_for_coverage, every)) - len(judged)
-            self._routes.add(view.needs_review(record) if record else None)
+            self._routes.add(self._judge.task.review.is_needed(record) if record else None)
             verdicts += judged
             draws += bool(judged)
             if any(verdict["abstain_reason"] == "unfamiliar" for verdict in judged):
