@@ -1,1 +1,1 @@
-"""Who predicts, and whether it is still what was calibrated. `kinds` lists the sources."""
+"""The models that predict, and the checks that they are unchanged. `kinds` lists the sources."""

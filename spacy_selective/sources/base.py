@@ -1,4 +1,4 @@
-"""What every source is: the rows that it takes, the predictions that it gives, and its methods."""
+"""The interface of a source, the rows that it takes, and the predictions that it returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -30,7 +30,7 @@ Texts = Sequence[str]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(LabelConfig, PairConfig):
-    """The settings that every source has. `configs.py` says which of them a user can set."""
+    """The config that every selective component has. Each source adds its own fields."""
 
     sts_model: str | None = None
 
@@ -46,7 +46,7 @@ class Settings(LabelConfig, PairConfig):
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows on their way in: Docs, or for a source that needs none, bare texts."""
+    """Rows to predict: Docs, or bare texts for a source that needs no Docs."""
 
     inputs: str
     docs: Sequence[Doc] = ()
@@ -58,16 +58,20 @@ class Batch:
         return len(self.docs or self.bare)
 
     def exactly(self, rows: Sequence[int]) -> "Batch":
-        docs, bare = ([own[row] for row in rows] if own else () for own in (self.docs, self.bare))
+        """Return a batch of the `rows` at these positions, to be run in float32."""
+        docs, bare = (
+            [items[row] for row in rows] if items else () for items in (self.docs, self.bare)
+        )
         return Batch(self.inputs, cast(Sequence[Doc], docs), cast(Sequence[Texts], bare), True)
 
     @cached_property
     def texts(self) -> Sequence[Texts]:
-        """A row is empty where a pair was needed and its Doc holds none."""
+        """Return each row's texts. A row is empty if a pair is needed and its Doc has none."""
         return self.bare or [texts_of(doc, self.inputs) or () for doc in self.docs]
 
     @property
     def shortened(self) -> Array:
+        """Return, for each row, whether its text was cut to fit into a Doc."""
         return np.array([*map(was_shortened, self.docs)] or [False] * len(self), dtype=bool)
 
 
@@ -81,7 +85,7 @@ class Unscored(NamedTuple):
 
 
 class States(NamedTuple):
-    """Which hidden states a signal wants from the model's own pass: one token's, after layers."""
+    """The hidden states that a signal wants: those of one token, after each of these layers."""
 
     layers: Sequence[int]
     token: int
@@ -89,7 +93,7 @@ class States(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictions:
-    """What a source makes of a batch. The sequences go row for row with the table."""
+    """A source's output for a batch. `table` and `subjects` have one row a prediction."""
 
     table: SignalTable
     unscored: Sequence[Unscored]
@@ -111,10 +115,14 @@ class Changes(NamedTuple):
 
 
 class Source(ABC):
-    """The one who predicts. Methods with a body have what suits a source that runs no model."""
+    """A model whose predictions are judged, held by one spaCy component.
+
+    A new source implements the abstract methods, and inherits from `abilities` whatever else it can
+    do. One that scores each label for a whole row starts from `LabelSource`.
+    """
 
     factory: ClassVar[str]
-    """Of the spaCy component that holds it."""
+    """The name of the factory of the spaCy component that holds it."""
     needs_docs: ClassVar[bool] = True
 
     def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
@@ -127,32 +135,40 @@ class Source(ABC):
     @classmethod
     @abstractmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> "Source | None":
-        """Add its component for a user's MODEL, unless that is not its kind of model.
+        """Add a component for the user's `model`, and return its source.
 
-        `nlp` is the pipeline that `model` names, or None if it names none.
+        `nlp` is the pipeline that `model` names, or None if it names none. Returns None, and adds
+        nothing, if the model or the `request` is not for this kind of source.
         """
 
     @property
     @abstractmethod
     def request(self) -> Request:
-        """The one that it answers."""
+        """Return the request that the source answers, which decides its task."""
 
     @property
     @abstractmethod
     def labels(self) -> tuple[str, ...]:
-        """Empty while they are not known."""
+        """Return the labels that it predicts, or none while they are not known."""
 
     @abstractmethod
     def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
-        """Settle the labels, given those of the gold data. `title` names it in messages."""
+        """Settle the labels, given those of the `gold` data and the user's `renames`.
+
+        Raises SelectiveError, which calls the model `title`, if it has no usable labels.
+        """
 
     @abstractmethod
     def header(self) -> Header:
-        """For predictions made now. It has no signals."""
+        """Return a header without signals that identifies the model and its settings now."""
 
     @abstractmethod
     def predict(self, batch: Batch, fitted: Header | None, states: States | None) -> Predictions:
-        """`fitted` is the header that is being calibrated or was. The table gets it."""
+        """Return the predictions for `batch`, and the rows that could not be scored.
+
+        The table gets the header `fitted`, or the current one if that is None. `states` is None
+        unless the source is a `HasHiddenStates`.
+        """
 
     @abstractmethod
     def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
@@ -163,10 +179,10 @@ class Source(ABC):
 
     @abstractmethod
     def restore(self, annotated: Header) -> bool:
-        """Set up as when these annotations were made. False if another model made them."""
+        """Take on the settings of the header `annotated`. Return False if the model differs."""
 
     def batch(self, nlp: Language, rows: Sequence[Texts]) -> Batch:
-        """As Docs that the components of `nlp` before ours have seen, if it needs those."""
+        """Return `rows` as a batch. Any Docs have been through the earlier components of `nlp`."""
         if not self.needs_docs:
             return Batch(self.settings.inputs, bare=rows)
         names = nlp.pipe_names
@@ -177,7 +193,7 @@ class Source(ABC):
         return Batch(self.settings.inputs, list(nlp.pipe(docs, disable=later)))
 
     def configure(self, **changes: Any) -> None:
-        """Change settings, in the config that is saved too."""
+        """Apply `changes` to the settings and the saved config. Refuses unknown names."""
         config = self.nlp.get_pipe_config(self.name)
         if foreign := [name for name in changes if name not in config]:
             names = ("long_texts" if name == "on_truncation" else name for name in foreign)
@@ -190,11 +206,15 @@ class Source(ABC):
         config.update({name: escape_dollars(value) for name, value in changes.items()})
 
     def save(self, folder: Path) -> dict[str, Any]:
-        """Write any files of its own, and return the rest of its state."""
+        """Write the source's files into `folder`, and return the rest of its state."""
         return {"history": self.history, "learnt": self.learnt}
 
     def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
-        """Take on what `save` gave. Returns `fitted`, with whatever an older format lacked."""
+        """Read the files in `folder`, and take on the `state` that `save` returned.
+
+        `fitted` is the header of the saved selector, if there is one. Returns it, completed with
+        whatever an older format lacked. Raises SelectiveError if the config contradicts it.
+        """
         self.history, self.learnt = state["history"], dict(state["learnt"])
         if not trusts_saved_code():  # The config came with the files, so it cannot vouch for code.
             self.settings = replace(self.settings, trust_remote_code=False)
@@ -206,6 +226,7 @@ class Source(ABC):
 
 
 def add_component(nlp: Language, factory: str, name: str | None = None, **config: Any) -> Source:
+    """Add a component from `factory` to `nlp`, with this name and config. Return its source."""
     component: Any = nlp.add_pipe(
         factory, name, config={k: escape_dollars(v) for k, v in config.items()}
     )

@@ -29,11 +29,13 @@ _SUM_TOLERANCE, _SATURATED = 0.02, 1e-6
 
 @dataclass(frozen=True, kw_only=True)
 class CatsSettings(CatsConfig, Settings):
-    """The checked settings of `selective_cats`."""
+    """The config of `selective_cats`, with its values checked."""
 
 
 @dataclass(frozen=True)
 class CatsStamp(LabelStamp):
+    """What identifies the components that wrote the cats."""
+
     kind = "cats"
     upstream: Upstream
     reads_chosen: bool = False
@@ -41,6 +43,8 @@ class CatsStamp(LabelStamp):
 
 
 class DocCats(DownstreamSource, LabelSource, DetectsTags):
+    """Judges the `doc.cats` that any earlier component wrote."""
+
     factory = "selective_cats"
     settings: CatsSettings
 
@@ -66,7 +70,7 @@ class DocCats(DownstreamSource, LabelSource, DetectsTags):
         if nlp is None or (known := _has_only_tags(nlp)) is not None:
             return nlp is not None and bool(known)
         found = [list(cats.values()) for cats in foreign_cats(nlp, rows) if cats]
-        return any(abs(sum(own) - 1) > _SUM_TOLERANCE or len(own) == 1 for own in found)
+        return any(abs(sum(scores) - 1) > _SUM_TOLERANCE or len(scores) == 1 for scores in found)
 
     @cached_property
     def _follows_tags(self) -> bool:
@@ -152,13 +156,13 @@ class DocCats(DownstreamSource, LabelSource, DetectsTags):
         return Predictions(table, (), probabilities=probabilities)
 
     def _output_named(self, name: str) -> int | None:
-        """A label that was taken from the gold data may be spelled otherwise by the model."""
+        """Return the position of an output, which the gold may spell otherwise, or None."""
         if name in self._cats:
             return self._cats.index(name)
         return match_labels([name], self._cats)[name]
 
     def _choice(self, cats: Mapping[str, float]) -> tuple[int, float] | None:
-        """The position among the labels, and the score, of the only label that these cats score."""
+        """Return the position and score of the only label that `cats` scores, or None."""
         judged = {name: cats[name] for name in self._cats} if len(cats) > 1 else cats
         if not self._reads_chosen or (name := chosen_label(judged)) is None:
             return None
@@ -203,7 +207,7 @@ def foreign_cats(nlp: Language, rows: Callable[[], Sequence[Texts]]) -> list[dic
 def _all_labels(
     chosen: Sequence[str], gold: Collection[str], renames: LabelMap, title: str
 ) -> list[str]:
-    """For a model that names one label a text: those seen, those renamed, and the gold's."""
+    """Return the labels of a model that names one a text: those seen, renamed or in gold."""
     keys = set(map(label_key, gold))
     if not gold:
         raise SelectiveError(
@@ -237,14 +241,14 @@ def _textcats(nlp: Language, factory: str) -> list[str]:
 
 
 def _has_only_tags(nlp: Language) -> bool | None:
-    """None if the pipeline has none of spaCy's own classifiers."""
+    """Return whether all of spaCy's classifiers in `nlp` are multi-label, or None if none."""
     if _textcats(nlp, "textcat"):
         return False
     return True if _textcats(nlp, "textcat_multilabel") else None
 
 
 def _textcat_labels(nlp: Language, model: str, tags: bool) -> list[str] | None:
-    """Those of the pipeline's last such `textcat`, or None where another component writes cats."""
+    """Return the labels of the last fitting `textcat`, or None if other code writes cats."""
     if names := _textcats(nlp, "textcat_multilabel" if tags else "textcat"):
         return list(cast(Any, nlp.get_pipe(names[-1])).labels)
     if _has_only_tags(nlp) is (not tags):

@@ -33,6 +33,8 @@ _SCORE_SETTINGS = ("max_length", "truncation", "on_truncation", "precision")
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierSettings(ClassifierConfig, Settings):
+    """The config of `selective_classifier`, with its values checked."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("truncation", self.truncation, TRUNCATIONS)
@@ -41,10 +43,12 @@ class ClassifierSettings(ClassifierConfig, Settings):
 
     @property
     def load_options(self) -> LoadOptions:
+        """Return the settings that loading the model depends on."""
         return LoadOptions(self.max_length, self.truncation, self.trust_remote_code)
 
     @property
     def location(self) -> str:
+        """Return the model's name or folder. Raises SelectiveError if there is none."""
         if not self.model_name:
             raise SelectiveError(
                 'selective_classifier has no model. Add it with config={"model_name": NAME}.'
@@ -54,6 +58,8 @@ class ClassifierSettings(ClassifierConfig, Settings):
 
 @dataclass(frozen=True)
 class ClassifierStamp(LabelStamp):
+    """The settings that shaped a classifier's scores."""
+
     kind = "classifier"
     max_length: int
     truncation: str
@@ -67,7 +73,8 @@ class ClassifierStamp(LabelStamp):
 
 
 def entailment_among(labels: Sequence[str]) -> int | None:
-    return next((at for at, own in enumerate(labels) if own.lower().startswith("entail")), None)
+    """Return the position of the entailment label among `labels`, or None."""
+    return next((n for n, name in enumerate(labels) if name.lower().startswith("entail")), None)
 
 
 class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
@@ -84,7 +91,7 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
 
     @property
     def classifier(self) -> Classifier:
-        """Loaded on first use."""
+        """Return the model, which is loaded on first use."""
         if self.loaded is None:
             self.adopt(Classifier.load(self.settings.location, self.settings.load_options))
             try:
@@ -103,6 +110,7 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
         """Run the model on `rows` in this `backend`, and return logits and the wanted `states`."""
 
     def adopt(self, classifier: Classifier) -> Classifier:
+        """Make `classifier` the source's model, and return it."""
         self.loaded, self.thinc_model.layers[:] = classifier, [classifier.thinc_model]
         return classifier
 
@@ -153,7 +161,7 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
         return Predictions(table, (), states=result.states)
 
     def adapt_to(self, rows: Sequence[Texts]) -> None:
-        """Also let it answer on texts that it cuts, if enough of these rows show how that goes."""
+        """Score truncated texts too, if enough of `rows` are truncated to calibrate on."""
         if self.settings.on_truncation is None:
             count = self.count_truncated(rows)
             if count >= min(max(_ENOUGH_CUT, len(rows) / 10), len(rows) / 2):
@@ -168,7 +176,7 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
 
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
         orders = [rows, *[[row[::-1] for row in rows]] * self.settings.symmetric]
-        found = [self.by_label(self.infer(own, Backend(), None).logits) for own in orders]
+        found = [self.by_label(self.infer(texts, Backend(), None).logits) for texts in orders]
         return np.asarray(np.mean(found, axis=0))
 
     def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
@@ -246,13 +254,12 @@ class SequenceClassifier(TransformerSource, DetectsTags, HasHiddenStates, HasChe
         return bool(self.classifier.multi_label if stated is None else stated)
 
     def check_model(self) -> None:
-        """Refuse a model that was just fetched, if the settings do not fit it."""
-        stated, own = self.settings.multi_label, self.classifier.multi_label
-        if None not in (stated, own) and stated != own:
-            kind = "is a multi-label model" if own else "has exclusive labels"
+        stated, declared = self.settings.multi_label, self.classifier.multi_label
+        if None not in (stated, declared) and stated != declared:
+            kind = "is a multi-label model" if declared else "has exclusive labels"
             raise SelectiveError(
-                f"{self.settings.model_name} {kind}. Pass --{'no-' * (not own)}multi-label, or set "
-                f"multi_label to {own}. `train` makes a model of either kind."
+                f"{self.settings.model_name} {kind}. Pass --{'no-' * (not declared)}multi-label, "
+                f"or set multi_label to {declared}. `train` makes a model of either kind."
             )
 
     @property

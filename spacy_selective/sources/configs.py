@@ -17,23 +17,31 @@ class JudgeConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class TrustConfig:
+    """The setting of a component that may load a model with code of its own."""
+
     trust_remote_code: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabelConfig(JudgeConfig, TrustConfig):
+    """The settings of a component that judges labels of whole rows."""
+
     sts_model: str | None = "auto"
     multi_label: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class PairConfig:
+    """The settings of a component that can take pairs."""
+
     inputs: str = "text"
     symmetric: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class TransformerConfig(TrustConfig):
+    """The settings of a component that runs a Hugging Face model."""
+
     model_name: str | None = None
     max_length: int | None = None
     runtime: str = "auto"
@@ -42,6 +50,8 @@ class TransformerConfig(TrustConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceConfig(TransformerConfig, LabelConfig):
+    """The settings of a component that runs a sequence classifier."""
+
     truncation: str = "longest_first"
     on_truncation: str | None = None
     """None abstains, unless a calibration finds enough labelled rows that are cut too."""
@@ -49,11 +59,15 @@ class SequenceConfig(TransformerConfig, LabelConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierConfig(SequenceConfig, PairConfig):
+    """The config of `selective_classifier`."""
+
     inputs: str = "pair"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ZeroShotConfig(SequenceConfig):
+    """The config of `selective_zero_shot`."""
+
     template: str = "This text is about {}."
     labels: list[str] = field(default_factory=list)
     descriptions: list[str] = field(default_factory=list)
@@ -64,17 +78,23 @@ class ZeroShotConfig(SequenceConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class CatsConfig(LabelConfig, PairConfig):
+    """The config of `selective_cats`."""
+
     labels: list[str] | None = None
     """The cats to judge. None takes all those of the first Doc."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SpanKeyConfig:
+    """The setting that says where a component's spans are."""
+
     spans: str = "ents"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SpanConfig(JudgeConfig, SpanKeyConfig):
+    """The config of `selective_spans`."""
+
     unjudged: str = "abstain"
     remove_abstained: bool = False
 
@@ -86,6 +106,8 @@ class TaggerConfig(TransformerConfig, SpanKeyConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class TraceConfig(SpanKeyConfig):
+    """The config of `selective_trace`."""
+
     annotator: str = "input"
     beam: bool = False
     span_score: bool = False

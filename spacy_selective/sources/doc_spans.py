@@ -46,6 +46,8 @@ _INERT = (
 
 @dataclass(frozen=True, kw_only=True)
 class SpanSettings(SpanConfig, Settings):
+    """The config of `selective_spans`, with its values checked."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("unjudged", self.unjudged, ("abstain", "keep"))
@@ -53,6 +55,8 @@ class SpanSettings(SpanConfig, Settings):
 
 @dataclass(frozen=True)
 class SpansStamp(SourceStamp):
+    """What identifies the components that proposed the spans."""
+
     kind = "doc_spans"
     has_logits: ClassVar[bool] = False
     renames: Mapping[str, str]
@@ -61,7 +65,7 @@ class SpansStamp(SourceStamp):
 
 
 class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, Trimmable):
-    """Its labels are the gold data's. A span with any other is unjudged."""
+    """Judges proposed spans. Its labels are the gold data's, and any other label is unjudged."""
 
     factory = "selective_spans"
     settings: SpanSettings
@@ -71,7 +75,7 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
 
     @classmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
-        """With a trace after each component that could add spans. Earlier ones are replaced."""
+        """Add the component, and a trace after each annotator. Earlier ones are replaced."""
         if not (key := request.spans):
             return None
         if nlp is None:
@@ -81,18 +85,20 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
             nlp.add_pipe(_TAGGER, config={"model_name": model, "spans": key})
         name, config = None, dict[str, Any](spans=key)
         for old in _ours(nlp, key, _TRACE, cls.factory):
-            if (own := dict(nlp.get_pipe_config(old))).pop("factory") == cls.factory:
-                name, config = old, own | {"threshold": None}
+            if (earlier := dict(nlp.get_pipe_config(old))).pop("factory") == cls.factory:
+                name, config = old, earlier | {"threshold": None}
             nlp.remove_pipe(old)
-        annotators = [own for own in nlp.pipe_names if _may_add_spans(nlp, own, key)]
+        annotators = _annotators(nlp, key)
         if not annotators:
             raise SelectiveError(
                 f"No component of {model} ({listed(nlp.pipe_names)}) proposes spans in {key}. Add "
                 "a ner, a ruler or a spancat, or name the right span group with --spans."
             )
-        for at, annotator in enumerate([_INPUT, *annotators]):
-            is_ner = at > 0 and nlp.get_pipe_meta(annotator).factory in _RECOGNIZERS
-            is_foreign = at == 0 or proposes_spans(nlp.get_pipe_config(annotator), key) is None
+        for position, annotator in enumerate([_INPUT, *annotators]):
+            is_ner = position > 0 and nlp.get_pipe_meta(annotator).factory in _RECOGNIZERS
+            is_foreign = (
+                position == 0 or proposes_spans(nlp.get_pipe_config(annotator), key) is None
+            )
             nlp.add_pipe(
                 _TRACE,
                 _free_name(nlp, f"{_TRACE}_{annotator}", key),
@@ -102,8 +108,8 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
                     "beam": request.beam and is_ner,
                     "span_score": is_foreign,
                 },
-                before=None if at else annotators[0],
-                after=annotator if at else None,
+                before=None if position else annotators[0],
+                after=annotator if position else None,
             )
         return add_component(nlp, cls.factory, name or _free_name(nlp, cls.factory, key), **config)
 
@@ -123,22 +129,20 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
             self._labels, self._renames = tuple(spellings.values())[::-1], dict(renames.model)
 
     def opinion_request(self, other: Language | None) -> Request:
-        """Its spans may be in our group, in its entities, or in spaCy's default groups."""
+        """Ask for the first that `other` fills of our group, its entities and spaCy's groups."""
         configs = [other.get_pipe_config(name) for name in other.pipe_names] if other else []
         keys = (self.settings.spans, "ents", "sc", "ruler")
-        found = (key for key in keys if any(proposes_spans(own, key) for own in configs))
+        found = (key for key in keys if any(proposes_spans(config, key) for config in configs))
         return Request("text", None if other else self.nlp.lang, next(found, keys[0]))
 
     def labels_as_opinion(self, judged: Collection[str]) -> Collection[str]:
-        """A component that does not list its labels is taken to use the judged ones."""
-        names = [
-            own for own in self.nlp.pipe_names if _may_add_spans(self.nlp, own, self.settings.spans)
-        ]
-        parts = [token_classifier_of(part) or part for part in map(self.nlp.get_pipe, names)]
-        return {label for part in parts for label in getattr(part, "labels", judged)} or judged
+        """Return its annotators' labels. One that lists none is taken to use the `judged`."""
+        pipes = map(self.nlp.get_pipe, _annotators(self.nlp, self.settings.spans))
+        annotators = [token_classifier_of(pipe) or pipe for pipe in pipes]
+        return {label for x in annotators for label in getattr(x, "labels", judged)} or judged
 
     def position_of(self, name: str) -> int | None:
-        """Of the gold label that one of the pipeline's stands for."""
+        """Return the position of the gold label that the label `name` stands for, or None."""
         return _positions([name], self._renames, self._labels).get(name)
 
     def header(self) -> Header:
@@ -153,7 +157,7 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
             known = origins(doc, self.settings.spans)
             for span in spans_in(doc, self.settings.spans):
                 found.append((row, span, known.get(key_of(span)) or origin_of(span, _UNTRACED)))
-        self._met_untraced |= any(own.annotator.startswith(_UNTRACED) for *_, own in found)
+        self._met_untraced |= any(origin.annotator.startswith(_UNTRACED) for *_, origin in found)
         positions = label_positions({span.label_ for _, span, _ in found}, header)
         unscored = [
             Unscored(row, "unjudged", span.label_, (span, origin.annotator))
@@ -163,10 +167,12 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
         judged = [entry for entry in found if entry[1].label_ in positions]
         spans = [span for _, span, _ in judged]
         columns = {
-            ANNOTATOR: np.array([own.annotator for *_, own in judged], dtype=object),
+            ANNOTATOR: np.array([origin.annotator for *_, origin in judged], dtype=object),
             OWN_LABEL: np.array([span.label_ for span in spans], dtype=object),
             # A ruler has no score, and gets one that the calibrator can tell from any real one.
-            SCORE: np.array([-1.0 if own.score is None else own.score for *_, own in judged]),
+            SCORE: np.array(
+                [-1.0 if origin.score is None else origin.score for *_, origin in judged]
+            ),
         }
         table = SignalTable(
             header,
@@ -181,16 +187,15 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
     def noting(
         self, header: Header, factories: Collection[str] = (*_RECOGNIZERS, _TAGGER)
     ) -> list[str]:
-        """The annotators that scored each word when this header was made."""
-        parts = cast(SpansStamp, header.source).upstream.components or {}
+        """Return the annotators from these `factories` that ran when `header` was made."""
+        components = cast(SpansStamp, header.source).upstream.components or {}
         return [
             name
-            for name, own in parts.items()
-            if own.get("factory") in factories and proposes_spans(own, self.settings.spans)
+            for name, config in components.items()
+            if config.get("factory") in factories and proposes_spans(config, self.settings.spans)
         ]
 
     def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
-        """Switch the notes on words on or off. Only a second opinion wants them for no mask."""
         self._scores_words, factories = is_on, self.nlp.pipe_factories
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
             trace: Any = self.nlp.get_pipe(name)
@@ -205,19 +210,21 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
         names = noting, self.noting(header, [_TAGGER])
         joins = cache(lambda labels: label_joins(labels, header))
         found = [
-            score_words(doc, self.settings.spans, *names, lambda own: joins(tuple(own)))
+            score_words(doc, self.settings.spans, *names, lambda labels: joins(tuple(labels)))
             for doc in docs
         ]
         then = (cast(SpansStamp, header.source).upstream.components or {}).values()
-        traced = {own["annotator"] for own in then if own.get("factory") == _TRACE}
+        traced = {config["annotator"] for config in then if config.get("factory") == _TRACE}
         all_ran = traced <= {_INPUT, *self.nlp.pipe_names}
-        return found if all_ran else [own._replace(is_read=False) for own in found]
+        return found if all_ran else [words._replace(is_read=False) for words in found]
 
     @property
     def taggers(self) -> list[TokenClassifier]:
-        """The token classifiers that propose its spans."""
-        found = (token_classifier_of(part) for _, part in self.nlp.pipeline)
-        return [own for own in found if own and own.settings.spans == self.settings.spans]
+        """Return the token classifiers that propose its spans."""
+        found = (token_classifier_of(pipe) for _, pipe in self.nlp.pipeline)
+        return [
+            tagger for tagger in found if tagger and tagger.settings.spans == self.settings.spans
+        ]
 
     def configure(self, **changes: Any) -> None:
         theirs = {k: v for k, v in changes.items() if k in _TAGGER_SETTINGS and self.taggers}
@@ -229,8 +236,8 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
 
     @property
     def backend(self) -> Backend:
-        backends = (own.backend for own in self.taggers)
-        return next((own for own in backends if own.precision != "float32"), Backend())
+        backends = (x.backend for x in self.taggers)
+        return next((x for x in backends if x.precision != "float32"), Backend())
 
     def require_backend(self) -> None:
         for tagger in self.taggers:
@@ -266,7 +273,6 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
         return found + [untraced] * self._met_untraced
 
     def restore(self, annotated: Header) -> bool:
-        """Take on the settings that annotations were made with. Return True if all else agrees."""
         if not isinstance(annotated.source, SpansStamp):
             return False
         then = annotated.source.upstream.components or {}
@@ -297,15 +303,15 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
 
 
 def label_positions(names: Collection[str], header: Header) -> dict[str, int]:
-    """The gold label that each of the pipeline's labels stands for. Unjudged ones are left out."""
+    """Return, for each of `names` that is judged, its gold label's position in `header`."""
     return _positions(names, cast(SpansStamp, header.source).renames, header.labels)
 
 
 def label_joins(names: Sequence[str], header: Header) -> Array:
-    """(names, gold labels): True where the one stands for the other."""
+    """Return a (names, gold labels) array that is True where a name stands for a label."""
     positions = label_positions(names, header)
-    own = np.array([positions.get(name, -1) for name in names], dtype=np.int64)
-    return np.asarray(own[:, None] == np.arange(len(header.labels)))
+    columns = np.array([positions.get(name, -1) for name in names], dtype=np.int64)
+    return np.asarray(columns[:, None] == np.arange(len(header.labels)))
 
 
 def _positions(
@@ -313,7 +319,7 @@ def _positions(
 ) -> dict[str, int]:
     targets = {name: renames.get(label_key(name), name) for name in names}
     found = match_labels(targets.values(), labels)
-    return {name: at for name, target in targets.items() if (at := found[target]) is not None}
+    return {name: n for name, target in targets.items() if (n := found[target]) is not None}
 
 
 def _ours(nlp: Language, key: str, *factories: str) -> Sequence[str]:
@@ -323,6 +329,10 @@ def _ours(nlp: Language, key: str, *factories: str) -> Sequence[str]:
 
 def _free_name(nlp: Language, name: str, key: str) -> str:
     return f"{name}_{key}" if name in nlp.component_names else name
+
+
+def _annotators(nlp: Language, key: str) -> list[str]:
+    return [name for name in nlp.pipe_names if _may_add_spans(nlp, name, key)]
 
 
 def _may_add_spans(nlp: Language, name: str, key: str) -> bool:

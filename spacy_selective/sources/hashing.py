@@ -20,15 +20,17 @@ _CLASS_AXES = {"upper": {"W": 0, "b": 0}, "lower": {"W": 1, "b": 0, "pad": 2}}
 """Where the parameters of an `ner`'s output layer have their classes."""
 
 
-def sha256_of(parts: Iterable[bytes]) -> str:
+def sha256_of(chunks: Iterable[bytes]) -> str:
+    """Return the first 32 hex digits of the SHA-256 of these `chunks`, one after the other."""
     state = hashlib.sha256()
-    for part in parts:
-        state.update(part)
+    for chunk in chunks:
+        state.update(chunk)
     return state.hexdigest()[:32]
 
 
 def pattern_hash(ruler: Any) -> str:
-    return sha256_of(sorted(json.dumps(own, sort_keys=True).encode() for own in ruler.patterns))
+    """Return a hash of a ruler's patterns, whatever their order."""
+    return sha256_of(sorted(json.dumps(rule, sort_keys=True).encode() for rule in ruler.patterns))
 
 
 def tokenizer_hash(tokenizer: Any) -> str:
@@ -59,9 +61,12 @@ def _matchers(tokenizer: Any) -> list[Any]:
 
 
 def thinc_hash(model: Model[Any, Any]) -> str:
-    """Without the classes that an `ner` grows when it meets a ruler's label, and never predicts."""
+    """Return a hash of a Thinc model's weights.
+
+    It leaves out the classes that an `ner` grows when it meets a ruler's label, and never predicts.
+    """
     layer, axes = _output_layer(model)
-    grown = [own for own in _blank_classes(model) if own in model.attrs["unseen_classes"]]
+    grown = [n for n in _blank_classes(model) if n in model.attrs["unseen_classes"]]
 
     def values(node: Any, name: str) -> bytes:
         array = node.ops.to_numpy(node.get_param(name))
@@ -71,7 +76,10 @@ def thinc_hash(model: Model[Any, Any]) -> str:
 
 
 def mask_grown_classes(model: Model[Any, Any], wanted_hash: str) -> None:
-    """spaCy saves an `ner`'s grown classes, but not that they are masked. Mask them again."""
+    """Mask an `ner`'s grown classes again, if that gives `model` the `wanted_hash`.
+
+    spaCy saves those classes, but not that they are masked.
+    """
     blank = _blank_classes(model)
     if not blank or thinc_hash(model) == wanted_hash:
         return
@@ -84,21 +92,23 @@ def mask_grown_classes(model: Model[Any, Any], wanted_hash: str) -> None:
 
 
 def torch_hash(model: Model[Any, Any]) -> str:
+    """Return a hash of the weights of the torch modules inside a Thinc model."""
     return sha256_of(map(_tensor_bytes, _tensors(model)))
 
 
 class WeightWatch:
-    """Hashing all weights is slow, so this reads a few biases, which any training moves."""
+    """Notices training without hashing every weight: it reads a few biases, which all move."""
 
     def __init__(self, model: Model[Any, Any]) -> None:
-        by_size = sorted(_parameters(model), key=lambda own: own[0].get_param(own[1]).size)
-        small = [own for own in by_size if own[0].get_param(own[1]).size <= _MOST_WATCHED_VALUES]
+        by_size = sorted(_parameters(model), key=lambda x: x[0].get_param(x[1]).size)
+        small = [x for x in by_size if x[0].get_param(x[1]).size <= _MOST_WATCHED_VALUES]
         self._smallest = (small or by_size[:1])[:_WATCHED_PARAMETERS]
         self._shimmed = [node for node in model.walk() if node.shims]
         self._tensors = _tensors(model)
-        self._biases = sorted(self._tensors, key=lambda own: own.numel())[:_WATCHED_PARAMETERS]
+        self._biases = sorted(self._tensors, key=lambda x: x.numel())[:_WATCHED_PARAMETERS]
 
     def glance(self) -> list[Any]:
+        """Return a value that changes when the model is trained or its weights are replaced."""
         return [
             [node.ops.to_numpy(node.get_param(name)).tobytes() for node, name in self._smallest],
             [id(module) for node in self._shimmed for module in torch_modules(node)],
@@ -113,7 +123,7 @@ def _parameters(model: Model[Any, Any]) -> list[tuple[Any, str]]:
 
 
 def _output_layer(model: Model[Any, Any]) -> tuple[Any, dict[str, int]]:
-    """Of an `ner` or a parser. Other models have none that grows."""
+    """Return the output layer of an `ner` or a parser, and its class axes. Others have none."""
     if "unseen_classes" not in model.attrs:
         return None, {}
     name = "upper" if model.attrs["has_upper"] else "lower"
@@ -121,7 +131,7 @@ def _output_layer(model: Model[Any, Any]) -> tuple[Any, dict[str, int]]:
 
 
 def _blank_classes(model: Model[Any, Any]) -> list[int]:
-    """The last classes of the output layer, as far as all their weights are zero."""
+    """Return the last classes of the output layer, as far as all their weights are zero."""
     layer, axes = _output_layer(model)
     if layer is None or not layer.has_param("W"):
         return []

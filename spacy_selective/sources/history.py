@@ -15,6 +15,8 @@ def _no_keys() -> Array:
 
 @dataclass(frozen=True)
 class History(Stored):
+    """Hashes of a model's training rows, and its training dynamics on held-out rows."""
+
     kind = "history"
     base_model: str | None = None
     trained: SeenRows = field(default_factory=SeenRows)
@@ -24,14 +26,14 @@ class History(Stored):
     """(watched, epochs, outputs). All outputs are kept, so a corrected gold label still works."""
 
     def trained_on(self, keys: Array) -> "History":
-        """Return it with the rows of these content keys among the training rows."""
+        """Return the history with the rows of these content `keys` among its training rows."""
         return replace(self, trained=self.trained.adding(keys))
 
     def without_dynamics(self) -> "History":
-        """Return it without the watched rows, whose keys and scores could confirm a guess."""
+        """Return the history without the watched rows, whose scores could confirm a guess."""
         return History(self.base_model, self.trained)
 
     def find(self, keys: Array) -> Array:
-        """Each key's position among the watched rows, or -1."""
-        places = {key: at for at, key in enumerate(self.watched.tolist())}
+        """Return the position of each of these exact `keys` among the watched rows, or -1."""
+        places = {key: n for n, key in enumerate(self.watched.tolist())}
         return np.array([places.get(key, -1) for key in keys.tolist()], dtype=np.int64)

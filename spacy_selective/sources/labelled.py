@@ -1,4 +1,4 @@
-"""What the sources that score each label for a whole row have in common."""
+"""The base of the sources that score each label for a whole text or pair."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -30,12 +30,17 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class LabelStamp(SourceStamp):
+    """The part of a stamp that names a model's outputs."""
+
     outputs: tuple[tuple[str, str], ...]
     """The model's own name for each output, and the label that it counts for."""
 
 
 class LabelSource(Source, Reusable):
-    """A model has outputs. Renamed by `--label-map`, and joined if equal, they are its labels."""
+    """A source with a score for each output. `--label-map` renames and joins them into labels.
+
+    A subclass gives `outputs`, `has_tags` and `score`, and gets `request`, `labels` and `predict`.
+    """
 
     def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
         super().__init__(nlp, name, settings)
@@ -45,16 +50,19 @@ class LabelSource(Source, Reusable):
     @property
     @abstractmethod
     def outputs(self) -> Sequence[str]:
-        """The model's own name for each of its scores."""
+        """Return the model's name for each of its scores."""
 
     @abstractmethod
     def score(
         self, batch: Batch, rows: Array, header: Header, states: States | None
     ) -> Predictions:
-        """The predictions for these rows of the batch, none of which has a fault."""
+        """Return the predictions for these `rows` of `batch`, none of which has a `fault`.
+
+        Build their table with `table`, under this `header`. `states` is as for `predict`.
+        """
 
     def fault(self, batch: Batch, row: int) -> str | None:
-        """Why a row cannot be scored, if it cannot."""
+        """Return the reason why this `row` of `batch` cannot be scored, or None if it can."""
         if not batch.texts[row]:
             return "no_pair"
         return None if all(text.strip() for text in batch.texts[row]) else "empty"
@@ -87,7 +95,7 @@ class LabelSource(Source, Reusable):
     def _in_both_orders(
         self, given: Predictions, states: States | None, exact: bool
     ) -> Predictions:
-        """The mean of the logits. Signals get the texts sorted, so none of them sees the order."""
+        """Average the logits of both orders. Signals get sorted texts, so they see no order."""
         table, pairs = given.table, given.subjects
         batch, rows = self.batch(self.nlp, [(b, a) for a, b in pairs]), np.arange(len(pairs))
         if any(self.fault(batch, row) for row in range(len(pairs))):
@@ -111,27 +119,30 @@ class LabelSource(Source, Reusable):
         return replace(given, table=table, subjects=subjects, probabilities=None, **changes)
 
     def table(self, header: Header, logits: Array, rows: Array, **arrays: Any) -> SignalTable:
+        """Return a table of the (rows, outputs) `logits`. `arrays` are further fields of it."""
         logits = self.by_label(logits)
         return SignalTable(header, logits.argmax(axis=1), {}, logits, rows=rows, **arrays)
 
     def advise_on(self, fault: str) -> None:
+        """Warn once of rows with this `fault`, and say what to do about them."""
         self.warn_once(f"{self.name} {_ADVICE[fault]}")
 
     @property
     def request(self) -> Request:
-        own = self.settings
-        return Request(own.inputs, self.language, tags=self.has_tags, symmetric=own.symmetric)
+        config = self.settings
+        return Request(config.inputs, self.language, tags=self.has_tags, symmetric=config.symmetric)
 
     @property
     @abstractmethod
     def has_tags(self) -> bool:
-        """Whether its scores are independent. Each logit is then the log-odds of its tag."""
+        """Return True if the scores are independent. Each logit is then a tag's log-odds."""
 
     def serves(self, request: Request) -> bool:
         return not request.spans and not request.zero_shot and request.tags == self.has_tags
 
     @property
     def output_labels(self) -> list[str]:
+        """Return the label that each output counts for."""
         return [self.renames.get(name, name) for name in self.outputs]
 
     @property
@@ -140,10 +151,11 @@ class LabelSource(Source, Reusable):
 
     @property
     def named_outputs(self) -> tuple[tuple[str, str], ...]:
+        """Return each output's name with its label, as a stamp stores them."""
         return tuple(zip(self.outputs, self.output_labels, strict=True))
 
     def by_label(self, logits: Array) -> Array:
-        """Outputs that have one label add up their probabilities."""
+        """Return (rows, labels) logits from those by output. Joined outputs add up."""
         labels, names = self.labels, np.array(self.output_labels)
         if len(labels) == logits.shape[1]:
             return logits
@@ -174,6 +186,7 @@ class LabelSource(Source, Reusable):
         self.renames = {output: name for output, name in pairs if output != name}
 
     def restore_labels(self, stamp: LabelStamp) -> bool:
+        """Name the outputs as `stamp` does. Return False if the model has other outputs."""
         outputs, names = zip(*stamp.outputs, strict=True)
         if same := [*map(label_key, self.outputs)] == [*map(label_key, outputs)]:
             self._name_outputs(names)

@@ -95,7 +95,7 @@ class Trial:
         return False
 
     def _doc(self, row: int) -> Doc:
-        """Outside a memory zone: one may be open, and the end of ours would free its words."""
+        """Make a Doc outside a memory zone: ending ours would free the words of an open one."""
         text = TEXTS[row]
         if self._inputs != "pair":
             return make_doc(self._nlp, text)
@@ -135,7 +135,7 @@ def _varies(runs: Sequence[Run]) -> bool:
 
 
 def _distances(pairs: Sequence[tuple[Run, Run]], rounding: Array | float) -> Array:
-    """For each text, the mean L1 distance over the pairs of runs in which neither failed."""
+    """Return each text's mean L1 distance over the pairs of runs in which neither failed."""
     found = np.array([[*map(_distance, *pair)] for pair in pairs]).reshape(-1, len(TEXTS))
     counts = np.maximum(np.isfinite(found).sum(axis=0), 1)
     return np.asarray(np.where(found > rounding, found, 0).sum(axis=0) / counts)
@@ -148,7 +148,7 @@ def _distance(a: Output, b: Output) -> float:
 
 
 def _written(before: Mapping[str, float], after: Mapping[str, float]) -> Output:
-    """What a component added or changed, and with -1 what it removed."""
+    """Return what a component added or changed, and with -1 what it removed."""
     new = {key: value for key, value in after.items() if before.get(key) != value}
     new = {key: round(value, 9) for key, value in new.items()}
     new |= {key: -1.0 for key in before if key not in after}
@@ -156,7 +156,7 @@ def _written(before: Mapping[str, float], after: Mapping[str, float]) -> Output:
 
 
 def _annotations(doc: Doc) -> dict[str, float]:
-    """Whatever on a Doc we or spaCy's components read. Custom attributes may hold ids or times."""
+    """Return all that components read on a Doc, except extensions, which may hold times."""
     found = {f"cats {label}": float(score) for label, score in doc.cats.items()}
     for key, spans in (("ents", doc.ents), *doc.spans.items()):
         listed = np.ravel(getattr(spans, "attrs", {}).get("scores", ())).tolist()

@@ -41,12 +41,14 @@ _READING = 2
 
 @dataclass(frozen=True)
 class TaggerSettings(TaggerConfig):
+    """The config of `selective_token_classifier`, with its values checked."""
+
     def __post_init__(self) -> None:
         Backend.choose(self.runtime, self.precision)
 
 
 class Proposal(NamedTuple):
-    """For one Doc."""
+    """The spans and the notes on words that a token classifier has for one Doc."""
 
     spans: Sequence[tuple[int, int, str, float]]
     """In characters, with the label and the mean probability of the words' tags."""
@@ -55,7 +57,7 @@ class Proposal(NamedTuple):
 
 
 def scheme_of(tags: Sequence[str], name: str) -> list[str]:
-    """Each tag as O, or as a role, a hyphen and a label."""
+    """Return each of a model's `tags` as O or like B-PER. A refusal calls the model `name`."""
     if "O" not in tags or len(tags) < 2:
         raise SelectiveError(
             f"{name} has no entity labels: its tags are {listed(tags, 6)}. If it finds entities, "
@@ -80,18 +82,21 @@ class TokenClassifier:
 
     @property
     def tagger(self) -> Tagger:
-        """Loaded on first use."""
+        """Return the model, which is loaded on first use."""
         if self._loaded is not None:
             return self._loaded
-        own = self.settings
-        if not own.model_name:
+        config = self.settings
+        if not config.model_name:
             raise SelectiveError(
                 f'{self.name} has no model. Add it with config={{"model_name": NAME}}.'
             )
-        return self._adopt(Tagger.load(own.model_name, own.max_length, own.trust_remote_code))
+        return self._adopt(
+            Tagger.load(config.model_name, config.max_length, config.trust_remote_code)
+        )
 
     @property
     def is_loaded(self) -> bool:
+        """Return True if the model is in memory."""
         return self._loaded is not None
 
     def _adopt(self, tagger: Tagger) -> Tagger:
@@ -101,20 +106,23 @@ class TokenClassifier:
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """Return the model's entity labels, sorted."""
         _ = self.tagger
         return tuple(sorted({tag[2:] for tag in self._scheme} - {""}))
 
     @property
     def backend(self) -> Backend:
+        """Return the run time and precision in force, with a warning if they fell back."""
         wanted = Backend.choose(self.settings.runtime, self.settings.precision)
         return wanted.on(self.tagger.module, self.name, self.warn_once)
 
     def require_backend(self) -> None:
+        """Raise SelectiveError if this machine lacks the configured run time or precision."""
         Backend.choose(self.settings.runtime, self.settings.precision).require(self.tagger.module)
 
     @property
     def in_force(self) -> dict[str, Any]:
-        """Its settings as far as they shape its scores, in place of those of its config."""
+        """Return the settings that shape its scores, and None for those that do not."""
         idle = dict.fromkeys(("model_name", "runtime", "trust_remote_code"))
         length, tags = self.tagger.encoder.max_length, list(self._scheme)
         backend = self.backend
@@ -123,6 +131,7 @@ class TokenClassifier:
         return idle | shaping | {WORD_READING: _READING} | device
 
     def configure(self, **changes: Any) -> None:
+        """Apply `changes` to the settings and to the saved config."""
         before, self.settings = self.settings, replace(self.settings, **changes)
         self.nlp.get_pipe_config(self.name).update(changes)
         if (old := self._loaded) and before.max_length != self.settings.max_length:
@@ -216,9 +225,11 @@ class TokenClassifier:
             write_notes(doc, key, names_with_capitals(self.name), names)
 
     def save(self, folder: Path) -> None:
+        """Write the model into `folder`."""
         self.tagger.save(folder / "model")
 
     def load(self, folder: Path) -> None:
+        """Read the model that `save` wrote into `folder`."""
         trust = trusts_saved_code()  # The config came with the files, so it cannot vouch for code.
         self._adopt(Tagger.restore(folder / "model", self.settings.max_length, trust))
         _ = self.backend  # Says now, not at the first Doc, if the run time is not here.
@@ -243,13 +254,13 @@ def _sure_names(text: str, proposal: Proposal) -> Notes:
 
 
 def _joined(pieces: Pieces, is_first: Array) -> tuple[Array, Array]:
-    """Runs of pieces, each with the probabilities of its first."""
+    """Return the offsets of runs of pieces, and the probabilities of each run's first piece."""
     firsts = np.flatnonzero(is_first)
     lasts = np.r_[firsts[1:], len(is_first)][: len(firsts)] - 1
     return np.c_[pieces.offsets[firsts, 0], pieces.offsets[lasts, 1]], pieces.probabilities[firsts]
 
 
 def _units(pieces: Pieces, places: Array) -> tuple[Array, Array]:
-    """Words, cut again where spaCy has a new token: a name in brackets keeps its own score."""
+    """Return words, cut again at spaCy's tokens, so that a name in brackets keeps its score."""
     token = overlapping(places, pieces.offsets)[0]
     return _joined(pieces, pieces.starts_word | (np.diff(token, prepend=-1) > 0))

@@ -1,4 +1,4 @@
-"""Knowing whether the components before ours are still those that were calibrated."""
+"""Detects changes in the components that run before ours."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,6 +48,7 @@ class Upstream(Stored):
 
     @property
     def fingerprint(self) -> str:
+        """Return one hash of all the weights and patterns."""
         hashes = {"weights": self.weights, "rules": self.rules}
         hashes |= {"torch": self.torch} if self.torch else {}
         return hashing.sha256_of([json.dumps(hashes, sort_keys=True).encode()])
@@ -59,7 +60,7 @@ class Upstream(Stored):
         for old, new in ((self.weights, now.weights), (self.rules, now.rules), (before, after)):
             yield from (f"{name} does not run" for name in old if name not in new)
             yield from (f"{name} was added" for name in new if name not in old)
-        changed = [name for name, own in now.rules.items() if self.rules.get(name, own) != own]
+        changed = [name for name, x in now.rules.items() if self.rules.get(name, x) != x]
         yield from (f"{name} has other patterns" for name in changed)
         for name, settings in after.items():
             then = before.get(name, {})
@@ -98,7 +99,7 @@ class _Comparison(NamedTuple):
 
 
 class _Hashes:
-    """Of each model and each ruler, worked out again only when a quick look shows a change."""
+    """Caches the hashes of models and rulers, until a quick look shows a change."""
 
     def __init__(self) -> None:
         self._models: dict[str, Any] = {}
@@ -114,12 +115,15 @@ class _Hashes:
         """A state of the pipeline, and the outputs of the user's components in that state."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process has other objects to watch."""
+        """Pickle as an empty cache, since another process has other objects to watch."""
         return _Hashes, ()
 
-    def weights(self, parts: Mapping[str, Any]) -> dict[str, dict[str, str]]:
-        models = {k: v.model for k, v in parts.items() if isinstance(getattr(v, "model", 0), Model)}
-        if models != self._models or [own.glance() for own in self._watches] != self._glance:
+    def weights(self, components: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+        """Return the hashes of the Thinc weights and of the torch weights, by component."""
+        models = {
+            k: v.model for k, v in components.items() if isinstance(getattr(v, "model", 0), Model)
+        }
+        if models != self._models or [watch.glance() for watch in self._watches] != self._glance:
             watches = [hashing.WeightWatch(model) for model in models.values()]
             glance = [watch.glance() for watch in watches]
             self._weights = {
@@ -130,11 +134,13 @@ class _Hashes:
         return self._weights
 
     def tokenizer(self, tokenizer: Any) -> str:
+        """Return the hash of `tokenizer`."""
         if (glance := hashing.tokenizer_glance(tokenizer)) != self._tokenizer[0]:
             self._tokenizer = glance, hashing.tokenizer_hash(tokenizer)
         return self._tokenizer[1]
 
     def flattened(self, name: str, settings: dict[str, Any]) -> dict[str, Any]:
+        """Return the `settings` of the component `name`, by dotted name."""
         try:
             is_known = name in self._settings and self._settings[name][0] == settings
         except ValueError:  # A component of the user's may keep arrays among its settings.
@@ -143,9 +149,12 @@ class _Hashes:
             self._settings[name] = _plain_copy(settings), dict(_flattened(settings))
         return self._settings[name][1]
 
-    def patterns(self, parts: Mapping[str, Any]) -> dict[str, str]:
-        """To add patterns changes their number, and to remove any makes a ruler a new store."""
-        rulers = {name: part for name, part in parts.items() if isinstance(part, _RULERS)}
+    def patterns(self, components: Mapping[str, Any]) -> dict[str, str]:
+        """Return the hash of the patterns of each ruler among `components`.
+
+        Adding patterns changes their number, and removing any gives the ruler a new store.
+        """
+        rulers = {name: pipe for name, pipe in components.items() if isinstance(pipe, _RULERS)}
         stores = [_pattern_store(ruler) for ruler in rulers.values()]
         same = list(rulers) == list(self._patterns) and all(
             now[0] is before[0] and now[1] == before[1]
@@ -170,7 +179,7 @@ def _plain_copy(value: Any) -> Any:
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted name, so that a setting which a later spaCy adds is no change."""
+    """Yield settings by dotted name, so that one which a later spaCy adds is no change."""
     for key, value in values.items():
         if isinstance(value, str | int | float | None):
             yield f"{prefix}{key}", value
@@ -178,7 +187,7 @@ def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield f"{prefix}{key}", "a section"
             yield from _flattened(value, f"{prefix}{key}.")
         elif isinstance(value, list | tuple):
-            yield f"{prefix}{key}", json.dumps(value, default=lambda own: type(own).__name__)
+            yield f"{prefix}{key}", json.dumps(value, default=lambda x: type(x).__name__)
 
 
 class DownstreamSource(Source):
@@ -189,11 +198,11 @@ class DownstreamSource(Source):
         self._hashes, self._gets_foreign_docs = _Hashes(), False
 
     def reads(self, name: str) -> bool:
-        """Whether this earlier component could change what the source sees."""
+        """Return True if the earlier component `name` could change what the source sees."""
         return self.nlp.get_pipe_meta(name).factory not in _BYSTANDERS
 
     def notice_origin(self, docs: Sequence[Doc]) -> None:
-        """A component that was added with `source=` still has the pipeline that it came from."""
+        """Note whether `docs` are of another pipeline, as after `add_pipe` with `source=`."""
         if docs:
             self._gets_foreign_docs = docs[0].vocab is not self.nlp.vocab
 
@@ -222,7 +231,7 @@ class DownstreamSource(Source):
         return Trial(self.nlp, chain, self.settings.inputs)
 
     def _compared(self, then: Upstream) -> tuple[list[str], list[str]]:
-        """The user's components with other outputs than then, and those that now fail."""
+        """Return the user's components whose outputs differ from `then`, and those that fail."""
         if not then.outputs:
             return [], []
         hashes = self._hashes
@@ -250,22 +259,24 @@ class DownstreamSource(Source):
         return last.changed, last.failing
 
     def _described(self) -> Upstream:
-        """As far as that takes no run of a component."""
+        """Return a record of the earlier components, without running any."""
         hashes = self._hashes
-        parts = self._earlier()
-        models = hashes.weights(parts)
+        components = self._earlier()
+        models = hashes.weights(components)
         on_cpu = models["weights"] if only_torch_uses_gpu() else ()
         if left := [name for name in on_cpu if not _is_ours(self.nlp, name)]:
             self.warn_once(
                 f"spaCy needs CuPy to use the GPU, so it runs {listed(left)} on the CPU. "
                 "Install CuPy for your CUDA."
             )
-        patterns = hashes.patterns(parts)
+        patterns = hashes.patterns(components)
         return Upstream(
-            rules={k: v for k, v in patterns.items() if not isinstance(parts[k], AttributeRuler)},
+            rules={
+                k: v for k, v in patterns.items() if not isinstance(components[k], AttributeRuler)
+            },
             components={
-                name: hashes.flattened(name, self._settings_of(name, part, patterns.get(name)))
-                for name, part in parts.items()
+                name: hashes.flattened(name, self._settings_of(name, pipe, patterns.get(name)))
+                for name, pipe in components.items()
                 if self.reads(name)
             },
             vectors=tuple(self.nlp.vocab.vectors.shape),
@@ -309,9 +320,9 @@ class DownstreamSource(Source):
         if (fitted := super().load(folder, state, fitted)) is None:
             return None
         then = _upstream_of(fitted)
-        for name, part in self._earlier().items():
-            if name in then.weights and hasattr(part, "model"):
-                hashing.mask_grown_classes(part.model, then.weights[name])
+        for name, pipe in self._earlier().items():
+            if name in then.weights and hasattr(pipe, "model"):
+                hashing.mask_grown_classes(pipe.model, then.weights[name])
         if then.components is not None:
             return fitted
         # What format 1 did not record is watched from now on. Its meta.json says what ran.
@@ -328,22 +339,24 @@ class DownstreamSource(Source):
             return getattr(getattr(named[1], "judge", None), "source", None) is not self
 
         disabled = self.nlp.disabled
-        parts = {k: v for k, v in takewhile(is_another, self.nlp.components) if k not in disabled}
-        for own in filter(None, map(token_classifier_of, parts.values())):
-            _ = own.tagger  # Until it is loaded, it has no weights to watch.
-        return parts
+        components = {
+            k: v for k, v in takewhile(is_another, self.nlp.components) if k not in disabled
+        }
+        for annotator in filter(None, map(token_classifier_of, components.values())):
+            _ = annotator.tagger  # Until it is loaded, it has no weights to watch.
+        return components
 
-    def _settings_of(self, name: str, part: Any, patterns: str | None) -> dict[str, Any]:
-        """From its config, and as the component itself now has them."""
-        own = getattr(part, "cfg", None)
-        if isinstance(part, _RULERS):
-            own = {k: v for k, v in vars(part).items() if v is None or isinstance(v, (str, int))}
-        if isinstance(own, dict) and isinstance(part, EntityRuler):  # `from_bytes` does this.
-            own["lost_string_patterns"] = bool(part.phrase_patterns) and not part.phrase_matcher
-        if tagger := token_classifier_of(part):
-            own = tagger.in_force
-        own = own if isinstance(own, dict) else {}
-        return {**self.nlp.get_pipe_config(name), **own, "patterns": patterns}
+    def _settings_of(self, name: str, pipe: Any, patterns: str | None) -> dict[str, Any]:
+        """Return a component's config, overlaid with the settings that it has now."""
+        live = getattr(pipe, "cfg", None)
+        if isinstance(pipe, _RULERS):
+            live = {k: v for k, v in vars(pipe).items() if v is None or isinstance(v, (str, int))}
+        if isinstance(live, dict) and isinstance(pipe, EntityRuler):  # `from_bytes` does this.
+            live["lost_string_patterns"] = bool(pipe.phrase_patterns) and not pipe.phrase_matcher
+        if tagger := token_classifier_of(pipe):
+            live = tagger.in_force
+        live = live if isinstance(live, dict) else {}
+        return {**self.nlp.get_pipe_config(name), **live, "patterns": patterns}
 
 
 def outdated_readings(header: Header) -> list[str]:
@@ -369,6 +382,7 @@ def outdated_readings(header: Header) -> list[str]:
 
 
 def token_classifier_of(component: Any) -> TokenClassifier | None:
+    """Return the token classifier that a spaCy `component` holds, or None."""
     held = getattr(component, "annotator", None)
     return held if isinstance(held, TokenClassifier) else None
 

@@ -11,7 +11,7 @@ from .origins import key_of, origins, spans_in
 
 
 class Notes(NamedTuple):
-    """Of one annotator. The rows are stretches of the text, in order and apart."""
+    """One annotator's scores for stretches of a text, which are in order and do not overlap."""
 
     labels: Sequence[str]
     offsets: Array
@@ -23,7 +23,7 @@ class Notes(NamedTuple):
 
 
 def with_capitals(annotator: str) -> str:
-    """The name for its notes on the text with capital letters put in."""
+    """Return the name for an annotator's notes on the text with capital letters put in."""
     return f"{annotator} with capitals"
 
 
@@ -37,30 +37,35 @@ def _place(key: str, annotator: str) -> str:
 
 
 def write_notes(doc: Doc, key: str, annotator: str, notes: Notes) -> None:
-    numbers = (own.astype(np.float32) for own in (notes.inside, notes.goes_on))
+    """Store an annotator's `notes` on the spans under `key` in the Doc's `user_data`."""
+    numbers = (values.astype(np.float32) for values in (notes.inside, notes.goes_on))
     offsets = notes.offsets.astype(np.int32)
     doc.user_data[_place(key, annotator)] = (tuple(notes.labels), offsets, *numbers)
 
 
 def notes_of(doc: Doc, key: str, annotator: str) -> Notes | None:
+    """Return the notes that `annotator` left on `doc` for the spans under `key`, or None."""
     found = doc.user_data.get(_place(key, annotator))
     return None if found is None else Notes(*found)
 
 
 def word_offsets(doc: Doc) -> Array:
-    """(n, 2): the characters of each token that is not white space."""
+    """Return the (n, 2) character offsets of the Doc's tokens that are not white space."""
     found = [(token.idx, token.idx + len(token)) for token in doc if not token.is_space]
     return np.array(found, dtype=np.int64).reshape(-1, 2)
 
 
 def overlapping(offsets: Array, stretches: Array) -> tuple[Array, Array]:
-    """For each stretch, the range of these ordered offsets that it touches: starts, and stops."""
+    """Return, for each of `stretches`, the start and stop of the `offsets` that it touches.
+
+    Both are (n, 2) arrays of characters, and `offsets` is in order.
+    """
     firsts = np.searchsorted(offsets[:, 1], stretches[:, 0], side="right")
     return firsts, np.maximum(np.searchsorted(offsets[:, 0], stretches[:, 1]), firsts)
 
 
 def spread(words: Array, stretches: Array, values: Array) -> Array:
-    """For each word, the highest of the values of the stretches that touch it, or 0."""
+    """Return, for each of `words`, the highest of the `values` of the `stretches` it touches."""
     firsts, lasts = overlapping(words, stretches)
     counts, found = lasts - firsts, np.zeros((len(words), *values.shape[1:]), dtype=np.float32)
     targets = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
@@ -69,7 +74,7 @@ def spread(words: Array, stretches: Array, values: Array) -> Array:
 
 
 def span_notes(scored: Sequence[tuple[Span, float]]) -> Notes:
-    """Unlike other notes, their stretches may overlap."""
+    """Return notes that hold these spans with their scores. Unlike others, they may overlap."""
     labels = sorted({span.label_ for span, _ in scored})
     inside = np.zeros((len(scored), len(labels)))
     for row, (span, score) in zip(inside, scored, strict=True):
@@ -79,11 +84,12 @@ def span_notes(scored: Sequence[tuple[Span, float]]) -> Notes:
 
 
 def views(doc: Doc, key: str, noting: Collection[str]) -> list[Notes] | None:
-    """Of the annotators that note each word, and one of all other spans. None if any is missing.
+    """Return the notes of each annotator in `noting`, and one more for all other spans.
 
-    Each of those spans has its own score, or 1 if there is none.
+    Each of those spans has its own score, or 1. Returns None if an annotator left no notes on `doc`
+    under `key`.
     """
-    noted = [own for name in noting if (own := notes_of(doc, key, name)) is not None]
+    noted = [notes for name in noting if (notes := notes_of(doc, key, name)) is not None]
     if len(noted) < len(noting):
         return None
     known, rest = origins(doc, key), []

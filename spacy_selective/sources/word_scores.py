@@ -1,4 +1,4 @@
-"""From all annotators' notes on a Doc to the score of each word, which a mask is cut from.
+"""Joins all annotators' notes on a Doc into the score of each word, which a mask is cut from.
 
 Nothing here is fitted, so every labelled row can certify. Stored masks depend on each weight.
 """
@@ -44,24 +44,24 @@ def score_words(
     `joins` gives, for an annotator's labels, which gold label each stands for.
     """
     offsets = fine_offsets(doc) if taggers else word_offsets(doc)
-    parts = views(doc, key, noting)
+    noted = views(doc, key, noting)
     again = [notes_of(doc, key, with_capitals(name)) for name in taggers]
     scores = np.zeros((len(offsets), joins([]).shape[1] + 1), dtype=np.float32)
 
-    def add(part: Notes, weight: float) -> None:
-        own, anything = part.inside @ joins(part.labels), part.inside.sum(axis=1)
-        values = np.c_[np.maximum(own, _OTHER_LABEL * anything[:, None]), anything]
-        np.maximum(scores, weight * spread(offsets, part.offsets, values).clip(max=1), out=scores)
+    def add(notes: Notes, weight: float) -> None:
+        by_label, anything = notes.inside @ joins(notes.labels), notes.inside.sum(axis=1)
+        values = np.c_[np.maximum(by_label, _OTHER_LABEL * anything[:, None]), anything]
+        np.maximum(scores, weight * spread(offsets, notes.offsets, values).clip(max=1), out=scores)
 
-    for part in parts or ():
-        add(part, 1)
+    for notes in noted or ():
+        add(notes, 1)
     if key == "ents":  # Nobody expects to read what the pipeline itself calls an entity.
         add(span_notes([(span, 1.0) for span in doc.ents]), 1)
-    for part in filter(None, again):
-        add(part, _WITH_CAPITALS)
+    for notes in filter(None, again):
+        add(notes, _WITH_CAPITALS)
     for names in filter(None, (notes_of(doc, key, names_with_capitals(name)) for name in taggers)):
         add(names, 1)
-    text, is_read = doc.text, parts is not None and all(again) and not was_shortened(doc)
+    text, is_read = doc.text, noted is not None and all(again) and not was_shortened(doc)
     words = [text[start:end] for start, end in offsets.tolist()]
     is_ending = np.array([word[0] in "'\u2019" or word == "s" for word in words], bool)
     scores = _linked(_hyphenated(scores, words, offsets), is_ending)
@@ -80,7 +80,7 @@ def _hyphenated(scores: Array, words: Sequence[str], offsets: Array) -> Array:
 
 def _linked(scores: Array, is_ending: Array) -> Array:
     padded = np.pad(scores, ((2, 2), (0, 0)))
-    far_left, left, right, far_right = (padded[at : at + len(scores)] for at in (0, 1, 3, 4))
+    far_left, left, right, far_right = (padded[n : n + len(scores)] for n in (0, 1, 3, 4))
     near = np.maximum(np.minimum(left, right), left * is_ending[:, None])
     far = np.maximum(np.minimum(far_left, right), np.minimum(left, far_right))
     return np.asarray(np.maximum.reduce([scores, _LINK * near, _LONGER_LINK * far]))

@@ -26,6 +26,7 @@ _WORDING = ("template", "labels", "descriptions")
 
 
 def check_template(template: str) -> None:
+    """Raise SelectiveError unless `template` has one place for a label."""
     try:
         is_usable = template.format("a") != template.format("b")
     except (IndexError, KeyError, ValueError, AttributeError):
@@ -39,6 +40,8 @@ def check_template(template: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class ZeroShotSettings(ZeroShotConfig, ClassifierSettings):
+    """The config of `selective_zero_shot`, with its values checked."""
+
     inputs: str = "text"
 
     def __post_init__(self) -> None:
@@ -49,16 +52,21 @@ class ZeroShotSettings(ZeroShotConfig, ClassifierSettings):
 
     @property
     def hypotheses(self) -> tuple[str, ...]:
+        """Return the sentence that stands for each label."""
         return tuple(map(self.template.format, self.descriptions or self.labels))
 
 
 @dataclass(frozen=True)
 class ZeroShotStamp(ClassifierStamp):
+    """The settings and the descriptions that shaped a zero-shot model's scores."""
+
     kind = "zero_shot"
     descriptions: tuple[str, ...] = ()
 
 
 class ZeroShot(TransformerSource, TakesDescriptions):
+    """Scores each label by how far a text entails that label's sentence."""
+
     factory = "selective_zero_shot"
     settings: ZeroShotSettings
     inherited: Mapping[str, str] = {}
@@ -80,15 +88,16 @@ class ZeroShot(TransformerSource, TakesDescriptions):
         source = cast(
             ZeroShot, add_component(blank(request.lang or "en"), cls.factory, None, **config)
         )
-        for _, part in nlp.pipeline if nlp else ():
-            if isinstance(old := getattr(getattr(part, "judge", None), "source", None), ZeroShot):
+        for _, pipe in nlp.pipeline if nlp else ():
+            if isinstance(old := getattr(getattr(pipe, "judge", None), "source", None), ZeroShot):
                 source.inherited = old.descriptions
         return source
 
     @property
     def descriptions(self) -> dict[str, str]:
-        own = zip(map(label_key, self.outputs), self.settings.descriptions, strict=False)
-        return {**self.inherited, **dict(own)}
+        """Return the description of each label, by the label's key."""
+        current = zip(map(label_key, self.outputs), self.settings.descriptions, strict=False)
+        return {**self.inherited, **dict(current)}
 
     @property
     def request(self) -> Request:
@@ -127,14 +136,16 @@ class ZeroShot(TransformerSource, TakesDescriptions):
         wanted = set(map(label_key, descriptions)) if only else names
         labels = list(dict.fromkeys([*self.outputs, *sorted(names.values())]))
         labels = [label for label in labels if label_key(label) in wanted]
-        if numbers := [
-            own for own in labels if label_key(own) not in texts and not _has_a_word(own)
-        ]:
+        if numbers := [x for x in labels if label_key(x) not in texts and not _has_a_word(x)]:
             raise SelectiveError(
                 f"The label {listed(numbers)} means nothing to a zero-shot model. Say what it "
                 f'stands for, as with --describe "{numbers[0]}=a lost card".'
             )
-        if spare := [k for k, at in match_labels(descriptions, sorted(gold)).items() if at is None]:
+        if spare := [
+            k
+            for k, position in match_labels(descriptions, sorted(gold)).items()
+            if position is None
+        ]:
             warn(f"No labelled row has {listed(spare)}, which --describe adds. Check its spelling.")
         self.configure(labels=labels, descriptions=[texts.get(label_key(k), k) for k in labels])
         if len(set(self.settings.hypotheses)) < len(labels):
@@ -147,19 +158,19 @@ class ZeroShot(TransformerSource, TakesDescriptions):
         super().adopt_labels(gold, LabelMap.parse(None) if gold and is_done else renames, title)
 
     def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
-        """As transformers' zero-shot pipeline has it."""
+        """Score each text against each hypothesis, as transformers' zero-shot pipeline does."""
         if not (hypotheses := self.settings.hypotheses):
             raise SelectiveError(f'{self.name} has no labels. Set config={{"labels": [...]}}.')
         entails = cast(int, entailment_among(self.classifier.outputs))
-        step, parts = max(_PAIRS_AT_ONCE // len(hypotheses), 1), []
+        step, results = max(_PAIRS_AT_ONCE // len(hypotheses), 1), []
         for start in range(0, len(rows), step):
-            pairs = [(text, own) for (text,) in rows[start : start + step] for own in hypotheses]
-            parts.append(self.classifier.infer(pairs, backend))
-        logits = np.concatenate([own.logits for own in parts]).reshape(
+            pairs = [(text, x) for (text,) in rows[start : start + step] for x in hypotheses]
+            results.append(self.classifier.infer(pairs, backend))
+        logits = np.concatenate([result.logits for result in results]).reshape(
             len(rows), len(hypotheses), -1
         )
         scores = logits[..., entails] - (logits[..., 0 if entails else -1] if self.has_tags else 0)
-        truncated = np.concatenate([own.truncated for own in parts]).reshape(len(rows), -1)
+        truncated = np.concatenate([result.truncated for result in results]).reshape(len(rows), -1)
         return Inference(scores, np.empty(0), np.asarray(truncated.any(axis=1)))
 
     def count_truncated(self, rows: Sequence[Texts]) -> int:
@@ -179,9 +190,9 @@ class ZeroShot(TransformerSource, TakesDescriptions):
         return changes._replace(retrained=["the classifier, or for another template"])
 
     def save(self, folder: Path) -> dict[str, Any]:
-        own = self.settings
+        config = self.settings
         return super().save(folder) | {
-            "wording": (own.template, tuple(own.labels), tuple(own.descriptions))
+            "wording": (config.template, tuple(config.labels), tuple(config.descriptions))
         }
 
     def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:

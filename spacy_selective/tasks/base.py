@@ -1,4 +1,4 @@
-"""What every task is: it reads gold, grades predictions, and writes them to Docs and records."""
+"""The interface of a task, which grades predictions and writes them to Docs and records."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,11 @@ from .view import Record, RecordView
 
 
 class Task(ABC):
-    """A kind of prediction. Its class methods are needed before any model is loaded."""
+    """A kind of prediction: one label, tags or spans.
+
+    Its class attributes serve before any model is loaded. What only some commands need is in the
+    smaller interfaces `rules`, `gold`, `view`, `measures` and `review`.
+    """
 
     methods: ClassVar[tuple[str, ...]]
     """Names in `METHODS`: the baseline first, and the one that `auto` prefers last."""
@@ -37,7 +41,7 @@ class Task(ABC):
     unfamiliar: ClassVar[float]
     """The default share of ordinary rows that may be turned away. 0 if it has no such check."""
     needs_calibrator: ClassVar[bool]
-    """To be evaluated."""
+    """Whether `evaluate` refuses a pipeline that has none."""
     uncalibrated: ClassVar[Estimator] = RawMaxProb()
     """The confidence until a calibrator is fitted."""
     annotates: ClassVar[type[Doc] | type[Span]]
@@ -57,32 +61,45 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def wants(cls, request: Request) -> bool: ...
+    def wants(cls, request: Request) -> bool:
+        """Return True if this is the task for `request`."""
 
     @abstractmethod
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
-        """`title` names the model in messages."""
+        """Compare the predictions `found` for `data` with its gold, and return them graded.
+
+        Raises SelectiveError, which calls the model `title`, if none can be judged.
+        """
 
     def units(self, table: SignalTable) -> SignalTable:
-        """The source's table as the selector takes it, with a row for each thing to decide."""
+        """Return the source's `table` with one row for each thing that the selector decides."""
         return table
 
     @abstractmethod
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Any]:
-        """One for each row of the batch: what the component's `predict` returns."""
+        """Return what the component's `predict` gives for each row of `batch`.
+
+        `decisions` goes row for row with the `units` of the table in `found`.
+        """
 
     @abstractmethod
-    def annotate(self, docs: Sequence[Doc], results: Sequence[Any]) -> None: ...
+    def annotate(self, docs: Sequence[Doc], results: Sequence[Any]) -> None:
+        """Write each of `results` to the extension attributes of its Doc in `docs`."""
 
     @abstractmethod
-    def records(self, batch: Batch, results: Sequence[Any]) -> list[Record]: ...
+    def records(self, batch: Batch, results: Sequence[Any]) -> list[Record]:
+        """Return the `results` for `batch` as plain values, one record for each row."""
 
     @abstractmethod
     def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
-        """Of a record's fields: a built-in type, a dict of such, or a list that holds one."""
+        """Return the type of each field of a record under `policy`.
+
+        A type is a built-in one, a dict of types, or a list that holds one. `verdict` has the types
+        of the fields that every verdict shares.
+        """
 
     def as_written(self, record: Record, row: TextRow | None = None) -> Record:
-        """As the user gets it, beside this row's own fields if there is one."""
+        """Return `record` as the user gets it, beside the fields of `row` if there is one."""
         return record
 
 
@@ -95,7 +112,7 @@ class HidesText(ABC):
 
 
 def with_origin(table: SignalTable, data: Dataset, **graded: Any) -> SignalTable:
-    """With what is known of the row that each prediction is about."""
+    """Return `table` with the keys and groups of its rows in `data`, and the `graded` fields."""
     rows = table.rows
     origin = {"keys": data.keys[rows], "groups": data.groups[rows], "sampled": data.sampled[rows]}
     return replace(

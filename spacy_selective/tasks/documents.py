@@ -1,4 +1,4 @@
-"""What the tasks have in common whose result is about a whole text or pair."""
+"""The base of the tasks whose result is about a whole text or pair."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,14 +52,17 @@ class Judgement(Mapping[str, Any]):
 
 
 class DocumentTask(Task):
+    """A task with one `Judgement` for each row."""
+
     subject, annotates, judges_every_row = str, Doc, True
     source: LabelSource
 
     @abstractmethod
     def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
-        """One for each row of the table, of which there is at least one."""
+        """Return a judgement for each row of the table in `found`, which is not empty."""
 
     def unscored(self, fault: str, truncated: bool) -> Judgement:
+        """Return the judgement of a row that has no scores because of `fault`."""
         return Judgement(None, {}, None, None, True, fault, truncated)
 
     def readable(self, found: Predictions, data: Dataset) -> SignalTable:
@@ -87,7 +90,9 @@ class DocumentTask(Task):
         return [results[row] for row in range(len(batch))]
 
     def annotate(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
-        require_ours(Doc, {name for own in results for name in OPTIONAL_ATTRIBUTES if name in own})
+        require_ours(
+            Doc, {name for result in results for name in OPTIONAL_ATTRIBUTES if name in result}
+        )
         for doc, judgement in zip(docs, results, strict=True):
             set_judgement(
                 doc, self.source.name, {k: judgement[k] for k in judgement if k != "cats"}
@@ -110,4 +115,4 @@ class DocumentView(RecordView):
 
 @lru_cache(maxsize=4)
 def _positions(labels: tuple[str, ...]) -> dict[str, int]:
-    return {name: at for at, own in enumerate(labels) for name in (label_text(own), own)}
+    return {name: n for n, label in enumerate(labels) for name in (label_text(label), label)}

@@ -24,7 +24,7 @@ Item = TypeVar("Item", Doc, Span)
 
 
 def _get_by_label(attribute: str, span: Span) -> Any:
-    """spaCy keys a span's values by its offsets alone, so we keep one for each label there."""
+    """Return a span's value. spaCy keys it by offsets alone, so we keep one for each label."""
     key: Any = ("._.", attribute, span.start_char, span.end_char)
     values = span.doc.user_data.get(key, {})
     # A bare value was stored under someone else's extension of this name.
@@ -39,6 +39,7 @@ def _set_by_label(attribute: str, span: Span, value: Any) -> None:
 
 
 def set_verdict(span: Span, values: Mapping[str, Any]) -> None:
+    """Set these `values` as the span's extensions. Refuses to overwrite other code's."""
     if _get_by_label("abstain", span) is None or _get_by_label("annotator", span) is None:
         # We set those two together, so anything that is here came from someone else.
         for name in SPAN_ATTRIBUTES:
@@ -49,6 +50,7 @@ def set_verdict(span: Span, values: Mapping[str, Any]) -> None:
 
 
 def set_judgement(doc: Doc, component: str, values: Mapping[str, Any]) -> None:
+    """Set `values` as the Doc's extensions, and under `component` in `doc._.selective`."""
     attributes = doc._
     earlier = attributes.selective
     if not isinstance(earlier, dict | None):
@@ -61,7 +63,7 @@ def set_judgement(doc: Doc, component: str, values: Mapping[str, Any]) -> None:
 
 
 def register() -> None:
-    """A user's own extension of the same name stays. It matters only once we would write there."""
+    """Register our extensions. A user's of the same name stays, until we would write to it."""
     for name in (*DOC_ATTRIBUTES, *OPTIONAL_ATTRIBUTES, "selective"):
         if not Doc.has_extension(name):
             Doc.set_extension(name, default=None)
@@ -75,11 +77,14 @@ register()
 
 
 def require_ours(kind: type[Doc] | type[Span], optional: Iterable[str] = ()) -> None:
-    """Refuse an extension that would hide our values, or whose own values we would overwrite."""
+    """Refuse an extension of `kind` that would hide our values, or lose its own to them.
+
+    `optional` names those of the `OPTIONAL_ATTRIBUTES` that are about to be set.
+    """
     register()
     for name in (*DOC_ATTRIBUTES, "selective", *optional) if kind is Doc else SPAN_ATTRIBUTES:
         extension: Any = kind.get_extension(name)  # Default, method, getter and setter.
-        is_plain = all(part is None for part in extension)
+        is_plain = all(value is None for value in extension)
         if not (is_plain if kind is Doc else getattr(extension[2], "func", 0) is _get_by_label):
             raise _taken(kind, name)
 
@@ -111,8 +116,8 @@ def accepted(items: Iterable[Item], label: str | None = None) -> Iterator[Item]:
             if _decision(tags, str(label)) == "yes":
                 yield item
             continue
-        own = item.label_ if isinstance(item, Span) else item._.predicted
-        if not item._.abstain and wanted in (None, label_key(own)):
+        predicted = item.label_ if isinstance(item, Span) else item._.predicted
+        if not item._.abstain and wanted in (None, label_key(predicted)):
             yield item
 
 
@@ -122,11 +127,11 @@ def _tags_of(item: Doc | Span) -> Mapping[str, Any] | None:
 
 
 def _decision(tags: Mapping[str, Any], label: str) -> str | None:
-    at = (
+    name = (
         label
         if label in tags
         else next((k for k in tags if label_key(k) == label_key(label)), None)
     )
-    if at is None and tags:
+    if name is None and tags:
         raise SelectiveError(f"There is no tag {label}. Use one of: {listed(tags)}.")
-    return None if at is None else str(tags[at]["decision"])
+    return None if name is None else str(tags[name]["decision"])

@@ -18,18 +18,27 @@ class GoldReader(ABC):
 
     @abstractmethod
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
-        """One labelled file, with every row that `evaluate` should count."""
+        """Return every row of the labelled file or rows `data` that `evaluate` should count.
+
+        `request` says which inputs and spans are meant, and `split_by` names a column of groups.
+        """
 
     def to_calibrate(self, data: Dataset) -> Dataset:
-        """The rows that a calibrator can learn from. Refuses data that would mislead it."""
+        """Return the rows of `data` to calibrate on. Refuses data that would mislead."""
         return data
 
     def check(self, data: Dataset, labels: Sequence[str], predict: Predict) -> Dataset:
-        """As the source's labels have it read. Refuses gold that does not fit them."""
+        """Return `data` as a model with these `labels` reads it. Refuses gold that does not fit.
+
+        `predict` runs that model, so that a refusal can propose a label map.
+        """
         return data
 
     def check_to_fit(self, data: Dataset, labels: Sequence[str], wanted: Sequence[int]) -> None:  # noqa: B027
-        """Say what a calibrator could not learn. `wanted` labels are to get their own threshold."""
+        """Refuse, or warn of, what a calibrator for `labels` could not learn from `data`.
+
+        `wanted` has the positions of the labels that are to get a threshold of their own.
+        """
 
 
 class ReadsRowGold(ABC):

@@ -10,4 +10,5 @@ TASKS: tuple[type[Task], ...] = (SpanTask, TagTask, LabelTask)
 
 
 def task_for(request: Request) -> type[Task]:
+    """Return the kind of task that `request` asks for."""
     return next(task for task in TASKS if task.wants(request))

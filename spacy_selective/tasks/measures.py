@@ -26,7 +26,7 @@ Rerun = Callable[[Texts], tuple[Doc, Any]]
 
 @dataclass(frozen=True)
 class Graded:
-    """A labelled file under a source."""
+    """The predictions for a labelled file, compared with its gold."""
 
     table: SignalTable
     """The predictions that could be judged, with their gold."""
@@ -48,30 +48,30 @@ class Measures(ABC):
     @property
     @abstractmethod
     def title(self) -> str:
-        """Its name in metrics.json."""
+        """Return the task's name in metrics.json."""
 
     def counted(self, table: SignalTable, decisions: Decisions) -> tuple[Array, Array]:
-        """Which predictions `evaluate` counts, and on which it compares the rankings."""
+        """Return masks of the rows of `table` that count, and that rankings are compared on."""
         return np.ones(len(table), dtype=bool), np.ones(len(table), dtype=bool)
 
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
-        """Return further metrics of a file. The graded table is that of `predictions`."""
+        """Return the metrics of `data` that only this task has. `graded` holds its `units`."""
         return []
 
     def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
-        """Return, by their rule, what the promises that only this task makes are tested on."""
+        """Return, by rule, the outcomes on `data` that test this task's further promises."""
         return {}
 
     def facets(self, table: SignalTable) -> dict[str, Array]:
-        """Besides the label, what the metrics are broken down by."""
+        """Return, by name, further columns of `table` that the metrics are broken down by."""
         return {}
 
     @abstractmethod
     def mistakes(self, table: SignalTable, data: Dataset, rerun: Rerun) -> list[Case]:
-        """These wrong predictions, for the report. `rerun` gives a row's Doc and its result."""
+        """Return the report's case for each wrong prediction in `table`, a part of `data`."""
 
     @abstractmethod
     def annotation_rows(
         self, table: SignalTable, data: Dataset
     ) -> tuple[SignalTable, list[Record]]:
-        """Each prediction as the annotation file shows it to people, and the table to store."""
+        """Return the graded `table` to store, and each of its rows as people are to read it."""

@@ -30,16 +30,17 @@ class ReviewForm(ABC):
 
     @property
     def options(self) -> Sequence[str]:
-        """What a reviewer can choose from."""
+        """Return the labels that a reviewer can choose from."""
         return self.source.labels
 
     @abstractmethod
     def question(self, record: Record) -> Question:
-        """For a reviewer. `read_gold` has to read the answer."""
+        """Return what to ask about `record`. The task's `gold` has to read the answer."""
 
     def is_needed(self, record: Record) -> bool:
+        """Return True if a person should look at the row of this `record`."""
         return any(verdict["abstain"] for verdict in self.view.verdicts_in(record))
 
     def sureness(self, verdict: Record) -> float | None:
-        """One number to sort by, and to show."""
+        """Return one confidence for `verdict` to sort by and show, or None if it has none."""
         return verdict["calibrated_conf"] or verdict.get("maxprob")

@@ -19,37 +19,42 @@ class RecordView(ABC):
 
     @abstractmethod
     def parse(self, fields: Mapping[str, Any]) -> Record | None:
-        """Enough of the record for `verdicts_in`, from a row that `apply` wrote in any format."""
+        """Return the verdicts' part of a record, from the `fields` of a row that `apply` wrote.
+
+        Returns None if the fields hold no whole record.
+        """
 
     @abstractmethod
     def position_of(self, verdict: Record) -> int | None:
-        """Of its label among the source's."""
+        """Return the position of the verdict's label among the source's, or None."""
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:
-        """The parts of a record that each have `calibrated_conf`, `abstain` and its reason."""
+        """Return the verdicts in `record`."""
         return [record]
 
     def predictions_in(self, verdict: Record) -> Sequence[Record]:
-        """The predictions that explain it, the one that matters most first."""
+        """Return the predictions that explain `verdict`, the most important first."""
         return [verdict]
 
     def watched(self, record: Record) -> Sequence[Record]:
-        """Those of its predictions that are like the selector's `sample.watched`."""
+        """Return the verdicts in `record` that compare with the selector's `sample.watched`."""
         return self.verdicts_in(record)
 
     def counts_for_coverage(self, verdict: Record) -> bool:
+        """Return True if `verdict` is of a kind that calibration counted."""
         return True
 
     def caption(self, verdict: Record) -> str:
+        """Return the prediction of `verdict` in a few words."""
         return str(verdict.get("predicted") or verdict.get("label"))
 
     def outcomes_in(self, record: Record) -> Mapping[str, bool]:
-        """What `apply` should count besides answers, each to follow "this row has"."""
+        """Return what `apply` also counts in `record`, named to follow "this row has"."""
         return {}
 
 
 def parse_verdict(fields: Mapping[str, Any]) -> Record | None:
-    """A table has them all as text."""
+    """Return the verdict in `fields`, which may all be text, or None if there is none."""
     try:
         reason, confidence = fields["abstain_reason"] or None, fields["calibrated_conf"]
         confidence = float(confidence) if confidence not in (None, "") else None

@@ -18,7 +18,7 @@ _TRIAL_ROWS = 200
 
 
 def _best_matching(counts: Array) -> tuple[list[tuple[int, int]], float]:
-    """The one-to-one pairs of row and column with the most counts, and their share of all."""
+    """Return the one-to-one pairs of row and column with the most counts, and their share."""
     from scipy.optimize import linear_sum_assignment
 
     rows, columns = linear_sum_assignment(counts, maximize=True)
@@ -27,7 +27,7 @@ def _best_matching(counts: Array) -> tuple[list[tuple[int, int]], float]:
 
 
 def other_kind_of_model(labels: Sequence[str], unknown: Sequence[str], inputs: str) -> str | None:
-    """Where no renaming would help."""
+    """Return advice if no renaming of `labels` would fit the `unknown` gold ones, or None."""
     known = set(map(label_key, labels))
     for name in unknown:
         if len(parts := split_tags(name)) > 1 and known.issuperset(map(label_key, parts)):
@@ -47,23 +47,28 @@ def other_kind_of_model(labels: Sequence[str], unknown: Sequence[str], inputs: s
 def proposal(
     labels: Sequence[str], data: Dataset, positions: Mapping[str, int | None], predict: Predict
 ) -> str:
-    """The `--label-map` that fits a few rows best, for the names that have no position."""
-    unknown = sorted(name for name, at in positions.items() if at is None)
-    free = [at for at in range(len(labels)) if at not in positions.values()]
+    """Return advice with the `--label-map` that fits a few rows of `data` best.
+
+    `positions` has each gold label's position among the model's `labels`, or None if it has none.
+    """
+    unknown = sorted(name for name, n in positions.items() if n is None)
+    free = [n for n in range(len(labels)) if n not in positions.values()]
     rows = [ex for ex in data.examples if ex.label in unknown and ex.scorable]
     if not rows or len(unknown) > len(free):
         return f"Correct it, or rename it with --label-map {shlex.quote(unknown[0] + '=NAME')}."
     rows = rows[:: -(-len(rows) // max(_TRIAL_ROWS, 5 * len(unknown)))]
     table = predict([example.texts for example in rows]).table
-    gold = [unknown.index(rows[at].label) for at in table.rows]
+    gold = [unknown.index(rows[n].label) for n in table.rows]
     counts = np.zeros((len(unknown), len(labels)))
     np.add.at(counts, (np.array(gold, dtype=np.int64), table.predicted), 1)
     pairs = [(row, free[column]) for row, column in _best_matching(counts[:, free])[0]]
     agreement = sum(counts[pair] for pair in pairs) / max(len(gold), 1)
     flags = []
     for row, column in pairs:  # Whichever side has a real name keeps it.
-        own, model = unknown[row], labels[column]
-        flags.append(f"{own}={model}" if own.lstrip("-").isdigit() else f"{model}={own}")
+        gold_name, model = unknown[row], labels[column]
+        flags.append(
+            f"{gold_name}={model}" if gold_name.lstrip("-").isdigit() else f"{model}={gold_name}"
+        )
     return (
         f"Labels are never matched by position. On {len(gold)} rows, this fits best, with "
         f"{agreement:.0%} right: {' '.join(f'--label-map {shlex.quote(flag)}' for flag in flags)}"
@@ -71,6 +76,7 @@ def proposal(
 
 
 def warn_if_permuted(table: SignalTable, name: str) -> None:
+    """Warn if the graded `table` of the file `name` looks as if its labels were swapped."""
     labels, count = table.header.labels, len(table.header.labels)
     counts = np.zeros((count, count))
     np.add.at(counts, (table.predicted, table.gold), 1)

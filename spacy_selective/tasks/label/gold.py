@@ -40,7 +40,7 @@ class LabelGold(GoldReader, ReadsRowGold):
         data = data.among(labels)
         named = [example.label or example.rejected for example in data.examples]
         positions = match_labels(filter(None, named), labels)
-        if unknown := sorted(name for name, at in positions.items() if at is None):
+        if unknown := sorted(name for name, n in positions.items() if n is None):
             rows = [row for row, name in zip(data.examples, named, strict=True) if name in unknown]
             if data.unknown_is_wrong:
                 warn(

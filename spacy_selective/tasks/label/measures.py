@@ -44,13 +44,13 @@ class LabelMeasures(Measures):
         labels = (*table.header.labels, None)  # An unknown gold label has the position -1.
         return replace(table, gold_probs=gold_probs), [
             data.plain_row(example)
-            | {"label": labels[table.gold[at]]}
-            | {name: float(column[at]) for name, column in columns.items()}
-            for at, example in enumerate(examples)
+            | {"label": labels[table.gold[n]]}
+            | {name: float(column[n]) for name, column in columns.items()}
+            for n, example in enumerate(examples)
         ]
 
     def _gold_probabilities(self, table: SignalTable, texts: Sequence[Texts]) -> Array:
-        """(n, epochs). A row that was not watched in training has the final model's in each."""
+        """Return (n, epochs) probabilities. An unwatched row has the final model's in each."""
         # Where the prediction was rejected, the runner-up stands in for the unknown gold label.
         runner_up = np.argsort(-table.logits, axis=1, kind="stable")[:, 1]
         gold, history = np.where(table.gold < 0, runner_up, table.gold), self.source.history
@@ -70,8 +70,8 @@ class LabelMeasures(Measures):
         labels = table.header.labels
         rows = [row.gold.among(labels) for row in map(data.examples.__getitem__, table.rows)]
         return [
-            Case(data.texts_at(row), labels[own], gold.label or f"not {labels[own]}")
-            for row, own, gold in zip(table.rows, table.predicted, rows, strict=True)
+            Case(data.texts_at(row), labels[top], gold.label or f"not {labels[top]}")
+            for row, top, gold in zip(table.rows, table.predicted, rows, strict=True)
         ]
 
     def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:

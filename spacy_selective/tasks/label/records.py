@@ -25,7 +25,7 @@ class LabelForm(ReviewForm):
 
     @property
     def options(self) -> Sequence[str]:
-        """Two labels are as a rule yes and no, of which one always fits."""
+        """Offer "no label fits" too, except for two labels, which as a rule are yes and no."""
         labels = self.source.labels
         has_room = len(labels) > 2 and NO_LABEL_FITS not in map(label_key, labels)
         return (*labels, *[NO_LABEL_FITS] * has_room)

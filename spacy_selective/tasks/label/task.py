@@ -30,6 +30,8 @@ from .records import LabelForm, LabelView
 
 
 class LabelTask(DocumentTask):
+    """Predicts one label for each row."""
+
     methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
     words = Wording(
         unit="rows",
@@ -59,14 +61,14 @@ class LabelTask(DocumentTask):
         return request.spans is None and not request.tags
 
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
-        """Rows that are vetoed count as abstained. Those with no known gold do not count."""
+        """Count vetoed rows as abstained, and leave out those with no known gold."""
         table, labels = self.readable(found, data), self.source.labels
         unanswered = np.setdiff1d(np.arange(len(data)), table.rows)
         gold = data.positions(labels)[table.rows]
         judged = gold >= 0
-        for at in np.flatnonzero(~judged):
-            verdict = data.examples[table.rows[at]].gold.confirms(labels[table.predicted[at]])
-            judged[at] = verdict is not None
+        for n in np.flatnonzero(~judged):
+            verdict = data.examples[table.rows[n]].gold.confirms(labels[table.predicted[n]])
+            judged[n] = verdict is not None
         if bias := rejected_rows(data.name, int((~judged & ~data.is_uncertain[table.rows]).sum())):
             if not judged.any():
                 raise SelectiveError(f"No row can be judged: {bias}")
@@ -88,8 +90,8 @@ class LabelTask(DocumentTask):
         table, labels = found.table, found.table.header.labels
         scores = softmax(table.logits) if found.probabilities is None else found.probabilities
         columns = [
-            own.tolist()
-            for own in (table.predicted, scores, decisions.confidence, decisions.reasons)
+            column.tolist()
+            for column in (table.predicted, scores, decisions.confidence, decisions.reasons)
         ]
         columns += [table.truncated.tolist(), decisions.shortlists or [None] * len(table)]
         return [
@@ -101,7 +103,7 @@ class LabelTask(DocumentTask):
                 bool(reason),
                 reason,
                 cut,
-                shortlist=listed and [labels[at] for at in listed],
+                shortlist=listed and [labels[position] for position in listed],
             )
             for top, cats, confidence, reason, cut, listed in zip(*columns, strict=True)
         ]
@@ -110,4 +112,4 @@ class LabelTask(DocumentTask):
         results = super().results(batch, found, decisions)
         if decisions.shortlists is None:
             return results
-        return [own if own.shortlist else replace(own, shortlist=[]) for own in results]
+        return [x if x.shortlist else replace(x, shortlist=[]) for x in results]

@@ -27,15 +27,18 @@ class SpanGold(GoldReader):
 
 
 def gold_positions(names: Collection[str], header: Header) -> dict[str, int]:
-    """Gold that --label-map has renamed is matched as it is, and other gold as at calibration."""
-    direct = {name: at for name, at in match_labels(names, header.labels).items() if at is not None}
+    """Return the position in `header` of each of the gold labels `names` that has one.
+
+    Gold that --label-map has renamed is matched as it is, and other gold as at calibration.
+    """
+    direct = {name: n for name, n in match_labels(names, header.labels).items() if n is not None}
     return label_positions(names, header) | direct
 
 
 def gold_by_place(
     data: Dataset, header: Header
 ) -> tuple[Mapping[tuple[int, ...], set[int]], Array]:
-    """The gold labels by row, start and end, and how many each row has of each."""
+    """Return the gold labels of `data` by row, start and end, and their (rows, labels) counts."""
     names = data.label_names
     positions = gold_positions(names, header)
     if unknown := sorted(names - set(positions)):
@@ -55,7 +58,7 @@ def gold_by_place(
 
 
 def only_annotated(table: SignalTable, data: Dataset) -> SignalTable:
-    """Less the spans where the gold says nothing. Those are not wrong, and may not be right."""
+    """Return `table` without the spans of which `data` does not say whether they are right."""
     if not any(example.unannotated for example in data.examples):
         return table
     is_known, header = table.gold >= 0, table.header
@@ -63,11 +66,11 @@ def only_annotated(table: SignalTable, data: Dataset) -> SignalTable:
     spans = [
         *zip(table.keys.tolist(), *table.offsets.T.tolist(), table.predicted.tolist(), strict=True)
     ]
-    for at, (row, (_, start, end, label)) in enumerate(zip(table.rows, spans, strict=True)):
+    for n, (row, (_, start, end, label)) in enumerate(zip(table.rows, spans, strict=True)):
         example = data.examples[row]
-        is_known[at] |= not any(a < end and start < b for a, b in example.unannotated) or any(
-            (own.start, own.end, names.get(own.label)) == (start, end, label)
-            for own in example.refuted
+        is_known[n] |= not any(a < end and start < b for a, b in example.unannotated) or any(
+            (span.start, span.end, names.get(span.label)) == (start, end, label)
+            for span in example.refuted
         )
     if not is_known.any():
         raise SelectiveError(f"{data.name} says nothing of any span that the pipeline proposes.")

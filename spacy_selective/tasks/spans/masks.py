@@ -20,13 +20,13 @@ _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
 
 
 def _gold(data: Dataset, words: Sequence[ScoredWords]) -> Iterator[tuple[int, GoldSpan, Array]]:
-    """Each span of the sampled rows, with its row and the scores of its words."""
+    """Yield each gold span of the sampled rows, with its row and the scores of its words."""
     for row in np.flatnonzero(~data.is_uncertain).tolist():
         spans = list(dict.fromkeys(data.examples[row].spans))
         places = np.array([span[:2] for span in spans], dtype=np.int64).reshape(-1, 2)
-        own = words[row]
-        for span, first, last in zip(spans, *overlapping(own.offsets, places), strict=True):
-            yield row, span, _scores(own)[first:last]
+        scored = words[row]
+        for span, first, last in zip(spans, *overlapping(scored.offsets, places), strict=True):
+            yield row, span, _scores(scored)[first:last]
 
 
 def _scores(words: ScoredWords) -> Array:
@@ -34,16 +34,20 @@ def _scores(words: ScoredWords) -> Array:
 
 
 def _all_words(data: Dataset, words: Sequence[ScoredWords]) -> Array:
-    kept = [_scores(own) for own, hard in zip(words, data.is_uncertain, strict=True) if not hard]
+    kept = [_scores(row) for row, hard in zip(words, data.is_uncertain, strict=True) if not hard]
     return np.concatenate([words[0].scores[:0], *kept])
 
 
 def findable(data: Dataset, words: Sequence[ScoredWords], positions: Mapping[str, int]) -> Findable:
+    """Return the score at which a mask covers each gold span of `data`.
+
+    `words` has the word scores of each row, and `positions` the column of each gold label in them.
+    """
     rows, labels, scores = [], [], []
-    for row, span, own in _gold(data, words):
+    for row, span, of_span in _gold(data, words):
         rows.append(row)
         labels.append(positions.get(span.label, -1))
-        scores.append(own[:, [labels[-1], -1]].min(axis=0, initial=1))
+        scores.append(of_span[:, [labels[-1], -1]].min(axis=0, initial=1))
     every, bias = _all_words(data, words), data.omissions.bias
     if any(example.unannotated for example in data.examples):
         bias = (
@@ -80,7 +84,7 @@ class MaskedFile:
         positions: Mapping[str, int],
         labels: Sequence[str],
     ) -> None:
-        """`positions` has the place among `labels` of each of the data's own labels."""
+        """Apply `cuts` to each row's `words`. `positions` places the gold labels in `labels`."""
         self._cuts, self._data, self._words = cuts, data, words
         named = {name: labels[position] for name, position in positions.items()}
         found = [

@@ -55,11 +55,11 @@ class SpanMeasures(Measures):
             table.rows, table.offsets.tolist(), table.predicted, strict=True
         ):
             (doc, verdicts), (text,) = reruns[row], data.texts_at(row)
-            near = [own for own in data.examples[row].spans if own.start < end and start < own.end]
-            gold = ", ".join(f"{text[own.start : own.end]} ({own.label})" for own in near)
+            near = [x for x in data.examples[row].spans if x.start < end and start < x.end]
+            gold = ", ".join(f"{text[span.start : span.end]} ({span.label})" for span in near)
             mistake = cast(Span, doc.char_span(start, end, alignment_mode="expand"))
             stretch = doc[max(mistake.start - _CONTEXT_TOKENS, 0) : mistake.end + _CONTEXT_TOKENS]
-            shown = [(own.span, own.calibrated_conf, own.abstain) for own in verdicts]
+            shown = [(x.span, x.calibrated_conf, x.abstain) for x in verdicts]
             html = render_stretch(stretch, shown) if len(stretch.text) < _MOST_CHARS_SHOWN else ""
             predicted = f"{text[start:end]} ({table.header.labels[label]})"
             cases.append(Case((), predicted, gold or "nothing", html=html))

@@ -19,7 +19,7 @@ class SpanView(RecordView):
         return list(record["spans"])
 
     def counts_for_coverage(self, verdict: Record) -> bool:
-        """Calibration saw no unjudged span."""
+        """Leave out unjudged spans, which calibration never saw."""
         return verdict["calibrated_conf"] is not None
 
     def outcomes_in(self, record: Record) -> Mapping[str, bool]:
@@ -50,6 +50,6 @@ class SpanForm(ReviewForm):
     def question(self, record: Record) -> Question:
         labels, spans = self.source.labels, []
         for span in record["spans"]:
-            if (at := self.view.position_of(span)) is not None:
-                spans.append(GoldSpan(span["start"], span["end"], labels[at]))
+            if (position := self.view.position_of(span)) is not None:
+                spans.append(GoldSpan(span["start"], span["end"], labels[position]))
         return Question(labels, spans=list(dict.fromkeys(spans)))

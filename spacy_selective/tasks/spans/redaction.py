@@ -14,6 +14,7 @@ _MASKED = "selective_masked"
 
 
 def blanked(text: str, stretches: Sequence[Sequence[int]]) -> str:
+    """Return `text` with a block for each character of these ordered (start, end) `stretches`."""
     parts, done = [], 0
     for start, end in stretches:
         parts += [text[done:start], _BLOCK * (end - start)]
@@ -22,6 +23,7 @@ def blanked(text: str, stretches: Sequence[Sequence[int]]) -> str:
 
 
 def mask_fields(doc: Doc, mask: list[list[int]] | None) -> dict[str, Any]:
+    """Return a record's `mask` and `redacted`, with any earlier mask of `doc` added to `mask`."""
     if mask is None:
         return {}
     mask = united([*(_mask_of(doc) or ()), *mask])
@@ -33,7 +35,7 @@ def _mask_of(doc: Doc) -> list[list[int]] | None:
 
 
 def set_mask(doc: Doc, stretches: list[list[int]]) -> None:
-    """What any component of any pipeline has masked stays masked."""
+    """Add `stretches` to `doc._.mask`. What any other component has masked stays masked."""
     _, *own_code = Doc.get_extension("mask")
     if any(own_code) or (_MASKED not in doc.user_data and not _is_spare(doc._.mask, stretches)):
         raise SelectiveError(
@@ -45,11 +47,12 @@ def set_mask(doc: Doc, stretches: list[list[int]]) -> None:
 
 
 def _is_spare(value: object, stretches: list[list[int]]) -> bool:
-    """`Doc.from_json` brings a mask back without our mark."""
+    """Return True if `value` may be replaced. `Doc.from_json` restores a mask without our mark."""
     return value is None or (isinstance(value, list) and value == stretches)
 
 
 def united(stretches: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Return these (start, end) `stretches` in order, with those that touch joined."""
     found: list[list[int]] = []
     for start, end in sorted(map(tuple, stretches)):
         if found and start <= found[-1][1]:
@@ -60,7 +63,10 @@ def united(stretches: Sequence[Sequence[int]]) -> list[list[int]]:
 
 
 def redact(doc: Doc) -> str:
-    """The text, with a block for each character of `doc._.mask`. All offsets stay as they are."""
+    """Return the Doc's text with a block for each character of `doc._.mask`.
+
+    All offsets stay as they are. Raises SelectiveError if the Doc has no mask.
+    """
     if not isinstance(doc, Doc):
         raise SelectiveError(
             f"redact() takes a Doc, not a {type(doc).__name__}. For a span, use "

@@ -18,7 +18,7 @@ Shown = tuple[Span, float | None, bool]
 
 
 def render_spans(doc: Doc, spans: str = "ents", *, page: bool = False) -> str:
-    """HTML that shows each span with its confidence, and in grey those that were abstained on.
+    """Return HTML that shows the Doc's spans with their confidence, abstained ones in grey.
 
     `spans` is `ents` or the key of a span group. `page` gives a whole document, not a fragment.
     """
@@ -27,8 +27,11 @@ def render_spans(doc: Doc, spans: str = "ents", *, page: bool = False) -> str:
 
 
 def render_stretch(stretch: Span, spans: Sequence[Shown], *, page: bool = False) -> str:
+    """Return HTML of `stretch` with those `spans` that lie in it, as a `page` or a fragment."""
     inside, colours = [], {}
-    for span, confidence, abstains in sorted(spans, key=lambda own: (own[0].start, own[0].end)):
+    for span, confidence, abstains in sorted(
+        spans, key=lambda shown: (shown[0].start, shown[0].end)
+    ):
         if stretch.start <= span.start and span.end <= stretch.end:
             value = "unjudged" if confidence is None else f"{confidence:.2f}"
             caption = escape(f"{span.label_} {value}")
@@ -37,16 +40,16 @@ def render_stretch(stretch: Span, spans: Sequence[Shown], *, page: bool = False)
             inside.append((span, caption))
     # displaCy escapes the text. Labels it does not, so the captions come escaped.
     if all(left.end <= right.start for (left, _), (right, _) in pairwise(inside)):
-        style, at = "ent", stretch.start_char
+        style, shift = "ent", stretch.start_char
         marks = [
-            {"start": s.start_char - at, "end": s.end_char - at, "label": caption}
+            {"start": s.start_char - shift, "end": s.end_char - shift, "label": caption}
             for s, caption in inside
         ]
         content = {"text": stretch.text, "ents": marks}
     else:
-        style, at = "span", stretch.start
+        style, shift = "span", stretch.start
         marks = [
-            {"start_token": s.start - at, "end_token": s.end - at, "label": caption}
+            {"start_token": s.start - shift, "end_token": s.end - shift, "label": caption}
             for s, caption in inside
         ]
         content = {"text": stretch.text, "spans": marks, "tokens": [t.text for t in stretch]}

@@ -36,6 +36,8 @@ from .redaction import mask_fields, set_mask
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The confidence and the decision for one span."""
+
     span: Span
     annotator: str
     calibrated_conf: float | None
@@ -43,9 +45,11 @@ class Verdict:
 
     @property
     def abstain(self) -> bool:
+        """Return True if there is a reason to abstain."""
         return self.abstain_reason is not None
 
     def record(self) -> Record:
+        """Return the verdict as plain values, with the span's offsets, label and text."""
         span = self.span
         place = {"start": span.start_char, "end": span.end_char}
         names = {"label": span.label_, "text": span.text, "annotator": self.annotator}
@@ -53,12 +57,14 @@ class Verdict:
 
 
 class Verdicts(list[Verdict]):
-    """Those of one Doc."""
+    """The verdicts of one Doc, with its mask if the policy has one."""
 
     mask: list[list[int]] | None = None
 
 
 class SpanTask(Task, HidesText):
+    """Judges each span that the pipeline proposes."""
+
     source: DocSpans
     methods = ("precision", "logistic", "context")
     subject, annotates, judges_every_row = Span, Span, False
@@ -117,7 +123,7 @@ class SpanTask(Task, HidesText):
         return request.spans is not None
 
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
-        table, unjudged = found.table, Counter(str(own.label) for own in found.unscored)
+        table, unjudged = found.table, Counter(str(span.label) for span in found.unscored)
         gold, counts = gold_by_place(data, table.header)
         if not len(table):
             raise SelectiveError(_nothing_proposed(title, data, table.header, unjudged))
@@ -125,8 +131,8 @@ class SpanTask(Task, HidesText):
         # Where the same characters have several gold labels, the one that was proposed counts.
         labels = np.array(
             [
-                own if own in gold.get(place, ()) else min(gold.get(place, ()), default=-1)
-                for place, own in zip(places, table.predicted.tolist(), strict=True)
+                label if label in gold.get(place, ()) else min(gold.get(place, ()), default=-1)
+                for place, label in zip(places, table.predicted.tolist(), strict=True)
             ]
         )
         table = with_origin(table, data, gold=labels, correct=table.predicted == labels)
@@ -175,7 +181,7 @@ class SpanTask(Task, HidesText):
 
     def records(self, batch: Batch, results: Sequence[Verdicts]) -> list[Record]:
         return [
-            {"spans": [own.record() for own in sorted(verdicts, key=lambda v: key_of(v.span)[:2])]}
+            {"spans": [x.record() for x in sorted(verdicts, key=lambda v: key_of(v.span)[:2])]}
             | ({"truncated": True} if shortened else {})
             | mask_fields(doc, verdicts.mask)
             for doc, verdicts, shortened in zip(batch.docs, results, batch.shortened, strict=True)
@@ -213,12 +219,12 @@ def _remove_abstained(doc: Doc, key: str) -> None:
         outside = [span for span in spans if span._.abstain]
         doc.set_ents([], outside=outside, default="unmodified")
         return
-    kept = [at for at, span in enumerate(spans) if not span._.abstain]
+    kept = [n for n, span in enumerate(spans) if not span._.abstain]
     attrs = dict(doc.spans[key].attrs)
     if "scores" in attrs:
         scores = attrs["scores"]
         if len(scores) != len(spans):  # Already out of step: the trace has each span's own.
             known = origins(doc, key)
             scores = [getattr(known.get(key_of(span)), "score", None) for span in spans]
-        attrs["scores"] = scores[kept] if hasattr(scores, "shape") else [scores[at] for at in kept]
-    doc.spans[key] = SpanGroup(doc, name=key, attrs=attrs, spans=[spans[at] for at in kept])
+        attrs["scores"] = scores[kept] if hasattr(scores, "shape") else [scores[n] for n in kept]
+    doc.spans[key] = SpanGroup(doc, name=key, attrs=attrs, spans=[spans[n] for n in kept])

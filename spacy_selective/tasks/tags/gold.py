@@ -27,9 +27,7 @@ class TagGold(GoldReader):
     def check(self, data: Dataset, labels: Sequence[str], predict: Predict) -> Dataset:
         whole = for_tags(data, labels)
         data = whole.take(~whole.is_uncertain)
-        unknown = sorted(
-            k for k, at in match_labels(data.label_names, labels).items() if at is None
-        )
+        unknown = sorted(k for k, n in match_labels(data.label_names, labels).items() if n is None)
         if unknown and not data.unknown_is_wrong:
             line = next(row.line for row in data.examples if set(row.tags) & set(unknown))
             raise SelectiveError(
@@ -48,7 +46,7 @@ class TagGold(GoldReader):
                 "leaves out is unknown: write it as 0, or give a list of the true ones."
             )
         is_missing = ~(truth == 1).any(axis=0)
-        if asked := [labels[at] for at in wanted if is_missing[at]]:
+        if asked := [labels[n] for n in wanted if is_missing[n]]:
             raise SelectiveError(
                 f"No row of {data.name} has the tag {listed(asked)}, so it can get no threshold "
                 "of its own. Add rows that have it."

@@ -24,9 +24,9 @@ class TagMeasures(Measures):
         return "tags"
 
     def counted(self, table: SignalTable, decisions: Decisions) -> tuple[Array, Array]:
-        """The two rankings are compared on the model's own tags, and the risk is of every `yes`."""
-        own = asserted(table)
-        return (own | (decisions.confidence > 0.5)) & (table.gold >= 0), own
+        """Count every likely tag, and compare the rankings on those that the model itself gives."""
+        by_model = asserted(table)
+        return (by_model | (decisions.confidence > 0.5)) & (table.gold >= 0), by_model
 
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         width, is_no = len(self.source.labels), decisions.refuted
@@ -40,6 +40,6 @@ class TagMeasures(Measures):
 
     def mistakes(self, table: SignalTable, data: Dataset, rerun: Rerun) -> list[Case]:
         return [
-            Case(data.texts_at(row), table.header.labels[own], listed(data.examples[row].tags))
-            for row, own in zip(table.rows, table.predicted, strict=True)
+            Case(data.texts_at(row), table.header.labels[tag], listed(data.examples[row].tags))
+            for row, tag in zip(table.rows, table.predicted, strict=True)
         ]

@@ -15,37 +15,37 @@ class TagView(DocumentView):
     """Reads records that have a decision for each of their `tags`."""
 
     def predictions_in(self, verdict: Record) -> Sequence[Record]:
-        """The likeliest tags, those that abstain first. With none but `no`, the best of those."""
+        """Return the likeliest tags, abstaining ones first. If all are `no`, return the best."""
         order = by_probability(verdict)
-        kept = [own for own in order if verdict["tags"][own]["decision"] != "no"] or order[:1]
+        kept = [tag for tag in order if verdict["tags"][tag]["decision"] != "no"] or order[:1]
         kept.sort(key=lambda label: verdict["tags"][label]["decision"] != "abstain")
         most = _MOST_EXPLAINED if verdict["abstain_reason"] in (None, "low_confidence") else 1
         return [_verdict_of(verdict, label) for label in kept[:most]] or [verdict]
 
     def watched(self, record: Record) -> Sequence[Record]:
-        """A text's best tag stands for it."""
-        parts = [_verdict_of(record, label) for label in by_probability(record)[:1]] or [record]
-        if parts[0].get("decision") == "no":
-            parts[0] |= {"abstain": True, "abstain_reason": "low_confidence"}
-        return parts
+        """Return the text's best tag, which stands for the text."""
+        verdicts = [_verdict_of(record, label) for label in by_probability(record)[:1]] or [record]
+        if verdicts[0].get("decision") == "no":
+            verdicts[0] |= {"abstain": True, "abstain_reason": "low_confidence"}
+        return verdicts
 
     def outcomes_in(self, record: Record) -> Mapping[str, bool]:
         decisions = {tag["decision"] for tag in record["tags"].values()}
         return {"a tag that is yes": "yes" in decisions}
 
     def caption(self, verdict: Record) -> str:
-        return ", ".join(k for k, own in verdict["tags"].items() if own["decision"] == "yes") or "–"
+        return ", ".join(k for k, tag in verdict["tags"].items() if tag["decision"] == "yes") or "–"
 
     def parse(self, fields: Mapping[str, Any]) -> Record | None:
         verdict, tags = parse_verdict(fields), structured(fields.get("tags"))
         if verdict is None or not isinstance(tags, dict):
             return None
-        tags = {label: own for label, own in tags.items() if own is not None}
+        tags = {label: tag for label, tag in tags.items() if tag is not None}
         is_whole = all(
-            isinstance(own, dict)
-            and isinstance(own.get("calibrated_conf"), float)
-            and "decision" in own
-            for own in tags.values()
+            isinstance(tag, dict)
+            and isinstance(tag.get("calibrated_conf"), float)
+            and "decision" in tag
+            for tag in tags.values()
         )
         return verdict | {"tags": tags, "cats": {}} if is_whole else None
 
@@ -59,9 +59,9 @@ class TagForm(ReviewForm):
         return Question(list(dict.fromkeys([*likely, *self.options])), chosen, several=True)
 
     def sureness(self, verdict: Record) -> float | None:
-        """That of its most doubtful tag."""
+        """Return the confidence in the most doubtful tag."""
         chances = [_probability(verdict, label) for label in verdict["tags"]]
-        return min((max(own, 1 - own) for own in chances), default=None)
+        return min((max(chance, 1 - chance) for chance in chances), default=None)
 
 
 def _probability(record: Record, label: str) -> float:
@@ -69,13 +69,14 @@ def _probability(record: Record, label: str) -> float:
 
 
 def by_probability(record: Record) -> list[str]:
+    """Return the labels of the record's tags, the likeliest first."""
     return sorted(record["tags"], key=lambda label: -_probability(record, label))
 
 
 def _verdict_of(record: Record, label: str) -> Record:
-    own = record["tags"][label]
-    abstains = own["decision"] == "abstain"
-    scores = {"predicted": label, "maxprob": record["cats"].get(label), **own}
+    tag = record["tags"][label]
+    abstains = tag["decision"] == "abstain"
+    scores = {"predicted": label, "maxprob": record["cats"].get(label), **tag}
     return scores | {
         "abstain": abstains,
         "abstain_reason": record["abstain_reason"] if abstains else None,

@@ -31,6 +31,8 @@ _MOST_WRITTEN = 50
 
 
 class TagTask(DocumentTask):
+    """Decides each tag of each row."""
+
     methods = ("score", "per-tag")
     words = Wording(
         unit="tags",
@@ -78,7 +80,7 @@ class TagTask(DocumentTask):
         return request.spans is None and request.tags
 
     def grade(self, found: Predictions, data: Dataset, title: str) -> Graded:
-        """The table has a row for each text, which is right if the model has all its tags right."""
+        """Grade one row for each text, which is right if the model has all its tags right."""
         table, truth = self.readable(found, data), data.targets(self.source.labels)
         tags = truth[table.rows]
         correct = ((tags < 0) | ((table.logits > 0) == (tags > 0))).all(axis=1)
@@ -100,7 +102,7 @@ class TagTask(DocumentTask):
         confidence = decisions.confidence if decisions.is_calibrated else np.full(scores.size, None)
         reasons = np.where(words == "abstain", decisions.reasons, np.array(None))
         columns = [
-            own.reshape(scores.shape).tolist() for own in (scores, confidence, words, reasons)
+            column.reshape(scores.shape).tolist() for column in (scores, confidence, words, reasons)
         ]
         judgements = []
         for cats, probabilities, said, why, cut in zip(
@@ -124,7 +126,7 @@ class TagTask(DocumentTask):
         for record in records:
             if len(tags := record["tags"]) > _MOST_WRITTEN:
                 kept = by_probability(record)[:_MOST_WRITTEN]
-                kept += [label for label, own in tags.items() if own["decision"] == "yes"]
+                kept += [label for label, tag in tags.items() if tag["decision"] == "yes"]
                 record |= {name: {k: record[name][k] for k in kept} for name in ("tags", "cats")}
         return records
 
