@@ -20,6 +20,7 @@ from ..model.classifier import Classifier
 from ..sources.base import Batch, Texts
 from ..sources.classifier import SequenceClassifier, TransformerSource
 from ..sources.history import History
+from ..sources.labelled import LabelSource
 from ..tasks.documents import Judgement
 from .component import Labelling
 from .scorer import gold_label
@@ -28,7 +29,7 @@ from .scorer import gold_label
 class Scoring(Labelling):
     """Run a model on a text or a pair, and set `doc.cats` and the `doc._` attributes."""
 
-    def __init__(self, source: TransformerSource, scorer: Callable[..., Any] | None) -> None:
+    def __init__(self, source: LabelSource, scorer: Callable[..., Any] | None) -> None:
         super().__init__(source, scorer)
         self._source = source
 
@@ -54,17 +55,23 @@ class Scoring(Labelling):
             doc.cats.update(judgement.cats)
         super().set_annotations(docs, scores)
 
+
+class TransformerScoring(Scoring):
+    """A `Scoring` component whose model is loaded on first use."""
+
+    _source: TransformerSource
+
     @property
     def hide_labels(self) -> bool:
         """True until the model is loaded, so that spaCy does not fetch it to list its labels."""
         return self._source.loaded is None
 
 
-class SelectiveZeroShot(Scoring, Pipe):
+class SelectiveZeroShot(TransformerScoring, Pipe):
     """Give single texts any labels with an NLI model, as the component `selective_zero_shot`."""
 
 
-class SelectiveClassifier(Scoring, TrainablePipe):
+class SelectiveClassifier(TransformerScoring, TrainablePipe):
     """Label texts or pairs with a fine-tuned model, as the component `selective_classifier`.
 
     spaCy can train it. Any training drops its selector, which was fitted for the old weights.
