@@ -74,7 +74,10 @@ METHODS: dict[str, Method] = {
         ranks_without_fit=True,
     ),
     "forest": Method(_forest, _FOREST_ROLES),
-    "calib-c": Method(lambda t, own: Forest.fit(t, None, own.forest, own.seed), _FOREST_ROLES),
+    "calib-c": Method(
+        lambda table, settings: Forest.fit(table, None, settings.forest, settings.seed),
+        _FOREST_ROLES,
+    ),
     "calib-t": Method(lambda table, _: Mapped.fit(table, "calib_t"), roles=(), signal="calib_t"),
     "stacked": Method(lambda table, _: fit_stacked(table)),
     "blend": Method(lambda table, _: fit_blend(table)),
@@ -101,6 +104,8 @@ METHODS: dict[str, Method] = {
 
 @dataclass(frozen=True)
 class FitSettings:
+    """Which calibrator to fit, and with what settings."""
+
     methods: tuple[str, ...]
     """Those of the task: its baseline first, and the one that `auto` prefers last."""
     method: str = "auto"
@@ -136,17 +141,21 @@ class FitSettings:
 
     @property
     def baseline(self) -> Baseline:
+        """The task's baseline, which the other methods are measured against."""
         baseline = METHODS[self.methods[0]]
         assert isinstance(baseline, Baseline)
         return baseline
 
     @property
     def fits_no_ranking(self) -> bool:
+        """True if the method ranks by the model's own score, so that every row can certify."""
         return self.asked is self.baseline and self.baseline.ranks_without_fit
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fitted calibrator, with the comparisons that chose its method and its signals."""
+
     method: str
     """The one that was fitted, which is never `auto`."""
     estimator: Estimator
@@ -182,7 +191,7 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
         table = affordable(
             table,
             settings.budget,
-            lambda own, read: _try_signal(own, read, fit, settings).gain or 0,
+            lambda rows, read: _try_signal(rows, read, fit, settings).gain or 0,
         )
     if method == "auto":
         # STS pays most on another domain, of which the held-out rows say nothing. So it has to
@@ -194,20 +203,20 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
             for name in table.names(Role.PUBLISHED)
             if name in signal.roles
         }
-        for signal in sorted(table.header.signals, key=lambda own: not own.is_optional):
+        for signal in sorted(table.header.signals, key=lambda stamp: not stamp.is_optional):
             columns = is_read(table, resting_on(table, signal))
             if columns and (signal.is_optional or signal.cost):
                 # The encoder of a single text gives nothing but its neighbours.
-                same = [entry for entry, own in tried if own == columns]
+                same = [entry for entry, tested in tried if tested == columns]
                 entry = same[0] if same else _try_signal(table, columns, fit, settings)
                 table = table if entry.kept else table.without(columns - protected)
                 tried.append((replace(entry, signal=signal.kind, cost=signal.cost), columns))
         names = [name for name in settings.methods if METHODS[name].signal is None]
-        names = [own for own in names if own == names[0] or _in_time(table, own, settings)]
+        names = [name for name in names if name == names[0] or _in_time(table, name, settings)]
         trials = {name: trial(name, _TRIAL_SAMPLES) for name in names}
         scores = _cross_validate(table, trials, settings.seed)
         among = settings.baseline.contested(table)
-        scores = {name: [own[among] for own in repeats] for name, repeats in scores.items()}
+        scores = {name: [run[among] for run in repeats] for name, repeats in scores.items()}
         by_brier = any(entry.kept and not entry.cost for entry, _ in tried)
         method, comparison = _choose(
             table.take(among),
@@ -240,15 +249,16 @@ def _in_time(table: SignalTable, method: str, settings: FitSettings) -> bool:
 def _try_signal(
     table: SignalTable, columns: Collection[str], fit: Fitter, settings: FitSettings
 ) -> SignalTrial:
-    """It is kept if the gain that it adds is more than that gain's standard error."""
+    """Return the gain that `columns` add. They are kept if it exceeds its standard error."""
     among = settings.baseline.contested(table)
-    scores = [_held_out(own, fit, settings.seed)[among] for own in (table, table.without(columns))]
+    variants = table, table.without(columns)
+    scores = [_held_out(variant, fit, settings.seed)[among] for variant in variants]
     plain, table = settings.baseline.held_out(table)[among], table.take(among)
     draws = -np.diff(bootstrap_gains(scores, plain, table.correct, table.groups, 200))[:, 0]
     if (spread := interval(draws)) is None:
         return SignalTrial(kept=False)
     added = float(np.nanmean(draws))
-    with_it, without = (metrics.aurc(own, table.correct) or 0 for own in scores)
+    with_it, without = (metrics.aurc(confidence, table.correct) or 0 for confidence in scores)
     fewer_errors = max(1 - with_it / without, 0) if without else 0
     return SignalTrial(bool(added > np.nanstd(draws)), added, spread, fewer_errors)
 
@@ -297,7 +307,7 @@ def _warn_without_history(table: SignalTable, score: str | None) -> None:
 
 
 def _held_out(table: SignalTable, fit: Fitter, seed: int) -> Array:
-    return out_of_fold(table, lambda own, others: fit(own).confidence(others), _FOLDS, seed)
+    return out_of_fold(table, lambda rows, others: fit(rows).confidence(others), _FOLDS, seed)
 
 
 def _cross_validate(
@@ -345,7 +355,7 @@ def _choose(
         return float(np.mean([metric(confidence, correct) for confidence in repeats]))
 
     areas = {name: mean(metrics.aurc, ranked[name]) for name in names}
-    leads = {name: interval(draws[:, at] - draws[:, -1]) for at, name in enumerate(names)}
+    leads = {name: interval(draws[:, index] - draws[:, -1]) for index, name in enumerate(names)}
     clearly_better = [name for name, lead in leads.items() if lead and lead[0] > 0]
     # A mean with weaker parts ranks well, but understates what one strong part knows.
     briers = {name: mean(metrics.brier, scores[name]) for name in names}
@@ -364,8 +374,8 @@ def _choose(
             name,
             areas[name],
             metrics.gain(areas[name], areas[baseline], metrics.least_aurc(correct)),
-            interval(draws[:, at]),
+            interval(draws[:, index]),
             briers[name],
         )
-        for at, name in enumerate(names)
+        for index, name in enumerate(names)
     ]

@@ -35,6 +35,8 @@ def _plain_flags(parameters: list[Any]) -> list[Any]:
 
 
 class Program(TyperGroup):
+    """The group of all commands, whose help shows no placeholder after a switch."""
+
     def get_params(self, ctx: Any) -> list[Any]:
         return _plain_flags(super().get_params(ctx))
 

@@ -25,6 +25,8 @@ class Scoring(judging.Component, judging.Runtime, Reading):
 
 @dataclass(frozen=True, kw_only=True)
 class LongJob(Scoring):
+    """The options of any command that can be resumed, or spread over Ray."""
+
     resume: bool = job_option(False, "", "Go on from an interrupted run.")
     engine: Engine
 
@@ -43,12 +45,16 @@ class Fitting:
 @public
 @dataclass(frozen=True, kw_only=True)
 class ConvertOptions(Reading):
+    """The options of `convert`."""
+
     lang: str = option("en", "CODE", "The language of the texts.")
 
 
 @public
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions):
+    """The options of `train`."""
+
     heldout: Data | None = option(None, "FILE", "The held-out rows. Split off if not given.")
     heldout_size: int | None = option(None, "N", "Rows to split off.")
     base_model: str | None = option(None, "NAME", "The model to start from.")
@@ -60,6 +66,8 @@ class TrainOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOp
 @public
 @dataclass(frozen=True, kw_only=True)
 class AnnotateFileOptions(Reading):
+    """The options of `annotate`."""
+
     evidence: judging.AnnotateOptions
     model: judging.ModelOptions
 
@@ -78,18 +86,24 @@ class FitFileOptions(judging.Component, judging.Trust, Fitting):
 @public
 @dataclass(frozen=True, kw_only=True)
 class CalibrateOptions(AnnotateFileOptions, Fitting):
+    """The options of `calibrate`."""
+
     train: Data | None = option(None, "FILE", "The model's training rows, which help.")
 
 
 @public
 @dataclass(frozen=True, kw_only=True)
 class ThresholdOptions(judging.UnknownLabels, judging.SplitBy, Scoring, judging.Seed):
+    """The options of `threshold`."""
+
     point: PointOptions
 
 
 @public
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions(judging.UnknownLabels, judging.SplitBy, Scoring):
+    """The options of `evaluate`."""
+
     report_by: str | None = option(None, "COLUMN", "Also report by value.")
     annotations: PathName | None = option(
         None, "FILE", "From annotate: adds a list of suspect labels."
@@ -99,6 +113,8 @@ class EvaluateOptions(judging.UnknownLabels, judging.SplitBy, Scoring):
 @public
 @dataclass(frozen=True, kw_only=True)
 class ApplyOptions(LongJob):
+    """The options of `apply`."""
+
     abstained: PathName | None = option(None, "FILE", "The rows that abstain go here.")
     explain: bool = option(False, "", "Add the reasons, in words.")
     only: Sequence[str] | None = option(None, "FIELD", "Write only this field.", repeatable=True)
@@ -107,6 +123,8 @@ class ApplyOptions(LongJob):
 @public
 @dataclass(frozen=True, kw_only=True)
 class MatchOptions(LongJob):
+    """The options of `match`."""
+
     as_label: str = option(MISSING, "LABEL", "The label that means a match.", flag="--as")
     against: Data | None = option(None, "FILE", "Pair the texts with these, not with each other.")
     merged: PathName | None = option(
@@ -119,6 +137,8 @@ class MatchOptions(LongJob):
 @public
 @dataclass(frozen=True, kw_only=True)
 class ReviewOptions(Scoring):
+    """The options of `review`."""
+
     to: str | None = option(
         None, "TOOL", "`label-studio` (.json), `prodigy` (.jsonl) or `table` (.csv, .xlsx)."
     )
@@ -130,6 +150,8 @@ class ReviewOptions(Scoring):
 @public
 @dataclass(frozen=True, kw_only=True)
 class MonitorOptions(judging.UnknownLabels, Scoring):
+    """The options of `monitor`."""
+
     reviewed: Data | Sequence[Data] | None = option(
         None, "FILE", "Answers to review's tasks.", repeatable=True
     )

@@ -21,21 +21,29 @@ fit_option = partial(option, panel="The confidence")
 # An option that commands take without the rest of its group is a base class of that group.
 @dataclass(frozen=True, kw_only=True)
 class Component:
+    """The option that picks one of a pipeline's selective components."""
+
     component: str | None = model_option(None, "NAME", "Which one, in a pipeline that has several.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
+    """The option that picks the library which runs a transformer."""
+
     runtime: str | None = model_option(None, "NAME", "`torch` or `onnx`.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trust:
+    """The option that lets a model run code of its own."""
+
     trust_remote_code: bool = model_option(False, "", "Run code that comes with the model.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class MultiLabel:
+    """The option that says whether labels are tags or exclude each other."""
+
     multi_label: bool | None = model_option(
         None, "", "Whether labels are tags, if that is not found."
     )
@@ -43,11 +51,15 @@ class MultiLabel:
 
 @dataclass(frozen=True, kw_only=True)
 class SplitBy:
+    """The option that names the column which groups related rows."""
+
     split_by: str | None = read_option(None, "COLUMN", "Rows with the same value here are related.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnknownLabels:
+    """The option that says what becomes of a gold label that the model lacks."""
+
     unknown_labels: str = read_option(
         "refuse", "HOW", "For a gold label that the model lacks: `refuse`, or count it as `wrong`."
     )
@@ -55,6 +67,8 @@ class UnknownLabels:
 
 @dataclass(frozen=True, kw_only=True)
 class Seed:
+    """The option that seeds every random choice of a fit."""
+
     seed: int = point_option(0, "N", "For splits, folds and forests.")
 
 

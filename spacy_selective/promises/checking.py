@@ -32,12 +32,12 @@ class Trials:
         return len(self.failed)
 
     @classmethod
-    def join(cls, parts: Sequence["Trials"]) -> "Trials":
+    def join(cls, files: Sequence["Trials"]) -> "Trials":
         """Stack the trials of several files."""
         names = [entry.name for entry in fields(cls)]
-        joined = cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
-        file = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        return replace(joined, rows=joined.rows * len(parts) + file)
+        joined = cls(*(np.concatenate([getattr(file, name) for file in files]) for name in names))
+        origin = np.repeat(np.arange(len(files)), [len(file) for file in files])
+        return replace(joined, rows=joined.rows * len(files) + origin)
 
     def take(self, items: Array) -> "Trials":
         """Return the items at these positions, or under this mask."""

@@ -47,10 +47,10 @@ class Scores(Stored):
         return len(self.correct)
 
     @classmethod
-    def join(cls, parts: Sequence["Scores"]) -> "Scores":
+    def join(cls, sets: Sequence["Scores"]) -> "Scores":
         """Stack several sets of scores."""
         names = [entry.name for entry in fields(cls)]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        return cls(*(np.concatenate([getattr(scores, name) for scores in sets]) for name in names))
 
     def take(self, rows: Array) -> "Scores":
         """Return the predictions at these positions, or under this mask."""
