@@ -1,4 +1,5 @@
 import json
+import pickle
 import shlex
 import shutil
 
@@ -82,3 +83,10 @@ def test_the_page_in_a_browser(report, cli, tmp_path):
         tmp_path / "moved", sorted(report.parent.glob("*.jsonl")), tmp_path / "again"
     )
     assert f"{moved['pooled']['coverage']:.1%}" == shown != f"{pooled['coverage']:.1%}"
+
+
+def test_the_result_is_what_the_file_holds_and_can_be_pickled(entities, tmp_path):
+    found = api.evaluate(entities, tiny.gold_spans(20, 500), tmp_path / "report")
+    written = json.loads((tmp_path / "report/metrics.json").read_text())
+    assert found == written == pickle.loads(pickle.dumps(found))
+    assert (written["pooled"]["gold_spans"], written["words"]["unit"]) == (60, "spans")
