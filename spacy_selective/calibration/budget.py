@@ -28,7 +28,7 @@ def resting_on(table: SignalTable, signal: SignalStamp) -> set[str]:
     return {name for name in table.columns if table.header.needed_for([name]) & signal.roles.keys()}
 
 
-def is_read(table: SignalTable, columns: Collection[str]) -> set[str]:
+def readable(table: SignalTable, columns: Collection[str]) -> set[str]:
     """Return those of the named columns that a calibrator may read, going by their roles."""
     return {*columns} & {*table.names(Role.GENERAL, Role.PUBLISHED, Role.FOREST)}
 
@@ -50,7 +50,7 @@ def affordable(
         for signal in header.giving(_in_use(table)).signals:
             columns = resting_on(table, signal)
             saved = spent - budget.spent(header, _in_use(table.without(columns)))
-            read = is_read(table, columns)
+            read = readable(table, columns)
             # A check for unfamiliar rows shows no gain on familiar ones, and goes last.
             worth.append(
                 (not read, gain(table, read) / max(saved, 1e-9) if read else -saved, columns)
@@ -60,7 +60,7 @@ def affordable(
 
 
 def _in_use(table: SignalTable) -> set[str]:
-    return {*is_read(table, table.columns), *distances(table, None)}
+    return {*readable(table, table.columns), *distances(table, None)}
 
 
 def distances(table: SignalTable, read: Collection[str] | None) -> list[str]:

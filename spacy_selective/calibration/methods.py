@@ -1,4 +1,4 @@
-"""The table of methods, and `auto`, which chooses among them by cross-validation."""
+"""List the calibration methods, and implement `auto`, which picks one by cross-validation."""
 
 import timeit
 from collections.abc import Callable, Collection, Mapping
@@ -16,7 +16,7 @@ from ..core.table import SignalTable
 from ..measures import metrics
 from ..measures.intervals import bootstrap_gains, interval
 from .blend import fit_blend
-from .budget import Budget, affordable, distances, is_read, resting_on
+from .budget import Budget, affordable, distances, readable, resting_on
 from .comparison import MethodScore, SignalTrial
 from .estimator import Estimator, Fitter, out_of_fold
 from .forest import Forest, ForestSettings
@@ -30,38 +30,43 @@ _FOLDS = 5
 _BETTER_BRIER = 0.95
 _TRIAL_TREES, _TRIAL_SAMPLES = 30, 1500
 _LEAST = (50, 5)
-"""Rows, and of them both right and wrong ones, under which only the baseline can be fitted."""
+"""Anything but the baseline needs this many rows, and this many each of right and wrong ones."""
 _LEAST_TO_COMPARE = (150, 15)
 
 
 @dataclass(frozen=True)
 class Method:
-    """A way to fit a calibrator."""
+    """A calibration method. Its `fit` takes graded rows and settings, and returns a calibrator."""
 
     fit: Callable[[SignalTable, "FitSettings"], Estimator]
     roles: tuple[Role, ...] = (Role.GENERAL, Role.PUBLISHED, Role.FOREST)
-    """Of the signals that are worth computing for it."""
+    """The roles of the columns that are worth computing for the method."""
     signal: str | None = None
-    """A kind of signal that is trained for this method alone. `auto` passes such a method over."""
+    """The kind of a signal that is trained for this method alone. `auto` skips such a method."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Baseline(Method):
-    """A method that the others are measured against, and that needs next to no rows."""
+    """The method that a task's other methods are measured against. It needs very few rows."""
 
     meaning: str = "the model's own score"
+    """A phrase for messages, which says what the baseline's confidence is."""
     reference: Fitter
-    """Gives the confidence that a user would have without us."""
+    """Fits the confidence that a user would have without this package."""
     held_out: Callable[[SignalTable], Array]
-    """The same for the fitting rows, without their own outcome."""
+    """Gives that confidence for the fitting rows, without using each row's own outcome."""
     ranks_without_fit: bool
-    """If so, every row can certify. If not, many of its confidences are tied."""
+    """True if fitting cannot change the ranking, so that every row can also certify."""
     contested: Callable[[SignalTable], Array] = lambda table: np.ones(len(table), dtype=bool)
-    """The predictions on which methods are compared."""
+    """Gives a mask of the predictions on which methods are compared."""
 
 
 def _forest(table: SignalTable, settings: "FitSettings") -> Estimator:
     return Forest.fit(table, settings.annotation_score or "as3", settings.forest, settings.seed)
+
+
+def _calib_c(table: SignalTable, settings: "FitSettings") -> Estimator:
+    return Forest.fit(table, None, settings.forest, settings.seed)
 
 
 _FOREST_ROLES = (Role.PUBLISHED, Role.FOREST)
@@ -74,10 +79,7 @@ METHODS: dict[str, Method] = {
         ranks_without_fit=True,
     ),
     "forest": Method(_forest, _FOREST_ROLES),
-    "calib-c": Method(
-        lambda table, settings: Forest.fit(table, None, settings.forest, settings.seed),
-        _FOREST_ROLES,
-    ),
+    "calib-c": Method(_calib_c, _FOREST_ROLES),
     "calib-t": Method(lambda table, _: Mapped.fit(table, "calib_t"), roles=(), signal="calib_t"),
     "stacked": Method(lambda table, _: fit_stacked(table)),
     "blend": Method(lambda table, _: fit_blend(table)),
@@ -104,10 +106,10 @@ METHODS: dict[str, Method] = {
 
 @dataclass(frozen=True)
 class FitSettings:
-    """Which calibrator to fit, and with what settings."""
+    """The method to fit and its options. Creating it raises SelectiveError for a bad option."""
 
     methods: tuple[str, ...]
-    """Those of the task: its baseline first, and the one that `auto` prefers last."""
+    """The task's methods, with its baseline first and the one that `auto` prefers last."""
     method: str = "auto"
     annotation_score: str | None = None
     forest: ForestSettings = field(default_factory=ForestSettings)
@@ -131,12 +133,12 @@ class FitSettings:
 
     @property
     def asked(self) -> Method:
-        """For `auto`, the method that it prefers, which reads every signal."""
+        """The method that was asked for, or for `auto` the one that it prefers."""
         return METHODS[self.methods[-1] if self.method == "auto" else self.method]
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        """Of the columns that will be read."""
+        """The roles of the columns that the method or the check for unfamiliar rows will read."""
         return (*self.asked.roles, *[Role.DISTANCE] * bool(self.unfamiliar))
 
     @property
@@ -157,16 +159,16 @@ class Fitted:
     """A fitted calibrator, with the comparisons that chose its method and its signals."""
 
     method: str
-    """The one that was fitted, which is never `auto`."""
+    """The name of the method that was fitted, which is never `auto`."""
     estimator: Estimator
     confidence: Array
-    """Of the fitting rows, out of fold."""
+    """The out-of-fold confidence of each fitting row."""
     comparison: list[MethodScore]
-    """One entry a method, where `auto` compared them."""
+    """The figures of each method, if `auto` compared them."""
     trials: list[SignalTrial]
     """One entry for each optional or costly signal that `auto` tried."""
     distances: list[str]
-    """Those to cut at."""
+    """The names of the distances that the check for unfamiliar rows should limit."""
 
 
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
@@ -187,7 +189,7 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
     tried: list[tuple[SignalTrial, set[str]]] = []
     if settings.budget is not None:
         if method == settings.methods[0]:
-            table = table.without(is_read(table, table.columns))
+            table = table.without(readable(table, table.columns))
         table = affordable(
             table,
             settings.budget,
@@ -204,7 +206,7 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
             if name in signal.roles
         }
         for signal in sorted(table.header.signals, key=lambda stamp: not stamp.is_optional):
-            columns = is_read(table, resting_on(table, signal))
+            columns = readable(table, resting_on(table, signal))
             if columns and (signal.is_optional or signal.cost):
                 # The encoder of a single text gives nothing but its neighbours.
                 same = [entry for entry, tested in tried if tested == columns]
@@ -237,7 +239,7 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
 
 
 def _in_time(table: SignalTable, method: str, settings: FitSettings) -> bool:
-    """Whether the calibrator itself fits into what its signals leave of the budget."""
+    """Return True if the calibrator runs in the time that its signals leave of the budget."""
     if (budget := settings.budget) is None:
         return True
     estimator, rows = METHODS[method].fit(table, settings), table.take(np.arange(len(table))[:128])
@@ -264,6 +266,7 @@ def _try_signal(
 
 
 def _feasible(table: SignalTable, settings: FitSettings) -> str:
+    """Return the method that was asked for, or with a warning the baseline if rows are too few."""
     rows, wrong = len(table), int((~table.correct).sum())
     method, fallback = settings.method, settings.methods[0]
     least_rows, least_each = _LEAST_TO_COMPARE if method == "auto" else _LEAST
@@ -283,7 +286,7 @@ def _feasible(table: SignalTable, settings: FitSettings) -> str:
 
 
 def _rows_to_add(rows: int, wrong: int, least_rows: int, least_each: int) -> str:
-    """Hand-picked mistakes would bend the confidence, so the advice is always more of the same."""
+    """Return advice on how many more random rows to label. Picked ones would bias the fit."""
     rarer, kind = min((wrong, "wrong"), (rows - wrong, "right"))
     if not rarer:
         return f"None of them is {kind}: label more rows, drawn at random, until some are."
@@ -293,7 +296,7 @@ def _rows_to_add(rows: int, wrong: int, least_rows: int, least_each: int) -> str
 
 
 def _warn_without_history(table: SignalTable, score: str | None) -> None:
-    """A row that was not watched in training has one probability for all epochs."""
+    """Warn of rows without training dynamics, which have one probability for all epochs."""
     history = table.gold_probs
     is_flat = (history == history[:, :1]).all(axis=1)
     if history.shape[1] > 1:
@@ -313,7 +316,7 @@ def _held_out(table: SignalTable, fit: Fitter, seed: int) -> Array:
 def _cross_validate(
     table: SignalTable, methods: Mapping[str, Fitter], seed: int
 ) -> dict[str, list[Array]]:
-    """Out-of-fold confidences, once a repeat. Many rows need no repeats to steady them."""
+    """Return each method's out-of-fold confidences for each repeat. Large tables get one repeat."""
     repeats = 3 if len(table) <= 2000 else 1
     scores: dict[str, list[Array]] = {name: [] for name in methods}
     with progress("Comparing methods", repeats * len(methods)) as advance:
@@ -332,9 +335,11 @@ def _choose(
     by_brier: bool,
     needs_gain: bool,
 ) -> tuple[str, list[MethodScore]]:
-    """Keep the preferred method unless another is clearly better.
+    """Return the chosen method's name, and every method's figures, given out-of-fold `scores`.
 
-    With `needs_gain`, the baseline also wins if it is merely no worse.
+    The preferred method wins unless a bootstrap interval shows that another has a lower AURC. With
+    `by_brier`, a method also beats it with no higher AURC and a Brier score that is over 5% lower.
+    With `needs_gain`, the baseline wins if its AURC is merely no higher than the winner's.
     """
     names, correct = list(scores), table.correct
     baseline, preferred = names[0], names[-1]

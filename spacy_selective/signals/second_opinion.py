@@ -197,7 +197,8 @@ class MappedOpinion(Derived):
         def mapped(fitting: SignalTable, others: SignalTable) -> Array:
             if (fitted := self.learn_from(fitting)) is None:
                 return others.predicted
-            return next(iter(fitted.derive(others).values())).argmax(1)
+            (logits,) = fitted.derive(others).values()
+            return np.asarray(logits.argmax(1))
 
         if not len(table):
             return

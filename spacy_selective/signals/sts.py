@@ -70,7 +70,7 @@ class Sts(Signal):
         if data is None or not {Role.GENERAL, Role.DISTANCE} & set(context.roles):
             return None
         gold = data.targets(source.labels)
-        rows = np.flatnonzero(has_gold(gold))
+        rows: Array = np.flatnonzero(has_gold(gold))
         rows = np.random.default_rng(0).permutation(rows)[:_MOST_TRAINING_ROWS]
         texts = [data.texts_at(row) for row in rows]
         vectors = run_rows(f"Embedding {data.name}", texts, lambda chunk: self.embed(chunk, source))
