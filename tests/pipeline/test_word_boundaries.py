@@ -181,7 +181,7 @@ def test_certificates_from_another_reading_are_void(cased, unnumbered, tmp_path)
     assert api.calibrate(cased, rows(90), tmp_path / "old", **options).certified
     api.annotate(cased, rows(), tmp_path / "rows.jsonl", spans="ents")
     unnumbered.undo()
-    said = "word boundaries.*threshold is void.*mask is void"
+    said = "word boundaries.*mask is void.*threshold is void"
     with pytest.warns(SelectiveWarning, match=said):
         spacy.load(tmp_path / "old").to_disk(tmp_path / "copy")
     with pytest.warns(SelectiveWarning, match=said):
