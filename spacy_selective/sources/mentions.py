@@ -5,12 +5,14 @@ Scores only rise, and the mentions end up equal, so at any cut they are masked a
 
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from spacy.vocab import Vocab
 
 from ..core.characters import Kind, kind_of
 from ..core.numeric import Array
+from .compounds import camel_case_words, is_plain, runs_in, words_in
 
 _PARTICLES = frozenset(
     "the an of and for in on at to der die das und von van het le la les de du des et "  # noqa: SIM905
@@ -29,7 +31,8 @@ def at_every_mention(words: Sequence[str], scores: Array, vocab: Vocab) -> Array
 
     A name word shares its score with the same word in any letter case. An incidental word, such
     as "of" or a hyphen, shares it only where it stands beside the same name word. So do the
-    letters of an unspaced script, two at a time. `vocab` has the language's stop words.
+    letters of an unspaced script, two at a time. A token that holds a name word, as an e-mail
+    address does, gets its score too. `vocab` has the language's stop words.
     """
     folded = [_folded(word) for word in words]
     is_name = [
@@ -38,7 +41,10 @@ def at_every_mention(words: Sequence[str], scores: Array, vocab: Vocab) -> Array
     ]
     names = np.flatnonzero(is_name)
     scores = scores.copy()
-    _level(scores, names[:, None], _numbered([folded[n] for n in names]))
+    spellings = _numbered([folded[n] for n in names])
+    _level(scores, names[:, None], spellings)
+    _raise_compounds(scores, words, is_name, vocab)
+    _level(scores, names[:, None], spellings)
     phrases = [*_phrases(folded, is_name)]
     # A word between two names is in a phrase with each, and may pass a score from one to the other.
     while any([_level(scores, positions, groups) for positions, groups in phrases]):  # noqa: C419
@@ -67,6 +73,69 @@ def _is_name_word(word: str, folded: str, previous: str, vocab: Vocab) -> bool:
     if folded in _PARTICLES:  # Inside a sentence, its capital makes "Le" a surname.
         return word.istitle() and previous[-1:].isalnum()
     return word != word.lower() or not vocab[word].is_stop
+
+
+def _raise_compounds(
+    scores: Array, words: Sequence[str], is_name: Sequence[bool], vocab: Vocab
+) -> None:
+    """Raise each token to the highest score of a name that it spells or holds.
+
+    A score takes one step only. Otherwise a name would pass it to its e-mail address, and that
+    through the domain to every other address.
+    """
+    held = {word: _spellings_in(word) for word in dict.fromkeys(words)}
+    takers = [
+        (n, spelling)
+        for n, word in enumerate(words)
+        if is_name[n] or not word.isalpha()
+        for spelling in held[word]
+    ]
+    wanted = {spelling for _, spelling in takers}
+    givers = [name for name in _names(words, is_name, vocab) if name[2] in wanted]
+    if not givers:
+        return
+    firsts, lasts, given = zip(*givers, strict=True)
+    positions, taken = zip(*takers, strict=True)
+    numbers = _numbered([*given, *taken])
+    highest = np.zeros((len(wanted), scores.shape[1]), scores.dtype)
+    np.maximum.at(highest, numbers[: len(given)], np.minimum(scores[[*firsts]], scores[[*lasts]]))
+    np.maximum.at(scores, [*positions], highest[numbers[len(given) :]])
+
+
+def _spellings_in(token: str) -> set[str]:
+    """Return the folded spellings of the names that would be readable in the token."""
+    if is_plain(token):
+        return {token.lower()}
+    runs = runs_in(token)
+    joined = ["".join(runs), *map("".join, pairwise(runs))]  # For O'Brien and acme.com.
+    found = {*map(_folded, [*words_in(token), *camel_case_words(token), *joined])}
+    return found | {f"@{spelling}" for spelling in found if "@" in token}
+
+
+def _names(
+    words: Sequence[str], is_name: Sequence[bool], vocab: Vocab
+) -> Iterator[tuple[int, int, str]]:
+    """Yield the first and last position of each name, with a folded spelling that it can have.
+
+    A word inside a token is a name only if the document has it with a capital somewhere, which
+    rules out "com" and "https". A spelling that starts with @ counts only in an address.
+    """
+    inner = {word: [] if is_plain(word) else words_in(word) for word in set(words)}
+    spelled = {x for word, found in inner.items() for x in found or [word]}
+    with_capital = {_folded(word) for word in spelled if word != word.lower()}
+    whole = {word: _folded("".join(runs_in(word)) if inner[word] else word) for word in inner}
+    for n, word in enumerate(words):
+        if not is_name[n]:
+            continue
+        yield n, n, whole[word]
+        for inside in inner[word]:
+            folded = _folded(inside)
+            if folded in with_capital and _is_name_word(inside, folded, "", vocab):
+                yield n, n, folded
+        if n and is_name[n - 1]:
+            first, last = whole[words[n - 1]], whole[word]
+            for spelling in (first + last, last + first, f"@{first[:1]}{last}"):
+                yield n - 1, n, spelling
 
 
 def _phrases(folded: Sequence[str], is_name: Sequence[bool]) -> Iterator[tuple[Array, Array]]:

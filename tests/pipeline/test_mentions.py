@@ -43,6 +43,30 @@ def test_names_spread_and_incidental_words_do_not(first, rest, lang):
     assert spread_marks(f"{first} {rest.replace('*', '')}", lang) == f"{first} {rest}".strip()
 
 
+@pytest.mark.parametrize("lang", VOCABS)
+@pytest.mark.parametrize(
+    ("first", "rest"),
+    [
+        ("*Omar *Keel", "*omar.keel@acme.com bob@acme.com acme com *linkedin.com/in/omar-keel"),
+        ("*Keel", '*Keel:12 *Keel[1 *user":"keel *b>keel</b *name=keel&id=3 *keel_o.pdf user b'),
+        ("*Keel", r"*hi\nKeel *hi\nkeel *a%2Fkeel *keel84 *OmarKeel *DRKeel *Keel说 keeling.pdf"),
+        ("*Tom", r"*C:\tom atom.pdf"),
+        ("*Müller", "*mu\u0308ller_cv.pdf *muller@acme.com"),
+        ("*Sam *Hall", "*samhall *hallsam@acme.com *shall@acme.com Shall shall/must"),
+        ("*Will *Wu", "*will@acme.com *wu:3 willow.pdf"),
+        ("*o'brien", "*o'brien:12 *obrien@acme.com"),
+        ("*ab1234", "*id=AB1234 id=cd1234"),
+        ("*Bank *of *X *54", "one/of x.pdf 54:10"),
+        ("*Keel:12", "and *keel *keel@acme.com 12 12:30"),
+        ("*https://acme.com/in/varga", "and *Varga https://other.com/in/bob com In"),
+        ("*Keel", "*keel@acme.com Acme"),
+        ("*McDonald", "Donald McCain"),
+    ],
+)
+def test_a_name_is_masked_inside_a_larger_token(first, rest, lang):
+    assert spread_marks(f"{first} {rest.replace('*', '')}", lang) == f"{first} {rest}"
+
+
 def test_a_name_that_is_also_a_stop_word():
     found = spread_marks("*Will *Turner will come . Will said so , as will turner")
     assert found == "*Will *Turner will come . *Will said so , as *will *turner"
