@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from .checksums import release
 from .errors import SelectiveError
 from .outputs import MARKER, check_output_file, read_json_object, written_entries
 
@@ -51,7 +52,7 @@ def locked(target: Path) -> Iterator[None]:
 def atomic_file(target: Path) -> Iterator[Path]:
     """Yield a temporary path, whose file becomes `target` if the block ends without an error.
 
-    Raises SelectiveError if `target` is a folder or cannot be written.
+    Raises SelectiveError if `target` is a folder, cannot be written, or holds edited tasks.
     """
     check_output_file(target)
     draft = _draft(target)
@@ -63,7 +64,10 @@ def atomic_file(target: Path) -> Iterator[Path]:
 
 
 def publish_file(draft: Path, target: Path) -> None:
-    """Flush the finished file `draft` to disk and move it to `target`, whose permissions stay."""
+    """Flush the finished file `draft` to disk and move it to `target`, whose permissions stay.
+
+    Raises SelectiveError if `target` holds review tasks, and was edited while `draft` was written.
+    """
     _flush(draft)
     if target.is_file():
         shutil.copymode(target, draft)
@@ -72,6 +76,7 @@ def publish_file(draft: Path, target: Path) -> None:
             shutil.copyfileobj(source, sink)
         draft.unlink()
         return
+    release(target)
     draft.replace(target.resolve())
 
 

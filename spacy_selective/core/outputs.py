@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from .checksums import refuse_if_edited
 from .errors import SelectiveError, listed
 
 ROW_FILES = (".jsonl", ".ndjson", ".jsonl.gz", ".csv", ".tsv", ".parquet")
@@ -13,10 +14,11 @@ MARKER = ".spacy-selective"
 
 
 def check_output_file(target: Path) -> None:
-    """Raise SelectiveError if `target` is a folder, or lies in one that cannot be written."""
+    """Raise SelectiveError if `target` is a folder, cannot be written, or holds edited tasks."""
     if target.is_dir():
         raise SelectiveError(f"{target} is a folder. Give a file name for the output.")
     _check_writable(target)
+    refuse_if_edited(target)
 
 
 def check_output_folder(target: Path, kind: str, source: Path | None = None) -> None:

@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import cast
 
+from ..core.checksums import release
 from ..core.errors import SelectiveError, warn, withholds_text
 from .columns import Columns
 from .exports.kinds import recognised
@@ -87,6 +88,8 @@ class Reader:
         self.side_file.parent.mkdir(parents=True, exist_ok=True)
         entry = {"file": name, unit: bad.line, "problem": bad.problem}
         entry |= {} if withholds_text.get() else {"raw": bad.raw}
+        if not self.bad_rows:
+            release(self.side_file)
         with self.side_file.open("a" if self.bad_rows else "w", encoding="utf-8") as stream:
             stream.write(json.dumps(entry) + "\n")
         self.bad_lines.append(bad.line)

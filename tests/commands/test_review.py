@@ -15,6 +15,7 @@ import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.datasets.examples import read_labelled
 from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.output.writing import write_jsonl
 from spacy_selective.io.rows import Reader
 
 from .. import tiny
@@ -318,3 +319,37 @@ def test_what_apply_predicted_is_no_gold(entities, tmp_path):
         api.evaluate(entities, tmp_path / "ours.jsonl", tmp_path / "report")
     with pytest.raises(CertificationError, match="what `apply` predicted"):
         api.threshold(entities, tmp_path / "ours.jsonl", output=tmp_path / "out", max_risk=0.5)
+
+
+def test_no_command_writes_over_answered_tasks(routed, tmp_path):
+    tasks, some = tmp_path / "tasks.csv", rows(30, 7)
+    source = tiny.write_jsonl(tmp_path / "in.jsonl", some)
+    api.review(routed.output, some, tasks, audit=20)
+    blank = tasks.read_bytes()
+    tasks.write_bytes(answered := blank + b"an answer\r\n")
+    writers = [
+        lambda: api.apply(routed.output, source, tasks),
+        lambda: api.apply(routed.output, source, tmp_path / "out.csv", abstained=tasks),
+        lambda: api.annotate(routed.output, source, tasks),
+        lambda: api.calibrate(routed.output, source, tmp_path / "again", features_csv=tasks),
+    ]
+    for write in writers:
+        with pytest.raises(SelectiveError, match="has answers in it"):
+            write()
+        assert tasks.read_bytes() == answered
+    tasks.write_bytes(blank)
+    for _ in range(2):  # The checksum of the blank tasks must not outlive them.
+        writers[0]()
+    assert tasks.read_bytes() != blank
+
+
+def test_answers_that_are_saved_during_a_run_are_kept(routed, tmp_path):
+    api.review(routed.output, rows(30, 7), tasks := tmp_path / "tasks.csv", audit=20)
+
+    def saving_midway():
+        yield {"text": "a row"}
+        tasks.write_text("answers")
+
+    with pytest.raises(SelectiveError, match="has answers in it"):
+        write_jsonl(tasks, saving_midway())
+    assert tasks.read_text() == "answers"
