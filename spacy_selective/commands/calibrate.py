@@ -43,7 +43,7 @@ def calibrate(
         raise SelectiveError(f"--method {method} reads no second opinion. Use --method auto.")
     if options.model.features and (not asked.roles or asked is job.settings.baseline):
         raise SelectiveError(f"--method {method} reads no features. Leave out --feature.")
-    job.warn_of_lost_promises(plan.nlp, plan.request, str(model))
+    job.check_promises(plan.nlp, plan.request, str(model))
     judge, annotated = annotate_files(model, plan, output, options, options.train, job)
     try:
         summary = job.run(judge, annotated)

@@ -55,7 +55,7 @@ def fit(
     job.check_rows(table.take(~table.is_uncertain), header.labels)
     settings = ModelOptions(trust_remote_code=options.trust_remote_code)
     nlp = load_despite_selectors(model)
-    job.warn_of_lost_promises(nlp, header.request, str(model))
+    job.check_promises(nlp, header.request, str(model))
     judge = open_to_calibrate(nlp, model, header.request, options.component, settings)
     earlier, judge.selector = judge.signals, None
     if outdated := outdated_readings(header):

@@ -30,6 +30,7 @@ from ..training.config import read_config
 from .annotating import Annotated, AnnotateResult, repeated_mistakes
 from .certifying import check_point, require_enough_rows, with_operating_point
 from .judge import Judge
+from .kept_masks import require_masks_kept
 from .opening import judges_in, open_opinion
 from .options import FitOptions
 from .timing import budget_for
@@ -98,9 +99,11 @@ class FitJob:
         aside = set_aside(rows.groups, self._settings_for(len(rows)), self.point)
         require_enough_rows(self.point, labels, rows, aside)
 
-    def warn_of_lost_promises(self, nlp: Language | None, request: Request, title: str) -> None:
-        """Warn of each shortlist or mask that `nlp` has, and that is not asked for again."""
-        for judge in judges_in(nlp).values() if nlp else ():
+    def check_promises(self, nlp: Language | None, request: Request, title: str) -> None:
+        """Refuse to drop a mask that `nlp` has, and warn if its shortlist is not asked for."""
+        judges = [*judges_in(nlp).values()] if nlp else []
+        require_masks_kept(judges, request.spans, self.point, title)
+        for judge in judges:
             if judge.selector is None or judge.source.request.spans != request.spans:
                 continue
             for lost in (

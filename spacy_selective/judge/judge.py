@@ -43,6 +43,8 @@ class Judge:
         require_registered(source.settings.features)
         self.source = source
         self.selector: Selector | None = None
+        self.unloaded_policy: Policy | None = None
+        """That of a stored selector which was left out on loading, to be calibrated again."""
         self.title = "This pipeline"
         """What the user called the pipeline, for messages."""
         self._task: Task | None = None
@@ -109,9 +111,11 @@ class Judge:
         """
         from .annotating import annotate  # Serving needs none of these.
         from .fitting import FitJob
+        from .kept_masks import require_masks_kept
 
         evidence = evidence or AnnotateOptions()
         job = FitJob.of(self.source.request, options, point, has_opinions=bool(evidence.opinions))
+        require_masks_kept([self], self.source.request.spans, job.point, self.title)
         return job.run(self, annotate(self, data, evidence, job=job))
 
     def certify(

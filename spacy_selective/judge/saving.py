@@ -1,5 +1,6 @@
 """A judge in a component's folder, and a whole pipeline in the user's."""
 
+import contextlib
 from contextvars import ContextVar
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from spacy.language import Language
 from ..calibration.selector import Selector
 from ..core.atomic import atomic_folder
 from ..core.bundle import read_bundle, write_bundle
-from ..core.errors import other_weights
+from ..core.errors import SelectiveError, other_weights
 from ..core.stored import from_state, to_state
 from ..core.versions import current_component
 from ..signals.base import signals_of
@@ -42,6 +43,9 @@ def load_judge(judge: Judge, folder: Path) -> None:
     state, source = read_bundle(folder / _STATE, current_component), judge.source
     is_wanted = state["calibrated"] and not without_selectors.get()
     judge.adopt(None)
+    if state["calibrated"] and not is_wanted:
+        with contextlib.suppress(SelectiveError):  # The selector itself may be what is damaged.
+            judge.unloaded_policy = Selector.load(folder / _SELECTOR).policy
     selector = Selector.load(folder / _SELECTOR) if is_wanted else None
     header = source.load(folder, from_state(state["source"]), selector.header if selector else None)
     if selector is None or header is None:

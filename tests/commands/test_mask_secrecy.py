@@ -1,11 +1,14 @@
 """`apply` with a mask lets no text out, and masks for several labels add up."""
 
+from types import SimpleNamespace
+
 import pytest
 import spacy
 from spacy.language import Language
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.sources.doc_spans import DocSpans
 
 from .. import tiny
 
@@ -88,8 +91,44 @@ def test_a_mask_for_a_second_label_adds_to_the_first(rules, tmp_path):
     assert promises == {"PERSON": 0.9, "ORG": 0.95}
 
 
-def test_calibrating_again_does_not_drop_a_mask_in_silence(masking, tmp_path):
-    with pytest.warns(SelectiveWarning, match=r"is lost unless you add min_recall=0\.9"):
+def test_calibrating_again_does_not_drop_a_mask(masking, tmp_path):
+    out, annotations = tmp_path / "out", tmp_path / "annotations.jsonl"
+    failing = [*GOLD, {"text": "boom", "spans": []}]  # It shows that no model runs first.
+    with pytest.raises(SelectiveError, match=r"pass min_recall=0\.9\. To start without one"):
+        api.calibrate(masking, failing, out, spans="ents")
+    with pytest.raises(SelectiveError, match=r"min_recall=0\.9 and leave out for_labels"):
+        api.calibrate(masking, GOLD, out, spans="ents", min_recall=0.9, for_labels=["ORG"])
+    api.annotate(masking, GOLD, annotations, spans="ents")
+    with pytest.raises(SelectiveError, match="has a mask"):
+        api.fit(masking, annotations, out)
+    assert not out.exists()
+    api.fit(masking, annotations, out, min_recall=0.9)
+    assert "Ada" not in api.redact(spacy.load(out)(TEXT))
+
+
+def test_the_refusal_names_options_that_keep_every_label_masked(masking, cli, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    gold = tiny.write_jsonl(tmp_path / "gold.jsonl", GOLD)
+    options = {"spans": "ents", "min_recall": 0.9, "for_labels": ["PERSON"]}
+    api.calibrate(masking.parent / "rules", GOLD, first, **options)
+    api.threshold(first, output=first, min_recall=0.95, for_labels=["ORG"])
+    advice = "--min-recall 0.95 --for-label PERSON --for-label ORG"
+    command = ["calibrate", first, gold, "--spans", "ents", "-o", second]
+    refused = cli(*command, "--min-recall", "0.9", "--for-label", "PERSON", status=1)
+    assert advice in " ".join(refused.output.split())
+    cli(*command, *advice.split())
+    assert not {"Acme", "Ada"} & set(api.redact(spacy.load(second)(TEXT)).split())
+
+
+def test_a_mask_is_kept_also_if_its_selector_no_longer_loads(masking, tmp_path, monkeypatch):
+    def other_weights(*_, **__):
+        return SimpleNamespace(retrained=["ner"])
+
+    monkeypatch.setattr(DocSpans, "changes_since", other_weights)
+    with (
+        pytest.warns(SelectiveWarning, match="no longer loads"),
+        pytest.raises(SelectiveError, match=r"pass min_recall=0\.9"),
+    ):
         api.calibrate(masking, GOLD, tmp_path / "out", spans="ents")
 
 
