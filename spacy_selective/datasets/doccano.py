@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..core.errors import SelectiveError, warn
 from ..io.columns import Columns
-from ..io.exports.answers import GoldColumn
+from ..io.exports.answers import GoldColumn, structured
 from .dataset import TextRow
 
 Origin = Literal["doccano", "like doccano", "other"]
@@ -22,11 +22,18 @@ def origin_of(columns: Columns, column: GoldColumn) -> Origin:
     names = {*columns.names}
     if column.is_question or "id" not in names or column.name not in ("label", "entities", "cats"):
         return "other"
-    if "Comments" in names or {"entities", "relations"} <= names:
+    if "Comments" in names or ({"entities", "relations"} <= names and _has_its_entities(columns)):
         return "doccano"
     values = (row.fields.get(column.name) for row in columns.rows)
     is_listed = column.name == "label" and all(isinstance(value, list) for value in values)
     return "like doccano" if is_listed else "other"
+
+
+def _has_its_entities(columns: Columns) -> bool:
+    """Return False if the rows have entities, and none is written as doccano writes them."""
+    cells = (structured(row.fields.get("entities")) for row in columns.rows)
+    entities = [entity for cell in cells if isinstance(cell, list) for entity in cell]
+    return not entities or any(isinstance(x, dict) and "start_offset" in x for x in entities)
 
 
 def require_opened(

@@ -210,6 +210,17 @@ def test_doccano_rows_without_spans_after_the_last_annotated_one():
         assert len(spans(doccano(*rows, Comments=[]), label="label")) == len(rows)
 
 
+def test_relations_alone_do_not_make_a_file_doccanos():
+    def rows(entity):
+        found = enumerate([[entity], [entity], []])
+        return [{"id": n, "text": "Ada", "entities": x, "relations": []} for n, x in found]
+
+    for entity in ([0, 3, "PER"], {"start": 0, "end": 3, "label": "PER"}):
+        assert spans(rows(entity)) == [[("Ada", "PER")], [("Ada", "PER")], []]
+    with pytest.raises(SelectiveError, match="nobody has opened"):
+        spans(rows({"id": 1, "start_offset": 0, "end_offset": 3, "label": "PER"}))
+
+
 UTF16 = ("🚚王小明去了北京出差", [[2, 5, "PER"], [7, 9, "LOC"]])
 CHARACTERS = (UTF16[0], [[1, 4, "PER"], [6, 8, "LOC"]])
 STEADY = ("王小明在北京", [[0, 3, "PER"], [4, 6, "LOC"]])
