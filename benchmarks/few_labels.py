@@ -13,12 +13,12 @@ import spacy
 import transformers
 from classifiers import banking_rows, train_textcat
 from common import CROSS_ENCODER, interleaved, processor, show
-from spacy_selective.calibration.sample import Sample, Scores
-from spacy_selective.calibration.shortlist import choose_shortlist
+from samples import certified, fresh_rows, graded
 
 import spacy_selective as api
-from spacy_selective.calibration.selector import Selector
 from spacy_selective.core.formatting import gain_text, percent
+from spacy_selective.promises.operating_point import OperatingPoint
+from spacy_selective.promises.shortlist import Shortlist
 
 TEMPLATE, TARGET, DELTA, TRIALS = "This text is about {}.", 0.95, 0.1, 1000
 
@@ -83,17 +83,16 @@ def shortlist(data: Path, work: Path) -> None:
     show(["Lists", "Hold the label", "Mean size", "If abstained: hold it", "Mean size"], rows)
 
     # The test rows are the population, and each sample is drawn from them with replacement.
-    api.threshold(work / "listing", test, output=work / "listing-all", shortlist=TARGET)
-    whole = Selector.load(next((work / "listing-all").glob("*/selector.json"))).sample
+    selector, table = graded(work / "listing", test)
+    label_scores = selector.ranker.scores(table)
+    listed = label_scores[np.arange(len(table)), table.gold]
+    point = OperatingPoint(shortlist=TARGET, delta=DELTA)
     rng, kept = np.random.default_rng(0), {"ours": 0, "MAPIE": 0}
     for _ in range(TRIALS):
-        drawn = rng.integers(len(whole.gold), size=750)
-        own = Scores(**vars(whole.scores.take(drawn)) | {"groups": np.arange(750, dtype=np.uint64)})
-        sample = Sample(
-            own, own.take(drawn[:0]), own.groups, label_scores=whole.label_scores[drawn]
-        )
-        cut = choose_shortlist(sample, TARGET, DELTA, 0).cut
-        kept["ours"] += (whole.scores.listed >= cut).mean() >= TARGET
+        drawn = rng.integers(len(table), size=750)
+        scores = {"listed": listed[drawn], "label_scores": label_scores[drawn]}
+        policy = certified(fresh_rows(table.maxprob[drawn], table.correct[drawn], **scores), point)
+        kept["ours"] += (listed >= policy.cuts_of(Shortlist.rule)[None].value).mean() >= TARGET
         drawn = rng.integers(len(gold), size=1500)
         kept["MAPIE"] += (
             mapie(tested[drawn], gold[drawn])[np.arange(len(gold)), gold].mean() >= TARGET

@@ -2,14 +2,17 @@
 
     python benchmarks/guarantee.py power                  # Mean coverage beside the oracle's.
     python benchmarks/guarantee.py nulls                  # Risks that are only just too high.
+    python benchmarks/guarantee.py peers                  # Beside MAPIE, which it needs.
+    python benchmarks/guarantee.py real ANNOTATIONS...    # Real predictions of one model.
     python benchmarks/guarantee.py commands WORK          # Awkward files, through the commands.
-    python benchmarks/guarantee.py test [ANNOTATIONS...]  # The test alone. Needs MAPIE.
+    python benchmarks/guarantee.py lists                  # Masks, with rare lists of hard names.
+    python benchmarks/guarantee.py clusters               # The clusters of `match`.
 
-ANNOTATIONS are real predictions of one model. Samples are drawn from them with replacement, and
+`--samples N` sets the number of trials. Samples of ANNOTATIONS are drawn with replacement, and
 each certificate is judged on all of them.
 """
 
-import sys
+import argparse
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +20,9 @@ from pathlib import Path
 
 import numpy as np
 from common import show
+from samples import certified, fresh_rows, without_advice
 from traffic import through_the_commands
+from uneven import lists_of_names, merged_pairs
 
 from spacy_selective.calibration.fitting import fit_selector, for_certifying, set_aside
 from spacy_selective.calibration.methods import FitSettings
@@ -25,7 +30,6 @@ from spacy_selective.core.numeric import Array
 from spacy_selective.core.table import SignalTable
 from spacy_selective.datasets.annotations import read_annotations
 from spacy_selective.measures.metrics import coverage_at_risk
-from spacy_selective.promises.fixed_sequence import Evidence, certify
 from spacy_selective.promises.operating_point import OperatingPoint
 from spacy_selective.tasks.label.task import LabelTask
 
@@ -69,8 +73,8 @@ NULLS = {
 
 def ours(confidence: Array, correct: Array) -> float:
     """Return the certified threshold, or 1 if there is none."""
-    threshold = certify(Evidence.of((confidence, correct)), RISK, DELTA)
-    return 1.0 if threshold is None else threshold
+    policy = certified(fresh_rows(confidence, correct), POINT)
+    return 1.0 if policy is None else policy.overall.value
 
 
 def mapie(confidence: Array, correct: Array) -> float:
@@ -90,7 +94,7 @@ def by_eye(confidence: Array, correct: Array) -> float:
 
 
 def simulate(
-    errors: Array, method: Callable[[Array, Array], float], count: int, samples: int = SAMPLES
+    errors: Array, method: Callable[[Array, Array], float], count: int, samples: int
 ) -> tuple[float, int]:
     """Return the mean true coverage of `method` on samples of `count` rows, and how many broke."""
     rng, cells = np.random.default_rng([2026, count]), []
@@ -106,66 +110,75 @@ def true_risks(errors: Array) -> Array:
     return np.r_[0, np.cumsum(errors) / np.arange(1, len(errors) + 1)]
 
 
-def power() -> None:
+def power(samples: int) -> None:
     """Print each model's mean coverage at several sizes, beside that of the best threshold."""
     table = []
     for name, errors in MODELS.items():
         oracle = np.flatnonzero(true_risks(errors) <= RISK).max() / len(errors)
-        coverages = (simulate(errors, ours, count, POWER_SAMPLES)[0] for count in SIZES)
+        coverages = (simulate(errors, ours, count, samples)[0] for count in SIZES)
         table.append([name, *(f"{coverage:.2f}" for coverage in (*coverages, oracle))])
     show(["Model", *(f"{count:,}" for count in SIZES), "Oracle"], table)
 
 
-def nulls() -> None:
+def nulls(samples: int) -> None:
     """Print how many certificates break where the risk is only just too high."""
     table = [
-        [name, *(simulate(errors, ours, count)[1] for count in NULL_SIZES)]
+        [name, *(simulate(errors, ours, count, samples)[1] for count in NULL_SIZES)]
         for name, errors in NULLS.items()
     ]
-    show([f"Broken of {SAMPLES}", *(f"{count:,}" for count in NULL_SIZES)], table)
+    show([f"Broken of {samples}", *(f"{count:,}" for count in NULL_SIZES)], table)
 
 
-def peers() -> None:
+def peers(samples: int) -> None:
     """Print the ordinary model's coverage under our test, MAPIE's and none."""
     table = []
     for count in (400, 2000):
         for name, method in (("ours", ours), ("MAPIE", mapie), ("no test", by_eye)):
-            coverage, broken = simulate(MODELS["ordinary"], method, count)
+            coverage, broken = simulate(MODELS["ordinary"], method, count, samples)
             table.append([count, name, f"{coverage:.2f}", broken])
-    show(["Rows", "Method", "Mean coverage", f"Broken of {SAMPLES}"], table)
+    show(["Rows", "Method", "Mean coverage", f"Broken of {samples}"], table)
 
 
-def real(pool: SignalTable) -> None:
-    table = []
+def real(paths: list[Path], samples: int) -> None:
+    """Print how often a certificate breaks on the predictions in these annotation files."""
+    pool, table = SignalTable.join([read_annotations(path)[0] for path in paths]), []
     for count, asked in ((400, "auto"), (2000, "maxprob"), (3000, "stacked")):
         rng, coverages, broken = np.random.default_rng(0), [], 0
         settings = for_certifying(FitSettings(LabelTask.methods, asked), count)
-        for _ in range(SAMPLES):
+        for _ in range(samples):
             sample = pool.take(rng.integers(len(pool), size=count))
             # Two draws of one row are independent here, and must not be taken for copies.
             sample = replace(sample, groups=np.arange(count, dtype=np.uint64))
             if not settings.fits_no_ranking:
                 sample = replace(sample, unused=set_aside(sample.groups, settings, POINT))
-            selector = fit_selector(sample, settings)
-            scores = selector.sample.scores
-            threshold = ours(*scores.take(scores.unused).candidates)
+            selector, _ = fit_selector(sample, settings)
+            policy = certified(selector.sample, POINT)
+            threshold = 1.0 if policy is None else policy.overall.value
             answered = selector.estimator.confidence(pool) > threshold
             coverages.append(answered.mean())
             broken += (~pool.correct[answered]).sum() > RISK * answered.sum()
         table.append([count, settings.method, f"{np.mean(coverages):.2f}", broken])
     print(f"A pool of {len(pool)} predictions, {1 - pool.correct.mean():.1%} of them wrong")
-    show(["Labelled rows", "Method", "Mean coverage", f"Broken of {SAMPLES}"], table)
+    show(["Labelled rows", "Method", "Mean coverage", f"Broken of {samples}"], table)
 
 
 if __name__ == "__main__":
-    part, *paths = sys.argv[1:] or ["test"]
-    if part == "commands":
-        through_the_commands(Path(paths[0]), RISK, DELTA, SAMPLES)
-    elif part == "power":
-        power()
-    elif part == "nulls":
-        nulls()
-    else:
-        peers()
-        if paths:
-            real(SignalTable.join([read_annotations(path)[0] for path in paths]))
+    cases: dict[str, Callable[[list[Path], int], None]] = {
+        "power": lambda _, samples: power(samples),
+        "nulls": lambda _, samples: nulls(samples),
+        "peers": lambda _, samples: peers(samples),
+        "real": real,
+        "commands": lambda paths, samples: through_the_commands(paths[0], RISK, DELTA, samples),
+        "lists": lambda _, samples: lists_of_names(1 - RISK, DELTA, samples),
+        "clusters": lambda _, samples: merged_pairs(RISK, DELTA, samples),
+    }
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("case", choices=cases)
+    parser.add_argument("paths", type=Path, nargs="*")
+    parser.add_argument("--samples", type=int)
+    args = parser.parse_args()
+    usual = POWER_SAMPLES if args.case == "power" else SAMPLES
+    with without_advice():
+        cases[args.case](args.paths, args.samples or usual)

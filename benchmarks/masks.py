@@ -1,12 +1,11 @@
 """A transformer for entities: its confidence, its use as a second opinion, masks, and speed.
 
-    python benchmarks/masks.py DATA WORK [quality] [masks] [guarantee] [speed]
+    python benchmarks/masks.py DATA WORK [quality] [masks] [guarantee] [agreement] [speed]
 
 DATA holds uner_ewt/ and wnut17/. Each pipeline is kept in WORK.
 """
 
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,9 @@ import spacy
 import transformers
 from common import interleaved, processor, seconds, show
 from entities import JOINED, MODEL, WNUT
-from spacy_selective.calibration.mask import choose_mask
+from samples import Documents, certified, graded, with_gold_spans
 
 import spacy_selective as api
-from spacy_selective.calibration.selector import Selector
 from spacy_selective.calibration.spans import SCORE
 from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.datasets.annotations import read_annotations
@@ -27,6 +25,8 @@ from spacy_selective.datasets.span_examples import read_gold_spans
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
 from spacy_selective.measures import metrics
+from spacy_selective.promises.mask import Mask
+from spacy_selective.promises.operating_point import OperatingPoint
 
 TAGGER, TARGET, DELTA, TRIALS = "dslim/bert-base-NER", 0.95, 0.1, 1000
 DEV, TEST = (f"uner_ewt/en_ewt-ud-{part}.iob2" for part in ("dev", "test"))
@@ -86,41 +86,34 @@ def masks(data: Path, work: Path) -> None:
 
 
 def guarantee(data: Path, work: Path) -> None:
-    """The test documents are the population. Each sample draws from them with replacement."""
-    folder, rng = work / "mask-population", np.random.default_rng(0)
-    if not folder.exists():
-        api.threshold(pipeline("tagger", data, work), data / TEST, output=folder, min_recall=0.5)
-    selector = Selector.load(next(folder.glob("*/selector.json")))
-    whole, rows = selector.findable, []
-    documents = [np.flatnonzero(whole.groups == own) for own in np.unique(whole.groups)]
+    """Print how often the mask's promise breaks, with the test documents as the population."""
+    _, table = graded(pipeline("tagger", data, work), data / TEST, words=True)
+    documents, point = Documents(table.findable), OperatingPoint(min_recall=TARGET, delta=DELTA)
+    rng, rows = np.random.default_rng(0), []
     for count in (150, 600):
         recalls, masked = [], []
         for trial in range(TRIALS):
-            drawn = [documents[at] for at in rng.integers(len(documents), size=count)]
-            groups = np.repeat(np.arange(count, dtype=np.uint64), [*map(len, drawn)])
-            taken = np.concatenate(drawn)
-            found = replace(
-                whole, labels=whole.labels[taken], groups=groups, scores=whole.scores[taken]
-            )
-            try:
-                mask = choose_mask(found, TARGET, DELTA, selector.header.labels, [], trial)
-            except api.CertificationError:
-                continue
-            covered = whole.scores[:, 1] >= mask.cut
-            recalls.append((np.mean([covered[own].mean() for own in documents]), covered.mean()))
-            masked.append(mask.masked)
+            if policy := certified(with_gold_spans(documents.draw(rng, count), trial), point):
+                cut = policy.cuts_of(Mask.rule)[None]
+                recalls.append(documents.recalls(cut.value))
+                masked.append(cut.figures["masked"])
         broken = (np.array(recalls) < TARGET).sum(axis=0)
         rows.append([count, len(masked), percent(float(np.median(masked))), *broken])
     header = ["Broken for a span of a random document", "Broken over all spans"]
     show(["Documents", f"Certified, of {TRIALS:,}", "Median masked", *header], rows)
 
 
-def speed(data: Path, work: Path) -> None:
-    """Run `masks` first."""
+def _contest(data: Path, work: Path) -> tuple[list[str], spacy.Language, Any]:
+    """Return the test sentences, our calibrated tagger, and transformers' pipeline for it."""
     gold = read_gold_spans(Reader(ReadOptions(), work), data / TEST, "ents")
-    sentences = [text for (text,) in gold.texts]
-    texts, nlp = sentences[::8], spacy.load(pipeline("tagger", data, work))
     peer = transformers.pipeline("token-classification", TAGGER, aggregation_strategy="first")
+    return [text for (text,) in gold.texts], spacy.load(pipeline("tagger", data, work)), peer
+
+
+def agreement(data: Path, work: Path) -> None:
+    """Print how many of the spans of transformers' pipeline we give too."""
+    sentences, nlp, peer = _contest(data, work)
+    texts = sentences[::8]
     ours = [
         {(own.start_char, own.end_char, own.label_) for own in doc.ents} for doc in nlp.pipe(texts)
     ]
@@ -130,7 +123,14 @@ def speed(data: Path, work: Path) -> None:
         for own in found
         if doc.char_span(own["start"], own["end"])
     ]
-    print(f"{processor()}. Of their {len(fits)} spans that fit the tokens, we have {sum(fits)}.")
+    print(f"Of their {len(fits)} spans that fit the tokens, we have {sum(fits)}.\n")
+
+
+def speed(data: Path, work: Path) -> None:
+    """Print the tagger's speed beside that of transformers' pipeline. Run `masks` first."""
+    sentences, nlp, peer = _contest(data, work)
+    texts = sentences[::8]
+    print(processor())
     masking = spacy.load(work / f"mask-tagger-{TARGET}")
     sizes = (1, 2, 4, 8, 16)
     peers = {f"transformers, batches of {n}": partial(peer, texts, batch_size=n) for n in sizes}
@@ -150,7 +150,8 @@ def speed(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"quality": quality, "masks": masks, "guarantee": guarantee, "speed": speed}
+    parts = {"quality": quality, "masks": masks, "guarantee": guarantee}
+    parts |= {"agreement": agreement, "speed": speed}
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     for part in sys.argv[3:] or parts:
         parts[part](Path(sys.argv[1]), Path(sys.argv[2]))

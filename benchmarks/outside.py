@@ -2,8 +2,8 @@
 
     python benchmarks/outside.py DATA WORK [PART...]
 
-The parts are textcat, unseen, encoder and pairs. DATA holds banking77/ and the paper's sets. Each
-model and each annotation file is kept in WORK, so a second run only fits and measures.
+The parts are textcat, unseen, encoder, pairs and opinion. DATA holds banking77/ and the paper's
+sets. Each model and annotation file is kept in WORK, so a second run only fits and measures.
 """
 
 import json
@@ -224,30 +224,30 @@ def look_alikes(duplicates: list[tuple[str, str]]) -> Rows:
     return rows
 
 
-def pairs(data: Path, work: Path) -> None:
-    def rows_of(name: str) -> Rows:
-        return [
-            row | {"label": DUPLICATES.get(row["label"], row["label"])}
-            for row in public_rows(name, data)
-        ]
+def duplicate_rows(name: str, data: Path) -> Rows:
+    """Return a public set of pairs, with the same names for the labels of MRPC and QQP."""
+    rows = public_rows(name, data)
+    return [row | {"label": DUPLICATES.get(row["label"], row["label"])} for row in rows]
 
+
+def on_mrpc(data: Path, work: Path, name: str, **options: Any) -> Experiment:
+    """Return the quick encoder that is trained on MRPC, annotated with these options."""
     if not (work / "mrpc").exists():
-        api.train(rows_of("MRPC train"), work / "mrpc", heldout_size=800)
-    heldout, test = work / "mrpc/heldout.jsonl", rows_of("MRPC")
-    experiment = Experiment(work / "mrpc", "mrpc", heldout, second_opinions=[CROSS_ENCODER])
-    selectors = {
-        "own signals": experiment.fit(without=NEW, unfamiliar=0),
-        "default": experiment.fit(without=NEW[1:]),
-        "second opinion": experiment.fit(),
-    }
-    sets = {"QQP": experiment.table("qqp", rows_of("QQP")[QQP_TEST])}
+        api.train(duplicate_rows("MRPC train", data), work / "mrpc", heldout_size=800)
+    return Experiment(work / "mrpc", name, work / "mrpc/heldout.jsonl", **options)
+
+
+def show_pairs(data: Path, experiment: Experiment, selectors: Mapping[str, Selector]) -> None:
+    """Print what each selector gives on MRPC, on QQP and on look-alikes."""
+    test = duplicate_rows("MRPC", data)
+    sets = {"QQP": experiment.table("qqp", duplicate_rows("QQP", data)[QQP_TEST])}
     paraphrases = [(row["text_a"], row["text_b"]) for row in test if row["label"] == "duplicate"]
-    for part, title, duplicates in (
+    for name, title, duplicates in (
         ("alike", "look-alikes", [(row["text_a"], row["text_a"]) for row in test]),
         ("reworded", "reworded look-alikes", paraphrases),
     ):
         # `annotate` wants both labels, so one ordinary row goes along and is then left out.
-        table = experiment.table(part, [*look_alikes(duplicates)[:300], test[0]])
+        table = experiment.table(name, [*look_alikes(duplicates)[:300], test[0]])
         sets[title] = table.take(np.arange(len(table) - 1))
     for risk in (0.03, 0.1):
         in_domain(selectors, experiment.table("test", test), risk)
@@ -256,8 +256,23 @@ def pairs(data: Path, work: Path) -> None:
     experiment.costs()
 
 
+def pairs(data: Path, work: Path) -> None:
+    """Print what the sentence encoder and the check for unfamiliar rows add for pairs."""
+    experiment = on_mrpc(data, work, "mrpc")
+    show_pairs(data, experiment, variants(experiment))
+    experiment = on_mrpc(data, work, "mrpc-plain", sts_model="none")
+    show_pairs(data, experiment, {"--sts-model none": experiment.fit()})
+
+
+def opinion(data: Path, work: Path) -> None:
+    """Print what the NLI cross-encoder adds as a second opinion on pairs."""
+    experiment = on_mrpc(data, work, "mrpc-opinion", second_opinions=[CROSS_ENCODER])
+    show_pairs(data, experiment, {"second opinion": experiment.fit()})
+
+
 if __name__ == "__main__":
-    parts = {"textcat": textcat, "unseen": unseen, "encoder": encoder, "pairs": pairs}
+    parts = {"textcat": textcat, "unseen": unseen, "encoder": encoder}
+    parts |= {"pairs": pairs, "opinion": opinion}
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     for part in sys.argv[3:] or parts:
         print(f"## {part}\n")

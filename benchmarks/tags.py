@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import spacy
 from common import show
+from samples import certified, fresh_rows
 from scipy.special import expit
 from spacy.training import Example
 
@@ -24,8 +25,8 @@ from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.core.identity import ranks_within
 from spacy_selective.io.output.writing import write_jsonl
 from spacy_selective.measures.metrics import Steps
-from spacy_selective.promises.betting import TagEvidence, Tags, tag_cap
-from spacy_selective.promises.fixed_sequence import Evidence, certify
+from spacy_selective.promises.betting import Tags, tag_cap
+from spacy_selective.promises.operating_point import OperatingPoint
 
 Rows = list[dict[str, Any]]
 TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 1000
@@ -143,6 +144,13 @@ def emotion_scores(data: Path) -> tuple[np.ndarray, np.ndarray]:
     return model.predict_proba(features[TRAINING:]), truth[TRAINING:].astype(bool)
 
 
+def ours(tags: Tags, risk: float, cap: int) -> float | None:
+    """Return our certified threshold for each text's best `cap` tags, or None."""
+    held = fresh_rows(tags.confidence, tags.correct, tags.rows, unit="text", cap=cap)
+    policy = certified(held, OperatingPoint(max_risk=risk, delta=DELTA))
+    return policy and policy.overall.value
+
+
 def mapie(tags: Tags, risk: float) -> float | None:
     """Return MAPIE's lowest valid threshold for precision, with each tag as an independent row."""
     from mapie.risk_control import BinaryClassificationController
@@ -159,12 +167,7 @@ def compare(scores: np.ndarray, truth: np.ndarray, risk: float, counts: tuple[in
     """Print each method's recall on samples of these texts, judged on all of them."""
     cap = tag_cap(likely(scores[:1000], truth[:1000]))
     methods = {
-        "ours": (lambda tags: TagEvidence([tags], cap, 0, 0).certify(risk, DELTA), cap, TRIALS),
-        "ours for labels, as if tags were independent": (
-            lambda tags: certify(Evidence.of(tags.candidates), risk, DELTA),
-            None,
-            TRIALS,
-        ),
+        "ours": (lambda tags: ours(tags, risk, cap), cap, TRIALS),
         "MAPIE, each tag as a row": (lambda tags: mapie(tags, risk), None, MAPIE_TRIALS),
     }
     rows = []
@@ -172,12 +175,12 @@ def compare(scores: np.ndarray, truth: np.ndarray, risk: float, counts: tuple[in
         pool, found = likely(scores, truth, limit), []
         for trial in range(trials):
             drawn = np.random.default_rng([count, trial]).integers(len(scores), size=count)
-            threshold = method(likely(scores[drawn], truth[drawn], limit))
+            threshold = method(likely(scores[drawn], truth[drawn]))
             yes = pool.correct[pool.confidence > (1 if threshold is None else threshold)]
             found.append((threshold is not None, yes.sum(), (~yes).sum() > risk * len(yes)))
-        certified, right, broken = np.mean(found, axis=0)
+        passed, right, broken = np.mean(found, axis=0)
         recall, broke = percent(right / truth.sum()), f"{round(broken * trials)} of {trials:,}"
-        rows.append([f"{count:,}", name, percent(certified), recall, broke])
+        rows.append([f"{count:,}", name, percent(passed), recall, broke])
     steps = Steps.of(*likely(scores, truth).candidates)
     best = (steps.answered - steps.errors)[steps.errors <= risk * steps.answered].max(initial=0)
     print(f"Risk {risk:.0%}, cap {cap}. The oracle's recall is {percent(best / truth.sum())}.")

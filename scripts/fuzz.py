@@ -28,7 +28,7 @@ with atheris.instrument_imports(include=["spacy_selective"]):
     from spacy_selective.io.options import ReadOptions
     from spacy_selective.io.output.writing import json_line
     from spacy_selective.io.rows import Reader
-    from spacy_selective.pipeline import judge  # noqa: F401  (It registers every stored kind.)
+    from spacy_selective.judge import opening  # noqa: F401  (It registers every stored kind.)
 
 TESTS = Path(__file__).parent.parent / "tests"
 FIXTURES, CASES = TESTS / "formats", TESTS / "io/cases"
@@ -136,7 +136,7 @@ def selector(data: bytes) -> None:
     write_bundle(FOLDER / "selector.json", edited(atheris.FuzzedDataProvider(data), STATES))
     with contextlib.suppress(SelectiveError):
         loaded = Selector.load(FOLDER / "selector.json")
-        loaded.answered(loaded.scores)
+        loaded.answered(loaded.sample.estimates)
         loaded.relabelled(loaded.header.labels).save(FOLDER / "again.json")
 
 
