@@ -29,8 +29,7 @@ from spacy_selective.promises.betting import Tags, tag_cap
 from spacy_selective.promises.operating_point import OperatingPoint
 
 Rows = list[dict[str, Any]]
-TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 1000
-MAPIE_TRIALS = 200
+TRAINING, HELD_OUT, RISK, DELTA, TRIALS = 12_000, 2500, 0.1, 0.1, 200
 
 
 def emotions(data: Path, part: str) -> Rows:
@@ -167,19 +166,19 @@ def compare(scores: np.ndarray, truth: np.ndarray, risk: float, counts: tuple[in
     """Print each method's recall on samples of these texts, judged on all of them."""
     cap = tag_cap(likely(scores[:1000], truth[:1000]))
     methods = {
-        "ours": (lambda tags: ours(tags, risk, cap), cap, TRIALS),
-        "MAPIE, each tag as a row": (lambda tags: mapie(tags, risk), None, MAPIE_TRIALS),
+        "ours": (lambda tags: ours(tags, risk, cap), cap),
+        "MAPIE, each tag as a row": (lambda tags: mapie(tags, risk), None),
     }
     rows = []
-    for count, (name, (method, limit, trials)) in itertools.product(counts, methods.items()):
+    for count, (name, (method, limit)) in itertools.product(counts, methods.items()):
         pool, found = likely(scores, truth, limit), []
-        for trial in range(trials):
+        for trial in range(TRIALS):
             drawn = np.random.default_rng([count, trial]).integers(len(scores), size=count)
             threshold = method(likely(scores[drawn], truth[drawn]))
             yes = pool.correct[pool.confidence > (1 if threshold is None else threshold)]
             found.append((threshold is not None, yes.sum(), (~yes).sum() > risk * len(yes)))
         passed, right, broken = np.mean(found, axis=0)
-        recall, broke = percent(right / truth.sum()), f"{round(broken * trials)} of {trials:,}"
+        recall, broke = percent(right / truth.sum()), f"{round(broken * TRIALS)} of {TRIALS}"
         rows.append([f"{count:,}", name, percent(passed), recall, broke])
     steps = Steps.of(*likely(scores, truth).candidates)
     best = (steps.answered - steps.errors)[steps.errors <= risk * steps.answered].max(initial=0)

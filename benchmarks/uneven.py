@@ -124,19 +124,21 @@ class MatchedList:
 
 
 def merged_pairs(risk: float, delta: float, samples: int) -> None:
-    """Print how often the clusters' certificate breaks, on its own list and on another like it."""
+    """Print how often the clusters' certificate breaks, on its own list and on others like it."""
     lists = [*map(MatchedList, range(max(samples // SAMPLES_A_LIST, 2)))]
-    table = []
+    weakest = np.concatenate([matched.weakest for matched in lists])
+    table, wrong = [], weakest[~np.concatenate([matched.correct for matched in lists])]
     for count in (300, 1000):
         found = []
         for seed in range(samples):
             sampled, other = (lists[(seed + step) % len(lists)] for step in (0, 1))
             if (cut := sampled.certified_cut(count, risk, delta, seed)) is not None:
-                found.append([*sampled.after(cut), other.after(cut)[1]])
-        kept, *risks = np.reshape(found, (-1, 3)).T
+                pooled = (wrong > cut).sum() / max((weakest > cut).sum(), 1)
+                found.append([*sampled.after(cut), other.after(cut)[1], pooled])
+        kept, *risks = np.reshape(found, (-1, 4)).T
         broken = ((values > risk).sum() for values in risks)
         table.append([f"{count:,}", len(kept), f"{kept.sum() / samples:.2f}", *broken])
     sizes = np.mean([(len(x.entity), len(x.correct), 1 - x.correct.mean()) for x in lists], axis=0)
     print("A list has {:,.0f} texts and {:,.0f} merged pairs, {:.1%} wrong.".format(*sizes))
-    titles = ["Share of the pairs kept", "Broken on that list", "On another list"]
+    titles = ["Share of the pairs kept", "Broken on that list", "On another", "On all together"]
     show(["Labelled pairs", f"Certified of {samples}", *titles], table)
