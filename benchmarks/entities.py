@@ -45,7 +45,8 @@ def pipeline(name: str, data: Path, work: Path) -> Path:
     folder = work / f"entities-{name.replace(' ', '')}"
     if not folder.exists():
         dev = data / "uner_ewt/en_ewt-ud-dev.iob2"
-        api.calibrate(MODEL, dev, folder, spans="ents", label_map=JOINED, **VARIANTS[name])
+        options = {"unfamiliar": 0, **VARIANTS[name]}  # `unfamiliar` measures that check.
+        api.calibrate(MODEL, dev, folder, spans="ents", label_map=JOINED, **options)
     return folder
 
 

@@ -108,4 +108,4 @@ def graded(pipeline: Path, data: Data, *, words: bool = False) -> tuple[Selector
     if words:
         judge.source.score_words(True)
     rows = read_gold(judge, Reader(ReadOptions(), pipeline), data, None, "refuse")
-    return judge.calibrated, judge.task.predictions(judge.grade(rows).table)
+    return judge.calibrated, judge.task.units(judge.grade(rows).table)
