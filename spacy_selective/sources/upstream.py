@@ -24,6 +24,7 @@ from .outputs import Run, Trial, has_run, is_constant, is_opaque
 from .token_classifier import WORD_READING, TokenClassifier
 
 _RULERS = (EntityRuler, SpanRuler, AttributeRuler)
+FOREIGN_DOCS = "it gets the Docs of another pipeline, which it cannot check"
 _BYSTANDERS = ("selective_cats", "selective_spans", "selective_trace")
 """They change nothing that another of our components reads, except the traces of its own spans."""
 _TAGGER = "selective_token_classifier"
@@ -303,9 +304,7 @@ class DownstreamSource(Source):
 
     def _misuses(self) -> list[str]:
         """Return a clause for each way of running the source that no calibration covers."""
-        return [
-            "it gets the Docs of another pipeline, which it cannot check"
-        ] * self._gets_foreign_docs
+        return [FOREIGN_DOCS] * self._gets_foreign_docs
 
     def is_unchanged(self, annotated: Header) -> bool:
         """Return True if the earlier components are as the header `annotated` records them."""

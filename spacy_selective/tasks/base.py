@@ -110,6 +110,10 @@ class HidesText(ABC):
     def safe_fields(self, policy: Policy) -> tuple[str, ...]:
         """Return the fields of a record that are safe to share, or none if `policy` has no mask."""
 
+    @abstractmethod
+    def refusal(self, policy: Policy) -> str | None:
+        """Return why the mask of `policy` may not redact and how to mend that, or None."""
+
 
 def with_origin(table: SignalTable, data: Dataset, **graded: Any) -> SignalTable:
     """Return `table` with the keys and groups of its rows in `data`, and the `graded` fields."""

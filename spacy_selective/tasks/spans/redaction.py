@@ -11,6 +11,8 @@ from .. import extensions  # noqa: F401  (A Doc read from a DocBin needs them re
 _BLOCK = "█"
 _MASKED = "selective_masked"
 """Says that the Doc's mask is ours."""
+_REFUSAL = "selective_mask_refusal"
+"""Holds the message with which `redact` refuses the Doc's mask."""
 
 
 def blanked(text: str, stretches: Sequence[Sequence[int]]) -> str:
@@ -34,14 +36,21 @@ def _mask_of(doc: Doc) -> list[list[int]] | None:
     return united(doc._.mask) if _MASKED in doc.user_data and doc._.mask is not None else None
 
 
-def set_mask(doc: Doc, stretches: list[list[int]]) -> None:
-    """Add `stretches` to `doc._.mask`. What any other component has masked stays masked."""
+def set_mask(doc: Doc, stretches: list[list[int]], refusal: str | None = None) -> None:
+    """Add `stretches` to `doc._.mask`. What any other component has masked stays masked.
+
+    `refusal` says why `redact` must not rely on them, if their certificate is void.
+    """
     _, *own_code = Doc.get_extension("mask")
     if any(own_code) or (_MASKED not in doc.user_data and not _is_spare(doc._.mask, stretches)):
         raise SelectiveError(
             "Other code uses Doc._.mask, which spacy-selective has to set. Give that extension "
             "another name, or get the results from score(nlp, rows), which sets none."
         )
+    if refusal:
+        doc.user_data[_REFUSAL] = refusal
+    elif _mask_of(doc) is None:  # A copy has lost the mask that the refusal was about.
+        doc.user_data.pop(_REFUSAL, None)
     doc._.mask = united([*(_mask_of(doc) or ()), *stretches])
     doc.user_data[_MASKED] = True
 
@@ -65,7 +74,8 @@ def united(stretches: Sequence[Sequence[int]]) -> list[list[int]]:
 def redact(doc: Doc) -> str:
     """Return the Doc's text with a block for each character of `doc._.mask`.
 
-    All offsets stay as they are. Raises SelectiveError if the Doc has no mask.
+    All offsets stay as they are. Raises SelectiveError if the Doc has no mask, or if one with a
+    void certificate leaves any of it readable.
     """
     if not isinstance(doc, Doc):
         raise SelectiveError(
@@ -77,4 +87,7 @@ def redact(doc: Doc) -> str:
             "This Doc has no mask. Run it through a pipeline made with `calibrate --spans ents "
             "--min-recall 0.95`, and again if it was cut from, or joined of, other Docs."
         )
-    return blanked(doc.text, mask)
+    redacted = blanked(doc.text, mask)
+    if _REFUSAL in doc.user_data and redacted.replace(_BLOCK, "").strip():
+        raise SelectiveError(doc.user_data[_REFUSAL])
+    return redacted

@@ -1,5 +1,6 @@
 """Grades spans, and turns decisions into verdicts and masks."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from ...reporting.wording import Wording
 from ...sources.base import Batch, Predictions
 from ...sources.doc_spans import DocSpans
 from ...sources.origins import key_of, origins, spans_in
+from ...sources.upstream import FOREIGN_DOCS
 from ..base import HidesText, Task, with_origin
 from ..extensions import SPAN_ATTRIBUTES, require_ours, set_verdict
 from ..measures import Graded
@@ -60,6 +62,8 @@ class Verdicts(list[Verdict]):
     """The verdicts of one Doc, with its mask if the policy has one."""
 
     mask: list[list[int]] | None = None
+    refusal: str | None = None
+    """Why the mask may not redact, if its certificate is void."""
 
 
 class SpanTask(Task, HidesText):
@@ -150,11 +154,28 @@ class SpanTask(Task, HidesText):
     def safe_fields(self, policy: Policy) -> tuple[str, ...]:
         return ("redacted", "mask") if policy.cuts_of(Mask.rule) else ()
 
+    def refusal(self, policy: Policy) -> str | None:
+        cuts = policy.cuts_of(Mask.rule)
+        reasons = [x.certificate.void for x in cuts.values() if x.certificate and not x.certified]
+        # Pipelines are chained to add up their masks, which shows no change in either of them.
+        if not (reasons := [reason for reason in reasons if reason != FOREIGN_DOCS]):
+            return None
+        words = ["--spans", self.source.settings.spans]
+        words += ["--min-recall", str(max(cut.target or 0 for cut in cuts.values()))]
+        if None not in cuts:
+            words += [word for label in cuts for word in ("--for-label", str(label))]
+        return (
+            f"The mask of {self.source.name} could leave names readable, since its certificate is "
+            f"void: {reasons[0]}. Certify it again with `spacy-selective calibrate PIPELINE GOLD "
+            f"{shlex.join(words)} --output NEW`."
+        )
+
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Verdicts]:
         verdicts = [Verdicts() for _ in batch.docs]
         if cuts := decisions.policy.values_of(Mask.rule, found.table.header.labels):
+            refusal = self.refusal(decisions.policy)
             for of_doc, words in zip(verdicts, found.words, strict=True):
-                of_doc.mask = masked_stretches(words, cuts)
+                of_doc.mask, of_doc.refusal = masked_stretches(words, cuts), refusal
         columns = (found.table.rows, found.table.columns[ANNOTATOR], decisions.confidence.tolist())
         for (span,), reason, row, annotator, confidence in zip(
             found.subjects, decisions.reasons, *columns, strict=True
@@ -169,7 +190,7 @@ class SpanTask(Task, HidesText):
         require_ours(Span)
         for doc, verdicts in zip(docs, results, strict=True):
             if (mask := getattr(verdicts, "mask", None)) is not None:
-                set_mask(doc, mask)
+                set_mask(doc, mask, getattr(verdicts, "refusal", None))
             for verdict in verdicts:
                 set_verdict(
                     verdict.span, {name: getattr(verdict, name) for name in SPAN_ATTRIBUTES}
