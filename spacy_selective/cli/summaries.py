@@ -152,7 +152,7 @@ def reviewed(result: "ReviewResult") -> None:
 def monitored(result: "JsonResult[Monitoring]", output: Path) -> None:
     """Print whether `monitor` sounds an alarm, what it found, and what to do next."""
     found, risk = result.typed, result.typed.risk
-    say(f"Alarm: {' and '.join(found.reasons)}." if found.reasons else "No alarm.", style="bold")
+    say(found.headline, style="bold")
     say(*found.findings())
     if risk.uncertain:
         review_uses({"audit": {"measure": risk.audit}, "uncertain": {"left_out": risk.uncertain}})

@@ -13,7 +13,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from ..core.errors import CertificationError, SelectiveError, SelectiveWarning, clipped, logger
+from ..core.errors import CertificationError, SelectiveError, SelectiveWarning, logger, shortened
 from ..core.progress import Advance, display
 from ..core.spelling import on_command_line
 
@@ -43,7 +43,7 @@ class _Notes(logging.Handler):
 
 @contextlib.contextmanager
 def _bar(title: str, total: int | None) -> Iterator[Advance]:
-    title, screen = clipped(printable(title), 70), console(stderr=True)
+    title, screen = shortened(printable(title), 70), console(stderr=True)
     if not screen.is_terminal:
         screen.print(f"{title}...")
         yield lambda _steps: None

@@ -18,6 +18,7 @@ from ..reporting.monitoring import Monitoring
 from ..reporting.pages import write_page
 from ..reviewing.auditing import audit
 from ..reviewing.traffic import Traffic
+from ..serving.hiding import guarding_text, hides_text, require_raw_text
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from .json_result import JsonResult
@@ -34,7 +35,8 @@ def monitor(
 
     `data` is new traffic, raw or as `apply` wrote it. `reviewed` has answers to `review`'s tasks,
     the oldest file first. Writes monitor.json and monitor.html into the folder `output`, and
-    returns a dict of what the first holds.
+    returns a dict of what the first holds. If the pipeline has a mask, `data` must have the raw
+    text, and no file or message quotes any of it.
     """
     target, reader = Path(output), Reader(options.reading, output)
     given = options.reviewed
@@ -46,17 +48,19 @@ def monitor(
     check_output_folder(target, _KIND)
     refuse_to_overwrite(target, pipeline, data, files, *imported_code)
     judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
-    traffic, names = Traffic(judge), []
+    traffic, names = Traffic(judge, hides_text=hides_text(judge)), []
     is_workbook = any(
         isinstance(x, str | Path) and str(x).lower().endswith(".xlsx") for x in several(data)
     )
-    answers = _read_reviewed(judge, reader, files, options.unknown_labels, is_workbook)
-    for source in several(data):
-        with read_traffic(reader, source, judge) as rows:
-            examples = texts_in(rows, judge.inputs)
-            run_rows(f"Reading {rows.name}", examples, traffic.see, lambda example: example.texts)
-            names.append(rows.name)
-    shift, risk = traffic.shift(names), audit(judge, answers)
+    with guarding_text(judge):
+        answers = _read_reviewed(judge, reader, files, options.unknown_labels, is_workbook)
+        for source in several(data):
+            with read_traffic(reader, source, judge) as rows:
+                require_raw_text(rows, judge)
+                examples = texts_in(rows, judge.inputs)
+                run_rows(f"Reading {rows.name}", examples, traffic.see, lambda row: row.texts)
+                names.append(rows.name)
+        shift, risk = traffic.shift(names), audit(judge, answers)
     result = JsonResult(Monitoring(judge.title, judge.task.words, judge.policy, shift, risk))
     with atomic_folder(target, _KIND) as draft:
         result.write(draft / "monitor.json")

@@ -20,6 +20,7 @@ from ..io.rows import Reader
 from ..reviewing.content import task_for_row, user_columns
 from ..reviewing.files import WRITERS, files_of, tool_for
 from ..reviewing.picker import Picker
+from ..serving.hiding import require_raw_text
 from ..serving.setup import imported_code
 from ..serving.traffic import open_for_traffic, read_traffic, texts_in
 from .options import ReviewOptions
@@ -68,6 +69,7 @@ def review(
     picker = Picker(judge, audit, uncertain, seed)
     with _noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
         rows.require_some()
+        require_raw_text(rows, judge)
         used = text_columns(rows, judge.inputs, labelled=False)[1]
         examples = texts_in(rows, judge.inputs)
         run_rows(f"Scoring {rows.name}", examples, picker.see, lambda example: example.texts)

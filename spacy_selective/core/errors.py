@@ -67,6 +67,8 @@ class WarnOnce:
 def listed(values: Iterable[object], most: int = 12) -> str:
     """Return up to `most` values joined by commas, so that users' data cannot flood a message."""
     shown = [clipped(str(value), 60) for value in values]
+    if withholds_text.get():
+        shown = shown[:1]
     if len(shown) > most:
         return ", ".join(shown[:most]) + f" and {len(shown) - most} more"
     return ", ".join(shown) or "none"
@@ -76,7 +78,12 @@ def clipped(text: str, most: int) -> str:
     """Return a user's text as a message may quote it: at most `most` characters."""
     if withholds_text.get():
         return "(withheld)"
-    return keep_verbatim(text if len(text) <= most else text[: most - 1] + "…")
+    return keep_verbatim(shortened(text, most))
+
+
+def shortened(text: str, most: int) -> str:
+    """Return at most `most` characters of `text`. For a user's text, call `clipped` instead."""
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def first_line(error: BaseException) -> str:

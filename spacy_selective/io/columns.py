@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..core.errors import SelectiveError, clipped, listed, warn
+from ..core.errors import SelectiveError, clipped, listed, warn, withholds_text
 from .formats.files import Row
 from .options import ReadOptions
 
@@ -164,9 +164,8 @@ class Columns:
                     "If not, pass --text-a."
                 )
             return longest
-        flags = f"--text-a {shlex.quote(clipped(longest, 200))}" + " (and for pairs --text-b)" * (
-            inputs != "text"
-        )
+        example = "NAME" if withholds_text.get() else shlex.quote(clipped(longest, 200))
+        flags = f"--text-a {example}" + " (and for pairs --text-b)" * (inputs != "text")
         is_table = all(isinstance(v, str) for row in self.rows for v in row.as_given.values())
         has_sentence = is_table and any(" " in name or not name.islower() for name in self.names)
         raise SelectiveError(

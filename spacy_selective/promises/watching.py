@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..core.formatting import percent, stated
 from ..measures.intervals import Interval, binomial_interval
 from .alarm import first_alarm, power
@@ -31,6 +33,8 @@ class Watch:
     """How many would bring that chance to 80%."""
     in_doubt: bool
     """True if there is no alarm, but the rows are no reassurance either."""
+    gaps_alarm: bool
+    """True if there is no alarm, but would be if the tasks that were passed over are mistakes."""
     finding: str
     """All of this in sentences."""
 
@@ -51,6 +55,9 @@ def watch(certificate: Certificate, trials: Trials, gaps: int, level: float) -> 
     count, failures = len(failed), int(failed.sum())
     rate, spread = failures / count if count else None, binomial_interval(failures, count)
     alarm = first_alarm(failed, bound, level) if bound < 1 else None
+    # Gaps are spread evenly, since a run of them would look like a sudden change.
+    with_gaps = np.insert(failed, np.linspace(0, count, gaps, dtype=int), True)
+    gaps_alarm = alarm is None and bound < 1 and first_alarm(with_gaps, bound, level) is not None
     chance, needed = power(count, bound, level) if bound < 0.5 else (None, None)
     limit = f"the certified {stated(round(bound, 6))}"
     if not is_certified:
@@ -89,5 +96,5 @@ def watch(certificate: Certificate, trials: Trials, gaps: int, level: float) -> 
         finding += f" It takes {needed:,} {promise.items} to reach 80%." if needed else ""
     return Watch(
         *(promise.kind, promise.label, is_certified, bound, count, failures, rate, spread),
-        *(alarm is not None, alarm, chance, needed, in_doubt and bool(count), finding),
+        *(alarm is not None, alarm, chance, needed, in_doubt and bool(count), gaps_alarm, finding),
     )

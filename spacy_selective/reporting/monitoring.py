@@ -11,6 +11,11 @@ from .wording import Wording
 
 _VERSION = 1
 _FEW = 200
+_ALARMS = {
+    "shift": "the traffic has shifted",
+    "risk": "a promise is not kept",
+    "gaps": "too many audit tasks were passed over",
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Shift:
     """Histograms, as shares, for `then` and `now`."""
     unfamiliar_subjects: Sequence[Subject] | None
     """None if the pipeline has no check for unfamiliar rows."""
+    texts_withheld: bool
+    """True if the pipeline has a mask, so that no subjects are listed."""
 
     @property
     def alarms(self) -> list[ShiftCheck]:
@@ -64,6 +71,11 @@ class Audit:
         """True if the audit shows that a promise is not kept."""
         return any(check.alarm for check in self.checks)
 
+    @property
+    def gaps_alarm(self) -> bool:
+        """True if the tasks that were passed over are enough to hide a broken promise."""
+        return any(check.gaps_alarm for check in self.checks)
+
 
 @dataclass(frozen=True)
 class Monitoring:
@@ -78,7 +90,17 @@ class Monitoring:
     @property
     def reasons(self) -> list[str]:
         """The names of the alarms that sound. It is empty if all is well."""
-        return ["shift"] * bool(self.shift.alarms) + ["risk"] * self.risk.alarm
+        sounds = {"shift": self.shift.alarms, "risk": self.risk.alarm, "gaps": self.risk.gaps_alarm}
+        return [name for name, found in sounds.items() if found]
+
+    @property
+    def headline(self) -> str:
+        """The verdict in one sentence, for the terminal and the page."""
+        if self.reasons:
+            return f"Alarm: {', and '.join(_ALARMS[name] for name in self.reasons)}."
+        if any(check.in_doubt for check in self.risk.checks):
+            return "Undecided: no alarm sounds, but the audit does not confirm the promise."
+        return "No alarm."
 
     def findings(self) -> list[str]:
         """Return what the traffic and the audits show, in sentences."""

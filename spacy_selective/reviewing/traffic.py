@@ -19,9 +19,12 @@ _GROUPED, _ROWS_PER_SUBJECT, _MOST_SUBJECTS, _SHOWN = 400, 12, 8, 4
 
 
 class Traffic:
-    """Counts any number of rows in bounded memory, and keeps a sample of the unfamiliar ones."""
+    """Counts any number of rows in bounded memory.
 
-    def __init__(self, judge: Judge) -> None:
+    It keeps a sample of the unfamiliar ones, unless `hides_text` is set.
+    """
+
+    def __init__(self, judge: Judge, *, hides_text: bool = False) -> None:
         self._judge, self._selector = judge, judge.calibrated
         self._labels = self._selector.header.labels
         self._thresholds = self._selector.policy.thresholds(self._labels)
@@ -30,7 +33,7 @@ class Traffic:
         self._counts = Counter[str]()
         self._routes = set[bool | None]()
         """Whether `apply --abstained` sets each row aside. None is for a row without its result."""
-        self._hides_text = bool(judge.safe_fields)
+        self._hides_text = hides_text
 
     def see(self, chunk: Sequence[TextRow]) -> None:
         """Count these rows. Those that do not carry a result of `apply` are scored first."""
@@ -48,10 +51,10 @@ class Traffic:
             self._routes.add(self._judge.task.review.is_needed(record) if record else None)
             verdicts += judged
             draws += bool(judged)
-            if any(verdict["abstain_reason"] == "unfamiliar" for verdict in judged):
-                shown = [fields["redacted"]] if "redacted" in fields else row.texts
+            # Even redacted text is not kept: a mask misses most in the rows that are unfamiliar.
+            if not self._hides_text and any(x["abstain_reason"] == "unfamiliar" for x in judged):
                 key = int(content_keys([row.texts])[0])
-                self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in shown))
+                self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in row.texts))
         self._profile.add(
             np.array([view.position_of(verdict) for verdict in verdicts], dtype=np.int64),
             np.array([verdict["calibrated_conf"] for verdict in verdicts]),
@@ -63,8 +66,7 @@ class Traffic:
     def _recorded(self, row: TextRow) -> Record | None:
         """Return what `apply` wrote on a row, or None if this pipeline would not write that."""
         view = self._judge.task.view
-        # What a mask hides is not shown here either, so such rows are masked again.
-        if self._hides_text or (record := view.parse(row.fields)) is None:
+        if (record := view.parse(row.fields)) is None:
             return None
         for verdict in filter(_is_judged, view.watched(record)):
             label = view.position_of(verdict)
@@ -111,6 +113,7 @@ class Traffic:
             checks=checks,
             confidences={"then": then.histogram, "now": now.histogram},
             unfamiliar_subjects=self._subjects() if has_limits else None,
+            texts_withheld=self._hides_text,
         )
 
     def _warn_if_split(self, names: str, checks: Sequence[ShiftCheck]) -> None:

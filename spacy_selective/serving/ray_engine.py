@@ -18,6 +18,7 @@ from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
 from ..judge.saving import write_pipeline
 from ..model.hardware import spacy_device, use_gpu
+from .hiding import safe_fields
 from .setup import imported_code, set_up
 
 
@@ -42,12 +43,12 @@ def score_dataset(
     `map_options`, such as `num_gpus`, go to `map_batches`.
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
+    safe = safe_fields(opened, only or ())
     _import_ray()
     columns = Columns("The dataset", dataset.columns(), options).texts(
         opened.inputs, labelled=False
     )
     scored = _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
-    safe = opened.safe_fields
     kept = only or (safe and [*id_columns(dataset.columns()), *safe])
     return scored.select_columns(list(kept)) if kept else scored
 

@@ -12,6 +12,7 @@ from ..io.docs import SEPARATOR, Text, text_of
 from ..judge.judge import Judge
 from ..judge.opening import judge_of, judges_in
 from ..sources.base import Texts
+from .hiding import require_certified_masks
 
 
 def score(
@@ -23,7 +24,8 @@ def score(
     thread may use `nlp` in another way. With several selective components and no `component`, a
     record has the fields of all, the last one's winning, and each one's own under `selective`.
 
-    Raises a SelectiveError if `nlp` has no such component, or a row has the wrong number of texts.
+    Raises a SelectiveError if `nlp` has no such component, if a row has the wrong number of texts,
+    or if `redacted` would come from a mask whose certificate is void.
     """
     if not isinstance(nlp, Language):
         raise SelectiveError("score takes a loaded pipeline. Pass it spacy.load(FOLDER).")
@@ -32,6 +34,9 @@ def score(
     judges = judges_in(nlp)
     if component or not judges:
         judges = {str(component): judge_of(nlp, component, "This pipeline")}
+    for judge in judges.values():
+        if judge.safe_fields:
+            require_certified_masks(judge)
     records = []
     takes_pairs = any(judge.inputs == "pair" for judge in judges.values())
     for chunk in chunks_of(_sides(row, takes_pairs) for row in rows):

@@ -13,6 +13,8 @@ from playwright.sync_api import sync_playwright
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.core.identity import digest
+from spacy_selective.io.marks import task_name
 from spacy_selective.judge.judge import Judge
 from spacy_selective.promises.alarm import first_alarm
 
@@ -226,3 +228,25 @@ def test_a_small_audit_says_what_it_can_show(certified, tmp_path):
     (check,) = found["risk"]["checks"]
     assert 0.1 < check["power"] < 0.5 < check["answers_needed"] / 400
     assert f"sound the alarm {check['power']:.0%} of the time" in " ".join(found["findings"])
+
+
+@pytest.mark.parametrize(
+    ("skipped", "status", "headline"),
+    [
+        (0, 0, "No alarm."),
+        (3, 0, "Undecided:"),
+        (72, 4, "Alarm: too many audit tasks were passed over."),
+    ],
+)
+def test_skipped_tasks_do_not_read_as_a_pass(skipped, status, headline, certified, cli, tmp_path):
+    tasks = [
+        row | {"selective_task": task_name(digest(["week"]), place)}
+        for place, row in enumerate(audit(200, 13), start=1)
+    ]
+    traffic = tiny.write_jsonl(tmp_path / "traffic.jsonl", rows(200, 12))
+    answers = tiny.write_jsonl(tmp_path / "answers.jsonl", tasks[:1] + tasks[1 + skipped :])
+    flags = ("--reviewed", answers, "-o", tmp_path / "out")
+    assert cli("monitor", certified, traffic, *flags, status=status).stdout.startswith(headline)
+    assert headline in (tmp_path / "out/monitor.html").read_text()
+    found = json.loads((tmp_path / "out/monitor.json").read_text())
+    assert (found["reasons"], found["risk"]["gaps"]) == (["gaps"] * bool(status), skipped)
