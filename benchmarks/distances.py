@@ -14,7 +14,7 @@ import numpy as np
 from classifiers import banking_rows
 from common import public_rows, show
 
-from spacy_selective.calibration.geometry import Cloud, Clusters, cluster_means
+from spacy_selective.calibration.geometry import Clusters, cluster_means, unit
 from spacy_selective.core.formatting import percent
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
@@ -43,7 +43,7 @@ def compare(sets: list[Rows], encoder: Similarity) -> list[str]:
     ]
     by_encoder = turned_away(
         vectors,
-        lambda own: Cloud.fit(own, 0.5) if is_pair else Clusters(cluster_means(own, FITTED // 10)),
+        lambda own: Clusters(cluster_means(unit(own), FITTED, np.random.default_rng(0))),
     )
     by_words = turned_away(
         [[*map(hashed, own)] for own in sets],

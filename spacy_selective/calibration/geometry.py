@@ -1,6 +1,7 @@
-"""Summarise many embeddings without keeping anything that is close to a single one of them.
+"""Summarise many embeddings, without keeping what would confirm a single one of them.
 
-A text can be partly recovered from its embedding, and pipelines get shipped.
+Pipelines get shipped. An exact mean of embeddings is a linear equation that can be solved for its
+members among thousands of guessed texts, so every sum over rows gets Gaussian noise.
 """
 
 import warnings
@@ -8,14 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.identity import digest
 from ..core.numeric import Array
 from ..core.stored import Stored
 
 LEAST_ROWS = 3
 """A mean is kept only if it averages at least this many distinct texts."""
-_MOST_CLUSTERED = 10_000
+NOISE = 0.25
+"""The standard deviation of the noise on each element of a sum of unit vectors."""
+_ROWS_PER_CLUSTER, _MOST_CLUSTERED = 20, 10_000
 _SAME_TEXT = 0.995
-"""A mean with this cosine to one of its members gives that text away."""
+"""If the mean of unit vectors is this long, they are spellings of one text, and it shows that."""
 
 
 def unit(vectors: Array) -> Array:
@@ -23,42 +27,61 @@ def unit(vectors: Array) -> Array:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
 
-def cluster_means(vectors: Array, count: int) -> Array:
-    """Cluster (n, width) `vectors` by k-means, and return up to `count` means of length 1.
+def noise_source(keys: Array, purpose: str) -> np.random.Generator:
+    """Return a generator that only someone who has all the rows with these content keys can repeat.
 
-    Small clusters are merged, so that each has `LEAST_ROWS` members if there are that many vectors.
-    A mean that nearly equals one of its members is dropped, so the result can be empty.
+    The same rows give the same noise, so it cannot be averaged away over several pipelines.
     """
+    return np.random.default_rng(digest([purpose, np.sort(keys).astype("<u8").tobytes().hex()]))
+
+
+def cluster_means(vectors: Array, most: int, noise: np.random.Generator) -> Array:
+    """Cluster (n, width) unit `vectors` by k-means, and return up to `most` noisy means.
+
+    Each is scaled so that its dot product with the exact direction is 1, which keeps the noise from
+    shifting the cosines of a whole cluster. The mean of nearly equal vectors is
+    dropped, so the result can be empty.
+    """
+    vectors = vectors[:: -(-len(vectors) // _MOST_CLUSTERED)]
+    member = _clustered(vectors, min(most, len(vectors) // _ROWS_PER_CLUSTER))
+    sums = np.zeros((member.max() + 1, vectors.shape[1]))
+    np.add.at(sums, member, vectors)
+    revealing = np.linalg.norm(sums, axis=1) > _SAME_TEXT * np.bincount(member)
+    means = sums + noise.normal(0, NOISE, sums.shape)
+    means /= (means * unit(sums)).sum(axis=1, keepdims=True).clip(1.0)
+    return np.asarray(means[~revealing], np.float32)
+
+
+def _clustered(vectors: Array, count: int) -> Array:
+    """Return each vector's cluster, from 0. Members of a small cluster join the nearest other."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    vectors = vectors[:: -(-len(vectors) // _MOST_CLUSTERED)]
-    member = np.zeros(len(vectors), dtype=int)
-    if (count := min(count, len(vectors) // LEAST_ROWS)) > 1:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model = KMeans(count, init="random", n_init=1, max_iter=10, random_state=0).fit(vectors)
-        found, centres = model.labels_, unit(model.cluster_centers_)
-        is_kept = np.bincount(found, minlength=count) >= LEAST_ROWS
-        is_kept[found[(unit(vectors) * centres[found]).sum(axis=1) > _SAME_TEXT]] = False
-        if len(kept := np.flatnonzero(is_kept)):  # The others' members join the nearest of these.
-            member = np.where(
-                is_kept[found], found, kept[(vectors @ centres[kept].T).argmax(axis=1)]
-            )
-    clusters, member = np.unique(member, return_inverse=True)
-    means = unit(np.array([vectors[member == k].mean(axis=0) for k in range(len(clusters))]))
-    revealing = member[(unit(vectors) * means[member]).sum(axis=1) > _SAME_TEXT]
-    return np.delete(means, revealing, axis=0).astype(np.float32)
+    if count < 2:
+        return np.zeros(len(vectors), dtype=int)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = KMeans(count, n_init=1, max_iter=10, random_state=0).fit(vectors)
+    found, centres = model.labels_, unit(model.cluster_centers_)
+    is_kept = np.bincount(found, minlength=count) >= _ROWS_PER_CLUSTER // 4
+    is_kept &= np.linalg.norm(model.cluster_centers_, axis=1) <= _SAME_TEXT
+    if not len(kept := np.flatnonzero(is_kept)):
+        return np.zeros(len(vectors), dtype=int)
+    member = np.where(is_kept[found], found, kept[(vectors @ centres[kept].T).argmax(axis=1)])
+    return np.asarray(np.unique(member, return_inverse=True)[1])
 
 
-def shrunk_covariance(deviations: Array, shrinkage: float) -> Array:
-    """Return the covariance of centred (n, width) `deviations`, shrunk toward a scaled identity.
+def noisy_covariance(deviations: Array, noise: np.random.Generator) -> Array:
+    """Return an invertible covariance of centred (n, width) `deviations`, with noise on its sums.
 
-    `shrinkage`, from 0 to 1, is the weight of the identity. It keeps the matrix invertible where
-    there are few rows for so many dimensions.
+    Directions whose variance the noise alone could explain count as 0. The mean variance is then
+    added to every direction.
     """
-    covariance = deviations.T @ deviations / len(deviations)
-    spread = max(np.trace(covariance) / len(covariance), 1e-12)
-    return np.asarray((1 - shrinkage) * covariance + shrinkage * spread * np.eye(len(covariance)))
+    count, width = deviations.shape
+    scatter = deviations.T @ deviations + noise.normal(0, NOISE, (width, width))
+    variances, directions = np.linalg.eigh(scatter / count)  # Reads one triangle.
+    variances[variances < 2 * NOISE * np.sqrt(width) / count] = 0
+    variances += max(float(np.mean(deviations**2)), 1e-12)
+    return np.asarray((directions * variances) @ directions.T)
 
 
 @dataclass(frozen=True)
@@ -71,12 +94,16 @@ class Cloud(Stored):
 
     @classmethod
     def fit(cls, vectors: Array, shrinkage: float, scales: Array | float = 1.0) -> "Cloud":
-        """Return the cloud of (n, width) `vectors`, with `shrinkage` as in `shrunk_covariance`.
+        """Return the cloud of (n, width) `vectors`, whose columns are first divided by `scales`.
 
-        The columns are divided by `scales` first, so that the shrinkage treats them alike.
+        `shrinkage`, from 0 to 1, is the weight of a scaled identity in the covariance, which keeps
+        it invertible.
         """
         centre = vectors.mean(axis=0)
-        factor = np.linalg.cholesky(shrunk_covariance((vectors - centre) / scales, shrinkage))
+        deviations = (vectors - centre) / scales
+        covariance = deviations.T @ deviations / len(vectors)
+        identity = max(float(np.mean(deviations**2)), 1e-12) * np.eye(len(centre))
+        factor = np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * identity)
         return cls(centre, np.ascontiguousarray((np.linalg.inv(factor) / scales).T, np.float32))
 
     def __call__(self, vectors: Array) -> Array:
@@ -85,10 +112,10 @@ class Cloud(Stored):
 
 @dataclass(frozen=True)
 class Clusters(Stored):
-    """Cluster means of length 1. Calling it gives each row's cosine distance to the nearest."""
+    """What `cluster_means` returns. Calling it gives each row's cosine distance to the nearest."""
 
     kind = "clusters"
     means: Array
 
     def __call__(self, vectors: Array) -> Array:
-        return np.asarray(1 - (vectors @ self.means.T).max(axis=1))
+        return np.asarray(1 - (unit(vectors) @ self.means.T).max(axis=1))

@@ -51,7 +51,14 @@ def match(pipeline: PathName, texts: Data, output: PathName, options: MatchOptio
         old = None if against is None else Listing.read(reader, against, numbers)
         known, new = len(numbers), Listing.read(reader, texts, numbers)
         judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
-        pairing = Pairing(judge.source.nlp, judge, options.as_label, candidates, options.sts_model)
+        pairing = Pairing(
+            judge.source.nlp,
+            judge,
+            options.as_label,
+            candidates,
+            options.sts_model,
+            against=old is not None,
+        )
         distinct = (old.first_texts(0) if old else []) + new.first_texts(known)
         del numbers
         asking = None if old is None else np.unique(new.distinct[new.distinct >= 0])
@@ -63,7 +70,7 @@ def match(pipeline: PathName, texts: Data, output: PathName, options: MatchOptio
             pairs = stored_candidates(folder / "pairs", vectors, size, asking, candidates)
             if not (judged := folder / "judged.jsonl").exists():
                 _judge(pairing, options.engine, distinct, vectors, pairs, Journal([judged]))
-            found = Found(pairing, new, old, pairs, judged, len(distinct))
+            found = Found(pairing, new, old, pairs, judged, len(distinct), listed)
             _write(journal, found.rows())
             if sampled is not None:
                 _write(sampled, found.merged_rows(distinct))

@@ -26,6 +26,7 @@ MARKS = (SAMPLE, TASK)
 AUDIT, UNCERTAIN = "audit", "uncertain"
 Place = tuple[str, int]
 """The name of a batch of `review`, and a row's number in that batch."""
+_SCOPE = re.compile(r"the clusters of the list |match (against a second list )?with \d")
 _TASK_NAME = re.compile(r"(\w+)-(\d{1,9})(?:-(\w+))?")
 
 
@@ -37,7 +38,7 @@ def sample_of(fields: Mapping[str, Any]) -> str:
 def scope_of(fields: Mapping[str, Any]) -> str | None:
     """Return how `match` found this pair, or None for a row that it did not write."""
     scope = str(cell(fields, FOUND_BY) or "").strip()
-    return scope if scope == COPY or re.match(r"(the clusters of )?match with \d", scope) else None
+    return scope if scope == COPY or _SCOPE.match(scope) else None
 
 
 def review_number(batch: str) -> int:

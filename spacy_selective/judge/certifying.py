@@ -16,6 +16,7 @@ from ..promises.certifying import require_random_sample
 from ..promises.operating_point import OperatingPoint, choose_policy
 from ..promises.sample import Sample
 from ..sources.abilities import switch_word_scores
+from ..sources.upstream import with_outputs
 from ..tasks.base import Task
 from .judge import Judge
 from .merges import certify_merges, is_about_clusters
@@ -73,6 +74,7 @@ def set_operating_point(
         raise SelectiveError(
             f"{judge.title} does not run as it was calibrated: {listed(changes)}. Calibrate again."
         )
+    selector = replace(selector, header=with_outputs(selector.header, judge.source))
     if data is not None and is_about_clusters(data):
         judge.adopt(certify_merges(judge, point, data, seed, ledger))
         return

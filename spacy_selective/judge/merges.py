@@ -29,14 +29,24 @@ WEAKEST_LINK = "weakest_link"
 _CLUSTERS = "the clusters of "
 
 
-def pair_scope(candidates: int, encoder_weights: str) -> str:
-    """Return the words for pairs that `match` retrieved with these settings."""
-    return f"match with {candidates} candidates and the encoder {encoder_weights[:8]}"
+def pair_scope(candidates: int, encoder_weights: str, against: bool) -> str:
+    """Return the words for pairs that `match` retrieved, within a list or `against` another."""
+    command = "match against a second list" if against else "match"
+    return f"{command} with {candidates} candidates and the encoder {encoder_weights[:8]}"
 
 
-def cluster_scope(judge: "Judge", pairs: str, label: str) -> str:
-    """Return the words for the clusters that this judge forms from pairs of the scope `pairs`."""
-    return f"{_CLUSTERS}{pairs}, {_rule_of(judge, label)}"
+def cluster_scope(judge: "Judge", pairs: str, label: str, texts: int) -> str:
+    """Return the words for the clusters that this judge forms from pairs of the scope `pairs`.
+
+    `texts` is a hash of the list. Wrong pairs come in lumps, a whole bad merge at a time, so a
+    sample of one list's clusters does not bound the error rate of the next list's.
+    """
+    return f"{_CLUSTERS}the list {texts % 2**32:08x}, from {pairs}, {_rule_of(judge, label)}"
+
+
+def have_same_settings(scope: str, other: str) -> bool:
+    """Return True if two cluster scopes differ in nothing but the list."""
+    return scope.partition(",")[2] == other.partition(",")[2]
 
 
 def is_about_clusters(data: Dataset) -> bool:

@@ -12,7 +12,7 @@ from ..core.errors import warn
 from ..core.numeric import Array
 from ..datasets.listing import Listing
 from ..io.marks import COPY, FOUND_BY
-from ..judge.merges import WEAKEST_LINK, cluster_scope
+from ..judge.merges import WEAKEST_LINK, cluster_scope, have_same_settings
 from ..promises.base import Certificate
 from ..promises.merges import MergeRisk
 from ..tasks.view import Record
@@ -62,7 +62,7 @@ class Found:
     """Judged pairs of distinct texts, as clusters and as pairs of the user's rows.
 
     `pairs` is (n, 2), with positions among the `size` distinct texts of the lists `new` and `old`.
-    The JSON Lines file `judged` has a record for each pair.
+    The JSON Lines file `judged` has a record for each pair, and `listed` is a hash of the lists.
     """
 
     def __init__(
@@ -73,6 +73,7 @@ class Found:
         pairs: Array,
         judged: Path,
         size: int,
+        listed: int,
     ) -> None:
         self._pairing, self._new, self._old, self._pairs = pairing, new, old, pairs
         self._judged, self._size = judged, size
@@ -86,12 +87,18 @@ class Found:
         self._lowest = clusters(size, pairs[is_link], support[is_link], pairs[support < 0])
         self._links, self._strengths = pairs[is_link], link_strengths(support[is_link])
         self._whole = self._lowest
-        self._scope = cluster_scope(pairing.judge, pairing.scope, pairing.label)
+        self._scope = cluster_scope(pairing.judge, pairing.scope, pairing.label, listed)
         self._certificate = None
         if (cut := pairing.judge.policy.cuts_of(MergeRisk.rule).get(None)) and cut.certificate:
-            if cut.certified and cut.certificate.scope == self._scope:
-                self._certificate = cut.certificate
+            if cut.certified and have_same_settings(cut.certificate.scope or "", self._scope):
                 self._lowest = split_clusters(self._whole, self._links, self._strengths > cut.value)
+                if cut.certificate.scope == self._scope:
+                    self._certificate = cut.certificate
+                else:
+                    warn(
+                        "The clusters were certified on another list. These are split at the same "
+                        "cut, but are not certified: audit a sample of them, from --merged."
+                    )
             else:
                 warn(
                     f"The certificate for the clusters of {pairing.judge.title} was made with "

@@ -40,7 +40,7 @@ class Matcher:
         if not isinstance(nlp, Language):
             raise SelectiveError("Matcher takes a loaded pipeline. Pass it spacy.load(FOLDER).")
         judge = judge_of(nlp, component, "This pipeline")
-        self._pairing = Pairing(nlp, judge, as_label, candidates, sts_model)
+        self._pairing = Pairing(nlp, judge, as_label, candidates, sts_model, against=True)
         self._index, self._lock, self._count = Index(), threading.Lock(), 0
         self._known: list[tuple[int, str, Array]] = []
         self._places: dict[str, int] = {}

@@ -24,12 +24,20 @@ from ..tasks.view import Record
 class Pairing:
     """A pipeline for pairs, the label that means a match, and the encoder that finds candidates.
 
+    `against` says that texts are paired with those of a second list, and not with each other.
     Creating one raises SelectiveError if the pipeline does not take pairs, if it lacks `label`, or
     if `candidates` is out of range. It warns if no certificate covers such pairs.
     """
 
     def __init__(
-        self, nlp: Language, judge: Judge, label: str, candidates: int, sts_model: PathName | None
+        self,
+        nlp: Language,
+        judge: Judge,
+        label: str,
+        candidates: int,
+        sts_model: PathName | None,
+        *,
+        against: bool,
     ) -> None:
         source, self.judge, self.candidates = judge.source, judge, candidates
         self._nlp = nlp
@@ -46,7 +54,7 @@ class Pairing:
             )
         self.label: str = source.labels[position]
         self.encoder: Sts = encoder_for(judge.context(), sts_model and str(sts_model))
-        self.scope: str = pair_scope(candidates, self.encoder.weights)
+        self.scope: str = pair_scope(candidates, self.encoder.weights, against)
         """How the pairs are found. Only a certificate that was made on such pairs counts."""
         self.certificate: Certificate | None = self._certificate()
 

@@ -127,7 +127,9 @@ class Certificate(Stored):
         claim = self.promise.claim(self.unit)
         if self.void:
             return f"It is no longer certified that {claim}: {self.void}."
-        rows = "new rows from the same source" if self.scope is None else f"pairs from {self.scope}"
+        rows = "new rows from the same source"
+        if self.scope is not None:
+            rows = f"pairs from {self.scope}, on texts like those that were audited"
         sentences = [f"Certified for {rows}: {with_chance(self.delta)}, {claim}."]
         if self.unit in ("document", "group of related rows"):
             sentences.append(

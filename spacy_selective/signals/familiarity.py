@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from ..calibration.geometry import Cloud, Clusters, cluster_means
+from ..calibration.geometry import Cloud, Clusters, cluster_means, noise_source, unit
 from ..core.header import Role
 from ..core.numeric import Array
 from ..core.stored import not_stored
@@ -20,7 +20,7 @@ from .sts import Sts
 from .words import WORDING, WordFeatures
 
 _LEAST_ROWS = 30
-_ROWS_PER_CLUSTER, _MOST_CLUSTERS = 10, 1000
+_MOST_CLUSTERS = 1000
 _LEAST_SPREAD = 0.02
 """A floor on a feature's standard deviation, so that a slight change turns no row away."""
 
@@ -29,8 +29,8 @@ _LEAST_SPREAD = 0.02
 class SubjectDistance(Derived):
     """The distance of a row's sentence embedding from those of the labelled rows.
 
-    A single text gets the cosine distance to the nearest cluster. A pair (`sides` is 2) gets the
-    Mahalanobis distance of the mean of its two embeddings.
+    It is the cosine distance to the nearest cluster, for a pair (`sides` is 2) from the mean of its
+    two embeddings. Pair pipelines of format 2 hold a `Cloud` in place of the clusters.
     """
 
     kind = "subject_distance"
@@ -54,13 +54,11 @@ class SubjectDistance(Derived):
         return "its subject"
 
     def learn_from(self, table: SignalTable) -> Self | None:
-        vectors = self._vectors(Known.of(table, self.training).embeddings)
-        if len(vectors) < _LEAST_ROWS:
+        known = Known.of(table, self.training)
+        if len(known.keys) < _LEAST_ROWS:
             return None
-        if self.sides == 2:  # Pairs form no clusters by label, as single texts do.
-            return replace(self, distance=Cloud.fit(vectors, shrinkage=0.5))
-        count = min(len(vectors) // _ROWS_PER_CLUSTER, _MOST_CLUSTERS)
-        means = cluster_means(vectors, count)
+        vectors = unit(self._vectors(known.embeddings))
+        means = cluster_means(vectors, _MOST_CLUSTERS, noise_source(known.keys, self.kind))
         return replace(self, distance=Clusters(means)) if len(means) else None
 
     def derive(self, table: SignalTable) -> dict[str, Array]:

@@ -6,7 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from ..calibration.geometry import LEAST_ROWS, cluster_means, shrunk_covariance, unit
+from ..calibration.geometry import (
+    LEAST_ROWS,
+    NOISE,
+    cluster_means,
+    noise_source,
+    noisy_covariance,
+    unit,
+)
 from ..core.header import Role
 from ..core.numeric import Array
 from ..core.stored import not_stored
@@ -14,10 +21,10 @@ from ..core.table import SignalTable
 from .base import EMBEDDING, Context, Derived, Known
 from .sts import Sts
 
-_ROWS_PER_CLUSTER, _MOST_CLUSTERS = 5, 2000
+_MOST_CLUSTERS = 2000
 _SHARPNESS = 25
 """Cosines are multiplied by this inverse temperature to make logits."""
-_SHRINKAGE, _PROBE_SHARPNESS = 0.3, 0.25
+_PROBE_SHARPNESS = 0.25
 _NAMES = ("neighbours", "neighbours_and_model", "embedding_probe", "embedding_probe_and_model")
 _SIMILARITIES = ("label_similarity", "nearest_similarity")
 
@@ -63,18 +70,20 @@ class Neighbours(Derived):
         counts = np.bincount(known.gold, minlength=len(table.header.labels))
         vectors = as_one_vector(known.embeddings, self.sides)
         most = max(_MOST_CLUSTERS // len(counts), 1)
+        noise = noise_source(known.keys, self.kind)
         labels, members, means = [], [], []
         for label in np.flatnonzero(counts >= LEAST_ROWS):
             group = vectors[known.gold == label]
-            if len(found := cluster_means(group, min(len(group) // _ROWS_PER_CLUSTER, most))):
+            if len(found := cluster_means(group, most, noise)):
                 labels.append(label)
                 members.append(group)
                 means.append(found)
         if len(labels) < 2:
             return None
-        centres = np.array([group.mean(axis=0) for group in members])
+        sums = np.array([group.sum(axis=0) for group in members])
+        centres = (sums + noise.normal(0, NOISE, sums.shape)) / counts[labels, None]
         deviations = np.vstack([group - group.mean(axis=0) for group in members])
-        weights = np.linalg.solve(shrunk_covariance(deviations, _SHRINKAGE), centres.T)
+        weights = np.linalg.solve(noisy_covariance(deviations, noise), centres.T)
         return replace(
             self,
             means=np.vstack(means),

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..calibration.geometry import LEAST_ROWS, cluster_means, shrunk_covariance
+from ..calibration.geometry import LEAST_ROWS, NOISE, cluster_means, noise_source, noisy_covariance
 from ..core.header import Role
 from ..core.numeric import Array, logit, softmax
 from ..core.stored import not_stored
@@ -15,8 +15,8 @@ from .base import EMBEDDING, Context, Derived, Known
 from .neighbours import as_one_vector
 from .sts import Sts
 
-_ROWS_PER_CLUSTER, _MOST_CLUSTERS, _LEAST_ROWS = 5, 500, 30
-_SHARPNESS, _SHRINKAGE, _PRIOR = 25, 0.5, 0.1
+_MOST_CLUSTERS, _LEAST_ROWS = 500, 30
+_SHARPNESS, _PRIOR = 25, 0.1
 _NAMES = ("tag_neighbours", "tag_probe")
 
 
@@ -60,7 +60,8 @@ class TagNeighbours(Derived):
         if len(known.gold) < _LEAST_ROWS:
             return None
         vectors = as_one_vector(known.embeddings, self.sides)
-        means = cluster_means(vectors, min(len(vectors) // _ROWS_PER_CLUSTER, _MOST_CLUSTERS))
+        noise = noise_source(known.keys, self.kind)
+        means = cluster_means(vectors, _MOST_CLUSTERS, noise)
         if not len(means):
             return None
         has, is_known = (known.gold > 0).astype(np.float32), (known.gold >= 0).astype(np.float32)
@@ -71,8 +72,9 @@ class TagNeighbours(Derived):
         deviations = vectors - vectors.mean(axis=0)
         # The probe of a tag with one or two rows would give their embeddings away.
         counts = has.sum(axis=0)
-        centres = deviations.T @ has / np.where(counts >= LEAST_ROWS, counts, np.inf)
-        weights = np.linalg.solve(shrunk_covariance(deviations, _SHRINKAGE), centres)
+        sums = deviations.T @ has + noise.normal(0, NOISE, (vectors.shape[1], len(counts)))
+        centres = sums / np.where(counts >= LEAST_ROWS, counts, np.inf)
+        weights = np.linalg.solve(noisy_covariance(deviations, noise), centres)
         weights /= np.sqrt((weights * centres).sum(axis=0).clip(1e-12))
         return replace(
             self,

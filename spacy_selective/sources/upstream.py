@@ -393,3 +393,14 @@ def _is_ours(nlp: Language, name: str) -> bool:
 def _upstream_of(header: Header) -> Upstream:
     upstream: Upstream = vars(header.source)["upstream"]
     return upstream
+
+
+def with_outputs(fitted: Header, source: Source) -> Header:
+    """Return `fitted` with what the user's components write now, if it has no such record.
+
+    Formats 1 and 2 have none, so a model that was swapped inside a component would go unseen.
+    """
+    if not isinstance(source, DownstreamSource) or (then := _upstream_of(fitted)).outputs:
+        return fitted
+    changes: dict[str, Any] = {"upstream": replace(then, outputs=source.upstream().outputs)}
+    return replace(fitted, source=replace(fitted.source, **changes))

@@ -257,7 +257,8 @@ def test_a_certificate_counts_only_for_pairs_that_were_found_in_the_same_way(mer
     api.threshold(merging, [row | {"label": row["predicted"]} for row in pairs], **options)
     assert matched(tmp_path / "out", LONG_LIST, tmp_path, candidates=3)[0].certified_risk == 0.3
     other = tiny.save_model(tmp_path / "encoder", labels=None, seed=3)
-    for changed in ({"candidates": 4}, {"candidates": 3, "sts_model": other}):
+    for change in ({"candidates": 4}, {"sts_model": other}, {"against": LONG_LIST[:20]}):
+        changed = {"candidates": 3} | change
         with pytest.warns(SelectiveWarning, match="was made on pairs from match with 3 candidates"):
             assert not matched(tmp_path / "out", LONG_LIST, tmp_path, **changed)[0].certificates
 
@@ -286,6 +287,8 @@ def test_an_audit_of_merged_pairs_certifies_the_clusters(merging, tmp_path):
     inside = [frozenset(pair) for texts in clusters.values() for pair in combinations(texts, 2)]
     assert len(inside) >= len(matches)
     assert sum(pair not in matches for pair in inside) <= 0.1 * len(inside)
+    with pytest.warns(SelectiveWarning, match="certified on another list"):
+        assert not matched(out, LONG_LIST[1:], tmp_path)[0].are_clusters_certified
     (check,) = api.evaluate(out, answers, tmp_path / "report")["certificates"]
     assert (check["promise"], check["status"]) == ("merge_risk", "same_rows")
     api.threshold(out, output=out, threshold=0.5)

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import spacy
+from scipy.optimize import nnls
 
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
-from spacy_selective.calibration.geometry import cluster_means
+from spacy_selective.calibration.geometry import cluster_means, noise_source, unit
 from spacy_selective.judge.explanation import Explanation
 from spacy_selective.model.inference import Backend
 from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
@@ -89,7 +90,7 @@ def test_no_embedding_of_a_single_row_is_stored(model, words, tmp_path):
         [a if a.shape[1] == 32 else a.T for a in arrays if a.ndim == 2 and 32 in a.shape]
     )
     cosines = vectors @ (stored / np.linalg.norm(stored, axis=1, keepdims=True)).T
-    assert len(stored) > 30
+    assert len(stored) > 15
     assert cosines.max() < 0.999
     assert cosines[-1].max() < 0.9
 
@@ -127,9 +128,16 @@ def test_unfamiliar_rows_abstain_everywhere_and_keep_their_scores(routed, tmp_pa
 
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_the_share_is_kept_and_coverage_counts_it(model, words, share, tmp_path):
+    def varied(count, seed):  # With only four lengths, whole blocks of rows tie at the limit.
+        rng = random.Random(seed)
+        return [
+            row | {"text": " ".join(rng.choices(row["text"].split(), k=rng.randint(5, 25)))}
+            for row in rows(count, seed)
+        ]
+
     options = {"sts_model": words, "unfamiliar": share, "coverage": 0.5, "method": "maxprob"}
-    result = api.calibrate(model, rows(500), tmp_path / "out", **options)
-    found = reasons(tmp_path / "out", texts(rows(1000, 4)))
+    result = api.calibrate(model, varied(500, 1), tmp_path / "out", **options)
+    found = reasons(tmp_path / "out", texts(varied(1000, 4)))
     assert found.count("unfamiliar") / 1000 == pytest.approx(share, abs=share / 3)
     assert result.coverage == pytest.approx(0.5, abs=0.003)
     assert found.count(None) / 1000 == pytest.approx(0.5, abs=0.08)
@@ -138,8 +146,9 @@ def test_the_share_is_kept_and_coverage_counts_it(model, words, share, tmp_path)
 def test_a_frequent_odd_mistake_is_not_hidden_from_the_certificate(words, tmp_path):
     """Out of fold it is unfamiliar, and yet the pipeline that is served knows it."""
     odd = [{"text": f"w20 w21 w22 w23 w20 w{n}", "label": "b"} for n in range(25, 30)]
+    odd += [row | {"text": f"{row['text']} w{n}"} for row in odd for n in range(25, 28)]
     held = [row | {"user": at} for at, row in enumerate(rows(600))]
-    held += [row | {"user": "one"} for row in odd * 8]
+    held += [row | {"user": "one"} for row in odd * 2]
     options = {"sts_model": words, "method": "maxprob", "split_by": "user", "unfamiliar": 0.2}
     with pytest.raises(CertificationError, match="texts that repeat"):
         api.calibrate(
@@ -282,8 +291,27 @@ def test_one_odd_text_that_repeats_loosens_no_limit(model, words, tmp_path):
 
 def test_the_mean_of_one_text_in_three_spellings_is_not_kept():
     vectors = np.array([[1, 0.01, 0], [1, 0, 0.01], [1, 0, 0]])
-    assert len(cluster_means(vectors, 1)) == 0
-    assert len(cluster_means(np.eye(3), 1)) == 1
+    assert len(cluster_means(vectors, 1, np.random.default_rng(0))) == 0
+    assert len(cluster_means(np.eye(3), 1, np.random.default_rng(0))) == 1
+
+
+def test_the_means_cannot_be_solved_for_their_members():
+    """Like "my pin is 4821", the 300 guessed texts differ a little. The first 20 are members."""
+    rng = np.random.default_rng(0)
+    guesses = unit(unit(rng.normal(size=(1, 128))) + 0.03 * rng.normal(size=(300, 128)))
+
+    def members_found(mean):
+        return (np.argsort(-nnls(guesses.T, mean)[0])[:20] < 20).sum()
+
+    assert members_found(guesses[:20].mean(axis=0)) == 20
+    (mean,) = cluster_means(guesses[:20], 1, noise_source(np.arange(20), "neighbours"))
+    assert members_found(mean) <= 6
+
+
+def test_the_noise_follows_from_all_rows_and_not_from_their_order():
+    keys = np.arange(20)
+    first, turned, other = (noise_source(k, "a").random() for k in (keys, keys[::-1], keys[1:]))
+    assert first == turned != other
 
 
 def test_a_second_opinion_is_never_dropped_in_silence(model, tmp_path):

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import spacy
 from huggingface_hub import constants as hub
+from spacy.lang.en.tokenizer_exceptions import TOKENIZER_EXCEPTIONS
 from spacy.language import Language
 
 import spacy_selective as api
@@ -81,8 +82,10 @@ def with_weights(version, folder):
         name = "tagger" if "token_classifier" in config.parent.parent.name else name
         shutil.copy(folder / name / "model.safetensors", config.parent)
     ner_pipeline().get_pipe("ner").model.to_disk(copy / "ner/ner/model")
+    tokenizer = spacy.blank("en").tokenizer
+    tokenizer.rules = TOKENIZER_EXCEPTIONS  # All of them, of which other tests keep only a few.
     for config in copy.rglob("config.cfg"):
-        spacy.blank("en").tokenizer.to_disk(config.parent / "tokenizer")
+        tokenizer.to_disk(config.parent / "tokenizer")
     return copy
 
 

@@ -10,7 +10,7 @@ import pytest
 import spacy
 
 import spacy_selective as api
-from spacy_selective import SelectiveWarning
+from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core.bundle import read_bundle, write_bundle
 from spacy_selective.core.versions import FORMAT_VERSION
 
@@ -80,10 +80,14 @@ def test_a_false_certificate_of_version_1_is_void(folders, tmp_path):
         ("certified", {"max_risk": 0.15}),
         ("shortlist", {"shortlist": 0.7}),
         ("tags", {"max_risk": 0.3}),
-        ("mask", {"min_recall": 0.1}),
     ],
 )
 def test_the_stored_scores_of_version_2_still_certify(folders, name, point, tmp_path):
     result = api.threshold(folders[2] / name, output=tmp_path / "out", **point)
     assert result.certified
     assert (result.policy.certificates[-1].attempts > 1) == ("max_risk" in point)
+
+
+def test_scores_from_the_word_boundaries_of_version_2_certify_nothing(folders, tmp_path):
+    with pytest.raises(SelectiveError, match="word boundaries"):
+        api.threshold(folders[2] / "mask", output=tmp_path / "out", min_recall=0.1)

@@ -214,3 +214,17 @@ def test_a_record_without_outputs_runs_nothing(home):
 
 def test_the_fixed_texts_are_those_that_selectors_were_stored_with():
     assert hashing.sha256_of(text.encode() for text in TEXTS) == "cbc00157ebeba6a479c91f2bdc363a03"
+
+
+def test_a_selector_that_was_stored_without_outputs_gets_them_from_threshold(home, tmp_path):
+    MODELS["main"] = scorer()
+    nlp = spacy.load(home / "out")
+    judge = nlp.get_pipe("selective_cats").judge
+    header = judge.selector.header
+    stamp = replace(header.source, upstream=replace(header.source.upstream, outputs={}))
+    judge.adopt(replace(judge.selector, header=replace(header, source=stamp)))
+    nlp.to_disk(tmp_path / "old")
+    api.threshold(tmp_path / "old", output=tmp_path / "new", coverage=0.5)
+    MODELS["main"] = scorer(shift=0.1)
+    with pytest.raises(SelectiveError, match="weights"):
+        spacy.load(tmp_path / "new")("yes")
