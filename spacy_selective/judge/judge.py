@@ -185,7 +185,7 @@ class Judge:
         No Doc is kept. `title` heads the progress bar. `serving` is for measuring the thresholds
         in force, and not for choosing new ones: see `observe`.
         """
-        parts: list[Predictions] = []
+        outputs: list[Predictions] = []
         done = 0
 
         def run(chunk: list[Texts]) -> None:
@@ -195,14 +195,14 @@ class Judge:
                 found = observe(self, batch, header, wanted, serving=serving)
             unscored = [x._replace(row=x.row + done, subject=None) for x in found.unscored]
             table = replace(found.table, rows=found.table.rows + done)
-            parts.append(Predictions(table, unscored, words=found.words))
+            outputs.append(Predictions(table, unscored, words=found.words))
             done += len(chunk)
 
         run_rows(title, rows, run)
         return Predictions(
-            SignalTable.join([part.table for part in parts]),
-            [entry for part in parts for entry in part.unscored],
-            words=[entry for part in parts for entry in part.words],
+            SignalTable.join([output.table for output in outputs]),
+            [entry for output in outputs for entry in output.unscored],
+            words=[entry for output in outputs for entry in output.words],
         )
 
     def grade(self, data: Dataset, *, serving: bool = False) -> Graded:
