@@ -103,7 +103,7 @@ class Explanation:
             return ""
         named = [item for item in self.signals.items() if abs(item[1]) >= _LEAST_CHANGE]
         moves = ", ".join(f"{change:+.2f} for {topic}" for topic, change in named[:_MOST_NAMED])
-        return f"From a typical {self.typical:.2f}, it got {moves}." if moves else ""
+        return f"A typical confidence is {self.typical:.2f}. This one has {moves}." if moves else ""
 
 
 def _digits(value: float, threshold: float) -> int:

@@ -181,7 +181,7 @@ def _load(model: PathName) -> Language | None:
     except Exception as error:
         raise SelectiveError(
             f"Cannot load the pipeline {model}: {first_line(error)}. If it has components of "
-            "your own, pass their module with --code FILE."
+            "your own, import their module first, or give it to the command with --code FILE."
         ) from error
 
 

@@ -225,8 +225,8 @@ def _obstacle(evidence: Evidence, risk: float, delta: float) -> str:
         )
     if certify(known.independent(), risk, delta) is not None:
         return (
-            "One row of each group would pass, and all rows do not: texts that repeat, or large "
-            "groups, are confidently wrong. `evaluate` shows such mistakes. Fix them in the model."
+            "The cause is texts that repeat, or large groups of related rows, which the model gets "
+            "wrong with high confidence. `evaluate` shows such mistakes. Fix them in the model."
         )
     for factor in _GROWTH:
         if certify(evidence.grown(factor), risk, delta) is not None:
