@@ -1,5 +1,6 @@
 """Sort labelled rows into those to train on and those to hold out."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -112,11 +113,16 @@ def _heldout_rows(held: Dataset, whole: Dataset) -> list[dict[str, Any]]:
     """Return the lines of the held-out file. `whole` has the rows that `held` was taken from."""
     rows = [held.plain_row(example) | held.other_fields(example) for example in held.examples]
     gaps, places = audit_gaps(whole), (place_of(row) for row in rows if sample_of(row) == AUDIT)
+    # A certificate must count the held-out share of the rows that have no label.
+    unlabelled = math.ceil(whole.omissions.unsure * len(held) / (~whole.is_uncertain).sum())
     # Tasks that are trained on would look like gaps.
     if count_gaps(filter(None, places), ()) != gaps:
         for row in rows:
             row |= {TASK: without_place(str(row[TASK]))} if TASK in row else {}
-        rows[0] |= {UNLABELLED: gaps + rows[0].get(UNLABELLED, 0)} if gaps else {}
+        unlabelled += gaps
+    for row in rows:
+        row.pop(UNLABELLED, None)
+    rows[0] |= {UNLABELLED: unlabelled} if unlabelled else {}
     sizes = Counter(held.groups.tolist())
     for row, group in zip(rows, held.groups.tolist(), strict=True):
         if sizes[group] > 1:  # So that later steps keep them together without --split-by.
