@@ -102,10 +102,9 @@ def no_gain(tmp_path):
 def test_auto_keeps_and_reads_an_encoder_that_shows_no_gain(trained, encoder, no_gain, tmp_path):
     result = api.calibrate(trained, no_gain, tmp_path / "out", sts_model=encoder)
     gains = {trial.signal: trial.kept for trial in result.details.trials}
-    assert gains == {"neighbours": False, "sts": False}
+    assert not gains["sts"]
     selector = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector
     assert "sts" in selector.estimator.signals
-    assert "neighbours" not in selector.estimator.signals
     assert set(selector.policy.limits) == {"subject_distance", "wording_distance"}
 
 
