@@ -2,23 +2,22 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from ..core.errors import SelectiveError, warn
 from ..core.keywords import with_keywords
-from ..core.outputs import check_output_file
 from ..core.progress import run_rows
 from ..datasets.examples import text_columns
 from ..datasets.gold import one_sided
 from ..io.marks import AUDIT, SAMPLE, UNCERTAIN
-from ..io.options import Data, PathName, refuse_to_overwrite
-from ..io.output.untouched import may_replace, note_written
+from ..io.options import Data, PathName
+from ..io.output.untouched import note_written
 from ..io.rows import Reader
 from ..reviewing.content import task_for_row, user_columns
-from ..reviewing.files import WRITERS, files_of, tool_for
+from ..reviewing.files import TaskFiles, spare_work
 from ..reviewing.picker import Picker
 from ..serving.hiding import require_raw_text
 from ..serving.setup import imported_code
@@ -60,11 +59,9 @@ def review(
     target, reader = Path(output), Reader(options.reading, output)
     if reader.options.label:
         raise SelectiveError("review reads no labels. Leave out --label.")
-    files = files_of(target, to := tool_for(target, options.to))
-    for file in files:
-        check_output_file(file)
-        refuse_to_overwrite(file, data, pipeline, *imported_code)
-    _spare_work([*files, *[reader.side_file] * reader.options.skip_bad_rows])
+    written = TaskFiles(target, options.to, data, pipeline, *imported_code)
+    if reader.options.skip_bad_rows:
+        spare_work(reader.side_file)
     judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
     picker = Picker(judge, audit, uncertain, seed)
     with _noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
@@ -99,22 +96,8 @@ def review(
         )
         for (row, marks), record in zip(picked, chain.from_iterable(records), strict=True)
     ]
-    _spare_work(files)  # A reviewer may have saved one while the rows were being scored.
-    WRITERS[to](target, tasks, judge.task.review.options)
-    for file in files:
-        note_written(file)
-    return ReviewResult(tuple(files), to, picker.count, counts[AUDIT], counts[UNCERTAIN])
-
-
-def _spare_work(files: Iterable[Path]) -> None:
-    """Refuse to replace a file that a reviewer may have filled in, or saved an export over."""
-    for file in files:
-        if not may_replace(file):
-            raise SelectiveError(
-                f"{file} has answers in it, or other content that would be lost: it is not as "
-                "`review` left it, or `review` did not write it. Give another output, or move "
-                f"{file.name} away."
-            )
+    written.write(tasks, judge.task.review.options)
+    return ReviewResult(written.files, written.to, picker.count, counts[AUDIT], counts[UNCERTAIN])
 
 
 @contextlib.contextmanager

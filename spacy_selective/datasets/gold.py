@@ -17,6 +17,7 @@ from ..io.formats.files import Row
 ANSWER = "answer"
 """Prodigy's column for the verdict on the label that it showed."""
 _LEAST_OTHER_SIDE = 0.02
+_MANY_SPANS, _FEW_MISSING, _BY_CHANCE = 5, 0.05, 0.01
 _SPAN_MARK = re.compile(r"""["']abstain["']: ?(true|false)""", re.IGNORECASE)
 """In a list of spans, or in a table's cell that holds one as JSON."""
 
@@ -115,8 +116,22 @@ def verdict_of(fields: Mapping[str, Any], gold_column: str) -> str:
     return answer.strip().casefold() if is_verdict else ""
 
 
-def earlier_decisions(fields: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
-    """Yield (column, whether it abstained) for each decision that `apply` left in `fields`."""
+class Decision(NamedTuple):
+    """What `apply` decided for a row, as one of its columns says."""
+
+    column: str
+    abstentions: int
+    predictions: int = 1
+    """More than one for a text with several spans."""
+
+    @property
+    def abstained(self) -> bool:
+        """Whether `apply --abstained` sets the row aside."""
+        return self.abstentions > 0
+
+
+def earlier_decisions(fields: Mapping[str, Any]) -> Iterator[Decision]:
+    """Yield each decision that `apply` left in `fields`."""
     for name, value in fields.items():
         key = str(name).strip().casefold().replace("input_", "")  # As a second `apply` renames it.
         if (
@@ -124,20 +139,42 @@ def earlier_decisions(fields: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
             and isinstance(value, int | float | str)
             and label_key(value) in ("0", "1")
         ):
-            yield name, label_key(value) == "1"
+            yield Decision(name, int(label_key(value)))
         elif key == "spans" and (marks := _SPAN_MARK.findall(str(value))):
-            yield "abstain", "true" in map(str.casefold, marks)
+            yield Decision("abstain", sum(mark.casefold() == "true" for mark in marks), len(marks))
 
 
-def one_sided(decisions: Counter[tuple[str, bool]]) -> tuple[str, str] | None:
-    """Detect rows that were nearly all answered, or nearly all abstained on.
+def one_sided(decisions: Counter[Decision]) -> tuple[str, str] | None:
+    """Detect rows that were selected for being answered, or for being abstained on.
 
     `decisions` counts what `earlier_decisions` yields. Returns the column and a phrase that
-    describes the rows, or None if they are mixed.
+    describes the rows, or None if nothing suggests such a selection.
     """
-    for (column, abstained), count in decisions.items():
-        if decisions[column, not abstained] < _LEAST_OTHER_SIDE * count:
-            side, mark = ("abstained on", "true") if abstained else ("answered", "false")
-            only = "nearly only" if decisions[column, not abstained] else "only"
-            return column, f"{only} rows that were {side} (`{column}` is {mark})"
+    sides = Counter[tuple[str, bool]]()
+    for decision, count in decisions.items():
+        sides[decision.column, decision.abstained] += count
+    for (column, abstained), count in sides.items():
+        if sides[column, not abstained] >= _LEAST_OTHER_SIDE * count:
+            continue
+        rows = {x: n for x, n in decisions.items() if x.column == column and x.abstained}
+        if abstained and _length_explains(rows):
+            continue
+        side, mark = ("abstained on", "true") if abstained else ("answered", "false")
+        only = "nearly only" if sides[column, not abstained] else "only"
+        return column, f"{only} rows that were {side} (`{column}` is {mark})"
     return None
+
+
+def _length_explains(rows: Mapping[Decision, int]) -> bool:
+    """Return True if these rows have so many spans that nearly any such row has one that abstains.
+
+    The rate at which spans abstain is estimated without the rows' lone abstentions, which undoes
+    the effect of seeing only rows that have at least one (the Li-Mantel estimator).
+    """
+    count, spans = sum(rows.values()), sum(x.predictions * n for x, n in rows.items())
+    if spans < _MANY_SPANS * count:
+        return False
+    lone = sum(n for x, n in rows.items() if x.abstentions == 1)
+    rate = (sum(x.abstentions * n for x, n in rows.items()) - lone) / (spans - lone)
+    all_answered = sum((1 - rate) ** x.predictions * n for x, n in rows.items()) / count
+    return all_answered < _FEW_MISSING or (1 - all_answered) ** count > _BY_CHANCE

@@ -34,7 +34,7 @@ def user_columns(
             for k, v in kept.items()
             if k.removeprefix("input_") not in (*WRITTEN, "spans", "tags")
         }
-        kept |= {"abstain": decisions[0][1]} if keeps_side else {}
+        kept |= {"abstain": decisions[0].abstained} if keeps_side else {}
     taken = {*known_keys(reader.options), *_RESERVED, *map(column_key, WRITTEN)} - {"abstain"}
     renamed: dict[str, Any] = {}
     for name, value in kept.items():
@@ -66,9 +66,9 @@ def task_for_row(
     return ReviewRow(
         dict(zip(names, row.texts, strict=True)),
         judge.task.review.question(record),
-        judge.task.review.sureness(verdicts[0]) if verdicts else None,
         "\n".join(sentences) or "Nothing was found.",
         marks,
         columns,
         source,
+        judge.task.review.sureness(verdicts[0]) if verdicts else None,
     )

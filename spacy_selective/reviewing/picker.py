@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.identity import content_keys, digest
 from ..datasets.dataset import TextRow
-from ..datasets.gold import earlier_decisions
+from ..datasets.gold import Decision, earlier_decisions
 from ..io.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
 from ..judge.judge import Judge
 from .subjects import Lowest, subjects_of
@@ -31,7 +31,7 @@ class Picker:
         self._unsure = Lowest[TextRow](_POOL * uncertain + audit)
         self._unfamiliar = Lowest[TextRow](_POOL * uncertain + audit)
         self._previous: Sequence[str] = ()
-        self.count, self.decisions = 0, Counter[tuple[str, bool]]()
+        self.count, self.decisions = 0, Counter[Decision]()
 
     def see(self, chunk: Sequence[TextRow]) -> None:
         """Take the next rows of the stream. They are scored only if uncertain ones are wanted."""

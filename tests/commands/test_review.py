@@ -5,6 +5,7 @@ import json
 import random
 import re
 import tracemalloc
+from collections import Counter
 from xml.etree import ElementTree
 
 import openpyxl
@@ -14,6 +15,7 @@ import spacy
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.datasets.gold import earlier_decisions, one_sided
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.output.writing import write_jsonl
 from spacy_selective.io.rows import Reader
@@ -353,3 +355,29 @@ def test_answers_that_are_saved_during_a_run_are_kept(routed, tmp_path):
     with pytest.raises(SelectiveError, match="has answers in it"):
         write_jsonl(tasks, saving_midway())
     assert tasks.read_text() == "answers"
+
+
+@pytest.mark.parametrize(
+    ("spans", "rate", "is_split", "is_flagged"),
+    [(40, 0.2, False, False), (12, 0.3, False, False), (8, 0.1, True, True), (2, 0.9, True, True)],
+)
+def test_long_documents_all_abstain_somewhere_and_are_no_selection(
+    spans, rate, is_split, is_flagged
+):
+    rng = random.Random(0)
+    for _ in range(20):
+        marks = [[rng.random() < rate for _ in range(spans)] for _ in range(100)]
+        some = [{"spans": [{"abstain": x} for x in row]} for row in marks if any(row) >= is_split]
+        decisions = Counter(found for row in some for found in earlier_decisions(row))
+        assert bool(one_sided(decisions)) == is_flagged
+
+
+def test_an_audit_of_long_documents_is_a_sample(entities, tmp_path, recwarn):
+    short = [row["text"] for row in tiny.gold_spans(300, 500)]
+    long = [{"text": ". ".join(short[at : at + 10])} for at in range(0, 300, 10)]
+    api.apply(entities, long, tmp_path / "all.jsonl")
+    written = tiny.read_jsonl(tmp_path / "all.jsonl")
+    assert all(any(span["abstain"] for span in row["spans"]) for row in written)
+    api.review(entities, tmp_path / "all.jsonl", tmp_path / "tasks.json", uncertain=0)
+    assert not [warning for warning in recwarn if "abstained on" in str(warning.message)]
+    assert "abstain" not in data_of(tmp_path / "tasks.json")[0]

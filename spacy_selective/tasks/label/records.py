@@ -5,7 +5,8 @@ from typing import Any
 
 from ...core.labels import NO_LABEL_FITS, label_key, label_text
 from ..documents import DocumentView
-from ..review import Question, ReviewForm
+from ..questions import OneLabel
+from ..review import ReviewForm
 from ..view import Record, parse_verdict
 
 
@@ -30,10 +31,10 @@ class LabelForm(ReviewForm):
         has_room = len(labels) > 2 and NO_LABEL_FITS not in map(label_key, labels)
         return (*labels, *[NO_LABEL_FITS] * has_room)
 
-    def question(self, record: Record) -> Question:
+    def question(self, record: Record) -> OneLabel:
         others = sorted(self.options, key=lambda label: -record["cats"].get(label, -1))
         options, top = (
             list(dict.fromkeys([*record.get("shortlist", ()), *others])),
             record["predicted"],
         )
-        return Question(options, [top] if top else [], shortlist=record.get("shortlist"))
+        return OneLabel(options, [top] if top else [], shortlist=record.get("shortlist"))

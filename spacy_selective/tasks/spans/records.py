@@ -6,7 +6,8 @@ from typing import Any
 from ...io.exports.answers import structured
 from ...io.exports.gold_spans import GoldSpan
 from ...sources.doc_spans import DocSpans
-from ..review import Question, ReviewForm
+from ..questions import AllSpans
+from ..review import ReviewForm
 from ..view import Record, RecordView, parse_verdict
 
 
@@ -47,9 +48,9 @@ class SpanForm(ReviewForm):
     def is_needed(self, record: Record) -> bool:
         return bool(record.get("truncated")) or super().is_needed(record)
 
-    def question(self, record: Record) -> Question:
+    def question(self, record: Record) -> AllSpans:
         labels, spans = self.source.labels, []
         for span in record["spans"]:
             if (position := self.view.position_of(span)) is not None:
                 spans.append(GoldSpan(span["start"], span["end"], labels[position]))
-        return Question(labels, spans=list(dict.fromkeys(spans)))
+        return AllSpans(labels, spans=list(dict.fromkeys(spans)))

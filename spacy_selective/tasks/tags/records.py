@@ -5,7 +5,8 @@ from typing import Any
 
 from ...io.exports.answers import structured
 from ..documents import DocumentView
-from ..review import Question, ReviewForm
+from ..questions import AnyTags
+from ..review import ReviewForm
 from ..view import Record, parse_verdict
 
 _MOST_EXPLAINED = 5
@@ -53,10 +54,10 @@ class TagView(DocumentView):
 class TagForm(ReviewForm):
     """Asks for any number of tags, with the likely ones chosen already."""
 
-    def question(self, record: Record) -> Question:
+    def question(self, record: Record) -> AnyTags:
         likely = by_probability(record)
         chosen = [label for label in likely if _probability(record, label) > 0.5]
-        return Question(list(dict.fromkeys([*likely, *self.options])), chosen, several=True)
+        return AnyTags(list(dict.fromkeys([*likely, *self.options])), chosen)
 
     def sureness(self, verdict: Record) -> float | None:
         """Return the confidence in the most doubtful tag."""
