@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.identity import join_groups
 from ..core.labels import NO_LABEL_FITS, ClassName, LabelMap, label_key, label_text, match_labels
 from ..core.numeric import Array
-from ..core.table import SAMPLES, Omissions, Provenance
+from ..core.table import SAMPLES, Omissions, Provenance, SignalTable
 from ..io.columns import cell, column_key, value_in
 from ..io.exports.gold_spans import GoldSpan
 from ..io.formats.files import Row
@@ -57,8 +57,12 @@ class TextRow(Row):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labelled rows in memory, with a content hash and a group for each."""
+    """Labelled rows in memory, with a content hash and a group for each.
 
+    Its rows have one label each, or spans. `TagDataset` is for any number of tags.
+    """
+
+    has_tags: ClassVar[bool] = False
     name: str
     unit: str
     """What a row is called in messages, such as "line"."""
@@ -71,7 +75,6 @@ class Dataset:
     omissions: Omissions = field(default_factory=Omissions)
     unknown_is_wrong: bool = False
     """Whether answering a row whose label the model lacks is a mistake. If not, it is refused."""
-    has_tags: bool = False
     unanswered: tuple[Place, ...] = ()
     """The audit tasks that are in the file without an answer."""
 
@@ -90,9 +93,7 @@ class Dataset:
 
     @property
     def label_names(self) -> set[str]:
-        """All gold tags, or else all labels that the rows and their spans have."""
-        if self.has_tags:
-            return {tag for row in self.examples for tag in row.tags}
+        """All labels that the rows and their spans have."""
         spans = (span for row in self.examples for span in (*row.spans, *row.refuted))
         return {*self.labels, *(span.label for span in spans)} - {""}
 
@@ -114,21 +115,12 @@ class Dataset:
         )
 
     def targets(self, labels: Sequence[str]) -> Array:
-        """Return the gold as `positions` does, or for tags as an (n, labels) array.
+        """Return the gold as a model with these `labels` is trained on it: as `positions` does."""
+        return self.positions(labels)
 
-        That array has 1 where a tag applies, 0 where it does not, and -1 where that is unknown.
-        """
-        if not self.has_tags:
-            return self.positions(labels)
-        named = {tag for row in self.examples for tag in row.untagged or ()} | self.label_names
-        places = {tag: i for tag, i in match_labels(named, labels).items() if i is not None}
-        truth = np.zeros((len(self), len(labels)), dtype=np.int8)
-        for row_truth, row in zip(truth, self.examples, strict=True):
-            if row.untagged is not None:
-                row_truth[:] = -1
-                row_truth[[places[tag] for tag in row.untagged if tag in places]] = 0
-            row_truth[[places[tag] for tag in row.tags if tag in places]] = 1
-        return truth
+    def agrees_with(self, table: SignalTable) -> Array:
+        """Return a mask of the predictions in `table`, made for these rows, that are right."""
+        return np.asarray(table.predicted == self.positions(table.header.labels)[table.rows])
 
     @cached_property
     def sampled(self) -> Array:
@@ -237,8 +229,6 @@ class Dataset:
 
         Warns of the others, and raises SelectiveError if no row remains.
         """
-        if self.has_tags:
-            return self
         known = np.array([bool(ex.label) and not ex.fits_no_label for ex in self.examples])
         if not known.any():
             raise SelectiveError(f"Every row of {self.name} is rejected. Give rows with labels.")
@@ -258,7 +248,7 @@ class Dataset:
         """Return a row's columns besides its texts, its label, and a verdict that gave it."""
         taken = {*self.used_columns, "text", "text_a", "text_b", "label", "_task_hash"}
         verdict = verdict_of(example.fields, self.used_columns[-1])
-        if verdict == "reject" and (example.label or self.has_tags):
+        if verdict == "reject" and self._is_settled(example):
             taken |= {name for name in example.fields if column_key(name) == ANSWER}
         return {name: value for name, value in example.fields.items() if name not in taken}
 
@@ -268,12 +258,14 @@ class Dataset:
         Together with `other_fields`, they make a row that is read back as this one was.
         """
         names = ("text_a", "text_b") if self.inputs == "pair" else ("text",)
-        label: Any = example.label or example.rejected
-        if self.has_tags and example.untagged is None:
-            label = list(example.tags)
-        elif self.has_tags:
-            label = dict.fromkeys(example.untagged or (), 0) | dict.fromkeys(example.tags, 1)
-        return {**dict(zip(names, example.texts, strict=True)), "label": label}
+        return {**dict(zip(names, example.texts, strict=True)), "label": self._plain_gold(example)}
+
+    def _is_settled(self, example: TextRow) -> bool:
+        """Return True if the plain form of a rejected row says all that its verdict did."""
+        return bool(example.label)
+
+    def _plain_gold(self, example: TextRow) -> Any:
+        return example.label or example.rejected
 
 
 def joined_by(groups: Array, examples: Sequence[TextRow], column: str | None) -> Array:

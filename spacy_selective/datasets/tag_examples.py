@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from ..core import limits
@@ -21,6 +21,7 @@ from .doccano import origin_of, require_opened
 from .examples import Reading
 from .gold import chosen_labels, label_column, verdict_of
 from .tag_columns import FLAG_COLUMNS, bits_of, flag_columns, flags_of, from_vector, vector_width
+from .tag_dataset import TagDataset
 
 _SEPARATORS = (re.compile(r"[;|\n]"), re.compile(r",|(?<=\w)#(?=\w)"))
 """A comma is part of a tag in a cell that has one of the first."""
@@ -86,7 +87,8 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
         dataset = reading.dataset(examples, column.name, split_by, GROUP)
     # Rows that we write from these are settled, and must not look like doccano's again.
     marks = ["Comments"] * (origin_of(reading.columns, column) == "doccano")
-    return replace(dataset, has_tags=True, used_columns=(*marks, *flags, *dataset.used_columns))
+    values = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+    return replace(TagDataset(**values), used_columns=(*marks, *flags, *dataset.used_columns))
 
 
 def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote | None:

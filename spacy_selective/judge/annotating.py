@@ -14,7 +14,7 @@ from ..core.table import Omissions, SignalTable
 from ..datasets.audits import without_uncertain
 from ..datasets.dataset import Dataset
 from ..signals.base import Context, Signal
-from ..signals.kinds import SIGNALS
+from ..signals.kinds import Signals
 from ..sources.abilities import AdaptsToRows, TakesDescriptions, require_backend, switch_word_scores
 from .checkpoints import find_checkpoints, watch_checkpoints
 from .gold import learn_from_training_rows, match_gold, trial_batch
@@ -100,10 +100,10 @@ def annotate(
         training = task.gold.check(training, source.labels, judge.predict)
     context = judge.context(earlier=earlier, roles=roles, opinions=opinions, training=training)
     with trial_batch(source, data) as trial:
-        signals = _offered(replace(context, trial=trial))
+        signals = _offered(task.signals, replace(context, trial=trial))
     if training:  # Only now, since a wrong name of a signal's model should fail before long work.
         learn_from_training_rows(source, training, seed=0)
-        signals = _offered(context, keeping=signals)
+        signals = _offered(task.signals, context, keeping=signals)
     for name in {x.cost for x in earlier if x.is_asked_for} - {signal.cost for signal in signals}:
         warn(f"{judge.title} was calibrated with {name}. To keep that, name it again.")
     if checkpoints:
@@ -157,10 +157,12 @@ def _without_training_rows(
     return replace(data.take(is_kept), omissions=sample.omissions)
 
 
-def _offered(context: Context, keeping: Sequence[Signal] = ()) -> tuple[Signal, ...]:
+def _offered(
+    kinds: Signals, context: Context, keeping: Sequence[Signal] = ()
+) -> tuple[Signal, ...]:
     """Ask each kind of signal. With `keeping`, only those that learn from training rows."""
     signals: list[Signal] = []
-    for kind in SIGNALS:
+    for kind in kinds:
         if keeping and not kind.learns_from_training:
             signals += [signal for signal in keeping if type(signal) is kind]
         else:
@@ -174,8 +176,5 @@ def _repeated_training_mistakes(judge: Judge, trained: Dataset) -> Omissions:
     if not len(repeated):
         return Omissions()
     table = judge.predict(repeated.texts).table
-    gold = repeated.targets(judge.source.labels)[table.rows]
-    is_right = (
-        table.predicted == gold if gold.ndim == 1 else ((table.logits <= 0) | (gold > 0)).all(1)
-    )
-    return repeated_mistakes(repeated.keys[table.rows], np.asarray(is_right))
+    is_right = repeated.agrees_with(table)
+    return repeated_mistakes(repeated.keys[table.rows], is_right)

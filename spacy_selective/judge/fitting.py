@@ -23,7 +23,6 @@ from ..measures.metrics import share
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..signals.base import LabelledRows, Signal, signals_of
-from ..signals.kinds import SIGNALS
 from ..sources.abilities import Trimmable
 from ..tasks.kinds import task_for
 from ..training.config import read_config
@@ -181,7 +180,8 @@ class FitJob:
 def _with_fitted_signals(labelled: LabelledRows, settings: FitSettings) -> SignalTable:
     """Fit each signal. That of the method itself comes first, since it uses up rows."""
     table, fitted = labelled.table, []
-    of_the_method = [kind() for kind in SIGNALS if kind.kind == settings.asked.signal]
+    kinds = task_for(table.header.request).signals
+    of_the_method = [kind() for kind in kinds if kind.kind == settings.asked.signal]
     for signal in (*of_the_method, *signals_of(table.header)):
         if signal.role is None or signal.role in settings.roles:
             signal, table = signal.fit(replace(labelled, table=table))

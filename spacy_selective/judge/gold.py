@@ -9,8 +9,8 @@ from ..datasets.dataset import Dataset
 from ..io.docs import forgetting_words
 from ..io.options import Data
 from ..io.rows import Reader
-from ..signals.kinds import SIGNALS
 from ..sources.base import Batch, Source
+from ..tasks.kinds import task_for
 from .judge import Judge
 
 _TRIAL_ROWS = 8
@@ -71,6 +71,6 @@ def find_labels(source: Source, data: Dataset) -> None:
 def learn_from_training_rows(source: Source, data: Dataset, seed: int) -> None:
     """Note the model's training rows, so that none is taken for held-out, and let signals learn."""
     source.history = source.history.trained_on(data.keys)
-    known = data.take((data.positions(source.labels) >= 0) & (not data.has_tags))
-    for kind in SIGNALS if len(known) else ():
+    known = data.take(data.positions(source.labels) >= 0)
+    for kind in task_for(source.request).signals if len(known) else ():
         kind.learn(source, known.texts, known.positions(source.labels), seed)

@@ -18,7 +18,6 @@ from ..io.docs import forgetting_words
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy
-from ..signals import kinds  # noqa: F401  (A saved header names them.)
 from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
 from ..sources.abilities import switch_word_scores
@@ -224,7 +223,7 @@ class Judge:
 
     def context(self, **more: Any) -> Context:
         """Return what a signal may use to get ready. `more` are further fields of `Context`."""
-        return Context(self.source, self.task.subject, **{"earlier": self.signals, **more})
+        return Context(self.source, **{"earlier": self.signals, **more})
 
     def adopt(self, selector: Selector | None) -> None:
         """Take on a selector, or none, and set the source up for its policy."""

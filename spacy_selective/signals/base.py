@@ -28,8 +28,6 @@ class Context:
     """What a signal may use when it is offered (`Signal.offer`) or loaded (`Signal.ready`)."""
 
     source: Source
-    subject: type
-    """What a prediction is about: `str` for whole texts, or `Span`."""
     roles: Collection[Role] = ()
     """While signals are offered, the roles of the columns that will be read."""
     offered: Sequence["Signal"] = ()

@@ -1,4 +1,7 @@
-"""List every kind of signal in the order of their columns. Each may need only earlier ones."""
+"""List the signals that suit each task, in the order of their columns.
+
+A signal may need only earlier ones.
+"""
 
 from .base import Signal
 from .calib_t import CalibT
@@ -16,9 +19,16 @@ from .token_scores import TokenScores
 from .vocabulary import VocabularyDistance
 from .words import WordFeatures
 
-SIGNALS: tuple[type[Signal], ...] = (
-    *(WordFeatures, SpanFeatures, TokenScores, ProbeLogits, Sts, Neighbours, TagNeighbours),
-    *(SecondOpinion, MappedOpinion, SpanOpinion, CalibT),
-    *(CustomFeatures, SubjectDistance, VocabularyDistance, WordingDistance),
+Signals = tuple[type[Signal], ...]
+_OPINIONS = (SecondOpinion, MappedOpinion)
+_DISTANCES = (SubjectDistance, VocabularyDistance, WordingDistance)
+
+FOR_LABELS: Signals = (
+    *(WordFeatures, ProbeLogits, Sts, Neighbours, *_OPINIONS, CalibT),
+    *(CustomFeatures, *_DISTANCES),
+)
+FOR_TAGS: Signals = (WordFeatures, Sts, TagNeighbours, *_OPINIONS, CustomFeatures, *_DISTANCES)
+FOR_SPANS: Signals = (
+    *(SpanFeatures, TokenScores, SpanOpinion, CustomFeatures),
     *(Surroundings, SurroundingsDistance),
 )

@@ -52,7 +52,7 @@ class Neighbours(Derived):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         encoders = context.offered_of(Sts)
-        if not encoders or Role.GENERAL not in context.roles or context.source.request.tags:
+        if not encoders or Role.GENERAL not in context.roles:
             return []
         return [cls(1 + encoders[0].pairs, training=encoders[0].training)]
 

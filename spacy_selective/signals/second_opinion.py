@@ -44,9 +44,8 @@ class SecondOpinion(Signal):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         ours, offers = context.source.labels, []
-        opinions = context.opinions.items() if context.subject is str else ()
         pairs = context.source.settings.inputs == "pair"
-        for number, (model, source) in enumerate(opinions, start=1):
+        for number, (model, source) in enumerate(context.opinions.items(), start=1):
             found = [match_labels(ours, source.labels)[label] for label in ours]
             same = set(found) == set(range(len(source.labels))) and len(found) == len(source.labels)
             order = cast(tuple[int, ...], tuple(found)) if same else None
@@ -164,7 +163,6 @@ class MappedOpinion(Derived):
                 set(opinion.roles.values()) == {Role.INPUT},
             )
             for opinion in context.offered_of(SecondOpinion)
-            if context.subject is str
         ]
 
     @property

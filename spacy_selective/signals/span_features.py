@@ -96,7 +96,7 @@ class SpanFeatures(Signal):
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
-        return [cls(_vector_width(context.trial.docs[0]))] if context.subject is Span else []
+        return [cls(_vector_width(context.trial.docs[0]))]
 
     @property
     def roles(self) -> Mapping[str, Role]:

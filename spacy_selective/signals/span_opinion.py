@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self, cast
 
 import numpy as np
-from spacy.tokens import Doc, Span
+from spacy.tokens import Doc
 
 from ..core.header import Header, Role
 from ..core.labels import LabelMap
@@ -34,10 +34,9 @@ class SpanOpinion(SecondOpinion):
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
-        opinions = context.opinions.items() if context.subject is Span else ()
         return [
             cls(number, model, source.name, source.header(), None, False, source)
-            for number, (model, source) in enumerate(opinions, start=1)
+            for number, (model, source) in enumerate(context.opinions.items(), start=1)
         ]
 
     @property

@@ -14,7 +14,6 @@ from itertools import groupby
 from typing import Self
 
 import numpy as np
-from spacy.tokens import Span
 
 from ..calibration.geometry import LEAST_ROWS
 from ..core.header import Role
@@ -92,7 +91,7 @@ class Surroundings(Signal):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         """Return one signal if spans are to be checked for unfamiliar text, or else none."""
-        return [cls()] if context.subject is Span and Role.DISTANCE in context.roles else []
+        return [cls()] if Role.DISTANCE in context.roles else []
 
     @property
     def roles(self) -> Mapping[str, Role]:

@@ -42,7 +42,7 @@ class TagNeighbours(Derived):
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
-        if not context.source.request.tags or Role.GENERAL not in context.roles:
+        if Role.GENERAL not in context.roles:
             return []
         return [cls(1 + sts.pairs, training=sts.training) for sts in context.offered_of(Sts)]
 

@@ -5,7 +5,7 @@ Stored selectors depend on each definition: give a changed column a new name.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from spacy.tokens import Span
@@ -76,8 +76,7 @@ class TokenScores(Signal):
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
-        source = context.source
-        taggers = source.taggers if isinstance(source, DocSpans) else ()
+        taggers = cast(DocSpans, context.source).taggers
         return [cls(tagger.name, tagger.labels) for tagger in taggers]
 
     @property

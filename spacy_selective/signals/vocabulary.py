@@ -43,7 +43,7 @@ class VocabularyDistance(Signal):
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
-        is_of_use = context.subject is str and Role.DISTANCE in context.roles
+        is_of_use = Role.DISTANCE in context.roles
         request = context.source.request
         return [cls(request.inputs == "pair" and request.lang == "en")] * is_of_use
 

@@ -139,7 +139,7 @@ class WordFeatures(Signal):
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         request = context.source.request
-        if context.subject is not str or request.lang is None:
+        if request.lang is None:
             return []
         negations = tuple(sorted(negation_words(request.lang)))
         if not negations and {Role.GENERAL, Role.FOREST} & set(context.roles):

@@ -16,6 +16,7 @@ from ..core.table import SignalTable
 from ..datasets.dataset import Dataset, TextRow
 from ..promises.policy import Policy
 from ..reporting.wording import Wording
+from ..signals.kinds import Signals
 from ..sources.base import Batch, Predictions, Source
 from .gold import GoldReader
 from .measures import Graded, Measures
@@ -33,8 +34,8 @@ class Task(ABC):
 
     methods: ClassVar[tuple[str, ...]]
     """Names in `METHODS`: the baseline first, and the one that `auto` prefers last."""
-    subject: ClassVar[type]
-    """What a prediction is about, which says what signals it can have."""
+    signals: ClassVar[Signals]
+    """The kinds of signal that are offered for its predictions."""
     words: ClassVar[Wording]
     without_calibrator: ClassVar[str]
     """What becomes of predictions until one is fitted, and how to get one."""

@@ -54,7 +54,7 @@ class Judgement(Mapping[str, Any]):
 class DocumentTask(Task):
     """A task with one `Judgement` for each row."""
 
-    subject, annotates, judges_every_row = str, Doc, True
+    annotates, judges_every_row = Doc, True
     source: LabelSource
 
     @abstractmethod

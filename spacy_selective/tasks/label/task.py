@@ -18,6 +18,7 @@ from ...datasets.examples import rejected_rows
 from ...promises.policy import Policy
 from ...promises.shortlist import Shortlist
 from ...reporting.wording import Wording
+from ...signals.kinds import FOR_LABELS
 from ...sources.base import Batch, Predictions
 from ..base import with_origin
 from ..documents import DocumentTask, Judgement
@@ -33,6 +34,7 @@ class LabelTask(DocumentTask):
     """Predicts one label for each row."""
 
     methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
+    signals = FOR_LABELS
     words = Wording(
         unit="rows",
         share_right="Accuracy",

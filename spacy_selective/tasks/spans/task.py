@@ -20,6 +20,7 @@ from ...datasets.dataset import Dataset, TextRow
 from ...promises.mask import Mask
 from ...promises.policy import Policy
 from ...reporting.wording import Wording
+from ...signals.kinds import FOR_SPANS
 from ...sources.base import Batch, Predictions
 from ...sources.doc_spans import DocSpans
 from ...sources.origins import key_of, origins, spans_in
@@ -71,7 +72,7 @@ class SpanTask(Task, HidesText):
 
     source: DocSpans
     methods = ("precision", "logistic", "context")
-    subject, annotates, judges_every_row = Span, Span, False
+    signals, annotates, judges_every_row = FOR_SPANS, Span, False
     words = Wording(
         unit="spans",
         share_right="Precision",

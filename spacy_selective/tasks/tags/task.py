@@ -16,6 +16,7 @@ from ...core.table import SignalTable
 from ...datasets.dataset import Dataset
 from ...promises.policy import Policy
 from ...reporting.wording import Wording
+from ...signals.kinds import FOR_TAGS
 from ...sources.base import Batch, Predictions
 from ..base import with_origin
 from ..documents import DocumentTask, Judgement
@@ -34,6 +35,7 @@ class TagTask(DocumentTask):
     """Decides each tag of each row."""
 
     methods = ("score", "per-tag")
+    signals = FOR_TAGS
     words = Wording(
         unit="tags",
         share_right="Model's precision",
