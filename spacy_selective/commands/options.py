@@ -143,6 +143,9 @@ class ReviewOptions(Scoring):
         None, "TOOL", "`label-studio` (.json), `prodigy` (.jsonl) or `table` (.csv, .xlsx)."
     )
     uncertain: int = option(100, "N", "Hard rows, to learn from.")
+    like: Data | Sequence[Data] | None = option(
+        None, "FILE", "Take the hard rows that are most like these.", repeatable=True
+    )
     audit: int = option(100, "N", "Random rows, to measure and certify.")
     seed: int = option(0, "N", "For the draw.")
 
