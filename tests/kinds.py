@@ -1,5 +1,6 @@
 """A model and labelled rows for every kind of source, for the contract suite."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +11,7 @@ from spacy.training import Example
 
 from spacy_selective.sources.cats import DocCats
 from spacy_selective.sources.classifier import SequenceClassifier
+from spacy_selective.sources.column import RecordedLabels
 from spacy_selective.sources.doc_spans import DocSpans
 from spacy_selective.sources.zero_shot import ZeroShot
 
@@ -23,12 +25,15 @@ LABELS = ("different", "same")
 class Kind:
     source: type
     save_model: Callable
-    """Takes a folder and a seed. Another seed gives other weights."""
+    """Takes a folder and a seed. Another seed gives other weights.
+
+    A model that is no folder returns its name.
+    """
     rows: Callable
     """Takes the model's folder, a count and a seed."""
-    weights: str
-    """The file of the weights in a calibrated pipeline."""
-    own_weights: str
+    weights: str | None
+    """The file of the weights in a calibrated pipeline, if it has any."""
+    own_weights: str | None
     options: dict = field(default_factory=dict)
 
 
@@ -112,8 +117,25 @@ def _pairs(_, count, seed):
     return [{k: row[k] for k in ("text_a", "text_b", "label")} for row in tiny.pairs(count, seed)]
 
 
+def recorded(rows, seed):
+    """Add the label of an annotator that is right as often as its `sure` says."""
+    rng = random.Random(seed)
+    for row in rows:
+        row["sure"] = rng.randint(50, 99) / 100
+        row["gpt"] = LABELS[LABELS.index(row["label"]) - (rng.random() > row["sure"])]
+    return rows
+
+
 _HF = ("selective_classifier/model/model.safetensors", "model.safetensors")
 KINDS = {
+    "column": Kind(
+        RecordedLabels,
+        lambda _, seed: f"column:gpt{seed or ''}",
+        lambda _, count, seed: recorded(tiny.texts(count, seed), seed),
+        None,
+        None,
+        {"score_column": "sure", "sts_model": "none"},
+    ),
     "classifier of pairs": Kind(SequenceClassifier, _classifier, _pairs, *_HF, {"sts_model": None}),
     "classifier of texts": Kind(SequenceClassifier, _classifier, _texts, *_HF),
     "textcat": Kind(DocCats, _textcat, _texts, *["textcat/model"] * 2),

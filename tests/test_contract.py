@@ -33,15 +33,17 @@ SUBJECTS = [
 def case(request, tmp_path_factory, encoder):
     assert request.param in KINDS, "Give the new source an entry in tests/kinds.py."
     kind, folder = KINDS[request.param], tmp_path_factory.mktemp("contract")
-    kind.save_model(folder / "model", 0)
+    model = kind.save_model(folder / "model", 0) or folder / "model"
     options = {name: value or encoder for name, value in kind.options.items()}
     held, test = (kind.rows(folder / "model", count, seed) for count, seed in ((160, 1), (60, 2)))
-    api.annotate(folder / "model", held, folder / "rows.jsonl", **options)
+    api.annotate(model, held, folder / "rows.jsonl", **options)
     method = task_for(request_of(options)).methods[-1]
-    result = api.calibrate(
-        folder / "model", held, folder / "out", method=method, coverage=0.6, **options
-    )
+    result = api.calibrate(model, held, folder / "out", method=method, coverage=0.6, **options)
     texts = [" ||| ".join(row[k] for k in row if k.startswith("text")) for row in test]
+    traffic = [
+        {"text": text} | {k: row[k] for k in row if k in ("gpt", "sure")}
+        for text, row in zip(texts, test, strict=True)
+    ]
     return SimpleNamespace(**locals(), nlp=spacy.load(folder / "out"), out=folder / "out")
 
 
@@ -51,6 +53,14 @@ def request_of(options):
 
 def judge_of(nlp):
     return nlp.pipeline[-1][1].judge
+
+
+def inputs(case):
+    """The texts, or new Docs where the rows have more than a text."""
+    for row in case.traffic:
+        doc = case.nlp.make_doc(row["text"])
+        doc.user_data.update(row)
+        yield doc if len(row) > 1 else row["text"]
 
 
 def flat(rows):
@@ -88,33 +98,32 @@ def test_every_task_has_a_source_in_the_suite():
 
 def test_every_way_to_run_it_gives_the_same_answers(case, tmp_path):
     assert isinstance(judge_of(case.nlp).source, case.kind.source)
-    piped = verdicts(case.nlp.pipe(case.texts, batch_size=7))
+    piped = verdicts(case.nlp.pipe(inputs(case), batch_size=7))
     assert {True, False} == set(piped[1::2])
     assert len(set(piped[::2])) > 20
     same = pytest.approx(piped, abs=1e-4)
-    assert verdicts(map(case.nlp, case.texts)) == same
-    assert recorded(case, api.score(case.nlp, case.texts)) == same
-    api.apply(case.out, [{"text": text} for text in case.texts], tmp_path / "out.jsonl")
+    assert verdicts(map(case.nlp, inputs(case))) == same
+    assert recorded(case, api.score(case.nlp, inputs(case))) == same
+    assert recorded(case, api.score(case.nlp, case.traffic)) == same
+    api.apply(case.out, case.traffic, tmp_path / "out.jsonl")
     assert recorded(case, tiny.read_jsonl(tmp_path / "out.jsonl")) == same
 
 
 def test_annotate_and_fit_equal_calibrate(case, tmp_path):
-    model, rows = case.folder / "model", case.folder / "rows.jsonl"
+    model, rows = case.model, case.folder / "rows.jsonl"
     result = api.fit(model, rows, tmp_path / "out", method=case.method, coverage=0.6)
     assert result.method == case.result.method == case.method
     assert result.threshold == pytest.approx(case.result.threshold, abs=1e-4)
-    expected = pytest.approx(verdicts(case.nlp.pipe(case.texts)), abs=1e-4)
-    assert verdicts(spacy.load(tmp_path / "out").pipe(case.texts)) == expected
+    expected = pytest.approx(verdicts(case.nlp.pipe(inputs(case))), abs=1e-4)
+    assert verdicts(spacy.load(tmp_path / "out").pipe(inputs(case))) == expected
 
 
 def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
     for method in ("auto", *judge_of(case.nlp).task.methods):
         out = tmp_path / method
-        result = api.fit(
-            case.folder / "model", case.folder / "rows.jsonl", out, method=method, config=config
-        )
+        result = api.fit(case.model, case.folder / "rows.jsonl", out, method=method, config=config)
         assert result.method == method or method == "auto"
-        confidence = np.array(verdicts(spacy.load(out).pipe(case.texts))[::2])
+        confidence = np.array(verdicts(spacy.load(out).pipe(inputs(case)))[::2])
         right = case.result.details.annotated.accuracy
         if "multi_label" in case.options:  # Each confidence is the chance that one tag applies.
             right = np.mean(
@@ -124,9 +133,9 @@ def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
 
 
 def test_it_survives_saving_and_its_docs_a_docbin(case, tmp_path):
-    docs = list(case.nlp.pipe(case.texts))
+    docs = list(case.nlp.pipe(inputs(case)))
     case.nlp.to_disk(tmp_path)
-    assert verdicts(spacy.load(tmp_path).pipe(case.texts)) == verdicts(docs)
+    assert verdicts(spacy.load(tmp_path).pipe(inputs(case))) == verdicts(docs)
     stored = DocBin(store_user_data=True).from_bytes(
         DocBin(docs=docs, store_user_data=True).to_bytes()
     )
@@ -136,7 +145,9 @@ def test_it_survives_saving_and_its_docs_a_docbin(case, tmp_path):
 def test_threshold_moves_the_decisions_and_evaluate_counts_them(case, tmp_path):
     result = api.threshold(case.out, case.test, output=tmp_path / "out", coverage=0.3)
     pooled = api.evaluate(tmp_path / "out", case.test, tmp_path / "report")["pooled"]
-    before, after = (verdicts(spacy.load(f).pipe(case.texts)) for f in (case.out, tmp_path / "out"))
+    before, after = (
+        verdicts(spacy.load(f).pipe(inputs(case))) for f in (case.out, tmp_path / "out")
+    )
     assert after[::2] == before[::2]
     abstains, is_below = np.array(after[1::2]), np.array(after[::2]) <= result.threshold
     assert (abstains >= is_below).all()
@@ -172,7 +183,7 @@ def test_a_judge_fits_and_moves_its_threshold_in_memory(case, tmp_path, monkeypa
 
 
 def test_it_is_explained_reviewed_and_monitored(case, tmp_path):
-    traffic = [{"text": text} for text in case.texts]
+    traffic = case.traffic
     assert api.review(case.out, traffic, tmp_path / "tasks.jsonl", audit=20).uncertain
     assert all(task["meta"]["explanation"] for task in tiny.read_jsonl(tmp_path / "tasks.jsonl"))
     found = api.monitor(case.out, traffic, tmp_path / "monitor", reviewed=case.test)
@@ -181,12 +192,13 @@ def test_it_is_explained_reviewed_and_monitored(case, tmp_path):
 
 
 def test_other_weights_are_noticed(case, tmp_path):
-    case.kind.save_model(tmp_path / "other", 1)
+    other = case.kind.save_model(tmp_path / "other", 1) or tmp_path / "other"
     with pytest.raises(SelectiveError, match="made by another model"):
-        api.fit(tmp_path / "other", case.folder / "rows.jsonl", tmp_path / "refit")
+        api.fit(other, case.folder / "rows.jsonl", tmp_path / "refit")
     out = shutil.copytree(case.out, tmp_path / "out")
-    shutil.copy(tmp_path / "other" / case.kind.own_weights, out / case.kind.weights)
-    with pytest.raises(SelectiveError, match="fitted for other weights"):
-        spacy.load(out)
+    if case.kind.weights:
+        shutil.copy(tmp_path / "other" / case.kind.own_weights, out / case.kind.weights)
+        with pytest.raises(SelectiveError, match="fitted for other weights"):
+            spacy.load(out)
     api.calibrate(out, case.held, out, **case.options)
-    assert any(verdicts(spacy.load(out).pipe(case.texts))[::2])
+    assert any(verdicts(spacy.load(out).pipe(inputs(case)))[::2])

@@ -52,7 +52,7 @@ def planned(model: PathName, data: Data | Sequence[Data], options: AnnotateFileO
         bool(evidence.multi_label),
         evidence.zero_shot,
     )
-    return plan_for(model, data, request, evidence.multi_label, reading, evidence.component)
+    return plan_for(model, data, request, evidence, reading)
 
 
 def annotate_files(
@@ -68,7 +68,7 @@ def annotate_files(
     With a `job`, only the signals that it reads are computed. Bad rows go beside `output`.
     """
     evidence, settings = options.evidence, options.model
-    reader, task = Reader(options.reading, output), task_for(plan.request)
+    reader, task = Reader(options.reading, output, plan.recorded), task_for(plan.request)
     given = vars(evidence) | vars(settings) | {"no_beam": not evidence.beam}
     given["train"] = train is not None
     task.rules.refuse("calibrate", [name for name, value in given.items() if value])
@@ -84,6 +84,7 @@ def annotate_files(
             f"{data.name} holds single texts, and --symmetric is for pairs. Leave it out, or name "
             "the second text with --text-b."
         )
+    reader.needs_recorded = False  # Only the gold of training rows is read.
     training = None if train is None else task.gold.read(reader, train, request, None).scorable()
     judge = open_to_calibrate(plan.nlp, model, request, evidence.component, settings)
     return judge, annotating.annotate(judge, data, evidence, reader.options.renames, training, job)

@@ -26,9 +26,9 @@ class Omissions(Stored):
     bias: str | None = None
     """Why the rows cannot certify at all, and what to do about it."""
     texts: int = 0
-    """For spans, the number of texts."""
+    """The number of texts, if some may have no prediction."""
     silent: int = 0
-    """For spans, the number of texts in which no span was judged."""
+    """The number of those in which no span was judged, or on which an annotator gave no answer."""
     truncated: int = 0
     """The number of rows that are too long for the model to read in full."""
     answers_truncated: bool = False

@@ -15,6 +15,7 @@ from ..io.docs import split_pair, text_of
 from ..io.exports.majority import by_task
 from ..io.marks import AUDIT, GROUP, SAMPLE, TASK, Place, place_of, sample_of, task_name
 from ..io.options import Data
+from ..io.recorded import read_recorded, with_recorded
 from ..io.rows import Reader, Rows
 from .dataset import MINUS_ONE, Dataset, TextRow, joined_by
 from .gold import Gold, label_column, read_gold
@@ -59,7 +60,8 @@ def examples_of(rows: Rows, inputs: str, columns: Sequence[str]) -> Iterator[Tex
             )
             continue
         more = {"original": row.original, "answers": row.answers, "task": row.task}
-        yield TextRow(row.line, row.fields, texts_from(values, inputs), **more)  # type: ignore[arg-type]
+        texts = with_recorded(texts_from(values, inputs), read_recorded(row, rows.recorded))
+        yield TextRow(row.line, row.fields, texts, **more)  # type: ignore[arg-type]
 
 
 def texts_from(values: Sequence[object], inputs: str) -> tuple[str, ...]:
@@ -83,7 +85,8 @@ class Reading:
         self.inputs, self.texts = text_columns(rows, inputs, labelled=True)
         examples = [[example] for example in examples_of(rows, self.inputs, self.texts)]
         self.examples = _numbered(self.each(examples, _with_known_mark))
-        self.columns = Columns.of(rows.name, self.examples, reader.options)
+        columns = Columns.of(rows.name, self.examples, reader.options)
+        self.columns = columns.sparing(rows.columns.recorded)
 
     def each(
         self, tasks: Sequence[list[TextRow]], read: Callable[[list[TextRow]], Result]

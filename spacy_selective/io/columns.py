@@ -4,7 +4,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -93,6 +93,8 @@ class Columns:
     options: ReadOptions
     rows: Sequence[Row] = ()
     """Some or all rows of the input, whose values help to tell the columns apart."""
+    recorded: Collection[str] = ()
+    """The columns with an annotator's answers. They are not among `names`, nor text or gold."""
 
     @classmethod
     def of(cls, source: str, rows: Sequence[Row], options: ReadOptions) -> "Columns":
@@ -100,6 +102,10 @@ class Columns:
         return cls(
             source, list(dict.fromkeys(k for row in rows for k in row.fields)), options, rows
         )
+
+    def sparing(self, recorded: Collection[str]) -> "Columns":
+        """Return these columns with the `recorded` ones set apart."""
+        return replace(self, names=[x for x in self.names if x not in recorded], recorded=recorded)
 
     def has(self, name: str | None) -> bool:
         """Return True if `name` is a column, however it is spelled, or a path into some row."""
@@ -154,7 +160,8 @@ class Columns:
         """
         sizes = Counter[str]()
         for row in self.rows:
-            sizes.update({k: len(v) for k, v in _strings(row.fields) if not is_ours_or_id(k)})
+            strings = ((k, v) for k, v in _strings(row.fields) if k not in self.recorded)
+            sizes.update({k: len(v) for k, v in strings if not is_ours_or_id(k)})
         (longest, size), (_, second) = [*sizes.most_common(2), ("NAME", 0), ("", 0)][:2]
         is_export = any(row.answers is not None for row in self.rows)
         if is_export and size > 2 * second:
@@ -187,8 +194,9 @@ class Columns:
             usable = [name for name in reversed(others) if self._could_be_labels(name)]
             usable.sort(key=self._variety)
             fix = f"Name it with --label {shlex.quote(usable[0])}" if usable else "Add one"
+            besides = f" besides the annotator's {listed(self.recorded)}" * bool(self.recorded)
             raise SelectiveError(
-                f"{self.source} has no label column (found: {listed(self.names)}). {fix}."
+                f"{self.source} has no label column{besides} (found: {listed(self.names)}). {fix}."
             )
         return found
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 from array import array
-from collections.abc import Iterator, MutableSequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from os import PathLike
@@ -25,6 +25,7 @@ from .formats.tables import arrow_files, read_objects, read_parquet, read_saved_
 from .formats.wrapped import rows_inside
 from .formats.xlsx import read_xlsx
 from .options import Data, PathName, ReadOptions
+from .recorded import find_recorded, refuse_double_use, require_recorded
 
 _LOOKAHEAD = 100
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -38,6 +39,10 @@ class Reader:
     options: ReadOptions
     output: PathName
     """The command's output. Skipped rows are kept beside it."""
+    recorded: Sequence[str] = ()
+    """The columns with an annotator's answers, which are neither text nor gold."""
+    needs_recorded: bool = True
+    """Whether an input without those columns is refused."""
     bad_lines: MutableSequence[int] = field(default_factory=lambda: array("q"), init=False)
 
     @property
@@ -98,7 +103,8 @@ class Reader:
 class Rows:
     """The well-formed rows of one input, which can be iterated once.
 
-    `head` has the first rows in advance, and `columns` has their columns.
+    `head` has the first rows in advance, and `columns` has their columns. `recorded` says under
+    which name the input has each of the reader's `recorded` columns.
     """
 
     def __init__(
@@ -113,7 +119,12 @@ class Rows:
                 reader.reject(name, unit, cast(BadRow, first[0]), is_rule=True)
             self.head = list(islice(self, _LOOKAHEAD))
             self._records = chain(self.head, self._records)
-        self.columns = Columns.of(name, self.head, reader.options)
+        columns = Columns.of(name, self.head, reader.options)
+        self.recorded = find_recorded(columns, reader.recorded)
+        refuse_double_use(columns, self.recorded)
+        if self.head and reader.needs_recorded:
+            require_recorded(columns, reader.recorded, self.recorded)
+        self.columns = columns.sparing(self.recorded.values())
 
     def __iter__(self) -> Iterator[Row]:
         for record in self._records:

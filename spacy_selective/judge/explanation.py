@@ -30,6 +30,7 @@ _UNSCORED = {
     "empty": "the text is empty",
     "no_pair": "the text is not a pair",
     "no_cats": "no earlier component gave it cats",
+    "no_answer": "the annotator gave no usable label",
     "unjudged": "the labelled rows never had this label",
 }
 

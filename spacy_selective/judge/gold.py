@@ -11,6 +11,7 @@ from ..io.options import Data
 from ..io.rows import Reader
 from ..sources.base import Batch, Source
 from ..tasks.kinds import task_for
+from .annotators import columns_read
 from .judge import Judge
 
 _TRIAL_ROWS = 8
@@ -26,6 +27,7 @@ def read_gold(
     is_first: bool = True,
 ) -> Dataset:
     """Read one labelled file for this judge. With the first, the model's labels are renamed too."""
+    reader.recorded = columns_read(judge.source, judge.signals)
     data = judge.task.gold.read(reader, file, judge.source.request, split_by)
     data = judge.task.rules.with_unknown_labels(data, unknown_labels)
     if is_first:

@@ -22,11 +22,13 @@ from ..sources.abilities import (
     require_backend,
     switch_word_scores,
 )
+from ..sources.annotator import Annotator
 from ..sources.base import Source
-from ..sources.kinds import SOURCES, gives_tags
+from ..sources.kinds import SOURCES, annotator_kind, gives_tags
+from .annotators import instruct_opinion
 from .gold import find_labels, rename_labels
 from .judge import Judge
-from .options import LONG_TEXTS, ModelOptions
+from .options import LONG_TEXTS, AnnotateOptions, ModelOptions
 from .saving import without_selectors
 
 
@@ -124,20 +126,23 @@ def open_to_calibrate(
     return judge
 
 
-def open_opinion(judge: Judge, model: str, data: Dataset | None = None) -> Source:
+def open_opinion(
+    judge: Judge, model: str, data: Dataset | None = None, given: AnnotateOptions | None = None
+) -> Source:
     """Open `model` as a second opinion on the rows of `judge`, and return its source.
 
-    `data` is used to find the model's labels where only a Doc shows them. The rows that `model` was
-    trained on are added to the history of `judge`. Raises SelectiveError if `model` is multi-label
-    or takes another kind of input.
+    `data` is used to find the model's labels where only a Doc shows them, and the options `given`
+    may be meant for it. The rows that `model` was trained on are added to the history of `judge`.
+    Raises SelectiveError if `model` takes another kind of input, or if only one of the two is
+    multi-label.
     """
     source = judge.source
     options = ModelOptions(trust_remote_code=source.settings.trust_remote_code)
     nlp = load_despite_selectors(model)
-    request = Request(judge.inputs)
+    request = Request(judge.inputs, tags=source.request.tags)
     if isinstance(source, PicksOpinions):
         request = source.opinion_request(nlp)
-    elif gives_tags(nlp, model, list):
+    elif not (request.tags or annotator_kind(model)) and gives_tags(nlp, model, list):
         raise SelectiveError(f"The second opinion {model} is multi-label. Give an exclusive one.")
     other = open_to_calibrate(nlp, model, request, None, options)
     if other.inputs != judge.inputs:
@@ -147,7 +152,9 @@ def open_opinion(judge: Judge, model: str, data: Dataset | None = None) -> Sourc
         )
     other.selector, other.source.learnt = None, {}
     switch_word_scores(other.source, True, for_mask=False)
-    if data is not None:
+    if data is not None and isinstance(other.source, Annotator):
+        instruct_opinion(other.source, source, given or AnnotateOptions(), data)
+    elif data is not None:
         find_labels(other.source, data)
         labels: Collection[str] = ()
         if isinstance(other.source, PicksOpinions):

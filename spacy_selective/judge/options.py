@@ -125,6 +125,12 @@ class AnnotateOptions(Component, MultiLabel, UnknownLabels, SplitBy):
     describe: Mapping[str, str] | Sequence[str] | None = model_option(
         None, "LABEL=TEXT", "What goes into the template.", repeatable=True
     )
+    score_column: Sequence[str] | str | None = model_option(
+        None,
+        "COLUMN",
+        "The confidence of a column:NAME. With several of those, NAME=COLUMN says whose.",
+        repeatable=True,
+    )
 
     def __post_init__(self) -> None:
         _ = self.descriptions  # A malformed one is refused before anything is read.

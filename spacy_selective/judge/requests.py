@@ -21,9 +21,11 @@ from ..io.rows import Reader
 from ..sources.base import Texts
 from ..sources.cats import foreign_cats
 from ..sources.chosen import mean_one_label
-from ..sources.kinds import gives_tags
+from ..sources.kinds import annotator_kind, gives_tags
 from ..sources.zero_shot import check_template
+from .annotators import columns_named
 from .opening import judges_in, load_despite_selectors
+from .options import AnnotateOptions
 
 _TRIAL_ROWS = 64
 
@@ -36,6 +38,8 @@ class Plan:
     """The loaded model if it is a spaCy pipeline, and otherwise None."""
     request: Request
     files: Sequence[Data]
+    recorded: Sequence[str] = ()
+    """The columns from which the model and its second opinions read their answers."""
 
 
 def readable_twice(data: Any) -> list[Data]:
@@ -44,39 +48,41 @@ def readable_twice(data: Any) -> list[Data]:
 
 
 def plan_for(
-    model: PathName,
-    data: Any,
-    request: Request,
-    tags: bool | None,
-    options: ReadOptions,
-    component: str | None,
+    model: PathName, data: Any, request: Request, evidence: AnnotateOptions, options: ReadOptions
 ) -> Plan:
     """Load `model` if it is a pipeline, and settle whether `request` is for one label or for tags.
 
-    `tags` is True or False if the user has said whether the labels are independent. With None, the
-    pipeline's selective `component`, the model, or `data` as read with `options` decides. Raises
-    SelectiveError if the pipeline's `doc.cats` contradict the user.
+    Unless `evidence` says whether the labels are independent, the pipeline's selective component,
+    the model, or `data` as read with `options` decides. Raises SelectiveError if the pipeline's
+    `doc.cats` contradict the user.
     """
     if request.zero_shot is not None:
         check_template(request.zero_shot)
     files, nlp = readable_twice(data), load_despite_selectors(model)
     judges = judges_in(nlp).items() if nlp else ()
-    existing = [judge.source.request for name, judge in judges if component in (None, name)]
+    sources = [judge.source for name, judge in judges if evidence.component in (None, name)]
+    existing, tags = [source.request for source in sources], evidence.multi_label
+    saved = next((x.columns for x in sources if not request.spans and x.columns), ())
+    recorded = columns_named(str(model), saved, evidence)
     if tags is not None and len(existing) == 1 and existing[0].tags != tags and not request.spans:
         request = replace(request, zero_shot=request.zero_shot or existing[0].zero_shot)
-    some_texts = cache(lambda: _some_texts(files, options))
+    some_texts = cache(lambda: _some_texts(files, options, recorded))
+
+    def plan(tags: bool) -> Plan:
+        return Plan(nlp, replace(request, tags=tags), files, recorded)
+
     if nlp and tags is not None and not (existing or request.spans or request.zero_shot):
         mean_one_label(foreign_cats(nlp, some_texts), tags, str(model))  # It may refuse.
     if tags is not None or request.spans:
-        return Plan(nlp, replace(request, tags=bool(tags)), files)
-    if request.zero_shot:
-        return Plan(nlp, replace(request, tags=holds_tags(files, options)), files)
+        return plan(bool(tags))
+    if request.zero_shot or annotator_kind(str(model)):
+        return plan(holds_tags(files, options, recorded))
     if served := [earlier.tags for earlier in existing if earlier.spans is None]:
-        return Plan(nlp, replace(request, tags=all(served)), files)
+        return plan(all(served))
     tags = gives_tags(nlp, str(model), some_texts)
     if nlp and tags and (cats := foreign_cats(nlp, some_texts)):
-        tags = not mean_one_label(cats, holds_tags(files, options) or None, str(model))
-    return Plan(nlp, replace(request, tags=tags), files)
+        tags = not mean_one_label(cats, holds_tags(files, options, recorded) or None, str(model))
+    return plan(tags)
 
 
 @contextlib.contextmanager
@@ -102,18 +108,23 @@ def _not_piped(files: Sequence[Data]) -> list[Data]:
     ]
 
 
-def holds_tags(files: Sequence[Data], options: ReadOptions) -> bool:
-    """Return True if any of `files` gives its rows several labels. Pipes are not read."""
+def holds_tags(files: Sequence[Data], options: ReadOptions, recorded: Sequence[str] = ()) -> bool:
+    """Return True if any of `files` gives its rows several gold labels. Pipes are not read.
+
+    The columns `recorded` have an annotator's answers, and are no gold.
+    """
     for file in _not_piped(files):
         with _peeking():
-            if has_several_labels(_Peeker(options, ""), file):
+            if has_several_labels(_Peeker(options, "", recorded), file):
                 return True
     return False
 
 
-def _some_texts(files: Sequence[Data], options: ReadOptions) -> list[Texts]:
+def _some_texts(
+    files: Sequence[Data], options: ReadOptions, recorded: Sequence[str]
+) -> list[Texts]:
     for file in _not_piped(files):
-        with _peeking(), _Peeker(options, "").open(file) as rows:
+        with _peeking(), _Peeker(options, "", recorded).open(file) as rows:
             rows.require_some()
             examples = examples_of(rows, *text_columns(rows, None, labelled=True))
             scorable = [example.texts for example in examples if example.scorable]

@@ -7,11 +7,14 @@ from functools import partial
 from typing import TypeVar
 
 from ..calibration.budget import Budget
+from ..core.errors import SelectiveError
 from ..core.header import Header
 from ..core.numeric import Array
 from ..io.docs import forgetting_words
 from ..signals.base import Signal, signals_of
+from ..sources.annotator import Annotator
 from ..sources.base import Source, Texts
+from .annotators import sources_among
 
 Result = TypeVar("Result")
 _ROWS, _MOST_TRIES, _ENOUGH_SECONDS = 64, 5, 1.0
@@ -21,7 +24,10 @@ def slowdowns(source: Source, rows: Sequence[Texts], header: Header) -> dict[str
     """Time the signals of `header` that run a model of their own, on a sample of `rows`.
 
     Returns each one's time as a multiple of that of `source` without signals, keyed by its `cost`.
+    Returns nothing if there is an annotator among the models, whose time cannot be measured here.
     """
+    if _has_annotator(source, header):
+        return {}
     costly = [signal for signal in signals_of(header) if signal.cost]
     times = _times(source, rows, header, costly, 1)[1] if costly else []
     return {str(signal.cost): share for signal, share in zip(costly, times, strict=False)}
@@ -33,11 +39,20 @@ def budget_for(source: Source, rows: Sequence[Texts], header: Header, slowdown: 
     `slowdown` is the most time that the pipeline may take, as a multiple of that of `source`
     without signals. The signals of `header` must be fitted and ready.
     """
+    if _has_annotator(source, header):
+        raise SelectiveError(
+            "The time that an annotator takes cannot be measured, so leave out --max-slowdown. "
+            "--sts-model none gives the fastest pipeline."
+        )
     signals = [signal for signal in signals_of(header) if signal.roles]
     seconds, times = _times(source, rows, header, signals, 2)
     return Budget(
         slowdown - 1, seconds, {tuple(s.roles): t for s, t in zip(signals, times, strict=True)}
     )
+
+
+def _has_annotator(source: Source, header: Header) -> bool:
+    return any(isinstance(x, Annotator) for x in sources_among(source, signals_of(header)))
 
 
 def _times(

@@ -11,6 +11,7 @@ from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import label_text, match_labels
 from ..core.numeric import Array
 from ..io.options import PathName
+from ..judge.annotators import columns_read
 from ..judge.judge import Judge
 from ..judge.merges import pair_scope
 from ..promises.base import Certificate
@@ -42,6 +43,11 @@ class Pairing:
         source, self.judge, self.candidates = judge.source, judge, candidates
         self._nlp = nlp
         judge.task.rules.require_pairs(judge.inputs, judge.title)
+        if names := columns_read(source, judge.signals):
+            raise SelectiveError(
+                f"{judge.title} reads an annotator's answers from {listed(names)}, and the pairs "
+                "that match finds have none. Calibrate a model that labels pairs itself."
+            )
         if not isinstance(candidates, Integral) or not 1 <= candidates <= limits.CANDIDATES:
             raise SelectiveError(
                 f"--candidates is {candidates}. Give a number from 1 to {limits.CANDIDATES}."

@@ -1,4 +1,4 @@
-"""Define the components that run a Hugging Face sequence classifier."""
+"""Define the components that write `doc.cats` themselves, from a transformer or an annotator."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -54,6 +54,10 @@ class Scoring(Labelling):
         for doc, judgement in zip(docs, scores, strict=True):
             doc.cats.update(judgement.cats)
         super().set_annotations(docs, scores)
+
+
+class SelectiveAnnotator(Scoring, Pipe):
+    """Say how far to trust an annotator's label, as the component `selective_column`."""
 
 
 class TransformerScoring(Scoring):

@@ -80,6 +80,15 @@ def make_cats(nlp: Language, name: str, scorer: Scorer, options: configs.CatsCon
     return SelectiveCats(DocCats(nlp, name, CatsSettings(**vars(options))), scorer)
 
 
+@_factory("selective_column", assigns=["doc.cats", *_DOC_ASSIGNS], default_score_weights=_WEIGHTS)
+def make_column(nlp: Language, name: str, scorer: Scorer, options: configs.ColumnConfig) -> Any:
+    """Return a component that judges a label which is recorded in `doc.user_data`."""
+    from ..sources.column import ColumnSettings, RecordedLabels
+    from .classifier import SelectiveAnnotator
+
+    return SelectiveAnnotator(RecordedLabels(nlp, name, ColumnSettings(**vars(options))), scorer)
+
+
 @_factory("selective_spans", assigns=[f"span._.{name}" for name in SPAN_ATTRIBUTES])
 def make_spans(nlp: Language, name: str, options: configs.SpanConfig) -> Any:
     """Return a component that judges `doc.ents` or a span group."""

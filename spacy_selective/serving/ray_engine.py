@@ -14,6 +14,14 @@ from ..datasets.dataset import TextRow
 from ..datasets.examples import texts_from
 from ..io.columns import Columns, free_names, id_columns
 from ..io.options import PathName, ReadOptions
+from ..io.recorded import (
+    find_recorded,
+    recorded_with,
+    refuse_double_use,
+    require_recorded,
+    with_recorded,
+)
+from ..judge.annotators import columns_read
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
 from ..judge.saving import write_pipeline
@@ -45,9 +53,12 @@ def score_dataset(
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     safe = safe_fields(opened, only or ())
     _import_ray()
-    columns = Columns("The dataset", dataset.columns(), options).texts(
-        opened.inputs, labelled=False
-    )
+    names = columns_read(opened.source, opened.signals)
+    found = Columns("The dataset", dataset.columns(), options)
+    require_recorded(found, names, recorded := find_recorded(found, names))
+    refuse_double_use(found, recorded)
+    texts = found.sparing(recorded.values()).texts(opened.inputs, labelled=False)
+    columns = _Read(texts, recorded)
     scored = _map(dataset, opened, columns, workers, {"batch_size": 512, **map_options})
     kept = only or (safe and [*id_columns(dataset.columns()), *safe])
     return scored.select_columns(list(kept)) if kept else scored
@@ -71,10 +82,11 @@ def score_on_ray(
 
     with _cluster(ray, address), tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
         blocks = []
-        for chunk in chunks:  # Only the texts go to the workers. The rows wait on this disk.
+        for chunk in chunks:  # Only what is read goes to the workers. The rows wait on this disk.
             waiting = [(ex.line, ex.fields, ex.texts, ex.original, ex.answers) for ex in chunk]
             spool.write(json.dumps(waiting) + "\n")
-            blocks.append(ray.put(pa.table({"chunk": [json.dumps([ex.texts for ex in chunk])]})))
+            read = [(ex.texts, recorded_with(ex.texts)) for ex in chunk]
+            blocks.append(ray.put(pa.table({"chunk": [json.dumps(read)]})))
         if not blocks:
             return
         spool.seek(0)
@@ -126,6 +138,14 @@ def _cluster(ray: Any, address: str | None) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
+class _Read:
+    """The columns of a dataset that the pipeline reads."""
+
+    texts: Sequence[str]
+    recorded: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class _Shipment:
     """What a worker needs to rebuild the pipeline: its files, the component and the user's code."""
 
@@ -138,7 +158,7 @@ class _Shipment:
 def _map(
     dataset: Any,
     judge: Judge,
-    columns: Sequence[str] | None,
+    columns: _Read | None,
     workers: int | None,
     options: dict[str, Any],
 ) -> Any:
@@ -177,7 +197,7 @@ def _saved_files(judge: Judge) -> dict[str, bytes]:
 
 
 class _Worker:
-    def __init__(self, shipped: list[Any], columns: Sequence[str] | None) -> None:
+    def __init__(self, shipped: list[Any], columns: _Read | None) -> None:
         ray = _import_ray()
         shipment: _Shipment = ray.get(shipped[0])
         self._gpu = bool(ray.get_gpu_ids())
@@ -202,12 +222,18 @@ class _Worker:
         if self._gpu:  # Thinc's device is set for each thread, and Ray calls us from another.
             use_gpu()
         if self._columns is None:
-            chunks = map(json.loads, batch["chunk"].to_pylist())
+            sent = map(json.loads, batch["chunk"].to_pylist())
+            chunks = ([with_recorded(*row) for row in chunk] for chunk in sent)
             return pa.table(
                 {"chunk": [json.dumps(judge.records(chunk, explain)) for chunk in chunks]}
             )
-        cells = zip(*(batch[name].to_pylist() for name in self._columns), strict=True)
-        records = judge.records([texts_from(row, judge.inputs) for row in cells])
+        cells = zip(*(batch[name].to_pylist() for name in self._columns.texts), strict=True)
+        values = {name: batch[place].to_pylist() for name, place in self._columns.recorded.items()}
+        rows = [
+            with_recorded(texts_from(row, judge.inputs), {k: v[n] for k, v in values.items()})
+            for n, row in enumerate(cells)
+        ]
+        records = judge.records(rows)
         # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
         verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
         schema = pa.schema(_arrow_type(judge.task.schema(verdict, judge.policy)))

@@ -4,21 +4,32 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from spacy.language import Language
+from spacy.tokens import Doc
 
 from ..core.errors import SelectiveError
 from ..core.progress import chunks_of
 from ..datasets.examples import texts_from
+from ..io.columns import Columns, value_in
 from ..io.docs import SEPARATOR, Text, text_of
+from ..io.formats.files import Row
+from ..io.options import ReadOptions
+from ..io.recorded import find_recorded, read_recorded, recorded_with, with_recorded
+from ..judge.annotators import columns_read
 from ..judge.judge import Judge
 from ..judge.opening import judge_of, judges_in
 from ..sources.base import Texts
 from .hiding import require_certified_masks
 
+Given = Text | Sequence[Text] | Mapping[str, Any]
+
 
 def score(
-    nlp: Language, rows: Iterable[Text | Sequence[Text]], *, component: str | None = None
+    nlp: Language, rows: Iterable[Given], *, component: str | None = None
 ) -> list[dict[str, Any]]:
     """Return a dict of the fields that `apply` adds for each text or pair in `rows`, in order.
+
+    A row can also be a dict like a row of `apply`'s input. A pipeline that reads an annotator's
+    columns needs that, or a Doc that has them in its `user_data`.
 
     Any number of threads may call this, and `nlp` keeps no word of the texts. While they do, no
     thread may use `nlp` in another way. With several selective components and no `component`, a
@@ -39,7 +50,8 @@ def score(
             require_certified_masks(judge)
     records = []
     takes_pairs = any(judge.inputs == "pair" for judge in judges.values())
-    for chunk in chunks_of(_sides(row, takes_pairs) for row in rows):
+    names = [name for x in judges.values() for name in columns_read(x.source, x.signals)]
+    for chunk in chunks_of(_row(row, takes_pairs, names) for row in rows):
         found = {name: _records(nlp, judge, chunk) for name, judge in judges.items()}
         for fields in zip(*found.values(), strict=True):
             merged = {name: value for record in fields for name, value in record.items()}
@@ -47,6 +59,26 @@ def score(
                 merged["selective"] = dict(zip(found, fields, strict=True))
             records.append(merged)
     return records
+
+
+def _row(row: Given, takes_pairs: bool, names: Sequence[str]) -> Texts:
+    """Return a row's texts, with those of the annotators' columns `names` that it has."""
+    if not isinstance(row, Mapping):
+        data = row.user_data if isinstance(row, Doc) else {}
+        return with_recorded(_sides(row, takes_pairs), {x: data[x] for x in names if x in data})
+    given = Row(1, dict(row))
+    columns = Columns.of("A row", [given], ReadOptions())
+    places = find_recorded(columns, names)
+    try:
+        found = columns.sparing(places.values()).texts(
+            "pair" if takes_pairs else "text", labelled=False
+        )
+    except SelectiveError:
+        wanted = "text_a and text_b" if takes_pairs else "text"
+        raise SelectiveError(f"A row that is a dict needs {wanted} among its keys.") from None
+    values = (value_in(given, name) for name in found)
+    texts = ("" if value is None else text_of(value) for value in values)
+    return with_recorded(texts, read_recorded(given, places))
 
 
 def _sides(row: Text | Sequence[Text], takes_pairs: bool) -> tuple[str, ...]:
@@ -66,4 +98,5 @@ def _records(nlp: Language, judge: Judge, chunk: Sequence[Texts]) -> list[dict[s
         rows = [texts_from(row, "pair") for row in chunk]
     else:  # Beside a component for pairs, this one reads their Doc's whole text.
         rows = [(SEPARATOR.join(row),) for row in chunk]
+    rows = [with_recorded(x, recorded_with(row)) for x, row in zip(rows, chunk, strict=True)]
     return [*map(judge.task.as_written, judge.records(rows, nlp=nlp))]

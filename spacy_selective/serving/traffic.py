@@ -8,6 +8,7 @@ from ..datasets.dataset import TextRow
 from ..datasets.examples import examples_of, text_columns
 from ..io.options import Data, PathName
 from ..io.rows import Reader, Rows
+from ..judge.annotators import columns_read
 from ..judge.gold import rename_labels
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
@@ -30,6 +31,7 @@ def read_traffic(
     reader: Reader, data: Data, judge: Judge
 ) -> contextlib.AbstractContextManager[Rows]:
     """Return a context manager for the rows of `data`, which may also be plain lines of text."""
+    reader.recorded = columns_read(judge.source, judge.signals)
     return reader.open(data, spans=judge.source.request.spans and "ents", plain_text=True)
 
 

@@ -20,14 +20,13 @@ from .vocabulary import VocabularyDistance
 from .words import WordFeatures
 
 Signals = tuple[type[Signal], ...]
-_OPINIONS = (SecondOpinion, MappedOpinion)
 _DISTANCES = (SubjectDistance, VocabularyDistance, WordingDistance)
 
 FOR_LABELS: Signals = (
-    *(WordFeatures, ProbeLogits, Sts, Neighbours, *_OPINIONS, CalibT),
+    *(WordFeatures, ProbeLogits, Sts, Neighbours, SecondOpinion, MappedOpinion, CalibT),
     *(CustomFeatures, *_DISTANCES),
 )
-FOR_TAGS: Signals = (WordFeatures, Sts, TagNeighbours, *_OPINIONS, CustomFeatures, *_DISTANCES)
+FOR_TAGS: Signals = (WordFeatures, Sts, TagNeighbours, SecondOpinion, CustomFeatures, *_DISTANCES)
 FOR_SPANS: Signals = (
     *(SpanFeatures, TokenScores, SpanOpinion, CustomFeatures),
     *(Surroundings, SurroundingsDistance),

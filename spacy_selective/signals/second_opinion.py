@@ -17,7 +17,10 @@ from ..core.numeric import Array
 from ..core.stored import not_stored
 from ..core.table import SignalTable
 from ..io.docs import forgetting_words
+from ..io.recorded import recorded_with, swapped_pair
+from ..sources.annotator import Annotator
 from ..sources.base import Predictions, Source, Texts
+from ..sources.labelled import NO_ANSWER
 from .base import Context, Derived, LabelledRows, Signal
 
 _MOST_PLAIN_SCORES = 16
@@ -26,7 +29,10 @@ _MOST_PLAIN_SCORES = 16
 
 @dataclass(frozen=True)
 class SecondOpinion(Signal):
-    """The centred logits of another classifier for the same rows."""
+    """The centred logits of another classifier for the same rows, or its logits for the same tags.
+
+    They are all 0 for a row on which an annotator gave no answer.
+    """
 
     kind = "second_opinion"
     is_asked_for = True
@@ -49,6 +55,11 @@ class SecondOpinion(Signal):
             found = [match_labels(ours, source.labels)[label] for label in ours]
             same = set(found) == set(range(len(source.labels))) and len(found) == len(source.labels)
             order = cast(tuple[int, ...], tuple(found)) if same else None
+            if source.request.tags and not same:
+                raise SelectiveError(
+                    f"The second opinion {model} has the tags {listed(source.labels)}. Give one "
+                    f"that has {listed(ours)}."
+                )
             offers.append(cls(number, model, source.name, source.header(), order, pairs, source))
         return offers
 
@@ -81,19 +92,28 @@ class SecondOpinion(Signal):
         if self.order is not None:
             return {self.name: scores[:, self.order]}
         if self.pairs:  # Its labels may be about one direction, as entailment is.
-            both = np.stack([scores, self._scores([texts[::-1] for texts in found.subjects])])
+            both = np.stack([scores, self._scores([*map(swapped_pair, found.subjects)])])
             scores = np.hstack([both.min(axis=0), both.max(axis=0)])
         columns = dict(zip(self.roles, [scores, *scores.T], strict=False))
         return {name: column for name, column in columns.items() if name in wanted}
 
     def _scores(self, rows: list[Texts]) -> Array:
-        with forgetting_words(self.source.nlp):
-            found = self.source.predict(self.source.batch(self.source.nlp, rows), None, None)
-        if found.unscored:
+        source = self.source
+        if missing := [x for x in source.columns if any(x not in recorded_with(r) for r in rows)]:
+            raise SelectiveError(
+                f"The second opinion {self.model} got a row without {listed(missing)}. Put that "
+                "into doc.user_data, or give `score` a dict for each row."
+            )
+        with forgetting_words(source.nlp):
+            found = source.predict(source.batch(source.nlp, rows), None, None)
+        if any(entry.reason != NO_ANSWER for entry in found.unscored):
             raise SelectiveError(
                 f"The second opinion {self.model} gave a row no scores. It must label them all."
             )
-        return np.asarray(found.table.logits - found.table.logits.mean(axis=1, keepdims=True))
+        scores = np.zeros((len(rows), len(source.labels)))
+        if len(found.table):
+            scores[found.table.rows] = found.table.logits
+        return scores if source.request.tags else scores - scores.mean(axis=1, keepdims=True)
 
     def ready(self, context: Context) -> Self:
         source = self._saved(context.folder) if context.folder else self.source
@@ -130,7 +150,10 @@ class SecondOpinion(Signal):
                 f"The annotations need {self.cost}. If that is a path, run fit in the folder in "
                 f"which annotate ran. {error}"
             ) from error
-        source.predict(source.batch(source.nlp, [["A text."] * (1 + self.pairs)]), None, None)
+        if isinstance(source, Annotator):
+            source.restore(self.header)
+        else:
+            source.predict(source.batch(source.nlp, [["A text."] * (1 + self.pairs)]), None, None)
         return source
 
     def save(self, folder: Path) -> None:

@@ -19,13 +19,17 @@ from ..core.stored import Stored
 from ..core.table import SignalTable
 from ..core.words import ScoredWords
 from ..io.docs import make_doc, make_pair, texts_of, was_shortened
+from ..io.recorded import recorded_with, with_recorded
 from ..model.location import trusts_saved_code
 from ..promises.policy import Cut
 from .configs import LabelConfig, PairConfig
 from .dollars import escape_dollars, unescape_dollars
 from .history import History
 
+_RECORDED = "selective_recorded"
+"""Where a Doc that we made of a row keeps its recorded values, out of other components' way."""
 Texts = Sequence[str]
+"""A row's one or two texts. Where a source reads `columns`, they are a `RecordedTexts`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +70,13 @@ class Batch:
 
     @cached_property
     def texts(self) -> Sequence[Texts]:
-        """Return each row's texts. A row is empty if a pair is needed and its Doc has none."""
-        return self.bare or [texts_of(doc, self.inputs) or () for doc in self.docs]
+        """Return each row's texts. A row is empty if a pair is needed and its Doc has none.
+
+        What is recorded with the texts of a Doc is its `user_data`.
+        """
+        return self.bare or [
+            with_recorded(texts_of(doc, self.inputs) or (), _recorded_on(doc)) for doc in self.docs
+        ]
 
     @property
     def shortened(self) -> Array:
@@ -181,15 +190,17 @@ class Source(ABC):
     def restore(self, annotated: Header) -> bool:
         """Take on the settings of the header `annotated`. Return False if the model differs."""
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Return the names of the columns that it reads from each row, besides the texts."""
+        return ()
+
     def batch(self, nlp: Language, rows: Sequence[Texts]) -> Batch:
         """Return `rows` as a batch. Any Docs have been through the earlier components of `nlp`."""
         if not self.needs_docs:
             return Batch(self.settings.inputs, bare=rows)
         names = nlp.pipe_names
-        docs = (
-            make_pair(nlp, *row) if len(row) == 2 else make_doc(nlp, "".join(row)) for row in rows
-        )
-        later = names[names.index(self.name) :]
+        docs, later = (_doc_of(nlp, row) for row in rows), names[names.index(self.name) :]
         return Batch(self.settings.inputs, list(nlp.pipe(docs, disable=later)))
 
     def configure(self, **changes: Any) -> None:
@@ -223,6 +234,17 @@ class Source(ABC):
                 f'{self.name} was calibrated with inputs = "{fitted.request.inputs}".'
             )
         return fitted
+
+
+def _doc_of(nlp: Language, row: Texts) -> Doc:
+    doc = make_pair(nlp, *row) if len(row) == 2 else make_doc(nlp, "".join(row))
+    if recorded := recorded_with(row):
+        doc.user_data[_RECORDED] = recorded
+    return doc
+
+
+def _recorded_on(doc: Doc) -> Mapping[str, Any]:
+    return cast(Mapping[str, Any], doc.user_data.get(_RECORDED, doc.user_data))
 
 
 def add_component(nlp: Language, factory: str, name: str | None = None, **config: Any) -> Source:

@@ -51,15 +51,17 @@ def mean_one_label(found: Sequence[Mapping[str, float]], tags: bool | None, mode
     return not tags
 
 
-def spread(positions: Array, scores: Array, count: int) -> tuple[Array, Array]:
+def spread(
+    positions: Array, scores: Array, count: int, surest: float = _SUREST
+) -> tuple[Array, Array]:
     """Return the probabilities and the logits, each (n, count), for n chosen labels.
 
     The label at each position keeps its score, and the others share the rest equally. Its logit
-    is the highest even where its score is not, and still rises with the score.
+    is the highest even where its score is not, and still rises with the score, up to `surest`.
     """
     is_chosen = positions[:, None] == np.arange(count)
     probabilities = np.where(is_chosen, scores[:, None], (1 - scores[:, None]) / (count - 1))
-    clipped = np.clip(scores, 1 - _SUREST, _SUREST)
+    clipped = np.clip(scores, 1 - _SUREST, surest)
     lead = np.maximum(np.log(clipped * (count - 1) / (1 - clipped)), 0.001 + 0.01 * scores)
     logits = np.where(is_chosen, 0.0, -lead[:, None])
     return probabilities, logits - np.log1p((count - 1) * np.exp(-lead))[:, None]

@@ -85,6 +85,22 @@ class CatsConfig(LabelConfig, PairConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AnnotatorConfig(LabelConfig, PairConfig):
+    """The settings of a component whose annotator names labels in words."""
+
+    labels: list[str] = field(default_factory=list)
+    multi_label: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnConfig(AnnotatorConfig):
+    """The config of `selective_column`."""
+
+    column: str = "annotator"
+    score_column: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class SpanKeyConfig:
     """The setting that says where a component's spans are."""
 

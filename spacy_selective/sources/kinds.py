@@ -5,13 +5,27 @@ from collections.abc import Callable, Sequence
 from spacy.language import Language
 
 from .abilities import DetectsTags
+from .annotator import Annotator
 from .base import Source, Texts
 from .cats import DocCats
 from .classifier import SequenceClassifier
+from .column import RecordedLabels
 from .doc_spans import DocSpans
 from .zero_shot import ZeroShot
 
-SOURCES: tuple[type[Source], ...] = (DocSpans, ZeroShot, DocCats, SequenceClassifier)
+SOURCES: tuple[type[Source], ...] = (
+    RecordedLabels,
+    DocSpans,
+    ZeroShot,
+    DocCats,
+    SequenceClassifier,
+)
+
+
+def annotator_kind(model: str) -> type[Annotator] | None:
+    """Return the kind of annotator that `model` names with its prefix, or None if it names none."""
+    kinds = (kind for kind in SOURCES if issubclass(kind, Annotator))
+    return next((kind for kind in kinds if kind.name_in(model) is not None), None)
 
 
 def gives_tags(nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]) -> bool:

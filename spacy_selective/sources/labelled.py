@@ -14,10 +14,12 @@ from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key
 from ..core.numeric import Array, logsumexp, softmax
 from ..core.table import SignalTable
+from ..io.recorded import recorded_with, swapped_pair, with_recorded
 from .abilities import Reusable
 from .base import Batch, Predictions, Settings, Source, States, Unscored
 
 DISAGREEMENT = "order_disagreement"
+NO_ANSWER = "no_answer"
 _ADVICE = {
     "no_pair": "got a Doc that is not a pair, and abstains on it. Build pairs with "
     "make_pair(nlp, a, b), or join the two texts with one ' ||| '.",
@@ -25,6 +27,8 @@ _ADVICE = {
     "doc._.abstain_reason == 'empty'.",
     "no_cats": "got a Doc without its cats, and abstains on it. Put it after the component "
     "that writes doc.cats.",
+    NO_ANSWER: "abstains where its annotator gave no usable label. Such rows have the "
+    "abstain_reason no_answer.",
 }
 
 
@@ -58,7 +62,8 @@ class LabelSource(Source, Reusable):
     ) -> Predictions:
         """Return the predictions for these `rows` of `batch`, none of which has a `fault`.
 
-        Build their table with `table`, under this `header`. `states` is as for `predict`.
+        Build their table with `table`, under this `header`. `states` is as for `predict`. Rows
+        that turn out to have no prediction go into `unscored`.
         """
 
     def fault(self, batch: Batch, row: int) -> str | None:
@@ -75,8 +80,8 @@ class LabelSource(Source, Reusable):
         if not len(rows):
             return Predictions(SignalTable(header, rows, {}, rows=rows), unscored)
         scored = self._scored(batch, rows, header, states)
-        subjects = [batch.texts[row] for row in rows.tolist()]
-        scored = replace(scored, unscored=unscored, subjects=subjects)
+        subjects = [batch.texts[row] for row in scored.table.rows.tolist()]
+        scored = replace(scored, unscored=[*unscored, *scored.unscored], subjects=subjects)
         return (
             self._in_both_orders(scored, states, batch.exact) if self.settings.symmetric else scored
         )
@@ -88,7 +93,7 @@ class LabelSource(Source, Reusable):
         scored = self.score(batch, rows, header, states)
         if len(scored.table.truncated):
             return scored
-        truncated = batch.shortened[rows]
+        truncated = batch.shortened[scored.table.rows]
         vetoes = np.where(truncated, "truncated", np.array(None))
         return replace(scored, table=replace(scored.table, truncated=truncated, vetoes=vetoes))
 
@@ -97,7 +102,7 @@ class LabelSource(Source, Reusable):
     ) -> Predictions:
         """Average the logits of both orders. Signals get sorted texts, so they see no order."""
         table, pairs = given.table, given.subjects
-        batch, rows = self.batch(self.nlp, [(b, a) for a, b in pairs]), np.arange(len(pairs))
+        batch, rows = self.batch(self.nlp, [*map(swapped_pair, pairs)]), np.arange(len(pairs))
         if any(self.fault(batch, row) for row in range(len(pairs))):
             raise SelectiveError(
                 f"{self.name} is symmetric, so it runs the components before it on the swapped "
@@ -115,7 +120,7 @@ class LabelSource(Source, Reusable):
         if states is not None:
             is_sorted = np.array([a.strip() <= b.strip() for a, b in pairs])
             changes["states"] = np.where(is_sorted[:, None, None], given.states, swapped.states)
-        subjects = [tuple(sorted(pair, key=str.strip)) for pair in pairs]
+        subjects = [with_recorded(sorted(x, key=str.strip), recorded_with(x)) for x in pairs]
         return replace(given, table=table, subjects=subjects, probabilities=None, **changes)
 
     def table(self, header: Header, logits: Array, rows: Array, **arrays: Any) -> SignalTable:

@@ -9,13 +9,13 @@ from typing import Any
 from spacy.tokens import Doc
 
 from ..calibration.selector import Decisions
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, warn
 from ..core.labels import label_text
 from ..core.table import Omissions, SignalTable
 from ..datasets.dataset import Dataset
 from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions
-from ..sources.labelled import LabelSource
+from ..sources.labelled import NO_ANSWER, LabelSource
 from .base import Task
 from .extensions import OPTIONAL_ATTRIBUTES, require_ours, set_judgement
 from .view import Record, RecordView
@@ -68,15 +68,22 @@ class DocumentTask(Task):
     def readable(self, found: Predictions, data: Dataset) -> SignalTable:
         """Return the table without the rows that are vetoed, which count as abstained.
 
-        Its omissions are those of the data, with a count of the truncated rows.
+        Its omissions are those of the data, with counts of the truncated and the unanswered rows.
         """
         table = found.table
         count = int(table.truncated[~data.is_uncertain[table.rows]].sum()) if len(table) else 0
+        silent = [entry.row for entry in found.unscored if entry.reason == NO_ANSWER]
         if not len(table := table.take(~table.vetoes.astype(bool))):
-            raise SelectiveError(
-                f"No row of {data.name} could be scored: all are empty or too long."
-            )
+            cause = "the annotator gave no usable label" if silent else "all are empty or too long"
+            raise SelectiveError(f"No row of {data.name} could be scored: {cause}.")
         cut = Omissions(truncated=count, answers_truncated=bool(table.truncated.any()))
+        if silent:
+            warn(
+                f"{data.name}: the annotator gave no usable label for {len(silent):,} of "
+                f"{len(data):,} rows, which abstain as no_answer."
+            )
+            is_sampled = ~data.is_uncertain
+            cut += Omissions(texts=int(is_sampled.sum()), silent=int(is_sampled[silent].sum()))
         return replace(table, omissions=data.omissions + cut)
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:

@@ -100,7 +100,7 @@ def test_rows_of_every_shape(nlp, rules, entities):
         (nlp, "w1 ||| w2", "a list of rows"),
         (nlp, [("a", "b", "c")], "two texts"),
         (nlp, [None], "not NoneType"),
-        (nlp, [{"text_a": "a", "text_b": "b"}], "not dict"),
+        (nlp, [{"first": "a", "second": "b"}], "text_a and text_b"),
         (spacy.load(entities), [("a", "b")], "one text each"),
         (spacy.load(rules), ["a"], "no selective component"),
         ("folder", ["a"], "spacy.load"),

@@ -95,9 +95,9 @@ def gold_column(
     """
     named = columns.options.label
     answers = [answer for row in columns.rows for answer in row.answers or ()]
-    questions = [
-        k for k in dict.fromkeys(k for answer in answers for k in answer) if k not in texts
-    ]
+    asked = dict.fromkeys(k for answer in answers for k in answer)
+    is_flat = any(isinstance(answer, FlatAnnotation) for answer in answers)
+    questions = [k for k in asked if k not in texts and not (is_flat and k in columns.recorded)]
     if named and column_key(named) in map(column_key, questions):
         return _question(named, columns)
     if SAMPLE in columns.names and not columns.has(named):
@@ -107,7 +107,6 @@ def gold_column(
     if named and not questions:  # The first annotation may come after the rows that were seen.
         return GoldColumn(named, is_question=True)
     found = [k for k in questions if any(suits(structured(answer.get(k))) for answer in answers)]
-    is_flat = any(isinstance(answer, FlatAnnotation) for answer in answers)
     if SAMPLE in columns.names:  # `review` renames the user's old labels and spans.
         found = [name for name in found if not name.startswith("input_")]
     if found and is_flat and not named and not (SAMPLE in columns.names and "label" in found):

@@ -62,7 +62,6 @@ class TagTask(DocumentTask):
                 "checkpoints": (
                     "No method for tags reads training dynamics. Leave out --checkpoints."
                 ),
-                "second_opinions": "--second-opinion is for exclusive labels, not for tags.",
             },
             "any": {
                 **ONLY_FOR_SPANS,
