@@ -7,11 +7,12 @@ from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
 from ..core.atomic import atomic_file
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, warn
 from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.examples import read_labelled
+from ..datasets.new_labels import describe, settled, train_line
 from ..io.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
 from ..io.formats.docbin import FIELDS_KEY
 from ..io.marks import UNLABELLED
@@ -41,7 +42,12 @@ def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertRes
     if target.suffix != ".spacy":
         raise SelectiveError(f"spaCy reads only files that end in .spacy. Rename {target}.")
     reader = Reader(options.reading, target)
-    rows = read_labelled(reader, data).scorable()
+    (rows,), new = settled([read_labelled(reader, data).scorable()], (), reader.options.renames)
+    if new:
+        warn(
+            f"{describe(rows.name, new)} A model learns it only if it is trained anew, by `spacy "
+            f"train` on these Docs and the earlier ones, or by {train_line(rows.name)}"
+        )
     nlp, labels = blank(options.lang), tuple(sorted(rows.own_labels(reader.options.renames)))
     rows = rows.among(labels)
     docs = DocBin(store_user_data=True)

@@ -1,22 +1,30 @@
 """`monitor`: whether new traffic is still like the calibration, and the promise still stands."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count
+from os import PathLike
 from pathlib import Path
+
+import numpy as np
 
 from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError
 from ..core.keywords import with_keywords
+from ..core.options import given_in
 from ..core.outputs import check_output_folder
 from ..core.progress import run_rows
 from ..datasets.dataset import Dataset
-from ..io.options import Data, PathName, refuse_to_overwrite, several
+from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite, several
 from ..io.rows import Reader
 from ..judge.gold import read_gold
 from ..judge.judge import Judge
-from ..reporting.monitoring import Monitoring
+from ..judge.options import Component, Runtime
+from ..reporting.monitoring import CLUSTERS, Monitoring
 from ..reporting.pages import write_page
 from ..reviewing.auditing import audit
+from ..reviewing.clusters import spare_clusters
 from ..reviewing.traffic import Traffic
 from ..serving.hiding import guarding_text, hides_text, require_raw_text
 from ..serving.setup import imported_code
@@ -25,6 +33,8 @@ from .json_result import JsonResult
 from .options import MonitorOptions
 
 _KIND = "monitor report"
+_TASKS = 160
+"""Twenty for each cluster."""
 
 
 @with_keywords
@@ -34,9 +44,9 @@ def monitor(
     """Check whether new traffic has shifted, and whether audits bear out the pipeline's promises.
 
     `data` is new traffic, raw or as `apply` wrote it. `reviewed` has answers to `review`'s tasks,
-    the oldest file first. Writes monitor.json and monitor.html into the folder `output`, and
-    returns a dict of what the first holds. If the pipeline has a mask, `data` must have the raw
-    text, and no file or message quotes any of it.
+    the oldest file first. Writes monitor.json and monitor.html into the folder `output`, with the
+    clusters of rows that abstain in `clusters/`, and returns a dict of what the first holds. If the
+    pipeline has a mask, `data` must have the raw text, and no file or message quotes any of it.
     """
     target, reader = Path(output), Reader(options.reading, output)
     given = options.reviewed
@@ -46,9 +56,11 @@ def monitor(
     if not files and (reader.options.label or options.unknown_labels != "refuse"):
         raise SelectiveError("--label and --unknown-labels are about a file given as --reviewed.")
     check_output_folder(target, _KIND)
+    spare_clusters(target)
     refuse_to_overwrite(target, pipeline, data, files, *imported_code)
     judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
     traffic, names = Traffic(judge, hides_text=hides_text(judge)), []
+    clustering, abstentions = traffic.clustering, [0]
     is_workbook = any(
         isinstance(x, str | Path) and str(x).lower().endswith(".xlsx") for x in several(data)
     )
@@ -60,12 +72,38 @@ def monitor(
                 examples = texts_in(rows, judge.inputs)
                 run_rows(f"Reading {rows.name}", examples, traffic.see, lambda row: row.texts)
                 names.append(rows.name)
+                abstentions.append(clustering.abstentions if clustering else 0)
         shift, risk = traffic.shift(names), audit(judge, answers)
-    result = JsonResult(Monitoring(judge.title, judge.task.words, judge.policy, shift, risk))
+    # After `apply --abstained`, one file has all the rows that `review --like` can draw.
+    richest = several(data)[int(np.diff(abstentions).argmax())]
+    command = _review_command(pipeline, richest, target, options)
     with atomic_folder(target, _KIND) as draft:
+        clusters = clustering.write(draft) if clustering else []
+        result = JsonResult(
+            Monitoring(judge.title, judge.task.words, judge.policy, shift, risk, clusters, command)
+        )
         result.write(draft / "monitor.json")
         write_page(draft / "monitor.html", found=result.typed)
+        spare_clusters(target)  # Someone may have saved one while the rows were being scored.
     return result
+
+
+def _review_command(pipeline: PathName, data: Data, target: Path, options: MonitorOptions) -> str:
+    """Return the command line that reads `data` as this run did, and writes to a free name."""
+    is_file = isinstance(data, str | PathLike) and Path(data).exists()
+    words = ["spacy-selective", "review", str(pipeline), str(data) if is_file else "TRAFFIC_FILE"]
+    words += ["--like", str(target / CLUSTERS), "--uncertain", str(_TASKS), "--audit", "0"]
+    reading = replace(options.reading, label=None)
+    for record, kinds in ((reading, [ReadOptions]), (options, [Component, Runtime])):
+        for given in given_in(record, *kinds):
+            value = getattr(record, given.name)
+            if isinstance(value, Mapping):
+                value = [f"{name}={new}" for name, new in value.items()]
+            for one in value if isinstance(value, list | tuple) else [value]:
+                words.append(given.flag if one is True else f"{given.flag}={one}")
+    words += [f"--code={file}" for file in imported_code]
+    names = (f"new_tasks{f'_{number}' * (number > 1)}.xlsx" for number in count(1))
+    return shlex.join([*words, "--output", next(x for x in names if not Path(x).exists())])
 
 
 def _read_reviewed(

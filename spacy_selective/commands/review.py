@@ -1,9 +1,8 @@
 """`review`: tasks for people. A random audit measures the pipeline, and uncertain rows teach it."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,11 +12,13 @@ from ..core.progress import run_rows
 from ..datasets.examples import text_columns
 from ..datasets.gold import one_sided
 from ..io.marks import AUDIT, SAMPLE, UNCERTAIN
-from ..io.options import Data, PathName
-from ..io.output.untouched import note_written
+from ..io.options import Data, PathName, ReadOptions
 from ..io.rows import Reader
+from ..judge.judge import Judge
+from ..reviewing.clusters import files_in
 from ..reviewing.content import task_for_row, user_columns
-from ..reviewing.files import TaskFiles, spare_work
+from ..reviewing.files import TaskFiles, noting_bad_rows, spare_work
+from ..reviewing.likeness import Likeness
 from ..reviewing.picker import Picker
 from ..serving.hiding import require_raw_text
 from ..serving.setup import imported_code
@@ -46,6 +47,7 @@ def review(
 ) -> ReviewResult:
     """Write `audit` rows drawn at random, shuffled with the `uncertain` rows that teach most.
 
+    With `like`, the uncertain rows are those most like the rows of these files, which take turns.
     `to` is `label-studio`, `prodigy` or `table`. If it is not given, the name of `output` says.
     Returns the files and the number of tasks of each kind. A file is replaced only if `review`
     wrote it and nobody has changed it since.
@@ -59,17 +61,21 @@ def review(
     target, reader = Path(output), Reader(options.reading, output)
     if reader.options.label:
         raise SelectiveError("review reads no labels. Leave out --label.")
-    written = TaskFiles(target, options.to, data, pipeline, *imported_code)
+    if options.like is not None and not uncertain:
+        raise SelectiveError("--like chooses the uncertain rows, so --uncertain cannot be 0.")
+    examples = [] if options.like is None else files_in(options.like)
+    written = TaskFiles(target, options.to, data, pipeline, examples, *imported_code)
     if reader.options.skip_bad_rows:
         spare_work(reader.side_file)
     judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
-    picker = Picker(judge, audit, uncertain, seed)
-    with _noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
+    like = _likeness(judge, examples, reader, uncertain + audit) if examples else None
+    picker = Picker(judge, audit, uncertain, seed, like)
+    with noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
         rows.require_some()
         require_raw_text(rows, judge)
         used = text_columns(rows, judge.inputs, labelled=False)[1]
-        examples = texts_in(rows, judge.inputs)
-        run_rows(f"Scoring {rows.name}", examples, picker.see, lambda example: example.texts)
+        stream = texts_in(rows, judge.inputs)
+        run_rows(f"Scoring {rows.name}", stream, picker.see, lambda row: row.texts)
     picked = picker.picked()
     counts = Counter(mark[SAMPLE] for _, mark in picked)
     if not picked:
@@ -100,11 +106,13 @@ def review(
     return ReviewResult(written.files, written.to, picker.count, counts[AUDIT], counts[UNCERTAIN])
 
 
-@contextlib.contextmanager
-def _noting_bad_rows(reader: Reader) -> Iterator[None]:
-    """Note the file of skipped rows as ours, also if the run fails, so that it can be repeated."""
-    try:
-        yield
-    finally:
-        if reader.bad_rows:
-            note_written(reader.side_file)
+def _likeness(judge: Judge, files: Sequence[Data], reader: Reader, count: int) -> Likeness:
+    """Read the files of `--like`. Options on a table's layout are for the traffic alone."""
+    like, given = Likeness(judge, count), reader.options
+    for file in files:
+        with read_traffic(Reader(ReadOptions(), reader.output), file, judge) as rows:
+            if rows.columns.has(given.text_a):
+                rows.columns = replace(rows.columns, options=given)
+            rows.require_some()
+            like.add_examples(rows.name, texts_in(rows, judge.inputs))
+    return like

@@ -12,6 +12,7 @@ from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key
 from ..io.docs import text_of
 from ..io.exports.answers import GoldColumn
 from ..io.exports.majority import by_task, mostly_marked
+from ..io.exports.typed import Typed
 from ..io.formats.files import Row
 from ..io.marks import GROUP, sample_of
 from ..io.options import Data
@@ -106,6 +107,8 @@ def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote 
         return _Vote([]) if is_done or (value is not None and not sample_of(row.fields)) else None
     if isinstance(value, str) and verdict in ("accept", "reject"):  # A yes/no task on one tag.
         return _Vote(named([value]), []) if verdict == "accept" else _Vote([], named([value]))
+    if isinstance(value, Typed):
+        value = [*value.chosen, *(tag for text in value for tag in split_tags(text))]
     chosen = chosen_labels(value)
     if isinstance(value, dict) and not isinstance(value.get("choices"), list):
         false = [name for name, score in value.items() if score is not None and 0 <= score <= 0.5]

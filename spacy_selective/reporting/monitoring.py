@@ -11,6 +11,9 @@ from .wording import Wording
 
 _VERSION = 1
 _FEW = 200
+_MANY_ROWS, _NEARLY_ALL = 15, 0.9
+CLUSTERS = "clusters"
+"""The folder of the clusters' files, within the report's."""
 _ALARMS = {
     "shift": "the traffic has shifted",
     "risk": "a promise is not kept",
@@ -18,13 +21,25 @@ _ALARMS = {
 }
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A cluster of unfamiliar rows: its typical words, its share of them, and some of its texts."""
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """Rows on one subject that the pipeline abstains on. It is an entry of `clusters`."""
 
+    file: str
+    """The path of its rows, within the report's folder."""
+    rows: int
     words: Sequence[str]
-    share: float
+    """Up to three words that set it apart."""
+    abstaining: float
+    """The share that abstains among all traffic near its centre. A new subject's is near 1."""
+    unfamiliar: float
+    """The share of its rows that are unfamiliar. The others have too low a confidence."""
     examples: Sequence[Sequence[str]]
+
+    @property
+    def stands_out(self) -> bool:
+        """True if it has many rows, and hardly any like them is answered."""
+        return self.rows >= _MANY_ROWS and self.abstaining >= _NEARLY_ALL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +57,8 @@ class Shift:
     checks: Sequence[ShiftCheck]
     confidences: Mapping[str, list[float]]
     """Histograms, as shares, for `then` and `now`."""
-    unfamiliar_subjects: Sequence[Subject] | None
-    """None if the pipeline has no check for unfamiliar rows."""
     texts_withheld: bool
-    """True if the pipeline has a mask, so that no subjects are listed."""
+    """True if the pipeline has a mask, so that no clusters are written."""
 
     @property
     def alarms(self) -> list[ShiftCheck]:
@@ -86,6 +99,10 @@ class Monitoring:
     policy: Policy
     shift: Shift
     risk: Audit
+    clusters: Sequence[Cluster] = ()
+    """Those most like a new subject come first."""
+    review_command: str = ""
+    """The command line that makes tasks of the rows like those in the clusters."""
 
     @property
     def reasons(self) -> list[str]:
@@ -119,6 +136,9 @@ class Monitoring:
             sentences.append(
                 f"{shift.truncated:,} rows are too long for the model to read in full."
             )
+        if clear := [x for x in self.clusters if x.stands_out]:
+            names = "; ".join(f"{x.file} ({', '.join(x.words) or 'no words'})" for x in clear)
+            sentences.append(f"Hardly any row is answered on these subjects: {names}.")
         if not self.risk.checks:
             sentences.append("Without an audit, the error rate is not known: it can rise unseen.")
         return sentences + [check.finding for check in self.risk.checks]
@@ -133,8 +153,15 @@ class Monitoring:
                 "Then `calibrate` with --max-risk on a recent audit, and monitor with later ones "
                 "only.",
             ]
-        if alarms := self.shift.alarms:
-            steps += [x.quantity.advice for x in reversed(alarms) if x.quantity.advice]
+        alarms = self.shift.alarms
+        steps += [x.quantity.advice for x in reversed(alarms) if x.quantity.advice]
+        doubts_grew = any(x.shows_more_doubt for x in alarms)
+        if any(doubts_grew or x.stands_out for x in self.clusters):
+            steps.append(
+                "A subject that keeps coming may need a new label. Read the clusters, delete any "
+                f"that do not matter, and have rows like them labelled: `{self.review_command}`"
+            )
+        if alarms:
             steps.append(
                 "A certificate does not cover shifted traffic. Run `review` on it, and `calibrate` "
                 "with --max-risk on the answers."
@@ -166,6 +193,7 @@ class Monitoring:
             "operating_point": self.policy.to_dict(),
             "shift": asdict(self.shift) | {"checks": [x.to_dict() for x in self.shift.checks]},
             "risk": asdict(self.risk),
+            "clusters": [asdict(cluster) for cluster in self.clusters],
             "findings": self.findings(),
             "next_steps": self.next_steps(),
         }

@@ -35,13 +35,7 @@ class Quantity:
 
 
 _SHARE = "{now} of the {unit} are %s, against {then} at calibration."
-UNFAMILIAR = Quantity(
-    "unfamiliar",
-    0.03,
-    "Unfamiliar",
-    _SHARE % "unfamiliar",
-    "Read the unfamiliar rows. A subject that keeps coming may need a label.",
-)
+UNFAMILIAR = Quantity("unfamiliar", 0.03, "Unfamiliar", _SHARE % "unfamiliar")
 ANSWERED = Quantity("answered", 0.05, "{answered}", _SHARE % "{answered}")
 CONFIDENCE = Quantity(
     "confidence",
@@ -70,6 +64,12 @@ class ShiftCheck:
     now: float
     alarm: bool
     label: str | None = None
+
+    @property
+    def shows_more_doubt(self) -> bool:
+        """True if more rows are unfamiliar than at calibration, or the pipeline is less sure."""
+        is_less_sure = self.quantity in (ANSWERED, CONFIDENCE) and self.now < self.then
+        return is_less_sure or (self.quantity is UNFAMILIAR and self.now > self.then)
 
     def title(self, words: Wording) -> str:
         """Return the name of its row in the page's table, which any label is to follow."""

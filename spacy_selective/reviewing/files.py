@@ -1,8 +1,10 @@
 """Write rows for people to review, as Label Studio, Prodigy or a spreadsheet takes them."""
 
+import contextlib
+import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,16 +13,20 @@ from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, require_choice
 from ..core.identity import digest
 from ..core.outputs import check_output_file
+from ..io.exports.typed import OFFERED, TYPED
 from ..io.marks import MARKS, SAMPLE, TASK
 from ..io.options import refuse_to_overwrite
 from ..io.output.untouched import may_replace, note_written
 from ..io.output.writing import json_line, write_csv, write_jsonl
-from ..tasks.questions import Question
+from ..io.rows import Reader
+from ..tasks.questions import TYPING_HINT, Question
 from .spreadsheet import write_xlsx
 
 _BY_SUFFIX = {".json": "label-studio", ".jsonl": "prodigy"}
 _TABLES = (".csv", ".tsv", ".xlsx")
 _CONTROL, _OPTIONS = "label", "selective_options"
+_LONGEST_LISTING = 16_000
+"""Characters that fit into a cell of Excel, even if each takes two units."""
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -77,7 +83,7 @@ class TaskFiles:
         """Write `rows`, of which there is at least one. `options` has all labels, in order."""
         for file in self.files:  # A reviewer may have saved one since the first check.
             spare_work(file)
-        _WRITERS[self.to](self.output, rows, options)
+        _WRITERS[self.to](self.output, _listing(rows, options), options)
         for file in self.files:
             note_written(file)
 
@@ -89,6 +95,23 @@ def spare_work(file: Path) -> None:
             f"{file} has answers in it, or other content that would be lost: spacy-selective did "
             f"not write it, or it has changed since. Give another output, or move {file.name} away."
         )
+
+
+@contextlib.contextmanager
+def noting_bad_rows(reader: Reader) -> Iterator[None]:
+    """Note the file of skipped rows as ours, also if the run fails, so that it can be repeated."""
+    try:
+        yield
+    finally:
+        if reader.bad_rows:
+            note_written(reader.side_file)
+
+
+def _listing(rows: Sequence[ReviewRow], options: Sequence[str]) -> list[ReviewRow]:
+    """List the options in the first row, so that a command without a model can tell what is new."""
+    names = json.dumps(list(options), ensure_ascii=False)
+    cells = [names * (len(names) <= _LONGEST_LISTING), *[""] * (len(rows) - 1)]
+    return [replace(x, marks={**x.marks, OFFERED: c}) for x, c in zip(rows, cells, strict=True)]
 
 
 def _tool_for(output: Path, to: str | None) -> str:
@@ -141,6 +164,9 @@ def _label_studio_form(row: ReviewRow, options: Sequence[str], in_tasks: bool) -
     control = add(view, tag, {**link, **attributes})
     for option in options:
         add(control, item_tag, value=option)
+    if row.question.takes_typing:
+        field = {"name": TYPED, "toName": link["toName"], "placeholder": TYPING_HINT}
+        add(view, "TextArea", field, maxSubmissions="1", editable="true")
     add(add(view, "View", style="color: #555"), "Text", name="explanation", value="$explanation")
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"
@@ -176,7 +202,9 @@ def _table(output: Path, rows: Sequence[ReviewRow], options: Sequence[str]) -> N
     with atomic_file(output) as draft:
         if suffix == ".xlsx":
             choices = {_CONTROL: options if rows[0].question.has_drop_down else ()}
-            write_xlsx(draft, lines, [row.source for row in rows], choices, hidden=MARKS)
+            write_xlsx(
+                draft, lines, [row.source for row in rows], choices, hidden=(*MARKS, OFFERED)
+            )
         else:
             write_csv(draft, lambda: lines, "\t" if suffix == ".tsv" else ",")
 

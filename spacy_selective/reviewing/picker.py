@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,8 @@ from ..datasets.dataset import TextRow
 from ..datasets.gold import Decision, earlier_decisions
 from ..io.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
 from ..judge.judge import Judge
-from .subjects import Lowest, subjects_of
+from .likeness import Likeness
+from .subjects import DOUBTS, Lowest, doubts_of, subjects_of
 
 _POOL = 5
 """The uncertain rows are spread over the subjects of this many times as many."""
@@ -22,9 +23,15 @@ _UNFAMILIAR_SHARE = 0.2
 
 
 class Picker:
-    """Draws `audit` random rows and `uncertain` hard ones, in memory bounded by those counts."""
+    """Draws `audit` random rows and `uncertain` hard ones, in memory bounded by those counts.
 
-    def __init__(self, judge: Judge, audit: int, uncertain: int, seed: int) -> None:
+    The hard ones are the least confident, or with `like`, those nearest to its examples.
+    """
+
+    def __init__(
+        self, judge: Judge, audit: int, uncertain: int, seed: int, like: Likeness | None = None
+    ) -> None:
+        self._like = like
         self._judge, self._uncertain, self._seed = judge, uncertain, seed
         self._random, self._seen = random.Random(seed), judge.seen
         self._audit = Lowest[TextRow](audit)
@@ -49,11 +56,15 @@ class Picker:
         texts, task = [row.texts for row in chunk], self._judge.task
         keys = content_keys(texts)
         records, is_new = self._judge.records(texts), ~self._seen.find(keys)
-        for row, record, key, new in zip(chunk, records, keys.tolist(), is_new, strict=True):
+        found = zip(chunk, records, keys.tolist(), is_new, strict=True)
+        if self._like:
+            self._like.see([(key, row) for row, x, key, new in found if new and doubts_of(task, x)])
+            return
+        for row, record, key, new in found:
             doubts = [
                 (task.review.sureness(verdict) or 0, verdict["abstain_reason"])
                 for verdict in task.view.verdicts_in(record)
-                if verdict["abstain_reason"] in ("low_confidence", "unfamiliar")
+                if verdict["abstain_reason"] in DOUBTS
             ]
             if doubts and new:
                 confidence, reason = min(doubts)
@@ -66,18 +77,23 @@ class Picker:
         """Return the rows with their marks, shuffled. The audit keeps the order of its draw."""
         audit = self._audit.items()
         taken = set(content_keys(row.texts for row in audit).tolist())
-        unsure, unfamiliar = (
-            [row for row in pool.items() if int(content_keys([row.texts])[0]) not in taken]
-            for pool in (self._unsure, self._unfamiliar)
+        uncertain = (
+            self._like.picked(self._uncertain, taken) if self._like else self._hardest(taken)
         )
-        share = max(round(_UNFAMILIAR_SHARE * self._uncertain), self._uncertain - len(unsure))
-        uncertain = self._spread(unfamiliar, share)
-        uncertain += self._spread(unsure, self._uncertain - len(uncertain))
         self._random.shuffle(uncertain)
         queues = {AUDIT: self._marked(audit, AUDIT), UNCERTAIN: self._marked(uncertain, UNCERTAIN)}
         kinds = [AUDIT] * len(audit) + [UNCERTAIN] * len(uncertain)
         self._random.shuffle(kinds)
         return [next(queues[kind]) for kind in kinds]
+
+    def _hardest(self, taken: Collection[int]) -> list[TextRow]:
+        unsure, unfamiliar = (
+            [row for row in pool.items() if int(content_keys([row.texts])[0]) not in taken]
+            for pool in (self._unsure, self._unfamiliar)
+        )
+        share = max(round(_UNFAMILIAR_SHARE * self._uncertain), self._uncertain - len(unsure))
+        rows = self._spread(unfamiliar, share)
+        return rows + self._spread(unsure, self._uncertain - len(rows))
 
     def _spread(self, pool: Sequence[TextRow], count: int) -> list[TextRow]:
         """Return `count` rows: the first of each subject, then the second of each, and so on."""

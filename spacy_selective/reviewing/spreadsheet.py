@@ -14,6 +14,13 @@ _EXACT_NUMBERS = 10**15
 _ESCAPED = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 """What XML cannot hold is written as `_x001B_`, and so is an underscore that could open that."""
 _WIDE = ("text", "text_a", "text_b", "explanation")
+_IF_NEW = {
+    "showErrorMessage": True,
+    "errorStyle": "warning",
+    "errorTitle": "A new label?",
+    "error": "This is not in the list. Keep it if it is a new label, and spell it alike each time.",
+}
+"""Excel asks before it takes an entry that is not in the drop-down list."""
 
 
 def write_xlsx(
@@ -53,8 +60,9 @@ def write_xlsx(
                 cell.number_format = "@"
         if choices.get(name):
             entries = f"choices!${letter}$1:${letter}${len(choices[name])}"
+            cells = f"{letter}2:{letter}{len(rows) + 1}"
             sheet.add_data_validation(
-                DataValidation("list", formula1=entries, sqref=f"{letter}2:{letter}{len(rows) + 1}")
+                DataValidation("list", formula1=entries, sqref=cells, allow_blank=True, **_IF_NEW)
             )
     book.save(path)
 

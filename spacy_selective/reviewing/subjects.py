@@ -2,17 +2,21 @@
 
 import heapq
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from ..calibration.geometry import unit
 from ..core.numeric import Array
 from ..judge.judge import Judge
 from ..sources.base import Texts
+from ..tasks.base import Task
+from ..tasks.view import Record
 
 Item = TypeVar("Item")
 _NAMING_WORDS = 3
+DOUBTS = ("low_confidence", "unfamiliar")
 
 
 class Lowest(Generic[Item]):
@@ -35,28 +39,44 @@ class Lowest(Generic[Item]):
         return heapq.nsmallest(self._size, self._kept.items(), key=lambda entry: entry[1][0])
 
 
-def subjects_of(judge: Judge, rows: Sequence[Texts], count: int, seed: int) -> Array:
-    """Cluster rows into at most `count` subjects with k-means, and return each row's cluster.
+def doubts_of(task: Task, record: Record) -> list[Record]:
+    """Return the verdicts in `record` that are unfamiliar or of low confidence.
 
-    It uses the judge's sentence encoder if there is one, and otherwise character n-grams.
+    A text to which no tag applies is among those, since its tag may be a new one.
     """
+    verdicts = (*task.view.verdicts_in(record), *task.view.watched(record))
+    return [verdict for verdict in verdicts if verdict["abstain_reason"] in DOUBTS]
+
+
+def embedder(judge: Judge, rows: Sequence[Texts]) -> Callable[[Sequence[Texts]], Array]:
+    """Return a function that gives a unit vector for each of some rows.
+
+    It uses the judge's sentence encoder if there is one, and otherwise the tf-idf of character
+    n-grams, with the weights of `rows`.
+    """
+    for signal in judge.signals:
+        if signal.embed(rows[:1], judge.source) is not None:
+            return lambda some: unit(np.asarray(signal.embed(some, judge.source)))
+    weigh = _tf_idf(rows, analyzer="char_wb", ngram_range=(4, 4), max_features=2000)[0]
+    return lambda some: weigh(some).toarray()
+
+
+def subjects_of(judge: Judge, rows: Sequence[Texts], count: int, seed: int) -> Array:
+    """Cluster rows into at most `count` subjects with k-means, and return each row's cluster."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
     if min(count, len(rows)) < 2:
         return np.zeros(len(rows), dtype=int)
-    embedded = (signal.embed(rows, judge.source) for signal in judge.signals)
-    vectors = next((found for found in embedded if found is not None), None)
-    if vectors is None:
-        vectors = _weights(rows, analyzer="char_wb", ngram_range=(4, 4), max_features=5000)[0]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = KMeans(min(count, len(rows)), n_init=1, max_iter=20, random_state=seed % 2**32)
-        return np.asarray(model.fit_predict(vectors))
+        return np.asarray(model.fit_predict(embedder(judge, rows)(rows)))
 
 
 def typical_words(rows: Sequence[Texts], subjects: Array, language: str) -> dict[int, list[str]]:
     """Return, for each cluster in `subjects`, up to three words whose tf-idf sets it apart."""
-    weights, words = _weights(rows, stop_words="english" if language == "en" else None)
+    weigh, words = _tf_idf(rows, stop_words="english" if language == "en" else None)
+    weights = weigh(rows)
     usual, found = np.ravel(weights.mean(axis=0)), {}
     for subject in np.unique(subjects).tolist():
         excess = np.ravel(weights[subjects == subject].mean(axis=0)) - usual / 2
@@ -65,13 +85,18 @@ def typical_words(rows: Sequence[Texts], subjects: Array, language: str) -> dict
     return found
 
 
-def _weights(rows: Sequence[Texts], **settings: Any) -> tuple[Any, Array]:
+def _tf_idf(
+    rows: Sequence[Texts], **settings: Any
+) -> tuple[Callable[[Sequence[Texts]], Any], Array]:
+    """Return a function from rows to their sparse weights, and the names of its columns."""
+    from scipy.sparse import csr_matrix
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    model = TfidfVectorizer(sublinear_tf=True, **settings)
+    def joined(some: Sequence[Texts]) -> list[str]:
+        return [" ".join(row)[:2000] for row in some]
+
     try:
-        return model.fit_transform(
-            " ".join(row)[:2000] for row in rows
-        ), model.get_feature_names_out()
+        model = TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **settings).fit(joined(rows))
     except ValueError:  # There is no word in any of them.
-        return np.zeros((len(rows), 1)), np.array([""])
+        return lambda some: csr_matrix((len(some), 1)), np.array([""])
+    return lambda some: model.transform(joined(some)), model.get_feature_names_out()

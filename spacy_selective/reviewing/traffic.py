@@ -5,23 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.errors import SelectiveError, clipped, warn
-from ..core.identity import content_keys
+from ..core.errors import SelectiveError, warn
 from ..datasets.dataset import TextRow
 from ..judge.judge import Judge
-from ..reporting.monitoring import Shift, Subject
+from ..reporting.monitoring import Shift
 from ..reporting.shift import ANSWERED, Profile, ShiftCheck, compare, scored_share
-from ..sources.base import Texts
 from ..tasks.view import Record
-from .subjects import Lowest, subjects_of, typical_words
-
-_GROUPED, _ROWS_PER_SUBJECT, _MOST_SUBJECTS, _SHOWN = 400, 12, 8, 4
+from .clusters import Clustering
 
 
 class Traffic:
     """Counts any number of rows in bounded memory.
 
-    It keeps a sample of the unfamiliar ones, unless `hides_text` is set.
+    It keeps a sample of their texts in `clustering`, unless `hides_text` is set.
     """
 
     def __init__(self, judge: Judge, *, hides_text: bool = False) -> None:
@@ -29,11 +25,11 @@ class Traffic:
         self._labels = self._selector.header.labels
         self._thresholds = self._selector.policy.thresholds(self._labels)
         self._profile = Profile(np.zeros(len(self._labels)))
-        self._unfamiliar = Lowest[Texts](_GROUPED)
         self._counts = Counter[str]()
         self._routes = set[bool | None]()
         """Whether `apply --abstained` sets each row aside. None is for a row without its result."""
-        self._hides_text = hides_text
+        # Even redacted text is not kept: a mask misses most in the rows that are unfamiliar.
+        self.clustering = None if hides_text else Clustering(judge)
 
     def see(self, chunk: Sequence[TextRow]) -> None:
         """Count these rows. Those that do not carry a result of `apply` are scored first."""
@@ -51,10 +47,8 @@ class Traffic:
             self._routes.add(self._judge.task.review.is_needed(record) if record else None)
             verdicts += judged
             draws += bool(judged)
-            # Even redacted text is not kept: a mask misses most in the rows that are unfamiliar.
-            if not self._hides_text and any(x["abstain_reason"] == "unfamiliar" for x in judged):
-                key = int(content_keys([row.texts])[0])
-                self._unfamiliar.add(key, key, tuple(clipped(text, 2000) for text in row.texts))
+            if self.clustering:
+                self.clustering.see(row, fields)
         self._profile.add(
             np.array([view.position_of(verdict) for verdict in verdicts], dtype=np.int64),
             np.array([verdict["calibrated_conf"] for verdict in verdicts]),
@@ -112,8 +106,7 @@ class Traffic:
             calibration_predictions=then.count,
             checks=checks,
             confidences={"then": then.histogram, "now": now.histogram},
-            unfamiliar_subjects=self._subjects() if has_limits else None,
-            texts_withheld=self._hides_text,
+            texts_withheld=self.clustering is None,
         )
 
     def _warn_if_split(self, names: str, checks: Sequence[ShiftCheck]) -> None:
@@ -132,24 +125,6 @@ class Traffic:
                     f"In {names}, {rows} has a prediction that abstains. If `apply --abstained` "
                     "split the rows, give both files."
                 )
-
-    def _subjects(self) -> list[Subject]:
-        if not (rows := self._unfamiliar.items()):
-            return []
-        count = min(-(-len(rows) // _ROWS_PER_SUBJECT), _MOST_SUBJECTS)
-        subjects = subjects_of(self._judge, rows, count, seed=0)
-        words = typical_words(rows, subjects, self._judge.source.nlp.lang or "")
-        return [
-            Subject(
-                words[subject],
-                size / len(rows),
-                [
-                    [clipped(text, 300) for text in rows[row]]
-                    for row in np.flatnonzero(subjects == subject)[:_SHOWN]
-                ],
-            )
-            for subject, size in Counter(subjects.tolist()).most_common()
-        ]
 
 
 def _is_judged(verdict: Record) -> bool:

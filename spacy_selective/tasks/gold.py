@@ -16,6 +16,9 @@ Predict = Callable[[Sequence[Texts]], Predictions]
 class GoldReader(ABC):
     """Reads the gold annotations of one kind of task. It needs no loaded model."""
 
+    new_label_effect: str | None = None
+    """What becomes of a row whose label a reviewer made up. None if `train` cannot teach it."""
+
     @abstractmethod
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
         """Return every row of the labelled file or rows `data` that `evaluate` should count.

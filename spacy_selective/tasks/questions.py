@@ -9,6 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 from ..core.labels import NO_LABEL_FITS
 from ..datasets.tag_examples import split_tags
 from ..io.exports.gold_spans import GoldSpan, marked_up
+from ..io.exports.typed import TYPED
+
+TYPING_HINT = "If no label fits, type a new one"
 
 
 class Control(NamedTuple):
@@ -28,6 +31,8 @@ class Question(ABC):
     """The labels to choose from, the likeliest first."""
 
     control: ClassVar[Control]
+    takes_typing: ClassVar[bool] = False
+    """Whether the tools add a text field, for a label that is not among the options."""
     has_drop_down: ClassVar[bool] = False
     """Whether an answer is a single option, so that a spreadsheet can offer a list of them."""
 
@@ -53,6 +58,9 @@ class Question(ABC):
 class _Choice(Question):
     chosen: Sequence[str] = ()
 
+    takes_typing = True
+    _choice_style: ClassVar[str] = "single"
+
     def for_label_studio(self, text: str) -> list[dict[str, Any]]:
         return [{"choices": list(self.chosen)}]
 
@@ -62,7 +70,10 @@ class _Choice(Question):
             | ({"meta": explanation} if option in self.chosen else {})
             for option in self.options
         ]
-        return {"options": options, "accept": list(self.chosen)}
+        field = {"view_id": "text_input", "field_id": TYPED, "field_placeholder": TYPING_HINT}
+        blocks = [{"view_id": "choice"}, field]
+        config = {"view_id": "blocks", "blocks": blocks, "choice_style": self._choice_style}
+        return {"options": options, "accept": list(self.chosen), "config": config}
 
 
 @dataclass(frozen=True)
@@ -88,14 +99,12 @@ class AnyTags(_Choice):
     """Asks for any number of the `options`. `chosen` has the proposed ones."""
 
     control = Control("Choices", "Choice", {"choice": "multiple"})
+    _choice_style = "multiple"
 
     def in_a_cell(self, text: str) -> str:
         chosen = list(self.chosen) or [NO_LABEL_FITS]
         is_plain = all(split_tags(tag) == [tag] for tag in chosen)
         return ", ".join(chosen) if is_plain else json.dumps(chosen, ensure_ascii=False)
-
-    def for_prodigy(self, text: str, explanation: str) -> dict[str, Any]:
-        return super().for_prodigy(text, explanation) | {"config": {"choice_style": "multiple"}}
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,8 @@ def test_monitor_shows_no_word_of_the_traffic(both, component, cli, tmp_path):
     assert "none of their text is shown" in shown
     shift = json.loads((tmp_path / "out/monitor.json").read_text())["shift"]
     assert [check["now"] for check in shift["checks"] if check["name"] == "unfamiliar"] == [1]
-    assert (shift["unfamiliar_subjects"], shift["texts_withheld"]) == ([], True)
+    assert shift["texts_withheld"]
+    assert not (tmp_path / "out/clusters").exists()
 
 
 @pytest.mark.parametrize("command", [api.monitor, api.review])

@@ -115,7 +115,6 @@ def test_spans_and_format_1_are_monitored_on_what_they_have(entities, tmp_path):
     assert api.monitor(entities, apples, tmp_path / "out")["reasons"] == ["shift"]
     old = with_weights(Path(__file__).parents[1] / "formats/v1", tmp_path) / "per-label"
     found = api.monitor(old, tiny.pairs(60, seed=8), tmp_path / "out")
-    assert found["shift"]["unfamiliar_subjects"] is None
     assert [check["name"] for check in found["shift"]["checks"]][:2] == ["answered", "confidence"]
 
 

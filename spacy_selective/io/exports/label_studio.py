@@ -6,6 +6,7 @@ from typing import Any
 from ..formats.files import Row
 from .answers import structured
 from .doubtful import FlatAnnotation
+from .typed import TYPED, with_typed
 
 _BOOKKEEPING = (
     "id",
@@ -68,7 +69,7 @@ def _objects(items: Any) -> Iterator[dict[str, Any]]:
 
 
 def _by_control(results: list[Any]) -> Mapping[str, Any]:
-    """Return one annotation's spans or choices, by the name of the control that gave them.
+    """Return one annotation's spans, choices or typed label, by the name of their control.
 
     Relations, comments and choices about a single span are passed over.
     """
@@ -85,7 +86,9 @@ def _by_control(results: list[Any]) -> Mapping[str, Any]:
             found[name] = [value]
         elif value.get("choices") is not None:
             found[name] = value["choices"]
-    return found | spans
+        elif name == TYPED:
+            found[name] = value
+    return with_typed(found | spans)
 
 
 def flat(row: Row) -> Row | None:
@@ -95,7 +98,7 @@ def flat(row: Row) -> Row | None:
         return None
     first, last = names.index("id"), names.index("annotator")
     answer = FlatAnnotation(
-        {k: v for k, v in fields.items() if k not in (*_BOOKKEEPING, "history")}
+        with_typed({k: v for k, v in fields.items() if k not in (*_BOOKKEEPING, "history")})
     )
     if first < last and not isinstance(fields["id"], str):  # The order in a CSV says nothing.
         answer.imported = names[:first]

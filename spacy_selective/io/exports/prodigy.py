@@ -2,6 +2,7 @@
 
 from ..formats.files import Row
 from ..marks import SAMPLE
+from .typed import Typed, with_typed
 
 _SHOWN = ("accept", "options", "config")
 
@@ -18,6 +19,10 @@ def task(row: Row) -> Row | None:
         data = meta | {name: value for name, value in data.items() if name != "meta"}
     if is_choice:
         data["label"] = fields["accept"]
+    data = with_typed(data)
+    if isinstance(data.get("label"), Typed) and data.get("answer") == "reject":
+        # What was rejected is the label that we had chosen, not the typed one.
+        data["label"].chosen, data["answer"] = [], "accept"
     if SAMPLE in meta and not fields.get("answer"):  # What it holds is still our own prediction.
         data["answer"] = "ignore"
     annotator = fields.get("_annotator_id") or fields.get("_session_id")

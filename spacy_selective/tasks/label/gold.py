@@ -10,6 +10,7 @@ from ...datasets.audits import without_uncertain
 from ...datasets.dataset import MINUS_ONE, Dataset, TextRow
 from ...datasets.examples import read_labelled, text_columns
 from ...datasets.gold import Gold, label_column, read_gold
+from ...datasets.new_labels import train_line, typed_rows
 from ...io.marks import UNCERTAIN, sample_of
 from ...io.rows import Reader, Rows
 from ...sources.base import Source
@@ -19,6 +20,8 @@ from .advice import other_kind_of_model, proposal
 
 class LabelGold(GoldReader, ReadsRowGold):
     """Reads a label, or the rejection of a label, for each text or pair."""
+
+    new_label_effect = "Until the model is taught, its answers to those rows count as mistakes."
 
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
         return read_labelled(reader, data, request.inputs, split_by, for_model=True)
@@ -36,8 +39,8 @@ class LabelGold(GoldReader, ReadsRowGold):
 
     def check(self, data: Dataset, labels: Sequence[str], predict: Predict) -> Dataset:
         whole = data.for_labels(labels)
-        data = whole.take(~whole.is_uncertain & [not ex.fits_no_label for ex in whole.examples])
-        data = data.among(labels)
+        is_outside = typed_rows(whole, labels) | [ex.fits_no_label for ex in whole.examples]
+        data = whole.take(~whole.is_uncertain & ~is_outside).among(labels)
         named = [example.label or example.rejected for example in data.examples]
         positions = match_labels(filter(None, named), labels)
         if unknown := sorted(name for name, n in positions.items() if n is None):
@@ -52,7 +55,8 @@ class LabelGold(GoldReader, ReadsRowGold):
                 raise SelectiveError(f"{data.name}, {data.unit} {rows[0].line}: {advice}")
             raise SelectiveError(
                 f"{data.name}, {data.unit} {rows[0].line}: the model has the labels "
-                f"{listed(labels)}, and not {listed(unknown)}. If such rows are out of scope, pass "
+                f"{listed(labels)}, and not {listed(unknown)}. If that is a new label, teach it "
+                f"with {train_line(data.name)}. If such rows are out of scope, pass "
                 f"--unknown-labels wrong. Otherwise: {proposal(labels, data, positions, predict)}"
             )
         return whole
@@ -79,6 +83,12 @@ class LabelGold(GoldReader, ReadsRowGold):
             number = label_key(row.as_given.get(column.name))  # Of a class that was given its name.
             if number in known and gold.label:
                 return Gold(number)
+            if name != MINUS_ONE and gold.label and sample_of(row.fields):
+                warn(
+                    f"{rows.name} has a new label, {listed([gold.label])}. An answer to such a row "
+                    f"counts as a mistake. If it is no typo, teach it: {train_line(rows.name)}"
+                )
+                return gold
             if name != MINUS_ONE:
                 warn(
                     f"{rows.name} has labels other than {listed(labels)}. Those rows are left out "

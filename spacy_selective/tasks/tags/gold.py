@@ -9,6 +9,7 @@ from ...core.errors import SelectiveError, listed, warn
 from ...core.header import Request
 from ...core.labels import match_labels
 from ...datasets.dataset import Dataset
+from ...datasets.new_labels import train_line, typed_rows
 from ...datasets.tag_examples import read_tags
 from ...datasets.tag_matching import for_tags
 from ...io.rows import Reader
@@ -18,6 +19,8 @@ from ..gold import GoldReader, Predict
 class TagGold(GoldReader):
     """Reads which tags apply to each text or pair, and which are known not to."""
 
+    new_label_effect = "Until the model is taught, only its own tags are judged on those rows."
+
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
         return read_tags(reader, data, request.inputs, split_by)
 
@@ -26,13 +29,14 @@ class TagGold(GoldReader):
 
     def check(self, data: Dataset, labels: Sequence[str], predict: Predict) -> Dataset:
         whole = for_tags(data, labels)
-        data = whole.take(~whole.is_uncertain)
+        data = whole.take(~whole.is_uncertain & ~typed_rows(whole, labels))
         unknown = sorted(k for k, n in match_labels(data.label_names, labels).items() if n is None)
         if unknown and not data.unknown_is_wrong:
             line = next(row.line for row in data.examples if set(row.tags) & set(unknown))
             raise SelectiveError(
                 f"{data.name}, {data.unit} {line}: the model has the tags {listed(labels)}, and "
-                f"not {listed(unknown)}. Rename them with --label-map FROM=TO, or pass "
+                f"not {listed(unknown)}. If that is a new tag, teach it with "
+                f"{train_line(data.name)}. Otherwise rename it with --label-map FROM=TO, or pass "
                 "--unknown-labels wrong to judge only the model's own."
             )
         return whole
