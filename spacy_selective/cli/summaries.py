@@ -25,6 +25,7 @@ _REASONS = {
     "no_pair": "for being no pair",
     "empty": "as empty",
     "no_cats": "for having no cats",
+    "no_answer": "for having no usable label (no_answer)",
     "unjudged": "as unjudged",
 }
 _DECISIONS = {None: "answered", "low_confidence": "abstained"}

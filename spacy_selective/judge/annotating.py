@@ -15,7 +15,8 @@ from ..datasets.audits import without_uncertain
 from ..datasets.dataset import Dataset
 from ..signals.base import Context, Signal
 from ..signals.kinds import Signals
-from ..sources.abilities import AdaptsToRows, TakesDescriptions, require_backend, switch_word_scores
+from ..sources.abilities import AdaptsToRows, require_backend, switch_word_scores
+from .annotators import instruct
 from .checkpoints import find_checkpoints, watch_checkpoints
 from .gold import learn_from_training_rows, match_gold, trial_batch
 from .judge import Judge
@@ -83,16 +84,12 @@ def annotate(
         )
     judge.selector = None
     switch_word_scores(source, False)
-    if descriptions := options.descriptions:
-        if not isinstance(source, TakesDescriptions):
-            raise SelectiveError("--describe belongs to --zero-shot.")
-        # With --unknown-labels wrong, the data's other labels are out of scope.
-        source.describe(descriptions, data.label_names, only=data.unknown_is_wrong)
+    instruct(source, options, data)
     data = match_gold(judge, data, renames or LabelMap.parse(None))
     require_backend(source)
     if isinstance(source, AdaptsToRows):
         source.adapt_to(data.texts)
-    opinions = {name: open_opinion(judge, name, data) for name in options.opinions}
+    opinions = {name: open_opinion(judge, name, data, options) for name in options.opinions}
     data = _without_training_rows(judge, data, training, job)
     if training:
         known = training.among(source.labels).known()
