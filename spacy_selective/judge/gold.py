@@ -2,14 +2,17 @@
 
 import contextlib
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, warn
 from ..core.labels import LabelMap
 from ..datasets.dataset import Dataset
+from ..datasets.new_labels import describe, refuse_typos, train_line, typed_labels
 from ..io.docs import forgetting_words
 from ..io.options import Data
 from ..io.rows import Reader
 from ..sources.base import Batch, Source
+from ..sources.classifier import SequenceClassifier
 from ..tasks.kinds import task_for
 from .annotators import columns_read
 from .judge import Judge
@@ -32,7 +35,7 @@ def read_gold(
     data = judge.task.rules.with_unknown_labels(data, unknown_labels)
     if is_first:
         return match_gold(judge, data, reader.options.renames)
-    return judge.task.gold.check(data, judge.source.labels, judge.predict)
+    return _checked(judge, data, reader.options.renames)
 
 
 def match_gold(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
@@ -40,7 +43,20 @@ def match_gold(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
     if judge.source.needs_docs and not judge.source.labels:
         find_labels(judge.source, data)
     rename_labels(judge, data.label_names, renames, judge.title)
-    return judge.task.gold.check(data, judge.source.labels, judge.predict)
+    return _checked(judge, data, renames)
+
+
+def _checked(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
+    """Return the rows as the judge's labels have them read, and warn of reviewers' new labels."""
+    gold, labels = judge.task.gold, judge.source.labels
+    data = gold.check(data, labels, judge.predict)
+    if gold.new_label_effect and (new := typed_labels(data, labels)):
+        if not data.unknown_is_wrong:
+            refuse_typos([data], new, labels, renames)
+        is_trainable = isinstance(judge.source, SequenceClassifier) and Path(judge.title).is_dir()
+        line = train_line(data.name, judge.title if is_trainable else None)
+        warn(f"{describe(data.name, new)} {gold.new_label_effect} To teach it, run {line}")
+    return data
 
 
 def rename_labels(judge: Judge, gold: Collection[str], renames: LabelMap, title: str) -> None:
