@@ -12,6 +12,7 @@ from ..io.marks import (
     COPY,
     UNCERTAIN,
     count_gaps,
+    is_suspect,
     place_of,
     sample_of,
     scope_of,
@@ -25,8 +26,12 @@ def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
     """Return `data` with its `omissions` noting how it falls short of a random sample.
 
     Repeated tasks and the exact copies from `match` are dropped. Uncertain rows stay, with their
-    mark. `certifying` selects the error that `without_uncertain` raises if all rows are uncertain.
+    mark. Answers to `suspects` are among those, and change no label here: they remove only the
+    wrong labels that a model disagrees with. `certifying` selects the error that
+    `without_uncertain` raises if all rows are uncertain.
     """
+    if certifying and (count := sum(is_suspect(row.fields) for row in data.examples)):
+        note(f"{count:,} answers to `suspects` cannot certify, so the old labels count.")
     gaps, data = audit_gaps(data), without_repeated_tasks(data)
     is_copy = np.array([scope_of(row.fields) == COPY for row in data.examples])
     if is_copy.any() and not is_copy.all():  # `match` accepts these without asking the model.
@@ -47,8 +52,15 @@ def without_uncertain(data: Dataset, *, certifying: bool = False) -> Dataset:
     If none would be left, raises CertificationError when `certifying`, and otherwise
     SelectiveError.
     """
+    error = CertificationError if certifying else SelectiveError
+    if data.is_uncertain.all() and any(is_suspect(row.fields) for row in data.examples):
+        raise error(
+            f"{data.name} has answers to `suspects`. A model picked those rows, so they cannot "
+            "certify or estimate a risk. Give them to `train`, after the file that they correct. "
+            "For a random sample, run `review` with --audit N."
+        )
     if data.is_uncertain.all():
-        raise (CertificationError if certifying else SelectiveError)(
+        raise error(
             f"{data.name} has no audit rows. Its {len(data)} rows were picked for being uncertain, "
             "so they cannot fit a calibrator, certify or estimate a risk. `train` can learn from "
             "them. For a random sample, run `review` with --audit N."
@@ -72,17 +84,25 @@ def audit_gaps(data: Dataset) -> int:
 
 
 def without_repeated_tasks(data: Dataset) -> Dataset:
-    """Return `data` with only the last answer to each review task, and warn of any repeats.
+    """Return `data` with only the last answer to each review task, and report any repeats.
 
     They arise because a later export holds the tasks of an earlier one again.
     """
     tasks = [
-        (name, sample_of(row.fields), key) if (name := task_id_of(row.fields)) else index
+        (name, sample_of(row.fields), key)
+        if (name := task_id_of(row.fields)) and not is_suspect(row.fields)
+        else index
         for index, (row, key) in enumerate(zip(data.examples, data.keys.tolist(), strict=True))
     ]
     last = {task: index for index, task in enumerate(tasks)}
     if len(last) < len(data):
-        warn(f"{data.name}: {len(data) - len(last)} tasks come twice, and count once.")
+        answers = [*map(data.gold_key, data.examples)]
+        differ = sum(answers[index] != answers[last[task]] for index, task in enumerate(tasks))
+        repeats = f"{data.name}: {len(data) - len(last)} tasks come twice, and count once."
+        if differ:
+            warn(f"{repeats} For {differ} the answers differ, and the later one holds.")
+        else:
+            note(repeats)
     return data.take(np.isin(np.arange(len(data)), list(last.values())))
 
 

@@ -1,6 +1,6 @@
 """Labelled rows in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -96,6 +96,15 @@ class Dataset:
         """All labels that the rows and their spans have."""
         spans = (span for row in self.examples for span in (*row.spans, *row.refuted))
         return {*self.labels, *(span.label for span in spans)} - {""}
+
+    def names_in(self, example: TextRow) -> tuple[str, ...]:
+        """Return the gold labels of one row: its label, if that is known."""
+        return (example.label,) if example.label else ()
+
+    def gold_key(self, example: TextRow) -> Hashable:
+        """Return a key that is equal for rows whose gold is the same, however it is spelled."""
+        names = frozenset(map(label_key, self.names_in(example)))
+        return names, label_key(example.rejected), frozenset(example.spans)
 
     def texts_at(self, row: int) -> tuple[str, ...]:
         """Return the one or two texts of the row at this position."""
@@ -221,6 +230,31 @@ class Dataset:
             warn(
                 f"{self.name} has yes/no answers on {labels[0]}, so its rejected rows get the "
                 f"label {labels[1]}. To name it, pass --label-map not_{labels[0]}=NAME."
+            )
+        return labels
+
+    def labels_to_learn(self, heldout: "Dataset", known: Sequence[str] = ()) -> list[str]:
+        """Return the sorted labels of these training rows, for a model that has the `known` ones.
+
+        Raises SelectiveError if they make no classifier, or if `heldout` has yet another label.
+        """
+        labels = sorted(set(self.labels))
+        if len({*map(label_key, (*labels, *known))}) < 2:
+            raise SelectiveError(
+                f"Every training row of {self.name} has the label {labels[0]}. A classifier needs "
+                "two or more: add rows of another, or check --label."
+            )
+        if len(labels) > max(len(self) / 2, 20):
+            raise SelectiveError(
+                f"{self.name} has {len(labels)} labels in {len(self)} rows, so that column holds "
+                "ids or scores rather than classes. Name another with --label."
+            )
+        positions = match_labels(heldout.labels, [*labels, *known])
+        if unknown := {name for name, position in positions.items() if position is None}:
+            line = next(example.line for example in heldout.examples if example.label in unknown)
+            raise SelectiveError(
+                f"{heldout.name}, {heldout.unit} {line}: no training row has the held-out label "
+                f"{listed(sorted(unknown))}. Add such rows, or rename it with --label-map FROM=TO."
             )
         return labels
 

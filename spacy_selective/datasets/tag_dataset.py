@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.labels import match_labels
+from ..core.errors import SelectiveError, listed
+from ..core.labels import LabelMap, label_key, match_labels
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from .dataset import Dataset, TextRow
@@ -22,6 +23,27 @@ class TagDataset(Dataset):
     def label_names(self) -> set[str]:
         """All tags that apply to some row."""
         return {tag for row in self.examples for tag in row.tags}
+
+    def names_in(self, example: TextRow) -> tuple[str, ...]:
+        """Return the tags that apply to one row."""
+        return example.tags
+
+    def own_labels(self, renames: LabelMap) -> list[str]:
+        """Return the sorted tags, with one spelling of each."""
+        return _in_one_spelling(self.label_names)
+
+    def labels_to_learn(self, heldout: Dataset, known: Sequence[str] = ()) -> list[str]:
+        """Return the sorted tags. One that only `heldout` has is among them, to learn a no.
+
+        Raises SelectiveError if there are fewer than two, counting those that are `known`.
+        """
+        tags = _in_one_spelling(self.label_names | heldout.label_names)
+        if len(_in_one_spelling({*tags, *known})) < 2:
+            raise SelectiveError(
+                f"{self.name} has only the tag {listed(tags)}. Give the other rows a label of "
+                "their own, and train with --no-multi-label."
+            )
+        return tags
 
     def targets(self, labels: Sequence[str]) -> Array:
         """Return (n, labels): 1 where a tag applies, 0 where it does not, and -1 if unknown."""
@@ -51,3 +73,7 @@ class TagDataset(Dataset):
         if example.untagged is None:
             return list(example.tags)
         return dict.fromkeys(example.untagged, 0) | dict.fromkeys(example.tags, 1)
+
+
+def _in_one_spelling(names: set[str]) -> list[str]:
+    return sorted({label_key(name): name for name in sorted(names, reverse=True)}.values())

@@ -2,13 +2,16 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..core.errors import SelectiveError, listed
-from ..core.labels import LabelMap, label_key, match_labels
+from ..core.errors import SelectiveError, listed, note
+from ..core.labels import LabelMap
+from ..core.numeric import Array
+from ..core.seen import SeenRows
 from ..io.marks import (
     AUDIT,
     GROUP,
@@ -21,8 +24,10 @@ from ..io.marks import (
     without_place,
 )
 from .audits import audit_gaps, without_repeated_tasks, without_uncertain
+from .corrections import Corrected, apply_corrections, is_corrected
 from .dataset import Dataset, join_datasets
-from .splitting import keep_apart, split_off
+from .new_labels import describe, settled
+from .splitting import keep_apart, scarce_rows, split_off
 
 
 @dataclass(frozen=True)
@@ -39,82 +44,113 @@ class TrainingRows:
 
 
 def training_rows(
-    data: Dataset,
+    files: Dataset | Sequence[Dataset],
     heldout: Dataset | None,
     renames: LabelMap,
     *,
     size: int | None,
     split_by: str | None,
     seed: int,
+    seen: SeenRows | None = None,
+    known: Sequence[str] = (),
 ) -> TrainingRows:
     """Return the rows to train on and to hold out, with no related rows on both sides.
 
-    Without `heldout`, `size` rows are split off from `data`. Uncertain rows are no random sample,
-    so they are always trained on.
+    Answers to `suspects` among `files` correct the labels of the other rows. Without `heldout`,
+    `size` rows are split off. Uncertain rows are no random sample, so they are always trained on.
+    So are corrected rows and the scarce rows of a new label: those that leave the held-out sample
+    count as mistakes in a certificate made from it. `seen` has the rows that the base model was
+    trained on, which are never held out, and `known` has its labels.
     """
+    files = [files] if isinstance(files, Dataset) else files
+    files, new = settled(files, known, renames)
+    if new:
+        note(describe(listed(file.name for file in files if file.sampled.any()), new))
+    corrected, seen = _corrected(files, heldout), seen or SeenRows()
+    files = corrected.files[: None if heldout is None else -1]
+    data = join_datasets(files, split_by)
     rows = without_repeated_tasks(data).scorable()
-    named = _tags(rows) if data.has_tags else rows.own_labels(renames)
+    named = rows.own_labels(renames)
     rows = rows.among(named)
     if heldout is None:
-        whole, (rows, held) = data, split_off(rows, size, seed)
+        learnt = [file.keys[seen.find(file.keys)] for file in files]
+        old = [file.keys if len(keys) else keys for file, keys in zip(files, learnt, strict=True)]
+        masks = (np.isin(rows.keys, np.concatenate(keys)) for keys in (learnt, old))
+        whole, (rows, drawn) = data, split_off(rows, size, seed, *masks)
     else:
-        whole = heldout.scorable().among(named)
-        held = without_repeated_tasks(whole)
-        if held.is_uncertain.any():
-            rows = join_datasets([rows, held.take(held.is_uncertain)], split_by)
-        held = without_uncertain(held)
-        rows = keep_apart(rows, held)
-    lines, audited = _heldout_rows(held, whole), int(np.count_nonzero(held.sampled))
+        whole = corrected.files[-1].scorable().among(named)
+        drawn = without_repeated_tasks(whole)
+        if drawn.is_uncertain.any():
+            rows = join_datasets([rows, drawn.take(drawn.is_uncertain)], split_by)
+        drawn = without_uncertain(drawn)
+        drawn = drawn.without(seen.find(drawn.keys), "trained")
+        rows = keep_apart(rows, drawn)
+    # A label that only the user's own held-out file has is more likely a misspelling than new.
+    may_move = (drawn.sampled > 0) | (heldout is None)
+    is_scarce = scarce_rows(rows, drawn, known or _usual_labels(files), may_move)
+    rows, held = _moved_to_training(rows, drawn, is_scarce, split_by)
+    lines, audited = _heldout_rows(held, drawn, whole), int(np.count_nonzero(held.sampled))
     rows, held = rows.known(), held.known()
     trained_audit = int(np.count_nonzero(rows.sampled[~rows.is_uncertain]))
     review = {
         AUDIT: {"heldout": audited, "train": trained_audit},
         UNCERTAIN: {"train": int(rows.is_uncertain.sum())},
     }
-    labels = _tags(rows, held) if data.has_tags else _labels(rows, held)
+    labels = rows.labels_to_learn(held, known)
     return TrainingRows(rows, held, labels, lines, review if audited or rows.sampled.any() else {})
 
 
-def _labels(rows: Dataset, held: Dataset) -> list[str]:
-    labels = sorted(set(rows.labels))
-    if len(labels) < 2:
+def _corrected(files: Sequence[Dataset], heldout: Dataset | None) -> Corrected:
+    """Apply the answers to `suspects`. Any `heldout` is the last file of the result."""
+    if heldout is not None:
+        without_uncertain(heldout)  # It refuses a file that has only such answers.
+    corrected = apply_corrections([*files, *filter(None, [heldout])])
+    if len(corrected.files) < 1 + (heldout is not None):
         raise SelectiveError(
-            f"Every training row of {rows.name} has the label {labels[0]}. A classifier needs two "
-            "or more: add rows of another, or check --label."
+            f"{files[0].name} has only answers to `suspects`. Give rows to train on too."
         )
-    if len(labels) > max(len(rows) / 2, 20):
-        raise SelectiveError(
-            f"{rows.name} has {len(labels)} labels in {len(rows)} rows, so that column holds "
-            "ids or scores rather than classes. Name another with --label."
-        )
-    unknown = {name for name, index in match_labels(held.labels, labels).items() if index is None}
-    if unknown:
-        line = next(example.line for example in held.examples if example.label in unknown)
-        raise SelectiveError(
-            f"{held.name}, {held.unit} {line}: no training row has the held-out label "
-            f"{listed(sorted(unknown))}. Add such rows, or rename it with --label-map FROM=TO."
-        )
-    return labels
+    if corrected.confirmed:
+        note(f"The answers to `suspects` change the label of {corrected.changed:,} rows.")
+    return corrected
 
 
-def _tags(*datasets: Dataset) -> list[str]:
-    """Return the sorted tags. One that only held-out rows have is among them, to learn a no."""
-    names = sorted((name for data in datasets for name in data.label_names), reverse=True)
-    tags = sorted({label_key(name): name for name in names}.values())
-    if len(tags) < 2:
+def _usual_labels(files: Sequence[Dataset]) -> set[str]:
+    """Return the labels that are not new: those of the largest file, apart from reviewed rows."""
+    return max((file.take(file.sampled == 0) for file in files), key=len).label_names
+
+
+def _moved_to_training(
+    rows: Dataset, drawn: Dataset, is_scarce: Array, split_by: str | None
+) -> tuple[Dataset, Dataset]:
+    """Move the scarce and the corrected rows of `drawn` to `rows`, and return both.
+
+    A corrected row that has related rows in `drawn` is dropped, so that those can stay.
+    """
+    leaves = is_scarce | is_corrected(drawn)
+    if not leaves.any():
+        return rows, drawn
+    if leaves.all():
         raise SelectiveError(
-            f"{datasets[0].name} has only the tag {listed(tags)}. Give the other rows a label of "
-            "their own, and train with --no-multi-label."
+            f"Every held-out row of {drawn.name} was corrected or has a new label, so none is left "
+            "to measure the model on. Give more rows, or --heldout FILE."
         )
-    return tags
+    note(
+        f"{leaves.sum():,} rows are not held out, as they were corrected or have a scarce new "
+        "label. A certificate from heldout.jsonl counts them as mistakes, so certify on a fresh "
+        "audit from `review`."
+    )
+    held = drawn.take(~leaves)
+    moved = drawn.take(~np.isin(drawn.groups, held.groups))
+    return replace(join_datasets([rows, moved], split_by), name=rows.name), held
 
 
-def _heldout_rows(held: Dataset, whole: Dataset) -> list[dict[str, Any]]:
-    """Return the lines of the held-out file. `whole` has the rows that `held` was taken from."""
+def _heldout_rows(held: Dataset, drawn: Dataset, whole: Dataset) -> list[dict[str, Any]]:
+    """Return the lines of the held-out file, given what is left of a sample `drawn` of `whole`."""
     rows = [held.plain_row(example) | held.other_fields(example) for example in held.examples]
     gaps, places = audit_gaps(whole), (place_of(row) for row in rows if sample_of(row) == AUDIT)
     # A certificate must count the held-out share of the rows that have no label.
-    unlabelled = math.ceil(whole.omissions.unsure * len(held) / (~whole.is_uncertain).sum())
+    unlabelled = math.ceil(whole.omissions.unsure * len(drawn) / (~whole.is_uncertain).sum())
+    unlabelled += len(drawn) - len(held)
     # Tasks that are trained on would look like gaps.
     if count_gaps(filter(None, places), ()) != gaps:
         for row in rows:

@@ -11,7 +11,7 @@ from .columns import cell
 GROUP = "selective_group"
 """The column in which `train` notes which of the held-out rows are related."""
 UNLABELLED = "selective_unlabelled"
-"""The column in which `convert` and `train` count the rows that they left out as unlabelled."""
+"""The column in which `convert` and `train` count the rows that a sample has lost."""
 UNANNOTATED = "selective_unannotated"
 """The column with the stretches of a text, in characters, that may hold unmarked spans."""
 SAMPLE = "selective_sample"
@@ -24,6 +24,9 @@ COPY = "an exact copy"
 """The value of `FOUND_BY` for a pair of equal texts, which no model was asked about."""
 MARKS = (SAMPLE, TASK)
 AUDIT, UNCERTAIN = "audit", "uncertain"
+SUSPECT = "suspect"
+"""The value of `SAMPLE` in what `suspects` writes. Such a row counts as an uncertain one."""
+SUGGESTED, SUSPICION = "suggested", "suspicion"
 Place = tuple[str, int]
 """The name of a batch of `review`, and a row's number in that batch."""
 _SCOPE = re.compile(r"the clusters of the list |match (against a second list )?with \d")
@@ -31,8 +34,20 @@ _TASK_NAME = re.compile(r"(\w+)-(\d{1,9})(?:-(\w+))?")
 
 
 def sample_of(fields: Mapping[str, Any]) -> str:
-    """Return how `review` picked the row with these fields, in lower case, or "" if it did not."""
-    return str(cell(fields, SAMPLE) or "").strip().casefold()
+    """Return how the row with these fields was picked for a reviewer, or "" if it was not."""
+    mark = _mark(fields)
+    return UNCERTAIN if mark == SUSPECT else mark
+
+
+def is_suspect(fields: Mapping[str, Any]) -> bool:
+    """Return True if `suspects` wrote the row, so that an answer to it corrects a label."""
+    return _mark(fields) == SUSPECT
+
+
+def _mark(fields: Mapping[str, Any]) -> str:
+    mark = str(cell(fields, SAMPLE) or "").strip().casefold()
+    # People delete columns that mean nothing to them, and the rows are no more random for that.
+    return mark or SUSPECT * (SUSPICION in fields and SUGGESTED in fields)
 
 
 def scope_of(fields: Mapping[str, Any]) -> str | None:
