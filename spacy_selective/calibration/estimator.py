@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +31,9 @@ class Estimator(Stored):
     A subclass implements `signals` and `log_odds`, and needs only numpy to predict.
     """
 
+    relabels: ClassVar[bool] = False
+    """Whether `labelled` can change a label."""
+
     @property
     def signals(self) -> tuple[str, ...]:
         """The names of the table's columns that the calibrator reads."""
@@ -44,6 +48,10 @@ class Estimator(Stored):
         if not len(table):
             return np.empty(0)
         return np.asarray(np.clip(sigmoid(self.log_odds(table)), _MARGIN, 1 - _MARGIN))
+
+    def labelled(self, table: SignalTable) -> SignalTable:
+        """Return the source's `table` with the labels that the confidence is about."""
+        return table
 
     def coefficients(self) -> dict[str, float]:
         """Return the coefficients of its regression by feature, if people can read them."""

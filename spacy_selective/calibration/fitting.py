@@ -10,7 +10,7 @@ from ..core.header import Role
 from ..core.identity import take_groups
 from ..core.numeric import Array
 from ..core.seen import SeenRows
-from ..core.table import SignalTable
+from ..core.table import Omissions, SignalTable
 from ..promises.attempts import Attempt
 from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy
@@ -19,21 +19,34 @@ from .contributions import typical_values
 from .estimator import fitting_mask
 from .familiar import distance_limits, within
 from .held_out import ByRow, Sampling
+from .mapped import maxprob_log_odds
 from .methods import FitSettings, Fitted, fit_method
 from .ranker import Ranker
 from .selector import Selector
 
 _BY_ROW = ByRow()
-LEAST_TO_SPLIT = 1000
+_LEAST_TO_SPLIT, _LEAST_WITH_POOR_SCORES, _FEWEST_SCORES = 1000, 450, 30
 
 
-def for_certifying(settings: FitSettings, rows: int) -> FitSettings:
+def least_to_split(table: SignalTable | None) -> int:
+    """Return the number of labelled rows from which `auto` spends a third on a calibrator.
+
+    Fewer are worth more to the certificate. It is lower where the model's own scores in `table`
+    say little. That is told without the gold, which would bias the certificate.
+    """
+    if table is None or not len(table.logits):
+        return _LEAST_TO_SPLIT
+    has_ties = len(np.unique(maxprob_log_odds(table).round(6))) < _FEWEST_SCORES
+    is_poor = has_ties or not table.header.source.ranks_well
+    return _LEAST_WITH_POOR_SCORES if is_poor else _LEAST_TO_SPLIT
+
+
+def for_certifying(settings: FitSettings, rows: int, least: int = _LEAST_TO_SPLIT) -> FitSettings:
     """Return the settings to use when a risk is to be certified from this many labelled rows.
 
-    With fewer than `LEAST_TO_SPLIT` rows, `auto` becomes the baseline if that ranks without a fit.
-    So few rows are worth more to the certificate than a third of them is to a calibrator.
+    With fewer than `least` rows, `auto` becomes the baseline if that ranks without a fit.
     """
-    few = settings.method == "auto" and rows < LEAST_TO_SPLIT
+    few = settings.method == "auto" and not settings.relabel and rows < least
     keeps_all = few and settings.baseline.ranks_without_fit
     return replace(settings, method=settings.methods[0]) if keeps_all else settings
 
@@ -71,6 +84,12 @@ def fit_selector(
     as_served, fitting_rows = replace(as_served or table, unused=table.unused), table.take(fitting)
     _warn_of_missing_labels(fitting_rows)
     fitted = fit_method(fitting_rows, settings)
+    as_served = fitted.estimator.labelled(as_served)
+    predicted = as_served.predicted.copy()
+    predicted[fitting] = fitted.predicted
+    table, fitting_rows = table.predicting(predicted), fitting_rows.predicting(fitted.predicted)
+    if fitted.estimator.relabels:  # Rows that were left out as right may no longer be.
+        table = replace(table, omissions=table.omissions + Omissions(table.omissions.spared))
     served = fitted.estimator.confidence(as_served)
     confidence = served.copy()
     if fitted.method != settings.methods[0]:
@@ -86,7 +105,9 @@ def fit_selector(
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now
-    ranker = Ranker.fit(fitting_rows, fitted.estimator.signals) if sampling.ranks_labels else None
+    ranker = fitted.ranker
+    if ranker is None and sampling.ranks_labels:
+        ranker = Ranker.fit(fitting_rows, fitted.estimator.signals)
     repeats = sampling.scores(as_served, served, familiar_now, ranker).repeats()
     scores = sampling.scores(table, confidence, familiar, ranker)
     held = sampling.held_out(table, scores, repeats, ranker, settings.seed)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from ..core.errors import SelectiveError, require_choice, warn
 from ..core.header import Role
-from ..core.numeric import Array
+from ..core.numeric import Array, sigmoid
 from ..core.progress import progress
 from ..core.table import SignalTable
 from ..measures import metrics
@@ -19,8 +19,12 @@ from .blend import fit_blend
 from .budget import Budget, affordable, distances, readable, resting_on
 from .comparison import MethodScore, SignalTrial
 from .estimator import Estimator, Fitter, out_of_fold
+from .evidence import Evidence
 from .forest import Forest, ForestSettings
+from .linear import Sigmoid
 from .mapped import Mapped, RawMaxProb
+from .ranker import Ranker
+from .relabelling import EvidenceRanker, Relabeller, relabelled_out_of_fold
 from .spans import AnnotatorPrecision, fit_context, fit_logistic, held_out_precision
 from .stacked import fit_stacked
 from .tags import TagScore, asserted, fit_per_tag
@@ -117,6 +121,8 @@ class FitSettings:
     unfamiliar: float = 0.0
     """The share of ordinary rows that may be turned away."""
     budget: Budget | None = None
+    relabel: bool = False
+    """Whether to answer with the label that the evidence favours, which is a method of its own."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.unfamiliar <= 0.5:
@@ -124,6 +130,11 @@ class FitSettings:
                 f"--unfamiliar is {self.unfamiliar}. Give a share up to 0.5, like 0.02."
             )
         require_choice("--method", self.method, ("auto", *self.methods))
+        if self.relabel and (self.method != "auto" or self.annotation_score):
+            raise SelectiveError(
+                "--relabel picks the label and its confidence in one step. Leave out --method and "
+                "--annotation-score."
+            )
         if self.seed < 0:
             raise SelectiveError("--seed cannot be negative.")
         if self.annotation_score is not None:
@@ -169,6 +180,10 @@ class Fitted:
     """One entry for each optional or costly signal that `auto` tried."""
     distances: list[str]
     """The names of the distances that the check for unfamiliar rows should limit."""
+    predicted: Array
+    """The label of each fitting row that `confidence` is about."""
+    ranker: Ranker | None = None
+    """The order of a shortlist's labels, if the calibrator has one of its own."""
 
 
 @threadpool_limits.wrap(1, "blas")  # Threads cost these small products more than they save.
@@ -177,6 +192,8 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
 
     Returns the calibrator with its out-of-fold confidences, and the distances to check.
     """
+    if settings.relabel:
+        return _fit_relabeller(table, settings.seed)
 
     def trial(name: str, max_samples: int | None) -> Fitter:
         forest = settings.forest.for_folds(len(table), _TRIAL_TREES, max_samples)
@@ -235,7 +252,21 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
     confidence = _held_out(table, trial(method, None), settings.seed)
     estimator, entries = METHODS[method].fit(table, settings), [entry for entry, _ in tried]
     checked = distances(table, None if settings.budget is None else estimator.signals)
-    return Fitted(method, estimator, confidence, comparison, entries, checked)
+    return Fitted(method, estimator, confidence, comparison, entries, checked, table.predicted)
+
+
+def _fit_relabeller(table: SignalTable, seed: int) -> Fitted:
+    if (count := len(np.unique(table.groups))) < _LEAST[0]:
+        raise SelectiveError(
+            f"--relabel needs {_LEAST[0]} different labelled rows to learn from, and has {count}. "
+            "A certificate takes up to two thirds of the rows. Label more, or leave out --relabel."
+        )
+    predicted, log_odds = relabelled_out_of_fold(table, seed)
+    scaling = Sigmoid.fit(log_odds, table.predicting(predicted).correct)
+    evidence, checked = Evidence.fit(table), distances(table, None)
+    estimator, ranker = Relabeller(evidence, scaling), EvidenceRanker(evidence=evidence)
+    confidence = sigmoid(scaling(log_odds))
+    return Fitted("relabel", estimator, confidence, [], [], checked, predicted, ranker)
 
 
 def _in_time(table: SignalTable, method: str, settings: FitSettings) -> bool:

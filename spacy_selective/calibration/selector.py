@@ -21,7 +21,7 @@ from ..promises.held_out import HeldOut
 from ..promises.policy import Policy
 from ..promises.sample import Estimates, Sample
 from ..promises.shortlist import Shortlist
-from . import blend, forest, geometry, spans, stacked, tags  # noqa: F401  (Each registers its kinds.)
+from . import blend, forest, geometry, relabelling, spans, stacked, tags  # noqa: F401  (Stored kinds.)
 from .estimator import Estimator
 from .familiar import within
 from .mapped import RawMaxProb
@@ -40,6 +40,8 @@ class Decisions:
     """True where the confidence is under 1 minus the threshold. Such a tag is a `no`."""
     policy: Policy
     shortlists: Sequence[Sequence[int]] | None = None
+    is_relabelled: bool = False
+    """Whether the predicted labels are the calibrator's choice, and so may not be the model's."""
 
     @property
     def answered(self) -> Array:
@@ -76,7 +78,8 @@ class Decider(Stored):
             # No such row was among those that certified it, so only a full list keeps the promise.
             cuts = np.where(reasons == "truncated", -np.inf, cut.value)[:, None]
             lists = (self.ranker or Ranker()).lists(table, cuts) if len(table) else []
-        return Decisions(confidence, reasons, self.method is not None, refuted, self.policy, lists)
+        is_calibrated, relabels = self.method is not None, self.estimator.relabels
+        return Decisions(confidence, reasons, is_calibrated, refuted, self.policy, lists, relabels)
 
     def answered(self, rows: Estimates) -> Array:
         """Return a mask of the stored predictions in `rows` that the policy would answer."""

@@ -16,13 +16,14 @@ from ..judge.annotating import AnnotateResult
 from ..judge.fitting import FitSummary
 from ..judge.judge import Judge
 from ..judge.saving import save_pipeline
+from ..measures.changes import LabelChanges
 from ..measures.metrics import Steps, risk_of_the_surest, share
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Policy
 from ..promises.risk import THRESHOLD
 from ..promises.sample import Estimates
-from ..reporting.kinds import lead_on_fitting, remarks_on_fitting
+from ..reporting.kinds import RelabelFigures, lead_on_fitting, remarks_on_fitting
 from ..reporting.wording import Wording
 from ..signals.base import signals_of
 
@@ -53,6 +54,8 @@ class FitDetails:
     """The further models that the saved pipeline runs, as messages name them."""
     asked_for: Sequence[str] = ()
     """Those of them that the user named, such as second opinions."""
+    relabelling: LabelChanges | None = None
+    """What relabelling does to the fitting rows, if it is on or would clearly help."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class FitResult:
     lead: tuple[str, str] | None
     """A headline and a remark on what matters more than the threshold, such as a mask."""
     remarks: list[str]
-    """Sentences on any other cut, such as a shortlist."""
+    """Sentences on any other cut, such as a shortlist, and on relabelling."""
 
     @property
     def operating_point(self) -> dict[str, Any]:
@@ -160,7 +163,12 @@ def save_result(
             summary.fitted.trials,
             [str(signal.cost) for signal in costly],
             [str(signal.cost) for signal in costly if signal.is_asked_for],
+            summary.relabelling,
         )
+    remarks = remarks_on_fitting(policy)
+    if details.relabelling:
+        figures = RelabelFigures(details.relabelling)
+        remarks.append(figures.remark_on_fitting(selector.estimator.relabels))
     return FitResult(
         output,
         selector.method,
@@ -181,7 +189,7 @@ def save_result(
         sample.omissions.truncated,
         sample.omissions.answers_truncated,
         lead_on_fitting(policy),
-        remarks_on_fitting(policy),
+        remarks,
     )
 
 

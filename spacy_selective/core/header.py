@@ -51,6 +51,8 @@ class SourceStamp(Stored):
     """What a source records of itself, so that it can tell later whether it is still the same."""
 
     has_logits: ClassVar[bool] = True
+    ranks_well: ClassVar[bool] = True
+    """False if the source's own score says little, as a rule, of whether it is right."""
     margin: float = field(default=0.0, kw_only=True)
     """In lower precision, a row whose logits are this near a boundary is run again in float32."""
 

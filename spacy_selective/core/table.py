@@ -35,9 +35,11 @@ class Omissions(Stored):
     """Whether truncated rows were scored. Otherwise they abstain, and have no prediction."""
     unknown_tags: int = 0
     """The number of likely tags of which the gold says nothing. They count as wrong."""
+    spared: int = 0
+    """The number of rows that were left out, and would be `unsure` had the model got them wrong."""
 
     def __add__(self, other: "Omissions") -> "Omissions":
-        counts = ("unsure", "texts", "silent", "truncated", "unknown_tags")
+        counts = ("unsure", "texts", "silent", "truncated", "unknown_tags", "spared")
         sums = {name: getattr(self, name) + getattr(other, name) for name in counts}
         answers = self.answers_truncated or other.answers_truncated
         return Omissions(bias=self.bias or other.bias, answers_truncated=answers, **sums)
@@ -112,8 +114,13 @@ class SignalTable:
 
     @property
     def maxprob(self) -> Array:
-        """The highest softmax probability of each row, with shape (n,)."""
-        return np.asarray(softmax(self.logits).max(axis=1))
+        """The model's probability for each row's predicted label, with shape (n,)."""
+        return np.asarray(softmax(self.logits)[np.arange(len(self)), self.predicted])
+
+    @property
+    def model_predicted(self) -> Array:
+        """The (n,) labels with the highest logits. `predicted` differs only after relabelling."""
+        return np.asarray(self.logits.argmax(axis=1))
 
     @property
     def is_uncertain(self) -> Array:
@@ -137,6 +144,16 @@ class SignalTable:
         }
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, **arrays)
+
+    def predicting(self, predicted: Array) -> "SignalTable":
+        """Return a copy with these (n,) predicted labels, which is graded anew if it was graded.
+
+        A changed label counts as wrong where the gold label is not known.
+        """
+        correct = self.correct
+        if len(correct):
+            correct = np.where(predicted == self.predicted, correct, predicted == self.gold)
+        return replace(self, predicted=predicted, correct=correct)
 
     def without(self, names: Collection[str]) -> "SignalTable":
         """Return a copy of the table that lacks the named columns."""

@@ -35,7 +35,7 @@ LABEL_KEYS = (
 )
 WRITTEN = (
     *("predicted", "cats", "maxprob", "calibrated_conf", "abstain", "abstain_reason"),
-    *("truncated", "explanation", "shortlist"),
+    *("truncated", "explanation", "shortlist", "model_predicted"),
 )
 """The columns that `apply` adds to a row."""
 

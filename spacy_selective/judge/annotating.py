@@ -134,7 +134,8 @@ def repeated_mistakes(keys: Array, correct: Array) -> Omissions:
 
     Traffic that repeats a text also repeats its mistake, so a certificate has to count those.
     """
-    return Omissions(unsure=int((~correct).sum()) - len(np.unique(keys[~correct])))
+    wrong, right = (int(rows.sum()) - len(np.unique(keys[rows])) for rows in (~correct, correct))
+    return Omissions(unsure=wrong, spared=right)
 
 
 def _without_training_rows(

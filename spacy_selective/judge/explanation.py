@@ -10,9 +10,9 @@ import numpy as np
 from ..calibration import tags
 from ..calibration.contributions import LOGITS, contributions
 from ..calibration.familiar import beyond
+from ..calibration.ranker import Ranker
 from ..calibration.selector import Decider, Selector
 from ..core.header import Header
-from ..core.numeric import softmax
 from ..core.table import SignalTable
 from ..signals.base import signals_of
 from ..sources.labelled import DISAGREEMENT
@@ -59,6 +59,8 @@ class Explanation:
     """The explanations of the text's other likely tags."""
     truncated: bool = False
     """Whether the text was too long for the model to read in full."""
+    model_predicted: str | None = None
+    """The model's own label if the pipeline relabels. `maxprob` is about that one."""
 
     def __str__(self) -> str:
         if self.threshold is None:
@@ -70,8 +72,14 @@ class Explanation:
             opening = f"Said {self.decision} to {label}"
         is_partial = self.truncated and self.abstain_reason != "truncated"
         partial = "The text is too long, so the model read only a part of it." * is_partial
-        sentences = [f"{opening}: {self._cause()}.", partial, self._moves(), *map(str, self.others)]
-        return " ".join(filter(None, sentences))
+        changed = f"The other evidence outweighs the model's own label, {self.model_predicted}."
+        changed *= self._is_relabelled
+        sentences = [f"{opening}: {self._cause()}.", changed, partial, self._moves()]
+        return " ".join(filter(None, [*sentences, *map(str, self.others)]))
+
+    @property
+    def _is_relabelled(self) -> bool:
+        return self.model_predicted not in (None, self.predicted)
 
     def _cause(self) -> str:
         value = self.maxprob if self.calibrated_conf is None else self.calibrated_conf
@@ -91,7 +99,8 @@ class Explanation:
             return f"{stated}, and the threshold lets every confidence pass"
         relation = "not above" if self.abstain else "above"
         if None not in (self.maxprob, self.calibrated_conf):
-            stated += f" (the model says {self.maxprob:.3f})"
+            other = f" for {self.model_predicted}" * self._is_relabelled
+            stated += f" (the model says {self.maxprob:.3f}{other})"
         if self.decision and value < 0.5:
             relation = "not under" if self.abstain else "under"
             return f"{stated}, {relation} the {bound:.{digits}f} that makes it a no"
@@ -150,6 +159,7 @@ def explanations(
             prediction["abstain"],
             prediction["abstain_reason"],
             decision=prediction.get("decision"),
+            model_predicted=prediction.get("model_predicted"),
             **details.get(id(prediction), {}),
         )
 
@@ -178,7 +188,9 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
         for threshold, far in zip(thresholds, beyond(table, dict(policy.limits)), strict=True)
     ]
     if len(table.logits):
-        seconds = np.argsort(-softmax(table.logits), axis=1, kind="stable")[:, 1]
+        ranker = decider.ranker if decider.estimator.relabels else None
+        scores = (ranker or Ranker()).log_probabilities(table)
+        seconds = np.argsort(-scores, axis=1, kind="stable")[:, 1]
         for detail, second in zip(details, seconds, strict=True):
             detail["runner_up"] = labels[second]
     if isinstance(decider, Selector) and decider.typical is not None:

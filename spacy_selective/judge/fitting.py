@@ -10,7 +10,8 @@ from spacy.language import Language
 
 from ..calibration.budget import Budget
 from ..calibration.comparison import SignalTrial
-from ..calibration.fitting import LEAST_TO_SPLIT, fit_selector, for_certifying, set_aside
+from ..calibration.estimator import fitting_mask
+from ..calibration.fitting import fit_selector, for_certifying, least_to_split, set_aside
 from ..calibration.forest import ForestSettings
 from ..calibration.methods import FitSettings, Fitted
 from ..calibration.selector import Selector
@@ -19,6 +20,7 @@ from ..core.header import Header, Request
 from ..core.table import SignalTable
 from ..datasets.annotations import texts_of_rows
 from ..datasets.dataset import Dataset
+from ..measures.changes import LabelChanges
 from ..measures.metrics import share
 from ..promises.attempts import Ledger
 from ..promises.operating_point import OperatingPoint
@@ -32,6 +34,7 @@ from .judge import Judge
 from .kept_masks import require_masks_kept
 from .opening import judges_in, open_opinion
 from .options import FitOptions
+from .relabelling import relabelling_on
 from .timing import budget_for
 
 
@@ -46,6 +49,8 @@ class FitSummary:
     annotated: AnnotateResult | None
     review: Mapping[str, Mapping[str, int]]
     """Where the audit rows and the uncertain ones went, if there were any."""
+    relabelling: LabelChanges | None = None
+    """What relabelling does to the fitting rows, if it is on or would clearly help."""
 
     @property
     def all_risk(self) -> float | None:
@@ -85,7 +90,13 @@ class FitJob:
             ForestSettings(**read_config(options.config, "forest")),
             options.seed,
             task.unfamiliar if options.unfamiliar is None else options.unfamiliar,
+            relabel=options.relabel,
         )
+        if options.max_slowdown is not None and options.relabel:
+            raise SelectiveError(
+                "--relabel reads all the evidence, whatever that takes. Leave out --max-slowdown. "
+                "To save time, pass --sts-model none."
+            )
         if options.max_slowdown is not None and settings.asked.signal:
             raise SelectiveError(
                 f"--method {settings.method} runs a model of its own, whatever that takes. Leave "
@@ -95,7 +106,9 @@ class FitJob:
 
     def check_rows(self, rows: Dataset | SignalTable, labels: Sequence[str]) -> None:
         """Refuse, before the model runs, a promise that not even flawless answers would certify."""
-        aside = set_aside(rows.groups, self._settings_for(len(rows)), self.point)
+        aside = set_aside(
+            rows.groups, self._settings_for(len(rows), least_to_split(None)), self.point
+        )
         require_enough_rows(self.point, labels, rows, aside)
 
     def check_promises(self, nlp: Language | None, request: Request, title: str) -> None:
@@ -116,11 +129,11 @@ class FitJob:
         """Fit a selector and give it to the judge. `earlier` signals lend their loaded models."""
         whole, point = annotated.table, self.point
         uncertain, table = whole.take(whole.is_uncertain), whole.take(~whole.is_uncertain)
-        settings = self._settings_for(len(table))
+        settings = self._settings_for(len(table), least := least_to_split(table))
         if settings.method != self.settings.method:
             warn(
                 f"All {len(table)} rows go to the certificate, so the confidence is the model's "
-                f"own score, with no other signal. With {LEAST_TO_SPLIT:,} rows, or with --method "
+                f"own score, with no other signal. With {least:,} rows, or with --method "
                 f"{settings.methods[-1]}, a third of them fits a calibrator."
             )
         if point.needs_unused_rows and not settings.fits_no_ranking:
@@ -169,12 +182,16 @@ class FitJob:
             left_out = len(uncertain) - len(neighbours)
             review["audit"] = {"fit": fit, "certify": certify}
             review["uncertain"] = {"neighbours": len(neighbours), "left_out": left_out}
-        return FitSummary(fitted, predictions, settings, annotated.result, review)
+        relabelling = None
+        if judge.task.sampling.ranks_labels:
+            fitting = predictions.take(fitting_mask(predictions))
+            relabelling = relabelling_on(fitting, fitted, settings.seed)
+        return FitSummary(fitted, predictions, settings, annotated.result, review, relabelling)
 
-    def _settings_for(self, rows: int) -> FitSettings:
+    def _settings_for(self, rows: int, least: int) -> FitSettings:
         if self.point.max_risk is None or self.has_opinions:
             return self.settings
-        return for_certifying(self.settings, rows)
+        return for_certifying(self.settings, rows, least)
 
 
 def _with_fitted_signals(labelled: LabelledRows, settings: FitSettings) -> SignalTable:

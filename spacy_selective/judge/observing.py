@@ -24,9 +24,19 @@ def observe(
 ) -> Predictions:
     """Return the source's predictions, with the `wanted` columns of the header's signals.
 
+    With the header of the judge's selector, the labels are those that its calibrator answers with.
     In lower precision, rows near another label are run again in float32, and when `serving`, those
     near the threshold too.
     """
+    found = _in_precision(judge, batch, header, wanted, serving)
+    if judge.selector is None or header is not judge.selector.header:
+        return found
+    return replace(found, table=judge.selector.estimator.labelled(found.table))
+
+
+def _in_precision(
+    judge: "Judge", batch: Batch, header: Header | None, wanted: Collection[str], serving: bool
+) -> Predictions:
     found = _with_signals(judge.source, batch, header, wanted)
     table, margin = found.table, found.table.header.source.margin
     if not (margin and len(table) and isinstance(source := judge.source, HasExactLogits)):
@@ -69,6 +79,6 @@ def _near_threshold(judge: "Judge", table: SignalTable, boundary: Boundary, marg
         moved = boundary.nudged(table, step)
         for signal in judge.signals:
             moved = signal.as_served(moved)
-        decisions = decider.decide(moved := judge.task.units(moved))
+        decisions = decider.decide(moved := judge.task.units(decider.estimator.labelled(moved)))
         outcomes.append(boundary.outcomes(decisions))
     return np.isin(table.rows, moved.rows[outcomes[0] != outcomes[1]])

@@ -167,6 +167,9 @@ class FitOptions(Seed):
         "`auto`, `blend`, `stacked`, `forest`, `calib-c`, `calib-t`, `maxprob`. "
         "Tags: `auto`, `per-tag`, `score`. Spans: `auto`, `context`, `logistic`, `precision`.",
     )
+    relabel: bool = fit_option(
+        False, "", "Answer with the label that all the evidence favours, not always the model's."
+    )
     annotation_score: str | None = fit_option(
         None, "S", "The forest's target: `as1`, `as2` or `as3`."
     )

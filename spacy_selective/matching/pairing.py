@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import cast
 
 import numpy as np
 from spacy.language import Language
@@ -16,9 +17,9 @@ from ..judge.judge import Judge
 from ..judge.merges import pair_scope
 from ..promises.base import Certificate
 from ..promises.risk import THRESHOLD
-from ..promises.shortlist import Shortlist
 from ..signals.sts import Sts, encoder_for
 from ..sources.base import Texts
+from ..tasks.label.task import LabelTask
 from ..tasks.view import Record
 
 
@@ -104,14 +105,8 @@ class Pairing:
 
     def copy_record(self) -> Record:
         """Return the output record for two identical texts, which match without being judged."""
-        lists = {"shortlist": [self.label]} if self.judge.policy.cuts_of(Shortlist.rule) else {}
-        record: Record = {
-            "predicted": self.label,
-            "cats": {},
-            "maxprob": None,
-            "calibrated_conf": 1.0,
-        }
-        record |= {"abstain": False, "abstain_reason": None, "truncated": False, **lists}
+        decider = self.judge.decider(self.judge.source.header())
+        record = cast(LabelTask, self.judge.task).certain_record(self.label, decider)
         return {**self.judge.task.as_written(record), "similarity": 1.0}
 
     def accepts(self, record: Record) -> bool:

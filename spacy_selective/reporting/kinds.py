@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core.errors import clipped
 from ..core.formatting import percent, stated
+from ..measures.changes import LabelChanges
 from ..measures.intervals import Interval
 from ..promises.checking import Check
 from ..promises.mask import Mask
@@ -80,6 +81,39 @@ class ShortlistFigures(TaskFigures):
     def to_dict(self, checks: Sequence[Check]) -> dict[str, Any]:
         figures = {name: value for name, value in asdict(self).items() if name != "target"}
         return _with_checks(Shortlist.kind, figures, checks)
+
+
+@dataclass(frozen=True)
+class RelabelFigures(TaskFigures):
+    """How the labels that the evidence favours compare with the model's own."""
+
+    changes: LabelChanges
+
+    def sentences(self) -> list[str]:
+        return [f"relabelling changes {self._effect()}."]
+
+    def remark_on_fitting(self, is_on: bool) -> str:
+        """Return a sentence on what relabelling does to the labelled rows, or else would do."""
+        if is_on:
+            return f"Relabelling changes {self._effect()}."
+        return f"Consider --relabel, which lets the evidence change {self._effect()}."
+
+    def section(self, file: str) -> Section:
+        return Section(
+            "Relabelling",
+            "The predicted label is the one that all the evidence favours, and every figure here "
+            "is about that label. The model's own score is its probability for that label.",
+        )
+
+    def to_dict(self, checks: Sequence[Check]) -> dict[str, Any]:
+        return {"relabelling": asdict(self.changes)}
+
+    def _effect(self) -> str:
+        changes = self.changes
+        return (
+            f"{percent(changes.changed)} of the model's labels: {percent(changes.right_after)} of "
+            f"{changes.rows:,} rows are then right, against {percent(changes.right_before)}"
+        )
 
 
 @dataclass(frozen=True)

@@ -236,7 +236,9 @@ class _Worker:
         records = judge.records(rows)
         # Stated, not inferred: a batch in which no row abstains has no reason to infer from.
         verdict = {"calibrated_conf": float, "abstain": bool, "abstain_reason": str}
-        schema = pa.schema(_arrow_type(judge.task.schema(verdict, judge.policy)))
+        schema = pa.schema(
+            _arrow_type(judge.task.schema(verdict, judge.decider(judge.source.header())))
+        )
         renamed = free_names(batch.column_names, schema.names)
         batch = batch.rename_columns([renamed.get(name, name) for name in batch.column_names])
         added = pa.Table.from_pylist([*map(judge.task.as_written, records)], schema)

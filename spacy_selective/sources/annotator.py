@@ -41,6 +41,7 @@ class AnnotatorSettings(AnnotatorConfig, Settings):
 class AnnotatorStamp(LabelStamp):
     """The part of a stamp that says how an annotator's words are read."""
 
+    ranks_well = False
     aliases: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
 

@@ -10,7 +10,7 @@ from spacy.tokens import Doc, Span
 from ..calibration.estimator import Estimator
 from ..calibration.held_out import Sampling
 from ..calibration.mapped import RawMaxProb
-from ..calibration.selector import Decisions
+from ..calibration.selector import Decider, Decisions
 from ..core.header import Request
 from ..core.table import SignalTable
 from ..datasets.dataset import Dataset, TextRow
@@ -92,8 +92,8 @@ class Task(ABC):
         """Return the `results` for `batch` as plain values, one record for each row."""
 
     @abstractmethod
-    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
-        """Return the type of each field of a record under `policy`.
+    def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
+        """Return the type of each field of a record that `decider` decides.
 
         A type is a built-in one, a dict of types, or a list that holds one. `verdict` has the types
         of the fields that every verdict shares.

@@ -8,17 +8,18 @@ from typing import Any
 
 from spacy.tokens import Doc
 
-from ..calibration.selector import Decisions
+from ..calibration.selector import Decider, Decisions
 from ..core.errors import SelectiveError, warn
 from ..core.labels import label_text
 from ..core.table import Omissions, SignalTable
 from ..datasets.dataset import Dataset
-from ..promises.policy import Policy
 from ..sources.base import Batch, Predictions
 from ..sources.labelled import NO_ANSWER, LabelSource
 from .base import Task
 from .extensions import OPTIONAL_ATTRIBUTES, require_ours, set_judgement
 from .view import Record, RecordView
+
+_ONLY_IF_GIVEN = ("tags", "shortlist")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,12 @@ class Judgement(Mapping[str, Any]):
     shortlist: list[str] | None = None
 
     def __getitem__(self, name: str) -> Any:
-        if (value := vars(self)[name]) is None and name in OPTIONAL_ATTRIBUTES:
+        if (value := vars(self)[name]) is None and name in _ONLY_IF_GIVEN:
             raise KeyError(name)
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return (k for k, v in vars(self).items() if v is not None or k not in OPTIONAL_ATTRIBUTES)
+        return (k for k, v in vars(self).items() if v is not None or k not in _ONLY_IF_GIVEN)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -108,7 +109,7 @@ class DocumentTask(Task):
     def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
         return [dict(judgement) for judgement in results]
 
-    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+    def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
         scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}
         return {"predicted": str, **scores, **verdict, "truncated": bool}
 

@@ -17,7 +17,7 @@ DOC_ATTRIBUTES = (
     "abstain_reason",
     "truncated",
 )
-OPTIONAL_ATTRIBUTES = ("tags", "shortlist", "mask")
+OPTIONAL_ATTRIBUTES = ("tags", "shortlist", "mask", "model_predicted")
 """These stay None unless the pipeline gives them."""
 SPAN_ATTRIBUTES = ("calibrated_conf", "abstain", "abstain_reason", "annotator")
 Item = TypeVar("Item", Doc, Span)

@@ -11,12 +11,13 @@ from ...core.identity import exact_keys
 from ...core.numeric import Array, softmax
 from ...core.table import SignalTable
 from ...datasets.dataset import Dataset
+from ...measures.changes import LabelChanges
 from ...measures.intervals import binomial_interval
 from ...measures.metrics import share
 from ...promises.checking import Trials
 from ...promises.shortlist import Shortlist
 from ...reporting.figures import TaskFigures
-from ...reporting.kinds import ShortlistFigures
+from ...reporting.kinds import RelabelFigures, ShortlistFigures
 from ...reporting.summary import Case
 from ...sources.base import Texts
 from ...sources.labelled import LabelSource
@@ -84,8 +85,12 @@ class LabelMeasures(Measures):
         return {Shortlist.rule: trials}
 
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
+        table, found = graded.table, list[TaskFigures]()
+        if decisions.is_relabelled:
+            labels = table.model_predicted, table.predicted
+            found.append(RelabelFigures(LabelChanges.of(*labels, table.gold, table.groups)))
         if (lists := decisions.shortlists) is None:
-            return []
+            return found
         holds = ~self.trials(graded, decisions, data)[Shortlist.rule].failed
         sizes, abstained = np.array([*map(len, lists)]), ~decisions.answered
         figures = ShortlistFigures(
@@ -96,4 +101,4 @@ class LabelMeasures(Measures):
             holds_if_abstained=share(holds[abstained]),
             size_if_abstained=share(sizes[abstained]),
         )
-        return [figures]
+        return [*found, figures]

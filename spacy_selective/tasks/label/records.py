@@ -33,8 +33,6 @@ class LabelForm(ReviewForm):
 
     def question(self, record: Record) -> OneLabel:
         others = sorted(self.options, key=lambda label: -record["cats"].get(label, -1))
-        options, top = (
-            list(dict.fromkeys([*record.get("shortlist", ()), *others])),
-            record["predicted"],
-        )
-        return OneLabel(options, [top] if top else [], shortlist=record.get("shortlist"))
+        chosen = [top] if (top := record["predicted"]) else []
+        options = list(dict.fromkeys([*record.get("shortlist", ()), *chosen, *others]))
+        return OneLabel(options, chosen, shortlist=record.get("shortlist"))

@@ -1,21 +1,20 @@
 """Grades exclusive labels, and turns decisions into results."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ...calibration.familiar import DEFAULT_UNFAMILIAR
 from ...calibration.held_out import ByRow
-from ...calibration.selector import Decisions
+from ...calibration.selector import Decider, Decisions
 from ...core.errors import SelectiveError, warn
 from ...core.header import Request
 from ...core.numeric import softmax
 from ...core.table import Omissions
 from ...datasets.dataset import Dataset
 from ...datasets.examples import rejected_rows
-from ...promises.policy import Policy
 from ...promises.shortlist import Shortlist
 from ...reporting.wording import Wording
 from ...signals.kinds import FOR_LABELS
@@ -24,10 +23,19 @@ from ..base import with_origin
 from ..documents import DocumentTask, Judgement
 from ..measures import Graded
 from ..rules import ONLY_FOR_SPANS, OptionRules
+from ..view import Record
 from .advice import warn_if_permuted
 from .gold import LabelGold
 from .measures import LabelMeasures
 from .records import LabelForm, LabelView
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Relabelled(Judgement):
+    """A judgement whose `predicted` is the label that all the evidence favours."""
+
+    model_predicted: str | None
+    """The model's own label, which `cats` and `maxprob` are about."""
 
 
 class LabelTask(DocumentTask):
@@ -84,9 +92,16 @@ class LabelTask(DocumentTask):
             warn_if_permuted(table.take(~table.is_uncertain), data.name)
         return Graded(table, unanswered)
 
-    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
-        lists = {"shortlist": [str]} if policy.cuts_of(Shortlist.rule) else {}
-        return {**super().schema(verdict, policy), **lists}
+    def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
+        lists = {"shortlist": [str]} if decider.policy.cuts_of(Shortlist.rule) else {}
+        of_model = {"model_predicted": str} if decider.estimator.relabels else {}
+        return {**super().schema(verdict, decider), **lists, **of_model}
+
+    def certain_record(self, label: str, decider: Decider) -> Record:
+        """Return the record of a row that is known to have `label`, so that no model was asked."""
+        lists = [label] if decider.policy.cuts_of(Shortlist.rule) else None
+        of_model = {"model_predicted": None} if decider.estimator.relabels else {}
+        return {**Judgement(label, {}, None, 1.0, False, None, False, shortlist=lists), **of_model}
 
     def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
         table, labels = found.table, found.table.header.labels
@@ -100,7 +115,7 @@ class LabelTask(DocumentTask):
             Judgement(
                 labels[top],
                 dict(zip(labels, cats, strict=True)),
-                cats[top],
+                max(cats),
                 confidence if decisions.is_calibrated else None,
                 bool(reason),
                 reason,
@@ -112,6 +127,11 @@ class LabelTask(DocumentTask):
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
         results = super().results(batch, found, decisions)
-        if decisions.shortlists is None:
+        if decisions.shortlists is not None:
+            results = [x if x.shortlist else replace(x, shortlist=[]) for x in results]
+        if not decisions.is_relabelled:
             return results
-        return [x if x.shortlist else replace(x, shortlist=[]) for x in results]
+        table = found.table
+        tops = table.model_predicted.tolist() if len(table) else []
+        names = {n: table.header.labels[top] for n, top in zip(table.rows, tops, strict=True)}
+        return [Relabelled(**vars(x), model_predicted=names.get(n)) for n, x in enumerate(results)]

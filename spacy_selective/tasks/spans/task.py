@@ -11,7 +11,7 @@ from spacy.tokens import Doc, Span, SpanGroup
 
 from ...calibration.familiar import DEFAULT_UNFAMILIAR
 from ...calibration.held_out import ByDocument
-from ...calibration.selector import Decisions
+from ...calibration.selector import Decider, Decisions
 from ...calibration.spans import ANNOTATOR
 from ...core.errors import SelectiveError, listed
 from ...core.header import Header, Request
@@ -102,6 +102,7 @@ class SpanTask(Task, HidesText):
                 )
             },
             "any": {
+                "relabel": "--relabel is for classifiers. A span keeps its label.",
                 "unknown_labels": (
                     "--unknown-labels is for classifiers. A wrong span counts anyway."
                 ),
@@ -209,9 +210,9 @@ class SpanTask(Task, HidesText):
             for doc, verdicts, shortened in zip(batch.docs, results, batch.shortened, strict=True)
         ]
 
-    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+    def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
         span = {"start": int, "end": int, "label": str, "text": str, "annotator": str}
-        masked = {"mask": [[int]], "redacted": str} if self.safe_fields(policy) else {}
+        masked = {"mask": [[int]], "redacted": str} if self.safe_fields(decider.policy) else {}
         return {"spans": [{**span, **verdict}], "truncated": bool, **masked}
 
     def as_written(self, record: Record, row: TextRow | None = None) -> Record:

@@ -8,13 +8,12 @@ import numpy as np
 
 from ...calibration.familiar import DEFAULT_UNFAMILIAR
 from ...calibration.held_out import ByText
-from ...calibration.selector import Decisions
+from ...calibration.selector import Decider, Decisions
 from ...calibration.tags import TagScore, by_tag
 from ...core.header import Request
 from ...core.numeric import sigmoid
 from ...core.table import SignalTable
 from ...datasets.dataset import Dataset
-from ...promises.policy import Policy
 from ...reporting.wording import Wording
 from ...signals.kinds import FOR_TAGS
 from ...sources.base import Batch, Predictions
@@ -65,6 +64,7 @@ class TagTask(DocumentTask):
             },
             "any": {
                 **ONLY_FOR_SPANS,
+                "relabel": "--relabel is for exclusive labels. All the evidence decides each tag.",
                 "shortlist": "--shortlist is for exclusive labels. Each tag has its own decision.",
             },
             "evaluate": {"annotations": "--annotations adds difficulty, which tags do not have."},
@@ -131,6 +131,6 @@ class TagTask(DocumentTask):
                 record |= {name: {k: record[name][k] for k in kept} for name in ("tags", "cats")}
         return records
 
-    def schema(self, verdict: Mapping[str, type], policy: Policy) -> Mapping[str, Any]:
+    def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
         tags = {label: {"calibrated_conf": float, "decision": str} for label in self.source.labels}
-        return {**super().schema(verdict, policy), "tags": tags}
+        return {**super().schema(verdict, decider), "tags": tags}
