@@ -10,6 +10,7 @@ from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file
 from ..datasets.annotations import write_annotations
 from ..datasets.audits import as_sample
+from ..datasets.corrections import corrected_to_fit
 from ..datasets.dataset import join_datasets
 from ..io.options import Data, PathName, refuse_to_overwrite
 from ..io.rows import Reader
@@ -76,7 +77,8 @@ def annotate_files(
         task.gold.read(reader, file, plan.request, evidence.split_by) for file in plan.files
     ]
     certifying = bool(job and job.point.certifies)
-    data = as_sample(join_datasets(datasets, evidence.split_by), certifying=certifying)
+    join = join_datasets if certifying else corrected_to_fit
+    data = as_sample(join(datasets, evidence.split_by), certifying=certifying)
     data = task.rules.with_unknown_labels(task.gold.to_calibrate(data), evidence.unknown_labels)
     request = replace(plan.request, inputs=data.inputs)
     if settings.symmetric and data.inputs != "pair":

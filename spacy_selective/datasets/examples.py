@@ -13,7 +13,7 @@ from ..core.table import SAMPLES, Omissions
 from ..io.columns import Columns, value_in
 from ..io.docs import split_pair, text_of
 from ..io.exports.majority import by_task
-from ..io.marks import AUDIT, GROUP, SAMPLE, TASK, Place, place_of, sample_of, task_name
+from ..io.marks import AUDIT, GROUP, SAMPLE, TASK, Place, is_suspect, place_of, sample_of, task_name
 from ..io.options import Data
 from ..io.recorded import read_recorded, with_recorded
 from ..io.rows import Reader, Rows
@@ -113,8 +113,10 @@ class Reading:
         """Count `row` as skipped for want of gold, under the description `kind`.
 
         The row also counts as a possible mistake, unless it is from `review`, where it can only be
-        a gap in an audit.
+        a gap in an audit. A row from `suspects` without an answer just keeps its label.
         """
+        if is_suspect(row.fields):
+            return
         self._skipped[kind] += 1
         self._unsure += row.scorable and not sample_of(row.fields)
         if sample_of(row.fields) == AUDIT and (place := place_of(row.fields)):
@@ -192,6 +194,8 @@ def read_labelled(
             raise SelectiveError(f"No row of {rows.name} has an answer in `{column.name}` yet.")
         examples = _with_one_spelling(examples, rows.name)
         dataset = reading.dataset(examples, column.name, split_by, GROUP)
+    # Whether -1 is a label shows in the file that is corrected, not in a few answers.
+    for_model = for_model or is_suspect(examples[0].fields)
     return dataset if for_model or _is_a_scale(dataset) else dataset.for_labels(())
 
 
