@@ -13,6 +13,7 @@ from spacy_selective.sources.cats import DocCats
 from spacy_selective.sources.classifier import SequenceClassifier
 from spacy_selective.sources.column import RecordedLabels
 from spacy_selective.sources.doc_spans import DocSpans
+from spacy_selective.sources.llm.source import ChatModel
 from spacy_selective.sources.zero_shot import ZeroShot
 
 from . import tiny
@@ -35,6 +36,8 @@ class Kind:
     """The file of the weights in a calibrated pipeline, if it has any."""
     own_weights: str | None
     options: dict = field(default_factory=dict)
+    methods: tuple = ()
+    """The methods to try, where trying all would only repeat what other kinds show."""
 
 
 def _jittered(nlp, name, folder, seed):
@@ -135,6 +138,16 @@ KINDS = {
         None,
         None,
         {"score_column": "sure", "sts_model": "none"},
+        ("stacked",),
+    ),
+    "llm": Kind(
+        ChatModel,
+        lambda _, seed: f"llm:mock{seed}",
+        _texts,
+        None,
+        None,
+        {"sts_model": "none"},
+        ("stacked",),
     ),
     "classifier of pairs": Kind(SequenceClassifier, _classifier, _pairs, *_HF, {"sts_model": None}),
     "classifier of texts": Kind(SequenceClassifier, _classifier, _texts, *_HF),

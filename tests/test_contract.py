@@ -19,7 +19,7 @@ from spacy_selective.promises.operating_point import OperatingPoint
 from spacy_selective.sources.kinds import SOURCES
 from spacy_selective.tasks.kinds import TASKS, task_for
 
-from . import tiny
+from . import llm_server, tiny
 from .kinds import KINDS
 
 SUBJECTS = [
@@ -27,6 +27,12 @@ SUBJECTS = [
     for source in SOURCES
     for name in [name for name, kind in KINDS.items() if kind.source is source] or [source.__name__]
 ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def llm(tmp_path_factory):
+    with llm_server.serving(tmp_path_factory.mktemp("cache")):
+        yield
 
 
 @pytest.fixture(scope="module", params=SUBJECTS)
@@ -119,7 +125,7 @@ def test_annotate_and_fit_equal_calibrate(case, tmp_path):
 
 
 def test_every_method_of_its_task_fits_and_serves(case, config, tmp_path):
-    for method in ("auto", *judge_of(case.nlp).task.methods):
+    for method in case.kind.methods or ("auto", *judge_of(case.nlp).task.methods):
         out = tmp_path / method
         result = api.fit(case.model, case.folder / "rows.jsonl", out, method=method, config=config)
         assert result.method == method or method == "auto"
@@ -200,5 +206,6 @@ def test_other_weights_are_noticed(case, tmp_path):
         shutil.copy(tmp_path / "other" / case.kind.own_weights, out / case.kind.weights)
         with pytest.raises(SelectiveError, match="fitted for other weights"):
             spacy.load(out)
-    api.calibrate(out, case.held, out, **case.options)
+    method = (*case.kind.methods, "auto")[0]
+    api.calibrate(out, case.held, out, method=method, **case.options)
     assert any(verdicts(spacy.load(out).pipe(inputs(case)))[::2])

@@ -1,12 +1,13 @@
 """Turn a function's record of options into keyword arguments."""
 
+import contextlib
 import functools
 import inspect
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from .options import from_keywords, options_of
+from .options import Scoped, from_keywords, options_of
 from .spelling import keep_verbatim, verbatim
 
 Result = TypeVar("Result")
@@ -31,7 +32,9 @@ def with_keywords(function: Callable[..., Result]) -> Callable[..., Result]:
             for value in given.values():
                 _keep_names(value)
             arguments = {entry.name: given[entry.name] for entry in leading if entry.name in given}
-            return function(**arguments, options=from_keywords(record.annotation, given))
+            options = from_keywords(record.annotation, given)
+            with options.scope() if isinstance(options, Scoped) else contextlib.nullcontext():
+                return function(**arguments, options=options)
         finally:
             verbatim.reset(token)
 

@@ -3,7 +3,9 @@
 A module that declares options imports no numpy, spaCy or torch, since `--help` reads it.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from inspect import Parameter
 from types import NoneType
@@ -42,6 +44,14 @@ class Option:
         """Return the option as a keyword-only parameter of a function."""
         kind = Parameter.KEYWORD_ONLY
         return Parameter(self.name, kind, default=self.default, annotation=self.annotation)
+
+
+class Scoped(ABC):
+    """Options that are not passed down, but are in force while their command runs."""
+
+    @abstractmethod
+    def scope(self) -> AbstractContextManager[None]:
+        """Return the context in which the command is to run."""
 
 
 KEYWORDS: dict[str, Option] = {"--output": Option("output", flag="--output")}

@@ -13,6 +13,13 @@ TextsOf = Callable[[Any], Sequence[str]]
 
 CHUNK_ROWS, CHUNK_CHARS = 512, 500_000
 display: ContextVar[Display | None] = ContextVar("progress_display", default=None)
+_on_row: ContextVar[Callable[[], None] | None] = ContextVar("progress_on_row", default=None)
+
+
+def finish_row() -> None:
+    """Move the bar of `run_rows` by one row now, in work so slow that a chunk takes too long."""
+    if report := _on_row.get():
+        report()
 
 
 @contextmanager
@@ -58,10 +65,21 @@ def run_rows(
     `texts` gives the texts of a row. `done` counts rows that were finished earlier, and `total` is
     the number to show where `rows` has no length.
     """
-    results = []
+    results, ahead = [], 0
+
+    def on_row() -> None:
+        nonlocal ahead
+        ahead += 1
+        advance(1)
+
     with progress(title, len(rows) if isinstance(rows, Sized) else total) as advance:
         advance(done)
-        for chunk in chunks_of(rows, texts):
-            results.append(work(chunk))
-            advance(len(chunk))
+        token = _on_row.set(on_row)
+        try:
+            for chunk in chunks_of(rows, texts):
+                results.append(work(chunk))
+                advance(len(chunk) - ahead)
+                ahead = 0
+        finally:
+            _on_row.reset(token)
     return results

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..core.connection import refuse_idle_connection
 from ..core.errors import SelectiveError
 from ..datasets.dataset import Dataset
 from ..signals.base import Signal
@@ -12,11 +13,13 @@ from ..sources.annotator import Annotator
 from ..sources.base import Source
 from ..sources.column import RecordedLabels
 from ..sources.kinds import annotator_kind
+from ..sources.llm.prompt import read_prompt
 from .options import AnnotateOptions
 
 _BELONGS_TO = {
     "score_column": "--score-column belongs to a model that is given as column:NAME.",
-    "describe": "--describe belongs to --zero-shot.",
+    "describe": "--describe belongs to --zero-shot, or to a model that is given as llm:NAME.",
+    "prompt": "--prompt belongs to a model that is given as llm:NAME.",
 }
 
 
@@ -44,31 +47,35 @@ def columns_named(model: str, saved: Sequence[str], options: AnnotateOptions) ->
 def instruct(source: Source, options: AnnotateOptions, data: Dataset) -> None:
     """Give the judged `source` those `options` that are for it, and refuse any that none takes."""
     taken = {"describe"} if isinstance(source, TakesDescriptions) else set()
-    for kind in (type(source), *map(annotator_kind, options.opinions)):
-        taken.update(kind.options if kind and issubclass(kind, Annotator) else ())
+    kinds = [type(source), *filter(None, map(annotator_kind, options.opinions))]
+    taken.update(name for kind in kinds if issubclass(kind, Annotator) for name in kind.options)
     for name, message in _BELONGS_TO.items():
         if getattr(options, name) and name not in taken:
             raise SelectiveError(message)
-    _configure(source, source, options)
-    if options.descriptions and isinstance(source, TakesDescriptions):
-        # With --unknown-labels wrong, the data's other labels are out of scope.
-        source.describe(options.descriptions, data.label_names, only=data.unknown_is_wrong)
+    if not any(kind.is_remote for kind in kinds):
+        refuse_idle_connection()
+    _configure(source, source, options, data)
 
 
 def instruct_opinion(
     other: Annotator, source: Source, options: AnnotateOptions, data: Dataset
 ) -> None:
     """Get the annotator `other` ready to be a second opinion on `source`, for the rows `data`."""
-    _configure(other, source, options)
+    _configure(other, source, options, data)
     other.accompany(source.labels, data.texts)
 
 
-def _configure(target: Source, judged: Source, options: AnnotateOptions) -> None:
+def _configure(target: Source, judged: Source, options: AnnotateOptions, data: Dataset) -> None:
     changes: dict[str, Any] = {}
     if target.columns:
         scores = _score_columns(next(iter(judged.columns), None), options)
         changes["score_column"] = scores.get(target.columns[0])
+    if options.prompt and isinstance(target, Annotator) and "prompt" in target.options:
+        changes["prompt"] = read_prompt(options.prompt)
     target.configure(**{name: value for name, value in changes.items() if value})
+    if options.descriptions and isinstance(target, TakesDescriptions):
+        # With --unknown-labels wrong, the data's other labels are out of scope.
+        target.describe(options.descriptions, data.label_names, only=data.unknown_is_wrong)
 
 
 def _score_columns(first: str | None, options: AnnotateOptions) -> dict[str, str | None]:

@@ -195,8 +195,10 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
             detail["runner_up"] = labels[second]
     if isinstance(decider, Selector) and decider.typical is not None:
         columns = defaultdict(list)
-        for name in decider.typical:
-            columns[topics[name]].append(name)
+        for name in decider.typical:  # A column that no signal gives is the source's own.
+            columns[topics.get(name, _MODEL_TOPICS[LOGITS])].append(
+                name
+            )  # Else it is the source's.
         start, changes = contributions(decider.estimator, table, decider.typical, columns)
         for row, detail in enumerate(details):
             moves = sorted(

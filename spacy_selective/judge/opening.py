@@ -9,6 +9,7 @@ from typing import Any
 import spacy
 from spacy.language import Language
 
+from ..core.connection import refuse_idle_connection
 from ..core.errors import SelectiveError, first_line, listed, warn
 from ..core.header import Request
 from ..core.labels import LabelMap
@@ -48,6 +49,7 @@ def open_pipeline(
             "has a config.cfg. Give the output of `fit` or `calibrate`."
         )
     judge = judge_of(nlp, component, str(model))
+    refuse_idle_connection()
     if runtime:
         judge.source.configure(runtime=runtime)
         require_backend(judge.source)

@@ -1,18 +1,22 @@
 """The options with which a judge is set up, run on labelled rows and fitted."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from os import PathLike
 
+from ..core.connection import connected
 from ..core.errors import SelectiveError, require_choice
-from ..core.options import option
+from ..core.options import Scoped, option
 from ..io.options import PathName, read_option
 from ..promises.options import point_option
 
 LONG_TEXTS = {"abstain": "abstain", "truncate": "score"}
 """The component's `on_truncation` for each value of `long_texts`."""
+
+_MOST_REQUESTS = 512
 
 model_option = partial(option, panel="Model")
 fit_option = partial(option, panel="The confidence")
@@ -38,6 +42,24 @@ class Trust:
     """The option that lets a model run code of its own."""
 
     trust_remote_code: bool = model_option(False, "", "Run code that comes with the model.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Server(Scoped):
+    """The options that say how an LLM is reached. They hold for one command, and are not saved."""
+
+    base_url: str | None = model_option(
+        None, "URL", "Where an llm:NAME is served. OPENAI_BASE_URL if not given."
+    )
+    concurrency: int | None = model_option(
+        None, "N", "Requests to an LLM at once, 8 by default.", least=1
+    )
+
+    def scope(self) -> AbstractContextManager[None]:
+        count = self.concurrency
+        if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST_REQUESTS):
+            raise SelectiveError(f"--concurrency is {count!r}. Give 1 to {_MOST_REQUESTS}.")
+        return connected(self.base_url, count)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +145,10 @@ class AnnotateOptions(Component, MultiLabel, UnknownLabels, SplitBy):
         None, "TEMPLATE", 'For an NLI model: "This text is about {}."'
     )
     describe: Mapping[str, str] | Sequence[str] | None = model_option(
-        None, "LABEL=TEXT", "What goes into the template.", repeatable=True
+        None, "LABEL=TEXT", "What a label means, for --zero-shot or an LLM.", repeatable=True
+    )
+    prompt: PathName | None = model_option(
+        None, "FILE", "An LLM's prompt. It may hold {labels} and {text}."
     )
     score_column: Sequence[str] | str | None = model_option(
         None,

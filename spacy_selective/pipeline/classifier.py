@@ -57,7 +57,7 @@ class Scoring(Labelling):
 
 
 class SelectiveAnnotator(Scoring, Pipe):
-    """Say how far to trust an annotator's label, as the component `selective_column`."""
+    """Say how far to trust an annotator's label, as `selective_column` or `selective_llm`."""
 
 
 class TransformerScoring(Scoring):

@@ -89,6 +89,15 @@ def make_column(nlp: Language, name: str, scorer: Scorer, options: configs.Colum
     return SelectiveAnnotator(RecordedLabels(nlp, name, ColumnSettings(**vars(options))), scorer)
 
 
+@_factory("selective_llm", assigns=["doc.cats", *_DOC_ASSIGNS], default_score_weights=_WEIGHTS)
+def make_llm(nlp: Language, name: str, scorer: Scorer, options: configs.LlmConfig) -> Any:
+    """Return a component that asks a chat model for each Doc's label, and judges that."""
+    from ..sources.llm.source import ChatModel, LlmSettings
+    from .classifier import SelectiveAnnotator
+
+    return SelectiveAnnotator(ChatModel(nlp, name, LlmSettings(**vars(options))), scorer)
+
+
 @_factory("selective_spans", assigns=[f"span._.{name}" for name in SPAN_ATTRIBUTES])
 def make_spans(nlp: Language, name: str, options: configs.SpanConfig) -> Any:
     """Return a component that judges `doc.ents` or a span group."""

@@ -21,7 +21,7 @@ from ..io.recorded import (
     require_recorded,
     with_recorded,
 )
-from ..judge.annotators import columns_read
+from ..judge.annotators import columns_read, sources_among
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
 from ..judge.saving import write_pipeline
@@ -52,6 +52,7 @@ def score_dataset(
     """
     opened, options = open_pipeline(pipeline, component), ReadOptions(text_a, text_b)
     safe = safe_fields(opened, only or ())
+    _require_local_models(opened)
     _import_ray()
     names = columns_read(opened.source, opened.signals)
     found = Columns("The dataset", dataset.columns(), options)
@@ -77,6 +78,7 @@ def score_on_ray(
     workers, and `explain` adds each decision's reasons. Raises a SelectiveError if Ray is missing,
     cannot be reached or fails.
     """
+    _require_local_models(judge)
     ray = _import_ray()
     import pyarrow as pa
 
@@ -106,6 +108,14 @@ def score_on_ray(
         except ray.exceptions.RayError as error:
             cause = first_line(getattr(error, "cause", None) or error)
             raise SelectiveError(f"Ray failed: {cause}. Go on with --resume.") from error
+
+
+def _require_local_models(judge: Judge) -> None:
+    if any(source.is_remote for source in sources_among(judge.source, judge.signals)):
+        raise SelectiveError(
+            f"{judge.title} waits for an LLM, which Ray's workers would not speed up, and each "
+            "would need your key and a cache of its own. Use `apply` with a higher --concurrency."
+        )
 
 
 def _import_ray() -> Any:

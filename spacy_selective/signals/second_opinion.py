@@ -1,6 +1,6 @@
 """Use another model's scores as a signal, whatever its labels, and save it with the pipeline."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, cast
@@ -110,6 +110,8 @@ class SecondOpinion(Signal):
             raise SelectiveError(
                 f"The second opinion {self.model} gave a row no scores. It must label them all."
             )
+        if source.is_remote:
+            self._require_unchanged(source.changes_since(self.header).differences)
         scores = np.zeros((len(rows), len(source.labels)))
         if len(found.table):
             scores[found.table.rows] = found.table.logits
@@ -121,12 +123,15 @@ class SecondOpinion(Signal):
         retrained, changes = source.changes_since(self.header)
         if retrained or source.labels != self.header.labels:
             raise other_weights(context.source.name, self.cost)
+        self._require_unchanged(changes)
+        return replace(self, source=source)
+
+    def _require_unchanged(self, changes: Sequence[str]) -> None:
         if changes:
             raise SelectiveError(
                 f"The second opinion {self.model} no longer runs as it did: {'; '.join(changes)}. "
                 "Undo that, or calibrate again."
             )
-        return replace(self, source=source)
 
     def _restored(self, source: Source) -> Source:
         """Return `source` with the state put back that a component without a selector loses."""

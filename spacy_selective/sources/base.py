@@ -133,6 +133,8 @@ class Source(ABC):
     factory: ClassVar[str]
     """The name of the factory of the spaCy component that holds it."""
     needs_docs: ClassVar[bool] = True
+    is_remote: ClassVar[bool] = False
+    """Whether the model runs on a server, where it can be replaced at any moment."""
 
     def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
         self.nlp, self.name, self.settings = nlp, name, settings

@@ -101,6 +101,16 @@ class ColumnConfig(AnnotatorConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LlmConfig(AnnotatorConfig):
+    """The config of `selective_llm`. It has no address, since a pipeline must not choose one."""
+
+    model_name: str | None = None
+    prompt: str | None = None
+    """None stands for the default, which is made from the labels."""
+    descriptions: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class SpanKeyConfig:
     """The setting that says where a component's spans are."""
 

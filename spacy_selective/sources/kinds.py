@@ -11,10 +11,12 @@ from .cats import DocCats
 from .classifier import SequenceClassifier
 from .column import RecordedLabels
 from .doc_spans import DocSpans
+from .llm.source import ChatModel
 from .zero_shot import ZeroShot
 
 SOURCES: tuple[type[Source], ...] = (
     RecordedLabels,
+    ChatModel,
     DocSpans,
     ZeroShot,
     DocCats,

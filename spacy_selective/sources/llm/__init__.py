@@ -1,0 +1,1 @@
+"""A chat model behind the OpenAI protocol, as an annotator."""

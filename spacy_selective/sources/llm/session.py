@@ -1,0 +1,236 @@
+"""Ask a live model about many rows at once, and pay for none of them twice."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import astuple
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...core.connection import DEFAULT_CONCURRENCY, Connection
+from ...core.errors import SelectiveError, listed
+from ...core.progress import finish_row
+from ...core.stored import from_state, to_state
+from ..annotator import Answer
+from ..base import Texts
+from .cache import Cache, key_of
+from .prompt import Wording
+from .replies import read_reply
+from .server import Failure, Reply, Server
+from .witness import STORED_RUNS, Run, Witness, answers_differ, output_of, trial_rows
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+STYLES: Mapping[str, tuple[int, tuple[str, ...]]] = {
+    "top 20": (20, ("temperature", "max_tokens")),
+    "top 5": (5, ("temperature", "max_tokens")),
+    "top 5, unlimited": (5, ("temperature",)),
+    "label": (0, ("temperature", "max_tokens")),
+    "label, unlimited": (0, ()),
+}
+"""The ways to ask, best first: how many log-probabilities, and with which other parameters."""
+_TRIES, _MOST_WITNESSES, _MOST_REMEMBERED, _TRUSTED_SECONDS = 3, 4, 100_000, 3600
+
+
+class Session:
+    """One model at one address, asked in one wording, for as long as it is taken to be the same."""
+
+    def __init__(
+        self, connection: Connection, model: str, wording: Wording, spellings: Mapping[str, int]
+    ) -> None:
+        if (address := connection.address) is None:
+            raise SelectiveError(
+                f"llm:{model} needs the address of its server, which a pipeline never holds. Pass "
+                "--base-url URL, or set OPENAI_BASE_URL. Your texts and OPENAI_API_KEY go there."
+            )
+        wording.check()
+        self._connection, self._wording, self._spellings = connection, wording, spellings
+        self._server, self._cache = Server(address, model), Cache()
+        self._setting = address, model, astuple(wording), sorted(spellings.items())
+        self._began, self._process, self._lock = time.monotonic(), os.getpid(), threading.Lock()
+        self._runs: dict[str, list[Run]] = {}
+        self._names: set[str] = set()
+        self._verdicts: dict[Witness, bool] = {}
+        self._met: Witness | None = None
+        self._asked: set[bytes] = set()
+        """The latest requests, so that a row which is scored twice counts as no saving."""
+        self._gives_logprobs = False
+        self.stray = ""
+        """The latest reply to a row, or failure, in which no label was found."""
+
+    def serves(self, model: str, wording: Wording, spellings: Mapping[str, int]) -> bool:
+        """Return True if it asks in this way, and has recognised the model recently enough."""
+        setting = self._connection.address, model, astuple(wording), sorted(spellings.items())
+        is_fresh = time.monotonic() - self._began < _TRUSTED_SECONDS
+        return is_fresh and setting == self._setting and os.getpid() == self._process
+
+    def difference(self, witness: Witness) -> str | None:
+        """Return a clause on how the live model differs from that of `witness`, or None."""
+        self._live_runs(witness.style, 1)
+        if others := sorted(self._names - set(witness.names)):
+            return f"the server calls the model {listed(others)}, not {listed(witness.names)}"
+        if witness not in self._verdicts:
+            self._verdicts[witness] = answers_differ(
+                witness.runs, lambda count: self._live_runs(witness.style, count)
+            )
+        return "another model answers under its name" if self._verdicts[witness] else None
+
+    def meet(self, style: str | None = None) -> Witness:
+        """Return a witness of the live model: the cache's if it has met that model, or a new one.
+
+        Without a `style`, the best one that the server takes is found by trying.
+        """
+        if self._met and style in (None, self._met.style) and not self.difference(self._met):
+            return self._met
+        style = style or self._best_style()
+        known = self._cache.get(key := key_of(self._setting, style)) or []
+        self._met = next((x for x in map(from_state, known) if not self.difference(x)), None)
+        if self._met is None:
+            runs = tuple(self._live_runs(style, STORED_RUNS))
+            self._met = Witness(style, tuple(sorted(self._names)), runs)
+            self._verdicts[self._met] = False
+            self._cache.put(key, [to_state(self._met), *known][:_MOST_WITNESSES])
+        return self._met
+
+    def answers(self, rows: Sequence[Texts], calibrated: Witness | None) -> list[Answer | None]:
+        """Return the answer for each of `rows`, asked as the `calibrated` model was, if any.
+
+        The cache is filed by witness, so it never gives one model's answers for another's.
+        """
+        witness = calibrated
+        if witness is None or self.difference(witness):
+            witness = self.meet(calibrated.style if calibrated else None)
+        if STYLES[witness.style][0] and not self._gives_logprobs:
+            raise SelectiveError(
+                f"{self._server.shown} gives no log-probabilities, and the confidence was "
+                "calibrated on them. Use a server that gives them, or calibrate again."
+            )
+        shelf = key_of(self._setting, to_state(witness)).hex()
+        keys = [key_of(shelf, list(row)) for row in rows]
+        found = {key: self._cache.get(key) for key in keys}
+        wanted = {key: row for key, row in zip(keys, rows, strict=True) if found[key] is None}
+        self._connection.spent["cached"] += len(found.keys() - wanted.keys() - self._asked)
+        if len(self._asked) > _MOST_REMEMBERED:
+            self._asked.clear()
+        self._asked.update(keys)
+        found |= self._fetch(wanted, witness)
+        return [_unpacked(found[key]) for key in keys]
+
+    def _fetch(self, rows: Mapping[bytes, Texts], witness: Witness) -> dict[bytes, list[Any]]:
+        names, failures = set[str](), list[Failure]()
+
+        def fetch(key: bytes) -> list[Any]:
+            reply = self._ask(rows[key], witness.style)
+            packed = _packed(self._read(reply, witness.style))
+            if isinstance(reply, Failure):
+                failures.append(reply)
+            elif reply.model in witness.names:
+                self._cache.put(key, packed)
+            else:
+                names.add(reply.model)
+            if not packed:
+                self.stray = reply.cause if isinstance(reply, Failure) else reply.text
+            return packed
+
+        fetched = dict(zip(rows, self._each(fetch, [*rows], finish_row), strict=True))
+        # A server may reject one text as too long, and every text once the credit is used up.
+        if any(x.is_rejected for x in failures) and isinstance(
+            reply := self._first_reply(witness.style), Failure
+        ):
+            raise self._useless(reply)
+        if names:  # The model was replaced just now.
+            self._names, self._runs, self._verdicts = names, {}, {}
+        return fetched
+
+    def _best_style(self) -> str:
+        lacks_logprobs = False
+        for style, (top, _) in STYLES.items():
+            if top and (lacks_logprobs or self._wording.tags):
+                continue
+            reply = self._first_reply(style)
+            # A model that reasons first can use up the limit before it writes anything.
+            if isinstance(reply, Reply) and _has_spoken(reply):
+                if not top or reply.tokens:
+                    return style
+                lacks_logprobs = True
+        if isinstance(reply, Failure):
+            raise self._useless(reply)
+        return style
+
+    def _first_reply(self, style: str) -> Reply | Failure:
+        """Return the reply to a trial row, and try a few where the first is refused or garbled."""
+        for row in trial_rows(self._wording)[:_TRIES]:
+            reply = self._ask(row, style, is_check=True)
+            if reply.is_rejected if isinstance(reply, Failure) else reply.text or reply.is_cut:
+                break
+        return reply
+
+    def _live_runs(self, style: str, count: int) -> Sequence[Run]:
+        runs, rows = self._runs.setdefault(style, []), trial_rows(self._wording)
+        while len(runs) < count:
+            found = self._each(lambda row: self._ask(row, style, is_check=True), rows)
+            if not (replies := [reply for reply in found if isinstance(reply, Reply)]):
+                raise self._useless(next(x for x in found if isinstance(x, Failure)))
+            self._names.update(reply.model for reply in replies)
+            self._gives_logprobs |= any(reply.tokens for reply in replies)
+            runs.append(tuple(output_of(self._read(reply, style)) for reply in found))
+        return runs[:count]
+
+    def _useless(self, failure: Failure) -> SelectiveError:
+        return SelectiveError(
+            f"{self._server.shown} takes no request for {self._setting[1]} ({failure.cause}). "
+            "Check the model's name and --base-url. Any answers so far are cached."
+        )
+
+    def _ask(self, row: Texts, style: str, *, is_check: bool = False) -> Reply | Failure:
+        (top, names), values = STYLES[style], {"temperature": 0}
+        values["max_tokens"] = self._wording.most_tokens
+        parameters = {name: values[name] for name in names}
+        parameters |= {"logprobs": True, "top_logprobs": top} if top else {}
+        reply = self._server.ask(self._wording.messages(row), parameters)
+        with self._lock:
+            self._connection.spent.update(calls=1, checks=int(is_check))
+            if isinstance(reply, Reply):
+                self._connection.spent.update(input=reply.input_tokens, output=reply.output_tokens)
+        return reply
+
+    def _read(self, reply: Reply | Failure, style: str) -> Answer | None:
+        if isinstance(reply, Failure):
+            return None
+        count, tags, top = len(self._wording.labels), self._wording.tags, STYLES[style][0]
+        return read_reply(reply, self._spellings, count, tags=tags, logprobs=top > 0)
+
+    def _each(
+        self,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        finish: Callable[[], None] = lambda: None,
+    ) -> list[Result]:
+        """Return `work(item)` for each item, in order. After an error no further one is begun."""
+        pool = ThreadPoolExecutor(self._connection.concurrency or DEFAULT_CONCURRENCY)
+        try:
+            futures = [pool.submit(work, item) for item in items]
+            for future in as_completed(futures):
+                future.result()
+                finish()
+            return [future.result() for future in futures]
+        finally:
+            pool.shutdown(cancel_futures=True)  # Those under way are paid for, so they get cached.
+
+
+def _has_spoken(reply: Reply) -> bool:
+    text = reply.text.rpartition("</think>")[2].strip()
+    return bool(text) and not text.startswith("<think>")
+
+
+def _packed(answer: Answer | None) -> list[Any]:
+    if answer is None:
+        return []
+    return [answer.probabilities.tolist(), answer.logits.tolist(), dict(answer.features)]
+
+
+def _unpacked(packed: Sequence[Any]) -> Answer | None:
+    return Answer(np.array(packed[0]), np.array(packed[1]), packed[2]) if packed else None

@@ -1,0 +1,225 @@
+"""A live model, `llm:NAME`, against a mock on loopback."""
+
+import contextlib
+import itertools
+import logging
+import threading
+import traceback
+import warnings
+from functools import partial
+
+import pytest
+import spacy
+
+import spacy_selective as api
+from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.core import progress
+
+from .. import llm_server, tiny
+from ..llm_server import KEY, opinion
+
+ROWS = tiny.texts(60, seed=1)
+TEXTS = [row["text"] for row in ROWS]
+NEW = [row["text"] for row in tiny.texts(12, seed=2)]
+calibrate = partial(api.calibrate, method="maxprob", sts_model="none", unfamiliar=0)
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with llm_server.serving(tmp_path_factory.mktemp("cache")) as mock:
+        yield mock
+
+
+@pytest.fixture(scope="module")
+def out(running, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llm") / "out"
+    assert calibrate("llm:mock", ROWS, folder, max_risk=0.5).certified
+    return folder
+
+
+@pytest.fixture
+def mock(running, out):
+    def reset():
+        vars(running).update(vars(llm_server.Mock(running.url)))
+
+    reset()
+    yield running
+    reset()
+
+
+@pytest.fixture
+def no_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("SPACY_SELECTIVE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def is_certified(nlp):
+    return nlp.get_pipe("selective_llm").operating_point["overall"]["certified"]
+
+
+def test_rows_are_asked_at_once_and_come_back_in_order(mock, out, no_cache, tmp_path):
+    together, steps = threading.Barrier(4, timeout=20), []
+    mock.fail = lambda text: text in NEW and together.wait() is None
+
+    @contextlib.contextmanager
+    def display(*_):
+        yield steps.append
+
+    token = progress.display.set(display)
+    api.apply(out, [{"text": text} for text in NEW], tmp_path / "out.jsonl", concurrency=4)
+    progress.display.reset(token)
+    found = [(x["predicted"], x["maxprob"]) for x in tiny.read_jsonl(tmp_path / "out.jsonl")]
+    assert found == [(label, pytest.approx(p)) for label, p in map(opinion, NEW)]
+    assert [step for step in steps if step] == [1] * len(NEW)
+
+
+def test_a_second_calibration_pays_for_no_row_and_says_so(mock, tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "spacy_selective"):
+        calibrate("llm:mock", ROWS, tmp_path / "out")
+    assert not set(TEXTS) & set(mock.texts)
+    said = "Made 13 calls to the LLM, 13 of them to recognise the model, for 130 input and 13 out"
+    assert said in caplog.text
+    assert "60 answers came from the cache" in caplog.text
+
+
+@pytest.mark.parametrize("failure", [(500, {}), (429, {}), (None, None), (400, {})])
+def test_a_server_that_stays_down_loses_no_answer(mock, out, no_cache, failure):
+    nlp, count = spacy.load(out), itertools.count()
+    mock.fail = lambda _: next(count) >= 5 and failure
+    with pytest.raises(SelectiveError, match="answers so far are cached"):
+        api.score(nlp, NEW)
+    mock.fail, mock.requests = None, []
+    records = api.score(spacy.load(out), NEW)
+    assert [x["predicted"] for x in records] == [opinion(text)[0] for text in NEW]
+    assert len([text for text in mock.texts if text in NEW]) == len(NEW) - 5
+    stored = b"".join(file.read_bytes() for file in no_cache.iterdir())
+    assert not any(secret.encode() in stored for secret in (*NEW, KEY, mock.url))
+
+
+def test_a_passing_fault_is_retried_and_a_useless_reply_abstains(mock, out, no_cache):
+    def says(content, **more):
+        return 200, {"model": mock.name, "choices": [{"message": {"content": content, **more}}]}
+
+    faults = [says(None, refusal="No."), says("I think it is not same."), says("same")]
+    faults += [(200, b"<html>"), (200, {"choices": []}), (400, {"error": {"message": "Too long"}})]
+    by_text, once = dict(zip(NEW, faults, strict=False)), [(429, {})]
+    mock.fail = lambda text: by_text.get(text) or (text == NEW[6] and once and once.pop())
+    nlp = spacy.load(out)
+    assert [x["abstain_reason"] == "no_answer" for x in api.score(nlp, NEW[:7])] == [1] * 6 + [0]
+    mock.fail, mock.requests = None, []
+    api.score(nlp, NEW[:7])
+    assert set(mock.texts) == set(NEW[3:6])  # Only what the model itself wrote is cached.
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "fail", "said"),
+    [
+        ("llm:mock", "sk-wrong-secret", None, "refused the key in OPENAI_API_KEY"),
+        ("llm:mock", "", None, "refused a request without a key"),
+        ("llm:mock", "sk-wrong\nsecret", None, "a character that no key has"),
+        ("llm:other", KEY, None, "has no model other"),
+        ("llm:mock", KEY, (307, {}), "redirects"),
+        ("llm:mock", KEY, (200, b"<html>"), "no chat completion"),
+        ("llm:mock", KEY, (200, {"choices": [{"message": {"content": "Hi"}}]}), "reply was: 'Hi'"),
+    ],
+)
+def test_what_no_row_can_survive_stops_it(mock, model, key, fail, said, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    mock.fail = lambda _: fail
+    with pytest.raises(SelectiveError, match=said) as caught:
+        calibrate(model, ROWS, tmp_path / "out")
+    assert "secret" not in "".join(traceback.format_exception(caught.value))
+    assert len(set(TEXTS) & set(mock.texts)) <= 16
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_pipeline_holds_no_key_and_no_address(mock, out, cli, tmp_path, monkeypatch):
+    stored = b"".join(file.read_bytes() for file in out.rglob("*") if file.is_file())
+    assert not any(secret.encode() in stored for secret in (*TEXTS, KEY, "127.0.0.1"))
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    with pytest.raises(SelectiveError, match="needs the address of its server"):
+        spacy.load(out)("w1")
+    assert not mock.requests
+    rows = tiny.write_jsonl(tmp_path / "rows.jsonl", ROWS)
+    printed = cli("apply", out, rows, "-o", tmp_path / "out.jsonl", "--base-url", mock.url).output
+    assert "Made 12 calls" in printed
+
+
+@pytest.mark.parametrize(
+    ("change", "config", "said"),
+    [
+        ({"weights": 1}, {}, "another model answers under its name"),
+        ({"name": "mock-2025"}, {}, "calls the model mock-2025, not mock-2024"),
+        ({}, {"prompt": "Say same or different."}, "its prompt has changed"),
+        ({}, {"descriptions": ["unlike", "alike"]}, "its prompt has changed"),
+        ({}, {"model_name": "mock-large"}, "the model is mock-large"),
+    ],
+)
+def test_another_model_or_prompt_voids_and_gets_no_cached_answer(mock, out, change, config, said):
+    vars(mock).update(change)
+    with pytest.warns(SelectiveWarning, match=f"{said}.*void"):
+        nlp = spacy.load(out, config={"components": {"selective_llm": config}})
+    assert not is_certified(nlp)
+    assert nlp(TEXTS[0])._.maxprob == pytest.approx(opinion(TEXTS[0], mock.weights)[1])
+    assert TEXTS[0] in mock.texts
+
+
+def test_a_model_that_is_replaced_while_it_serves_voids(mock, out, no_cache):
+    nlp = spacy.load(out)
+    mock.name = "mock-2026"
+    with pytest.warns(SelectiveWarning, match="mock-2026.*void"):
+        nlp(NEW[0])
+
+
+def test_the_label_alone_serves_and_its_noise_does_not_void(mock, no_cache, tmp_path):
+    mock.logprobs, mock.noise = "ignored", 0.2
+    calibrate("llm:mock", ROWS, tmp_path / "out", max_risk=0.6)
+    with warnings.catch_warnings(action="error", category=SelectiveWarning):
+        assert is_certified(spacy.load(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("change", [{"logprobs": "rejected"}, {"reasons": True}])
+def test_parameters_that_a_server_rejects_are_left_out(mock, change, no_cache, tmp_path):
+    vars(mock).update(change)
+    api.annotate("llm:mock", ROWS[:8], tmp_path / "rows.jsonl", sts_model="none")
+    rows = tiny.read_jsonl(tmp_path / "rows.jsonl")[1:]
+    assert [row["predicted"] for row in rows] == [opinion(text)[0] for text in TEXTS[:8]]
+
+
+def test_log_probabilities_that_stop_coming_are_not_taken_for_certainty(mock, out):
+    mock.logprobs = "ignored"
+    with pytest.raises(SelectiveError, match="gives no log-probabilities"):
+        spacy.load(out)(NEW[0])
+
+
+def test_a_second_opinion_on_pairs_gets_the_users_prompt(mock, tmp_path):
+    (prompt := tmp_path / "prompt.txt").write_text('For $5, {"a": 1}:\n{labels}\n{text_a}{text_b}')
+    rows = [row | {"crowd": "same"} for row in tiny.pairs(60)]
+    options = {"second_opinions": "llm:mock", "prompt": prompt, "describe": {"same": "alike"}}
+    api.annotate("column:crowd", rows, tmp_path / "rows.jsonl", sts_model="none", **options)
+    api.fit("column:crowd", tmp_path / "rows.jsonl", tmp_path / "out", method="stacked")
+    prompt.unlink()
+    api.score(spacy.load(tmp_path / "out"), [{"text_a": "a", "text_b": "b", "crowd": "same"}])
+    sent = 'For $5, {"a": 1}:\n- different\n- same: alike\n'
+    sent += "<text_a>\na\n</text_a><text_b>\nb\n</text_b>"
+    assert mock.requests[-1][1]["messages"] == [{"role": "user", "content": sent}]
+    mock.weights = 1
+    with pytest.raises(SelectiveError, match="llm:mock no longer runs as it did"):
+        spacy.load(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "said"),
+    [
+        ("llm:mock", {"label_map": {"same": "1"}}, "means nothing to an LLM"),
+        ("llm:mock", {"prompt": "absent.txt"}, "Cannot read"),
+        ("llm:mock", {"base_url": "localhost:1"}, "is no URL"),
+        ("llm:mock", {"concurrency": 0}, "Give 1 to"),
+        ("llm:mock", {"score_column": "label"}, "belongs to"),
+        ("column:gpt", {"concurrency": 2}, "belong to"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused_unasked(mock, model, options, said, tmp_path):
+    with pytest.raises(SelectiveError, match=said):
+        calibrate(model, [row | {"gpt": "same"} for row in ROWS], tmp_path / "out", **options)
+    assert not mock.requests
