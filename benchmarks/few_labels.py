@@ -115,11 +115,17 @@ def zero_shot(data: Path, work: Path) -> None:
     rows = []
     for seed in range(3):
         labelled, test = eight_intents(data, seed)
-        api.calibrate(CROSS_ENCODER, labelled, work / f"zero-shot-{seed}", zero_shot=TEMPLATE)
-        own = api.evaluate(work / f"zero-shot-{seed}", test, work / "zero-shot-report")["pooled"]
-        figures = [percent(own[key]) for key in ("coverage", "risk", "baseline_risk")]
-        rows.append([seed + 1, percent(own["accuracy"]), gain_text(own), *figures])
-    show(["Draw", "Accuracy", "Gain [95%]", "Answered", "Risk", "Risk by its own score"], rows)
+        annotations, models = work / f"zero-shot-{seed}.jsonl", []
+        api.annotate(CROSS_ENCODER, labelled, annotations, zero_shot=TEMPLATE)
+        for name, relabel in (("zero-shot", False), ("relabelled", True)):
+            api.fit(CROSS_ENCODER, annotations, folder := work / f"{name}-{seed}", relabel=relabel)
+            models.append(api.evaluate(folder, test, work / "zero-shot-report")["pooled"])
+        plain, relabelled = models
+        figures = [percent(plain[key]) for key in ("coverage", "risk", "baseline_risk")]
+        figures += [percent(relabelled[key]) for key in ("accuracy", "coverage", "risk")]
+        rows.append([seed + 1, percent(plain["accuracy"]), gain_text(plain), *figures])
+    header = ["Draw", "Accuracy", "Gain [95%]", "Answered", "Risk", "Risk by its own score"]
+    show([*header, "Accuracy with --relabel", "Answered", "Risk"], rows)
 
 
 def speed(data: Path, work: Path) -> None:
