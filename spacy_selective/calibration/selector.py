@@ -20,7 +20,6 @@ from ..promises.certifying import retested
 from ..promises.held_out import HeldOut
 from ..promises.policy import Policy
 from ..promises.sample import Estimates, Sample
-from ..promises.shortlist import Shortlist
 from . import blend, forest, geometry, relabelling, spans, stacked, tags  # noqa: F401  (Stored kinds.)
 from .estimator import Estimator
 from .familiar import within
@@ -39,7 +38,8 @@ class Decisions:
     refuted: Array
     """True where the confidence is under 1 minus the threshold. Such a tag is a `no`."""
     policy: Policy
-    shortlists: Sequence[Sequence[int]] | None = None
+    ranker: Ranker = field(default_factory=Ranker)
+    """Orders the labels of a row."""
     is_relabelled: bool = False
     """Whether the predicted labels are the calibrator's choice, and so may not be the model's."""
 
@@ -73,13 +73,9 @@ class Decider(Stored):
             reasons = np.where(table.vetoes.astype(bool), table.vetoes, reasons)
         thresholds = self.policy.thresholds(self.header.labels)[table.predicted]
         refuted = (confidence < 1 - thresholds) & (reasons == "low_confidence")
-        lists = None
-        if cut := self.policy.cuts_of(Shortlist.rule).get(None):
-            # No such row was among those that certified it, so only a full list keeps the promise.
-            cuts = np.where(reasons == "truncated", -np.inf, cut.value)[:, None]
-            lists = (self.ranker or Ranker()).lists(table, cuts) if len(table) else []
         is_calibrated, relabels = self.method is not None, self.estimator.relabels
-        return Decisions(confidence, reasons, is_calibrated, refuted, self.policy, lists, relabels)
+        ranker = self.ranker or Ranker()
+        return Decisions(confidence, reasons, is_calibrated, refuted, self.policy, ranker, relabels)
 
     def answered(self, rows: Estimates) -> Array:
         """Return a mask of the stored predictions in `rows` that the policy would answer."""

@@ -10,7 +10,6 @@ from ..core.errors import warn
 from ..datasets.dataset import TextRow
 from ..datasets.gold import Gold
 from ..judge.judge import Judge
-from ..reporting.kinds import remarks_on_applying
 from ..reporting.wording import Wording
 from ..tasks.view import Record
 
@@ -111,7 +110,7 @@ class Tally:
             judge.task.words,
             self._named(_HAS),
             counts["truncated"],
-            remarks_on_applying(judge.policy),
+            [remark for kind in judge.policy.cuts_by_promise() for remark in kind.on_applying],
         )
 
     def _named(self, prefix: str) -> dict[str, int]:

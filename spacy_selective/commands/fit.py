@@ -25,7 +25,7 @@ from ..judge.saving import PIPELINE
 from ..promises.operating_point import OperatingPoint
 from ..serving.setup import imported_code
 from ..signals.base import signals_of
-from ..sources.upstream import outdated_readings
+from ..sources.migrations import outdated_readings
 from .fit_result import FitResult, ledger_for, save_result
 from .options import FitFileOptions
 

@@ -23,7 +23,7 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Policy
 from ..promises.risk import THRESHOLD
 from ..promises.sample import Estimates
-from ..reporting.kinds import RelabelFigures, lead_on_fitting, remarks_on_fitting
+from ..reporting.kinds import RelabelFigures
 from ..reporting.wording import Wording
 from ..signals.base import signals_of
 
@@ -165,10 +165,11 @@ def save_result(
             [str(signal.cost) for signal in costly if signal.is_asked_for],
             summary.relabelling,
         )
-    remarks = remarks_on_fitting(policy)
+    newest = {kind: cuts[-1].figures for kind, cuts in policy.cuts_by_promise().items()}
+    remarks = [remark for kind, figures in newest.items() for remark in kind.remarks(figures)]
     if details.relabelling:
-        figures = RelabelFigures(details.relabelling)
-        remarks.append(figures.remark_on_fitting(selector.estimator.relabels))
+        relabelling = RelabelFigures(details.relabelling)
+        remarks.append(relabelling.remark_on_fitting(selector.estimator.relabels))
     return FitResult(
         output,
         selector.method,
@@ -188,7 +189,7 @@ def save_result(
         int(np.count_nonzero(rows.first)),
         sample.omissions.truncated,
         sample.omissions.answers_truncated,
-        lead_on_fitting(policy),
+        next(filter(None, (kind.headline(figures) for kind, figures in newest.items())), None),
         remarks,
     )
 

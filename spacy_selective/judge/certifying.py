@@ -16,7 +16,7 @@ from ..promises.certifying import require_random_sample
 from ..promises.operating_point import OperatingPoint, choose_policy
 from ..promises.sample import Sample
 from ..sources.abilities import switch_word_scores
-from ..sources.upstream import with_outputs
+from ..sources.migrations import with_outputs
 from ..tasks.base import Task
 from .judge import Judge
 from .merges import certify_merges, is_about_clusters

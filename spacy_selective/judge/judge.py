@@ -22,7 +22,7 @@ from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
 from ..sources.abilities import switch_word_scores
 from ..sources.base import Batch, Changes, Predictions, Source, Texts
-from ..sources.upstream import outdated_readings
+from ..sources.migrations import outdated_readings
 from ..tasks.base import HidesText, Task
 from ..tasks.kinds import task_for
 from ..tasks.measures import Graded

@@ -8,11 +8,13 @@ from typing import ClassVar
 from ..core.errors import CertificationError
 from ..core.formatting import with_chance
 from ..core.stored import Stored
-from .draws import Draws
+from .draws import DOCUMENT, GROUP, Draws
 from .held_out import HeldOut
 
 Figures = Mapping[str, float | int | None]
 """What a cut gave on the rows that it was chosen on, by name."""
+_COUNTED_AS = {DOCUMENT: "documents"}
+_OF_MANY_ITEMS = (DOCUMENT, GROUP)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Promise(Stored, ABC):
     """If so, its scores come from a fit, whose rows cannot certify it."""
     unit: ClassVar[str] = "row"
     """What a draw is before any rows are known."""
+    lists_labels: ClassVar[bool] = False
+    """If so, its entry in the `operating_point` has the cuts of single labels."""
+    on_applying: ClassVar[tuple[str, ...]] = ()
+    """Sentences to follow the number of answers that `apply` gave."""
 
     target: float
     """As the user gave it."""
@@ -86,6 +92,16 @@ class Promise(Stored, ABC):
     def claim(self, unit: str) -> str:
         """Return the promise as a clause in lower case. `unit` is what an independent draw is."""
 
+    @classmethod
+    def headline(cls, figures: Figures) -> tuple[str, str] | None:
+        """Return a headline and a remark on a cut, if it matters more than the threshold."""
+        return None
+
+    @classmethod
+    def remarks(cls, figures: Figures) -> list[str]:
+        """Return sentences on what a cut gave, to follow those on the threshold."""
+        return []
+
     def refusal(self, delta: float, unit: str, cause: str) -> CertificationError:
         """Return the error for a promise that cannot be made. `cause` also gives the fix."""
         return CertificationError(
@@ -95,7 +111,7 @@ class Promise(Stored, ABC):
     def require_draws(self, count: int, delta: float, unit: str) -> None:
         """Raise CertificationError if not even `count` flawless draws would certify it."""
         if count < (needed := self.rows_needed(delta)):
-            units = "documents" if unit == "document" else "rows"
+            units = _COUNTED_AS.get(unit, "rows")
             raise self.refusal(
                 delta,
                 unit,
@@ -131,7 +147,7 @@ class Certificate(Stored):
         if self.scope is not None:
             rows = f"pairs from {self.scope}, on texts like those that were audited"
         sentences = [f"Certified for {rows}: {with_chance(self.delta)}, {claim}."]
-        if self.unit in ("document", "group of related rows"):
+        if self.unit in _OF_MANY_ITEMS:
             sentences.append(
                 f"Each {self.unit} weighs the same in that share. A rare one with many "
                 f"{self.promise.items} can make the share over all of them worse."

@@ -19,6 +19,8 @@ from .held_out import NEVER
 
 INDEPENDENT, RELATED, REPEAT = range(3)
 """A draw stands for its group; is another row of such a group; or repeats a text that was used."""
+ROW, GROUP, DOCUMENT = "row", "group of related rows", "document"
+"""Units of a draw, as certificates store and state them."""
 
 
 class Counting(NamedTuple):
@@ -98,8 +100,8 @@ class Draws(Stored):
             units, unit_groups = units[~is_copy], unit_groups[~is_copy]
         is_drawn = np.isin(drawn_as, units[one_per_group(unit_groups, seed)])
         role = np.where(unused, np.where(is_drawn, INDEPENDENT, RELATED), REPEAT).astype(np.uint8)
-        if unit == "row" and (role == RELATED).any():
-            unit = "group of related rows"
+        if unit == ROW and (role == RELATED).any():
+            unit = GROUP
         draws = cls(
             score.astype(np.float64),
             correct,

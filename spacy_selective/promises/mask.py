@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.errors import clipped
-from ..core.formatting import stated
+from ..core.formatting import percent, stated
 from ..core.numeric import Array
 from ..core.table import Omissions
 from .base import Figures
 from .blurring import log_rounded_down
-from .draws import Draws
+from .draws import DOCUMENT, Draws
 from .held_out import HeldOut
 from .order_statistic import Recall
 
@@ -35,7 +35,9 @@ class Mask(Recall):
 
     kind = "mask"
     rule, option, title = "mask", "min_recall", "mask"
-    failure, is_fitted, unit = "missed by the mask", False, "document"
+    failure, is_fitted, unit = "missed by the mask", False, DOCUMENT
+    lists_labels = True
+    on_applying = ("Whether a span is accepted or abstains, the mask treats it alike.",)
 
     @property
     def items(self) -> str:
@@ -54,7 +56,7 @@ class Mask(Recall):
             unused=every,
             provenance=held.provenance,
             omissions=Omissions(found.unsure, found.bias),
-            unit="document",
+            unit=DOCUMENT,
             seed=held.seed,
             by_label=by_label,
         )
@@ -91,6 +93,13 @@ class Mask(Recall):
         return (
             f"the mask wholly covers, on average, at least {stated(self.target)} of a document's "
             f"{self.items}"
+        )
+
+    @classmethod
+    def headline(cls, figures: Figures) -> tuple[str, str]:
+        return (
+            f"The mask hides {percent(figures['masked'])} of the words.",
+            "`apply` writes the masked texts. The next figures are about single spans.",
         )
 
     def _cut(self, draws: Draws, delta: float) -> float:

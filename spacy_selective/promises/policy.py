@@ -1,6 +1,6 @@
 """A policy: the cuts that turn scores into decisions, each with its certificate if it has one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -9,10 +9,9 @@ import numpy as np
 from ..core.errors import SelectiveError
 from ..core.numeric import Array
 from ..core.stored import Stored
-from .base import Certificate, Figures
-from .mask import Mask
+from .base import Certificate, Figures, Promise
+from .kinds import PROMISES
 from .risk import THRESHOLD
-from .shortlist import Shortlist
 
 DEFAULT_THRESHOLD = 0.8
 
@@ -69,6 +68,11 @@ class Policy(Stored):
         """Return the cuts of one rule, by their label."""
         return {cut.label: cut for cut in self.cuts if cut.rule == rule}
 
+    def cuts_by_promise(self) -> dict[type[Promise], list[Cut]]:
+        """Return the cuts, from the oldest to the newest, of each kind of promise that has any."""
+        found = {kind: [*self.cuts_of(kind.rule).values()] for kind in PROMISES}
+        return {kind: cuts for kind, cuts in found.items() if cuts}
+
     def values_of(self, rule: str, labels: Sequence[str]) -> dict[int | None, float]:
         """Return the values of one rule's cuts, by the position of their label among `labels`."""
         cuts = self.cuts_of(rule).items()
@@ -123,15 +127,10 @@ class Policy(Stored):
     def to_dict(self) -> dict[str, Any]:
         """Return the `operating_point` that users and metrics.json get."""
         thresholds = {k: _threshold_entry(cut) for k, cut in self.cuts_of(THRESHOLD).items()}
-        masks = self.cuts_of(Mask.rule)
-        optional = {
-            "limits": dict(self.limits),
-            "cap": self.cap,
-            "shortlist": _recall_entry(self.cuts_of(Shortlist.rule).values()),
-            "mask": _recall_entry(masks.values()),
-        }
-        if masks:
-            optional["mask"] |= {"by_label": {k: v.value for k, v in masks.items() if k}}  # type: ignore[operator]
+        optional: dict[str, Any] = {"limits": dict(self.limits), "cap": self.cap}
+        for kind, cuts in self.cuts_by_promise().items():
+            if kind.is_feature:
+                optional[kind.rule] = _recall_entry(cuts, lists_labels=kind.lists_labels)
         return {
             "overall": thresholds.pop(None),
             "by_label": thresholds,
@@ -160,10 +159,9 @@ def _threshold_entry(cut: Cut) -> dict[str, Any]:
     }
 
 
-def _recall_entry(cuts: Iterable[Cut]) -> dict[str, Any]:
+def _recall_entry(cuts: Sequence[Cut], *, lists_labels: bool) -> dict[str, Any]:
     """Sum up the cuts of one rule by what all of them promise. The newest has the figures."""
-    if not (cuts := list(cuts)):
-        return {}
+    by_label = {cut.label: cut.value for cut in cuts if cut.label}
     deltas = [(cut.certificate.delta, cut.certificate.attempts) for cut in cuts if cut.certificate]
     first_tries = sum(delta for delta, attempts in deltas if attempts == 1)
     return {
@@ -172,4 +170,5 @@ def _recall_entry(cuts: Iterable[Cut]) -> dict[str, Any]:
         "cut": next((cut.value for cut in cuts if cut.label is None), None),
         "certified": all(cut.certified for cut in cuts),
         **cuts[-1].figures,
+        **({"by_label": by_label} if lists_labels else {}),
     }

@@ -65,3 +65,7 @@ class Shortlist(Recall):
 
     def claim(self, unit: str) -> str:
         return f"the shortlist holds the right label for at least {stated(self.target)} of the rows"
+
+    @classmethod
+    def remarks(cls, figures: Figures) -> list[str]:
+        return [f"The shortlist has {figures['size']:.1f} labels on average."]

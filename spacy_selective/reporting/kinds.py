@@ -10,7 +10,6 @@ from ..measures.changes import LabelChanges
 from ..measures.intervals import Interval
 from ..promises.checking import Check
 from ..promises.mask import Mask
-from ..promises.policy import Policy
 from ..promises.shortlist import Shortlist
 from .figures import Facet, Miss, Section, TaskFigures
 
@@ -161,28 +160,6 @@ class MaskFigures(TaskFigures):
 
     def to_dict(self, checks: Sequence[Check]) -> dict[str, Any]:
         return _with_checks(Mask.kind, asdict(self), checks)
-
-
-def lead_on_fitting(policy: Policy) -> tuple[str, str] | None:
-    """Return a headline and a remark that go before a fit's coverage and risk, if any do."""
-    if not (cuts := [*policy.cuts_of(Mask.rule).values()]):
-        return None
-    return (
-        f"The mask hides {percent(cuts[-1].figures['masked'])} of the words.",
-        "`apply` writes the masked texts. The next figures are about single spans.",
-    )
-
-
-def remarks_on_fitting(policy: Policy) -> list[str]:
-    """Return sentences on what the policy's other cuts gave, to follow those on its threshold."""
-    cuts = policy.cuts_of(Shortlist.rule).values()
-    return [f"The shortlist has {cut.figures['size']:.1f} labels on average." for cut in cuts]
-
-
-def remarks_on_applying(policy: Policy) -> list[str]:
-    """Return sentences to follow the number of answers that `apply` gave under this policy."""
-    is_masked = bool(policy.cuts_of(Mask.rule))
-    return ["Whether a span is accepted or abstains, the mask treats it alike."] * is_masked
 
 
 def _with_checks(kind: str, figures: dict[str, Any], checks: Sequence[Check]) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """The words with which sentences and tables speak of one task's predictions."""
 
-from dataclasses import asdict, dataclass
-
-_ANSWERED, _ROWS = "answered", "rows"
+from dataclasses import dataclass, fields
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,24 +25,23 @@ class Wording:
     """Never abstaining, to start a sentence: "Answering all"."""
     watched: str | None = None
     """What `apply`, `monitor` and the check for unfamiliar rows count, if that is not `unit`."""
-    answered: str = _ANSWERED
+    answered: str = "answered"
     """What those are when they do not abstain."""
+    counts_rows: bool = False
+    """True if a row has one prediction, and not several spans or tags."""
+    watches_rows: bool = False
+    """True if `watched_unit` is the row."""
 
     @property
     def watched_unit(self) -> str:
         """What `apply`, `monitor` and the check for unfamiliar rows count."""
         return self.watched or self.unit
 
-    @property
-    def counts_rows(self) -> bool:
-        """True if a row has one prediction, and not several spans or tags."""
-        return self.unit == _ROWS
-
-    @property
-    def watches_rows(self) -> bool:
-        """True if `watched_unit` is the row."""
-        return self.watched_unit == _ROWS
-
     def to_dict(self) -> dict[str, str]:
         """Return the `words` entry of metrics.json, which leaves out the defaults."""
-        return {name: word for name, word in asdict(self).items() if word not in (None, _ANSWERED)}
+        words = {
+            x.name: getattr(self, x.name)
+            for x in fields(self)
+            if getattr(self, x.name) != x.default
+        }
+        return {name: word for name, word in words.items() if isinstance(word, str)}

@@ -7,7 +7,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import srsly
 from spacy.language import Language
 from spacy.pipeline import AttributeRuler, EntityRuler, SpanRuler
 from spacy.tokens import Doc
@@ -20,8 +19,9 @@ from ..model.container import torch_modules
 from ..model.hardware import only_torch_uses_gpu
 from . import hashing
 from .base import Changes, Settings, Source
+from .migrations import with_components
 from .outputs import Run, Trial, has_run, is_constant, is_opaque
-from .token_classifier import WORD_READING, TokenClassifier
+from .token_classifier import TokenClassifier
 
 _RULERS = (EntityRuler, SpanRuler, AttributeRuler)
 FOREIGN_DOCS = "it gets the Docs of another pipeline, which it cannot check"
@@ -324,14 +324,7 @@ class DownstreamSource(Source):
                 hashing.mask_grown_classes(pipe.model, then.weights[name])
         if then.components is not None:
             return fitted
-        # What format 1 did not record is watched from now on. Its meta.json says what ran.
-        now, meta = self._described(), folder.parent / "meta.json"
-        saved: Any = srsly.read_json(meta) if meta.is_file() else {"pipeline": self.nlp.pipe_names}
-        ran = takewhile(lambda name: name != self.name, saved["pipeline"])
-        known = [name for name in ran if name not in self.nlp.component_names or self.reads(name)]
-        components = {name: (now.components or {}).get(name, {}) for name in known}
-        then = replace(then, torch=now.torch, components=components, vectors=now.vectors)
-        return replace(fitted, source=replace(fitted.source, upstream=then))  # type: ignore[call-arg]
+        return with_components(fitted, self, self._described(), folder)
 
     def _earlier(self) -> dict[str, Any]:
         def is_another(named: tuple[str, Any]) -> bool:
@@ -358,28 +351,6 @@ class DownstreamSource(Source):
         return {**self.nlp.get_pipe_config(name), **live, "patterns": patterns}
 
 
-def outdated_readings(header: Header) -> list[str]:
-    """Return a clause for each token classifier in `header` whose words were read by other rules.
-
-    Those rules gave other scores with every tokenizer, at least for an emoji that touches a word.
-    This is no part of `changes_since`: a second opinion that has changed is refused, whereas an
-    outdated one only voids the certificates of the pipeline that holds it.
-    """
-    stamps = {"": header.source} | {
-        f" of the second opinion {fields['model']}": fields["header"].source
-        for fields in map(vars, header.signals)
-        if fields.get("header") and fields.get("model")
-    }
-    return [
-        f"this version of spacy-selective finds word boundaries for {name}{owner} differently, "
-        "which changes its scores next to punctuation, line breaks, emoji and accents"
-        for owner, stamp in stamps.items()
-        if (upstream := vars(stamp).get("upstream"))
-        for name, settings in (upstream.components or {}).items()
-        if settings.get("factory") == _TAGGER and WORD_READING not in settings
-    ]
-
-
 def token_classifier_of(component: Any) -> TokenClassifier | None:
     """Return the token classifier that a spaCy `component` holds, or None."""
     held = getattr(component, "annotator", None)
@@ -393,14 +364,3 @@ def _is_ours(nlp: Language, name: str) -> bool:
 def _upstream_of(header: Header) -> Upstream:
     upstream: Upstream = vars(header.source)["upstream"]
     return upstream
-
-
-def with_outputs(fitted: Header, source: Source) -> Header:
-    """Return `fitted` with what the user's components write now, if it has no such record.
-
-    Formats 1 and 2 have none, so a model that was swapped inside a component would go unseen.
-    """
-    if not isinstance(source, DownstreamSource) or (then := _upstream_of(fitted)).outputs:
-        return fitted
-    changes: dict[str, Any] = {"upstream": replace(then, outputs=source.upstream().outputs)}
-    return replace(fitted, source=replace(fitted.source, **changes))

@@ -23,6 +23,7 @@ from ...sources.base import Texts
 from ...sources.labelled import LabelSource
 from ..measures import Graded, Measures, Rerun
 from ..view import Record
+from .shortlists import shortlists
 
 
 class LabelMeasures(Measures):
@@ -76,7 +77,7 @@ class LabelMeasures(Measures):
         ]
 
     def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
-        if (lists := decisions.shortlists) is None:
+        if (lists := shortlists(graded.table, decisions)) is None:
             return {}
         table = graded.table
         missed = [gold not in labels for gold, labels in zip(table.gold, lists, strict=True)]
@@ -89,7 +90,7 @@ class LabelMeasures(Measures):
         if decisions.is_relabelled:
             labels = table.model_predicted, table.predicted
             found.append(RelabelFigures(LabelChanges.of(*labels, table.gold, table.groups)))
-        if (lists := decisions.shortlists) is None:
+        if (lists := shortlists(graded.table, decisions)) is None:
             return found
         holds = ~self.trials(graded, decisions, data)[Shortlist.rule].failed
         sizes, abstained = np.array([*map(len, lists)]), ~decisions.answered

@@ -15,7 +15,6 @@ from ...core.numeric import softmax
 from ...core.table import Omissions
 from ...datasets.dataset import Dataset
 from ...datasets.examples import rejected_rows
-from ...promises.shortlist import Shortlist
 from ...reporting.wording import Wording
 from ...signals.kinds import FOR_LABELS
 from ...sources.base import Batch, Predictions
@@ -28,6 +27,7 @@ from .advice import warn_if_permuted
 from .gold import LabelGold
 from .measures import LabelMeasures
 from .records import LabelForm, LabelView
+from .shortlists import has_shortlist, shortlists
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,6 +45,8 @@ class LabelTask(DocumentTask):
     signals = FOR_LABELS
     words = Wording(
         unit="rows",
+        counts_rows=True,
+        watches_rows=True,
         share_right="Accuracy",
         baseline="the model's own score",
         candidates="rows",
@@ -93,13 +95,13 @@ class LabelTask(DocumentTask):
         return Graded(table, unanswered)
 
     def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
-        lists = {"shortlist": [str]} if decider.policy.cuts_of(Shortlist.rule) else {}
+        lists = {"shortlist": [str]} if has_shortlist(decider.policy) else {}
         of_model = {"model_predicted": str} if decider.estimator.relabels else {}
         return {**super().schema(verdict, decider), **lists, **of_model}
 
     def certain_record(self, label: str, decider: Decider) -> Record:
         """Return the record of a row that is known to have `label`, so that no model was asked."""
-        lists = [label] if decider.policy.cuts_of(Shortlist.rule) else None
+        lists = [label] if has_shortlist(decider.policy) else None
         of_model = {"model_predicted": None} if decider.estimator.relabels else {}
         return {**Judgement(label, {}, None, 1.0, False, None, False, shortlist=lists), **of_model}
 
@@ -110,7 +112,7 @@ class LabelTask(DocumentTask):
             column.tolist()
             for column in (table.predicted, scores, decisions.confidence, decisions.reasons)
         ]
-        columns += [table.truncated.tolist(), decisions.shortlists or [None] * len(table)]
+        columns += [table.truncated.tolist(), shortlists(table, decisions) or [None] * len(table)]
         return [
             Judgement(
                 labels[top],
@@ -127,7 +129,7 @@ class LabelTask(DocumentTask):
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
         results = super().results(batch, found, decisions)
-        if decisions.shortlists is not None:
+        if has_shortlist(decisions.policy):
             results = [x if x.shortlist else replace(x, shortlist=[]) for x in results]
         if not decisions.is_relabelled:
             return results

@@ -45,6 +45,7 @@ class TagTask(DocumentTask):
         decides="decides every tag of",
         everything="Taking the model's own tags",
         watched="rows",
+        watches_rows=True,
         answered="given a tag",
     )
     without_calibrator = (
