@@ -22,7 +22,10 @@ app = typer.Typer(
 )
 
 _ALARM = 4
-Model = Annotated[str, Argument(help="A hub name, a Hugging Face folder or a spaCy pipeline.")]
+Model = Annotated[
+    str,
+    Argument(help="A hub name, a Hugging Face folder, a spaCy pipeline, column:NAME or llm:NAME."),
+]
 Pipeline = Annotated[str, Argument(help="A calibrated pipeline: a folder or an installed package.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]

@@ -19,7 +19,7 @@ class Reading:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scoring(judging.Component, judging.Runtime, Reading):
+class Scoring(judging.Component, judging.Runtime, judging.Server, Reading):
     """The options of any command that runs a calibrated pipeline on rows."""
 
 
@@ -65,7 +65,7 @@ class TrainOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOp
 
 @public
 @dataclass(frozen=True, kw_only=True)
-class AnnotateFileOptions(Reading):
+class AnnotateFileOptions(judging.Server, Reading):
     """The options of `annotate`."""
 
     evidence: judging.AnnotateOptions
@@ -74,7 +74,12 @@ class AnnotateFileOptions(Reading):
     @property
     def inputs(self) -> list[PathName | None]:
         """The further models and folders that the options name, which no output may replace."""
-        return [self.evidence.checkpoints, self.model.sts_model, *self.evidence.opinions]
+        return [
+            self.evidence.checkpoints,
+            self.evidence.prompt,
+            self.model.sts_model,
+            *self.evidence.opinions,
+        ]
 
 
 @public
