@@ -45,9 +45,12 @@ def split(rows: Rows, seed: int, work: Path) -> dict[str, dict[str, float]]:
     labelled, test = rows[:GOLD_ROWS], rows[GOLD_ROWS:]
     gold = np.array([row["label"] for row in test])
 
+    model, annotations = f"column:{LABEL}", work / "annotations.jsonl"
+    api.annotate(model, labelled, annotations, score_column=SCORE)
+
     def answers(**options: object) -> tuple[np.ndarray, ...]:
-        api.calibrate(f"column:{LABEL}", labelled, work, score_column=SCORE, **options)
-        found = list(api.score(spacy.load(work), test))
+        api.fit(model, annotations, work / "pipeline", **options)
+        found = list(api.score(spacy.load(work / "pipeline"), test))
         names = ("calibrated_conf", "predicted", "abstain")
         confidence, predicted, abstains = (np.array([x[name] for x in found]) for name in names)
         return confidence, predicted == gold, ~abstains
@@ -82,7 +85,7 @@ def main(data: Path, work: Path) -> None:
         for seed in range(SPLITS):
             if not (kept := work / f"{name}-{seed}" / "figures.json").exists():
                 kept.parent.mkdir(parents=True, exist_ok=True)
-                kept.write_text(json.dumps(split(rows, seed, kept.parent / "pipeline")))
+                kept.write_text(json.dumps(split(rows, seed, kept.parent)))
             runs.append(json.loads(kept.read_text()))
         measures = list(runs[0]["ours, --relabel"])
         show(
