@@ -33,8 +33,8 @@ from .json_result import JsonResult
 from .options import MonitorOptions
 
 _KIND = "monitor report"
-_TASKS = 160
-"""Twenty for each cluster."""
+_TASKS = 60
+"""Three for each cluster, which is enough to learn whether it has a new label."""
 
 
 @with_keywords

@@ -1,8 +1,7 @@
 """`review`: tasks for people. A random audit measures the pipeline, and uncertain rows teach it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
@@ -12,9 +11,9 @@ from ..core.progress import run_rows
 from ..datasets.examples import text_columns
 from ..datasets.gold import one_sided
 from ..io.marks import AUDIT, SAMPLE, UNCERTAIN
-from ..io.options import Data, PathName, ReadOptions
+from ..io.options import Data, PathName
 from ..io.rows import Reader
-from ..judge.judge import Judge
+from ..judge.requests import readable_twice
 from ..reviewing.clusters import files_in
 from ..reviewing.content import task_for_row, user_columns
 from ..reviewing.files import TaskFiles, noting_bad_rows, spare_work
@@ -48,6 +47,7 @@ def review(
     """Write `audit` rows drawn at random, shuffled with the `uncertain` rows that teach most.
 
     With `like`, the uncertain rows are those most like the rows of these files, which take turns.
+    In a file of answers that has new labels, only the rows of those count.
     `to` is `label-studio`, `prodigy` or `table`. If it is not given, the name of `output` says.
     Returns the files and the number of tasks of each kind. A file is replaced only if `review`
     wrote it and nobody has changed it since.
@@ -63,13 +63,15 @@ def review(
         raise SelectiveError("review reads no labels. Leave out --label.")
     if options.like is not None and not uncertain:
         raise SelectiveError("--like chooses the uncertain rows, so --uncertain cannot be 0.")
-    examples = [] if options.like is None else files_in(options.like)
+    examples = [] if options.like is None else files_in(readable_twice(options.like))
     written = TaskFiles(target, options.to, data, pipeline, examples, *imported_code)
     if reader.options.skip_bad_rows:
         spare_work(reader.side_file)
     judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
-    like = _likeness(judge, examples, reader, uncertain + audit) if examples else None
-    picker = Picker(judge, audit, uncertain, seed, like)
+    like = Likeness(judge, uncertain, audit)
+    for file in examples:
+        like.read(file, reader)
+    picker = Picker(judge, audit, uncertain, seed, like if examples else None)
     with noting_bad_rows(reader), read_traffic(reader, data, judge) as rows:
         rows.require_some()
         require_raw_text(rows, judge)
@@ -104,15 +106,3 @@ def review(
     ]
     written.write(tasks, judge.task.review.options)
     return ReviewResult(written.files, written.to, picker.count, counts[AUDIT], counts[UNCERTAIN])
-
-
-def _likeness(judge: Judge, files: Sequence[Data], reader: Reader, count: int) -> Likeness:
-    """Read the files of `--like`. Options on a table's layout are for the traffic alone."""
-    like, given = Likeness(judge, count), reader.options
-    for file in files:
-        with read_traffic(Reader(ReadOptions(), reader.output), file, judge) as rows:
-            if rows.columns.has(given.text_a):
-                rows.columns = replace(rows.columns, options=given)
-            rows.require_some()
-            like.add_examples(rows.name, texts_in(rows, judge.inputs))
-    return like

@@ -17,16 +17,12 @@ from ..io.columns import cell
 from ..io.exports.answers import structured
 from ..io.exports.typed import OFFERED
 from ..io.marks import sample_of
-from .dataset import MINUS_ONE, Dataset, TextRow
+from .dataset import MINUS_ONE, Dataset
 
 _NO_NAMES = (NO_LABEL_FITS, MINUS_ONE, "")
 _CODE = re.compile(r"\d+|\b\w\b")
 _SHORTEST, _LONG = 4, 9
 """A shorter name has no typos. A long one can have two."""
-
-
-def _names(data: Dataset, row: TextRow) -> Sequence[str]:
-    return row.tags if data.has_tags else [row.label]
 
 
 def typed_labels(data: Dataset, labels: Iterable[str]) -> Counter[str]:
@@ -36,7 +32,7 @@ def typed_labels(data: Dataset, labels: Iterable[str]) -> Counter[str]:
         spelling.setdefault(key, name)
         for row in data.examples
         if sample_of(row.fields)
-        for name in _names(data, row)
+        for name in data.names_in(row)
         if (key := label_key(name)) not in known
     )
 
@@ -65,7 +61,7 @@ def refuse_typos(
                 f"{file.name}, {file.unit} {row.line}"
                 for file in files
                 for row in file.examples
-                if sample_of(row.fields) and key in map(label_key, _names(file, row))
+                if sample_of(row.fields) and key in map(label_key, file.names_in(row))
             )
             fix, keep = (shlex.quote(clipped(f"{name}={to}", 130)) for to in (near[0], name))
             raise SelectiveError(
@@ -109,7 +105,7 @@ def typed_rows(data: Dataset, labels: Collection[str]) -> Array:
     keys = {*map(label_key, typed_labels(data, labels))}
     found = np.array(
         [
-            bool(sample_of(row.fields)) and not keys.isdisjoint(map(label_key, _names(data, row)))
+            bool(sample_of(row.fields)) and not keys.isdisjoint(map(label_key, data.names_in(row)))
             for row in data.examples
         ],
         dtype=bool,
@@ -153,7 +149,7 @@ def settled(
     for name in (*known, *plain, *offered):
         spelling.setdefault(label_key(name), name)
     old = list(spelling.values())
-    counts = Counter(name for file in files for row in file.examples for name in _names(file, row))
+    counts = Counter(name for file in files for row in file.examples for name in file.names_in(row))
     for name, _ in counts.most_common():
         spelling.setdefault(label_key(name), name)
     files = [_respelled(file, spelling) for file in files]

@@ -157,10 +157,12 @@ class Monitoring:
         steps += [x.quantity.advice for x in reversed(alarms) if x.quantity.advice]
         doubts_grew = any(x.shows_more_doubt for x in alarms)
         if any(doubts_grew or x.stands_out for x in self.clusters):
-            steps.append(
-                "A subject that keeps coming may need a new label. Read the clusters, delete any "
-                f"that do not matter, and have rows like them labelled: `{self.review_command}`"
-            )
+            steps += [
+                "A subject that keeps coming may need a new label. Have a few rows of each cluster "
+                f"labelled: `{self.review_command}`",
+                "If reviewers type a new label, give their answers to --like in a second `review`, "
+                "which draws more rows of it.",
+            ]
         if alarms:
             steps.append(
                 "A certificate does not cover shifted traffic. Run `review` on it, and `calibrate` "

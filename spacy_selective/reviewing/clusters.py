@@ -27,7 +27,7 @@ from ..tasks.view import Record
 from .subjects import Lowest, doubts_of, embedder, typical_words
 
 _SAMPLED, _LONGEST = 1500, 2000
-_ROWS_PER_CLUSTER, _MOST_CLUSTERS, _SHOWN = 20, 8, 4
+_ROWS_PER_CLUSTER, _MOST_CLUSTERS, _SHOWN = 20, 20, 4
 _PRIOR = 10
 """This many answered rows are added to each cluster, so that a small one has to be clearer."""
 _FILE_NAME = re.compile(r"\d+\.csv")

@@ -33,6 +33,7 @@ def user_columns(
             k: v
             for k, v in kept.items()
             if k.removeprefix("input_") not in (*WRITTEN, "spans", "tags")
+            or (k.startswith("input_") and k.removeprefix("input_") in reader.recorded)
         }
         kept |= {"abstain": decisions[0].abstained} if keeps_side else {}
     taken = {*known_keys(reader.options), *_RESERVED, *map(column_key, WRITTEN)} - {"abstain"}

@@ -58,7 +58,7 @@ class Picker:
         records, is_new = self._judge.records(texts), ~self._seen.find(keys)
         found = zip(chunk, records, keys.tolist(), is_new, strict=True)
         if self._like:
-            self._like.see([(key, row) for row, x, key, new in found if new and doubts_of(task, x)])
+            self._like.see([(k, row, bool(doubts_of(task, x))) for row, x, k, new in found if new])
             return
         for row, record, key, new in found:
             doubts = [
@@ -77,9 +77,10 @@ class Picker:
         """Return the rows with their marks, shuffled. The audit keeps the order of its draw."""
         audit = self._audit.items()
         taken = set(content_keys(row.texts for row in audit).tolist())
-        uncertain = (
-            self._like.picked(self._uncertain, taken) if self._like else self._hardest(taken)
-        )
+        if self._like:
+            uncertain = self._spread(self._like.candidates(taken), self._uncertain)
+        else:
+            uncertain = self._hardest(taken)
         self._random.shuffle(uncertain)
         queues = {AUDIT: self._marked(audit, AUDIT), UNCERTAIN: self._marked(uncertain, UNCERTAIN)}
         kinds = [AUDIT] * len(audit) + [UNCERTAIN] * len(uncertain)

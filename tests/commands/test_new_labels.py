@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import openpyxl
 import pytest
+import spacy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,14 +17,13 @@ from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.datasets.examples import read_labelled
 from spacy_selective.datasets.new_labels import is_typo, settled
 from spacy_selective.datasets.tag_examples import has_several_labels, read_tags
-from spacy_selective.io.exports.typed import TYPED
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
 from spacy_selective.reviewing.files import ReviewRow, TaskFiles
 from spacy_selective.tasks.questions import AnyTags, OneLabel
 
 from .. import tiny
-from ..topics import ELSEWHERE, rows, texts
+from ..topics import ELSEWHERE, TOPICS, rows, texts
 from .test_review import answer, data_of
 
 NEW = {"crypto": ELSEWHERE[:5], "loans": ELSEWHERE[5:]}
@@ -56,7 +56,7 @@ def test_the_advice_of_monitor_runs_and_finds_the_new_subjects(routed, cli, tmp_
     }
     cli(*shlex.split(re.search(r"`spacy-selective (review .*)`", printed)[1]))
     drawn = [row[0].value for row in openpyxl.load_workbook("new_tasks_2.xlsx").active]
-    assert sum(GOLD.get(text) in NEW for text in drawn) > 50
+    assert {*map(GOLD.get, drawn)} >= {*NEW}
 
 
 def test_clusters_are_replaced_unless_they_hold_work(routed, tmp_path):
@@ -94,6 +94,22 @@ def test_like_draws_the_nearest_and_files_take_turns(has_encoder, routed, model,
     assert {task["selective_sample"] for task in tasks} == {"uncertain"}
     api.review(pipeline, TRAFFIC[200:], tmp_path / "b.json", like=path, uncertain=12, audit=0)
     assert not {*texts(data_of(tmp_path / "b.json"))} & {*texts(tasks)}
+
+
+def test_answers_draw_their_new_label_also_where_the_pipeline_is_sure(routed, tmp_path):
+    """The pipeline takes the new label for `a`, and answers."""
+    hidden = {"crypto": [*TOPICS["a"][:3], TOPICS["a"][0]]}
+    some = rows(40, 1, hidden) + rows(120, 2, {label: TOPICS[label] for label in "bcd"})
+    answers = [
+        row | {"selective_sample": "uncertain", "selective_task": f"r1-{n}"}
+        for n, row in enumerate(some[37:50], start=1)
+    ]
+    api.review(
+        routed.output, some, path := tmp_path / "a.json", like=answers, uncertain=10, audit=0
+    )
+    drawn = texts(data_of(path))
+    assert len({*drawn} & {*texts(some[:37])}) == 10
+    assert not all(x["abstain"] for x in api.score(spacy.load(routed.output), drawn))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +165,6 @@ def test_a_typed_label_replaces_one_choice_and_adds_to_tags(tool, tmp_path):
     kept = ("billing",) * (tool != "prodigy reject")
     tags = [row.tags for row in read_tags(reader, export, None, None).examples]
     assert tags == [(*kept, "crypto", "loans"), ("billing",)]
-    assert TYPED.startswith("selective_")  # So `review` passes no user's column of that name on.
 
 
 def test_excel_asks_before_it_takes_a_new_label(tmp_path):
