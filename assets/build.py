@@ -143,6 +143,14 @@ def main(folder: Path) -> None:
     for end, own in (("", tickets[TEST_TICKET_GROUPS:]), ("_test", tickets[:TEST_TICKET_GROUPS])):
         write_table(folder / f"tickets{end}.csv", [row for group in own for row in group])
         write_table(folder / f"tags{end}.csv", list(tagged(own)))
+    trips = [
+        [{"text": text, "label": "travel"} for texts in group for text in texts]
+        for group in domains["travel"]
+    ]
+    for week in (1, 2):
+        groups = [*tickets[:TEST_TICKET_GROUPS], *trips][week - 1 :: 2]
+        rows = [{"text": row["text"], "team": row["label"]} for group in groups for row in group]
+        write_table(folder / f"week{week}.csv", random.Random(week).sample(rows, len(rows)))
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ class Likeness:
                 f"{describe(data.name, new)} The tasks are rows like those. Once they are "
                 f"answered, add their file to {train_line(data.name)}"
             )
-        texts = defaultdict(list)
+        texts = defaultdict[str, list[Texts]](list)
         for row in data.scorable().examples:
             for name in data.names_in(row):
                 texts[label_key(name)].append(row.texts)
