@@ -8,9 +8,11 @@ import numpy as np
 from ..core.numeric import Array, rounded
 from ..core.table import SignalTable
 from .estimator import Estimator
+from .unknown import Capped
 
 LOGITS = "logits"
 """The name that stands for the model's logits among the names of columns."""
+_CEILING = "signs of a label that the model lacks"
 
 
 def typical_values(table: SignalTable, names: Sequence[str]) -> dict[str, Array]:
@@ -39,8 +41,13 @@ def contributions(
     (n,) confidences with every signal at its typical value, and each topic's (n,) changes.
 
     The topics get their real values one after another, in one order and in its reverse. The two
-    changes are averaged, so the typical value and the changes add up to the real confidence.
+    changes are averaged, so the typical value and the changes add up to the real confidence. A
+    ceiling for unknown labels is a topic of its own.
     """
+    if isinstance(estimator, Capped):
+        start, changes = contributions(estimator.calibrator, table, typical, topics)
+        lowered = estimator.confidence(table) - estimator.calibrator.confidence(table)
+        return start, changes | {_CEILING: lowered}
     real, usual = _numbers(table, list(typical)), {}
     for name, column in real.items():
         usual[name] = np.broadcast_to(typical[name], (len(table), len(typical[name]))).copy()

@@ -6,16 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import warn
-from ..core.header import Role
 from ..core.numeric import Array
 from ..core.table import SignalTable
+from .held_out import Sampling
 
 DEFAULT_UNFAMILIAR = 0.02
 _MARGIN = 1e-4
 """This is added to each limit, so that rounding cannot turn away rows that are tied at it."""
 
 
-def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> dict[str, float]:
+def distance_limits(
+    table: SignalTable, names: Sequence[str], share: float, sampling: Sampling
+) -> dict[str, float]:
     """Return a limit for each named distance, so that about `share` of new rows exceed any.
 
     `table` has out-of-fold distances, which are all cut at the same rank. A new row lies beyond
@@ -23,12 +25,11 @@ def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> d
     """
     if not share:
         return {}
-    table = _ordinary(table)
+    table, unit = sampling.ordinary(table), sampling.checked_unit
     allowed = share * (len(table) + 1)
     # With few rows, even the farthest makes a limit that turns away more than was asked for.
     names = names[: max(int(allowed - 0.5), 0)]
     if not names:
-        unit = "span" if table.header.request.spans else "row"
         warn(
             f"{len(table)} held-out {unit}s are too few to tell what is unfamiliar at --unfamiliar "
             f"{share:g}, so no {unit} is turned away as such. Label more, or raise that share."
@@ -46,21 +47,6 @@ def distance_limits(table: SignalTable, names: Sequence[str], share: float) -> d
     return (
         limits_at(max(bisect_right(ranks, allowed + 0.5, key=turned_away) - 1, 0)) if names else {}
     )
-
-
-def _ordinary(table: SignalTable) -> SignalTable:
-    """Return the predictions that are in scope, with those of a repeated text only once.
-
-    Otherwise a single odd text that repeats would set the limits.
-    """
-    if table.header.request.spans is None:
-        table = table.take(table.gold >= 0)
-        return table.take(np.unique(table.keys, return_index=True)[1])
-    # A span without gold is a mistake in ordinary text. Annotation files give no offsets, so the
-    # spans of one text are told apart by their positions and distances.
-    texts = np.unique(table.keys, return_inverse=True)[1]
-    spans = np.column_stack([texts, table.matrix(table.names(Role.PUBLISHED, Role.DISTANCE))])
-    return table.take(np.unique(spans, axis=0, return_index=True)[1])
 
 
 def beyond(table: SignalTable, limits: dict[str, float]) -> Array:

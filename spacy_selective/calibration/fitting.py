@@ -23,6 +23,7 @@ from .mapped import maxprob_log_odds
 from .methods import FitSettings, Fitted, fit_method
 from .ranker import Ranker
 from .selector import Selector
+from .unknown import fit_ceiling
 
 _BY_ROW = ByRow()
 _LEAST_TO_SPLIT, _LEAST_WITH_POOR_SCORES, _FEWEST_SCORES = 1000, 450, 30
@@ -91,17 +92,17 @@ def fit_selector(
     if fitted.estimator.relabels:  # Rows that were left out as right may no longer be.
         table = replace(table, omissions=table.omissions + Omissions(table.omissions.spared))
     served = fitted.estimator.confidence(as_served)
+    unseen = _as_if_unseen(fitted, served[fitting], fitting_rows, settings)
+    has_ceiling = sampling.ranks_labels and settings.expects_unknown_labels
+    if has_ceiling and (found := fit_ceiling(fitted.estimator, fitting_rows, unseen)):
+        fitted, unseen = replace(fitted, estimator=found[0]), np.minimum(unseen, found[1])
+        served = fitted.estimator.confidence(as_served)
     confidence = served.copy()
-    if fitted.method != settings.methods[0]:
-        confidence[fitting] = fitted.confidence
-    elif not settings.baseline.ranks_without_fit:  # If it does, its two numbers cannot overfit.
-        confidence[fitting] = _in_order_of(
-            fitted.confidence, served[fitting], fitting_rows.predicted
-        )
+    confidence[fitting] = unseen
     if settings.unfamiliar and fitting_rows.names(Role.DISTANCE) and not fitted.distances:
         warn("--max-slowdown leaves no time to check for unfamiliar rows. Raise it to have that.")
         settings = replace(settings, unfamiliar=0.0)
-    limits = distance_limits(fitting_rows, fitted.distances, settings.unfamiliar)
+    limits = distance_limits(fitting_rows, fitted.distances, settings.unfamiliar, sampling)
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now
@@ -131,6 +132,17 @@ def fit_selector(
         typical=typical_values(contested, fitted.estimator.signals),
     )
     return selector, fitted
+
+
+def _as_if_unseen(
+    fitted: Fitted, served: Array, table: SignalTable, settings: FitSettings
+) -> Array:
+    """Return confidences for the fitting rows in `table` that their own gold has not flattered."""
+    if fitted.method != settings.methods[0]:
+        return fitted.confidence
+    if settings.baseline.ranks_without_fit:  # Its two numbers cannot overfit.
+        return served
+    return _in_order_of(fitted.confidence, served, table.predicted)
 
 
 def _in_order_of(out_of_fold: Array, served: Array, labels: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from ..core.header import Role
 from ..core.identity import ranks_within
 from ..core.numeric import Array
 from ..core.table import SignalTable
@@ -20,6 +21,16 @@ class Sampling(ABC):
     """Whether the sample has every prediction, and not only the likely ones."""
     ranks_labels: ClassVar[bool] = False
     """Whether each prediction comes with a score for every label, as a shortlist needs."""
+    checked_unit: ClassVar[str] = "row"
+    """What the check for unfamiliar rows turns away, as its messages name it."""
+
+    def ordinary(self, table: SignalTable) -> SignalTable:
+        """Return the predictions that are in scope, with those of a repeated text only once.
+
+        They set the limits for unfamiliar rows, which a single odd text that repeats must not do.
+        """
+        table = table.take(table.gold >= 0)
+        return table.take(np.unique(table.keys, return_index=True)[1])
 
     def scores(
         self, table: SignalTable, confidence: Array, familiar: Array, ranker: Ranker | None
@@ -61,6 +72,15 @@ class ByRow(Sampling):
 
 class ByDocument(Sampling):
     """Any number of spans for each document."""
+
+    checked_unit = "span"
+
+    def ordinary(self, table: SignalTable) -> SignalTable:
+        # A span without gold is a mistake in ordinary text. Annotation files give no offsets, so
+        # the spans of one text are told apart by their positions and distances.
+        texts = np.unique(table.keys, return_inverse=True)[1]
+        spans = np.column_stack([texts, table.matrix(table.names(Role.PUBLISHED, Role.DISTANCE))])
+        return table.take(np.unique(spans, axis=0, return_index=True)[1])
 
     def _completed(self, held: HeldOut, table: SignalTable, ranker: Ranker | None) -> HeldOut:
         return replace(held, unit="document", findable=table.findable)

@@ -153,6 +153,11 @@ class FitSettings:
         return (*self.asked.roles, *[Role.DISTANCE] * bool(self.unfamiliar))
 
     @property
+    def expects_unknown_labels(self) -> bool:
+        """True if the confidence may get a ceiling for them. A paper's method stays as it is."""
+        return bool(self.unfamiliar) and Role.GENERAL in self.asked.roles
+
+    @property
     def baseline(self) -> Baseline:
         """The task's baseline, which the other methods are measured against."""
         baseline = METHODS[self.methods[0]]

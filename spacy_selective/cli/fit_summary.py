@@ -145,6 +145,11 @@ def _signals(result: "FitResult", verbose: bool) -> None:
             f"{percent(result.unfamiliar)} of the {unit} abstain as unfamiliar: they are unlike "
             "most labelled ones, whether right or wrong. `calibrate --unfamiliar 0` turns that off."
         )
+    if details.has_ceiling:
+        say(
+            "A row that seems to have a label that the model lacks gets a lower confidence. At the "
+            "default threshold, that costs about 3 in 100 answers. `--unfamiliar 0` turns it off."
+        )
 
 
 def _calibrator(result: "FitResult") -> None:
