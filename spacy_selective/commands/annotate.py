@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..core.errors import SelectiveError
@@ -12,6 +13,7 @@ from ..datasets.annotations import write_annotations
 from ..datasets.audits import as_sample
 from ..datasets.corrections import corrected_to_fit
 from ..datasets.dataset import join_datasets
+from ..datasets.neighbour_rows import with_neighbours
 from ..io.options import Data, PathName, refuse_to_overwrite
 from ..io.rows import Reader
 from ..judge import annotating
@@ -89,4 +91,7 @@ def annotate_files(
     reader.needs_recorded = False  # Only the gold of training rows is read.
     training = None if train is None else task.gold.read(reader, train, request, None).scorable()
     judge = open_to_calibrate(plan.nlp, model, request, evidence.component, settings)
+    if not plan.recorded:  # The model's training rows have no annotator's answers.
+        read = partial(task.gold.read, request=request, split_by=None)
+        data = with_neighbours(data, model, reader.options.renames, read)
     return judge, annotating.annotate(judge, data, evidence, reader.options.renames, training, job)

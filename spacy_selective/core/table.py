@@ -35,6 +35,8 @@ class Omissions(Stored):
     """Whether truncated rows were scored. Otherwise they abstain, and have no prediction."""
     unknown_tags: int = 0
     """The number of likely tags of which the gold says nothing. They count as wrong."""
+    outdated: str | None = None
+    """Why the rows are too old to certify, though they can fit, and what to do about it."""
     spared: int = 0
     """The number of rows that were left out, and would be `unsure` had the model got them wrong."""
 
@@ -42,7 +44,8 @@ class Omissions(Stored):
         counts = ("unsure", "texts", "silent", "truncated", "unknown_tags", "spared")
         sums = {name: getattr(self, name) + getattr(other, name) for name in counts}
         answers = self.answers_truncated or other.answers_truncated
-        return Omissions(bias=self.bias or other.bias, answers_truncated=answers, **sums)
+        bias, outdated = self.bias or other.bias, self.outdated or other.outdated
+        return Omissions(bias=bias, answers_truncated=answers, outdated=outdated, **sums)
 
     def __post_init__(self) -> None:
         if not isinstance(self.unsure, int) or self.unsure < 0:

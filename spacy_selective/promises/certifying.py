@@ -17,8 +17,8 @@ from .sample import Sample
 
 def require_random_sample(omissions: Omissions) -> None:
     """Raise CertificationError if the rows are known to be no random sample."""
-    if omissions.bias:
-        raise CertificationError(f"Nothing can be certified: {omissions.bias}")
+    if reason := omissions.bias or omissions.outdated:
+        raise CertificationError(f"Nothing can be certified: {reason}")
 
 
 def certify(
