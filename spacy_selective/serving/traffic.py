@@ -32,7 +32,7 @@ def read_traffic(
 ) -> contextlib.AbstractContextManager[Rows]:
     """Return a context manager for the rows of `data`, which may also be plain lines of text."""
     reader.recorded = columns_read(judge.source, judge.signals)
-    return reader.open(data, spans=judge.source.request.spans and "ents", plain_text=True)
+    return reader.open(data, spans=judge.task.traffic_spans, plain_text=True)
 
 
 def texts_in(rows: Rows, inputs: str) -> Iterator[TextRow]:

@@ -49,6 +49,8 @@ class Task(ABC):
     """The spaCy object that carries a verdict."""
     judges_every_row: ClassVar[bool]
     """False if an ordinary row can have no prediction at all."""
+    traffic_spans: ClassVar[str | None] = None
+    """The spans that a reader of unlabelled rows looks for, so that it takes CoNLL files too."""
     sampling: ClassVar[Sampling]
     rules: ClassVar[OptionRules]
     gold: ClassVar[GoldReader]

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from spacy.tokens import Doc
 
@@ -16,6 +16,7 @@ from ..datasets.dataset import Dataset
 from ..sources.base import Batch, Predictions
 from ..sources.labelled import NO_ANSWER, LabelSource
 from .base import Task
+from .cats import CatsReader
 from .extensions import OPTIONAL_ATTRIBUTES, require_ours, set_judgement
 from .view import Record, RecordView
 
@@ -57,6 +58,7 @@ class DocumentTask(Task):
 
     annotates, judges_every_row = Doc, True
     source: LabelSource
+    cats: ClassVar[CatsReader]
 
     @abstractmethod
     def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:

@@ -121,7 +121,7 @@ class SpanTask(Task, HidesText):
         }
     )
     sampling = ByDocument()
-    gold = SpanGold()
+    gold, traffic_spans = SpanGold(), "ents"
     interfaces = SpanView, SpanMeasures, SpanForm
 
     @classmethod

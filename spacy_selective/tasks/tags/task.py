@@ -22,6 +22,7 @@ from ..documents import DocumentTask, Judgement
 from ..measures import Graded
 from ..rules import ONLY_FOR_SPANS, OptionRules
 from ..view import Record
+from .cats import TagCats
 from .gold import TagGold
 from .measures import TagMeasures
 from .records import TagForm, TagView, by_probability
@@ -74,7 +75,7 @@ class TagTask(DocumentTask):
         least_threshold=0.5,
     )
     sampling = ByText()
-    gold = TagGold()
+    gold, cats = TagGold(), TagCats()
     interfaces = TagView, TagMeasures, TagForm
 
     @classmethod
