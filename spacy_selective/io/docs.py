@@ -136,17 +136,23 @@ def whole_length(doc: Doc) -> int:
     return max(int(doc.user_data.get(_SHORTENED, 0)), len(doc.text))
 
 
+def _keeps_docs(nlp: Language) -> bool:
+    """Return True if a component has spacy-llm's cache, whose Docs would outlive their words."""
+    caches = (nlp.get_pipe_config(name).get("cache") for name in nlp.pipe_names)
+    return any(isinstance(cache, dict) and cache.get("path") for cache in caches)
+
+
 @contextlib.contextmanager
 def forgetting_words(nlp: Language) -> Iterator[None]:
     """Run the block in a spaCy memory zone, which frees the words that it adds to the vocabulary.
 
     Labels that an `ner` takes on from earlier components are kept. Threads take turns, since the
-    end of a zone frees its new words for all of them.
+    end of a zone frees its new words for all of them. There is no zone if a component keeps Docs.
     """
     labels: list[str] = []
     with _locks.setdefault((os.getpid(), id(nlp.vocab)), threading.RLock()):
         try:
-            with nlp.memory_zone():
+            with contextlib.nullcontext() if _keeps_docs(nlp) else nlp.memory_zone():
                 try:
                     yield
                 finally:

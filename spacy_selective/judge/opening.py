@@ -25,7 +25,7 @@ from ..sources.abilities import (
 )
 from ..sources.annotator import Annotator
 from ..sources.base import Source
-from ..sources.kinds import SOURCES, annotator_kind, gives_tags
+from ..sources.kinds import SOURCES, follows_gold, gives_tags
 from .annotators import instruct_opinion
 from .gold import find_labels, rename_labels
 from .judge import Judge
@@ -144,7 +144,7 @@ def open_opinion(
     request = Request(judge.inputs, tags=source.request.tags)
     if isinstance(source, PicksOpinions):
         request = source.opinion_request(nlp)
-    elif not (request.tags or annotator_kind(model)) and gives_tags(nlp, model, list):
+    elif not (request.tags or follows_gold(nlp, model)) and gives_tags(nlp, model, list):
         raise SelectiveError(f"The second opinion {model} is multi-label. Give an exclusive one.")
     other = open_to_calibrate(nlp, model, request, None, options)
     if other.inputs != judge.inputs:

@@ -21,7 +21,7 @@ from ..io.rows import Reader
 from ..sources.base import Texts
 from ..sources.cats import foreign_cats
 from ..sources.chosen import mean_one_label
-from ..sources.kinds import annotator_kind, gives_tags
+from ..sources.kinds import follows_gold, gives_tags
 from ..sources.zero_shot import check_template
 from .annotators import columns_named
 from .opening import judges_in, load_despite_selectors
@@ -75,9 +75,10 @@ def plan_for(
         mean_one_label(foreign_cats(nlp, some_texts), tags, str(model))  # It may refuse.
     if tags is not None or request.spans:
         return plan(bool(tags))
-    if request.zero_shot or annotator_kind(str(model)):
+    served = [earlier.tags for earlier in existing if earlier.spans is None]
+    if request.zero_shot or (not served and follows_gold(nlp, str(model))):
         return plan(holds_tags(files, options, recorded))
-    if served := [earlier.tags for earlier in existing if earlier.spans is None]:
+    if served:
         return plan(all(served))
     tags = gives_tags(nlp, str(model), some_texts)
     if nlp and tags and (cats := foreign_cats(nlp, some_texts)):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from spacy.language import Language
@@ -26,8 +26,6 @@ from .configs import LabelConfig, PairConfig
 from .dollars import escape_dollars, unescape_dollars
 from .history import History
 
-_RECORDED = "selective_recorded"
-"""Where a Doc that we made of a row keeps its recorded values, out of other components' way."""
 Texts = Sequence[str]
 """A row's one or two texts. Where a source reads `columns`, they are a `RecordedTexts`."""
 
@@ -57,25 +55,25 @@ class Batch:
     bare: Sequence[Texts] = ()
     exact: bool = False
     """Whether to run them in float32, whatever the source's precision."""
+    recorded: Sequence[Mapping[str, Any]] = ()
+    """What was recorded with the row of each Doc. If this is empty, its `user_data` has that."""
 
     def __len__(self) -> int:
         return len(self.docs or self.bare)
 
     def exactly(self, rows: Sequence[int]) -> "Batch":
         """Return a batch of the `rows` at these positions, to be run in float32."""
-        docs, bare = (
-            [items[row] for row in rows] if items else () for items in (self.docs, self.bare)
-        )
-        return Batch(self.inputs, cast(Sequence[Doc], docs), cast(Sequence[Texts], bare), True)
+        parts: dict[str, Any] = {"docs": self.docs, "bare": self.bare, "recorded": self.recorded}
+        taken: dict[str, Any] = {k: [v[row] for row in rows] for k, v in parts.items() if v}
+        return Batch(self.inputs, exact=True, **taken)
 
     @cached_property
     def texts(self) -> Sequence[Texts]:
-        """Return each row's texts. A row is empty if a pair is needed and its Doc has none.
-
-        What is recorded with the texts of a Doc is its `user_data`.
-        """
+        """Return each row's texts. A row is empty if a pair is needed and its Doc has none."""
+        recorded = self.recorded or [doc.user_data for doc in self.docs]
         return self.bare or [
-            with_recorded(texts_of(doc, self.inputs) or (), _recorded_on(doc)) for doc in self.docs
+            with_recorded(texts_of(doc, self.inputs) or (), values)
+            for doc, values in zip(self.docs, recorded, strict=True)
         ]
 
     @property
@@ -202,8 +200,11 @@ class Source(ABC):
         if not self.needs_docs:
             return Batch(self.settings.inputs, bare=rows)
         names = nlp.pipe_names
-        docs, later = (_doc_of(nlp, row) for row in rows), names[names.index(self.name) :]
-        return Batch(self.settings.inputs, list(nlp.pipe(docs, disable=later)))
+        docs = (
+            make_pair(nlp, *row) if len(row) == 2 else make_doc(nlp, "".join(row)) for row in rows
+        )
+        done = list(nlp.pipe(docs, disable=names[names.index(self.name) :]))
+        return Batch(self.settings.inputs, done, recorded=[*map(recorded_with, rows)])
 
     def configure(self, **changes: Any) -> None:
         """Apply `changes` to the settings and the saved config. Refuses unknown names."""
@@ -236,17 +237,6 @@ class Source(ABC):
                 f'{self.name} was calibrated with inputs = "{fitted.request.inputs}".'
             )
         return fitted
-
-
-def _doc_of(nlp: Language, row: Texts) -> Doc:
-    doc = make_pair(nlp, *row) if len(row) == 2 else make_doc(nlp, "".join(row))
-    if recorded := recorded_with(row):
-        doc.user_data[_RECORDED] = recorded
-    return doc
-
-
-def _recorded_on(doc: Doc) -> Mapping[str, Any]:
-    return cast(Mapping[str, Any], doc.user_data.get(_RECORDED, doc.user_data))
 
 
 def add_component(nlp: Language, factory: str, name: str | None = None, **config: Any) -> Source:

@@ -21,7 +21,7 @@ from .base import Batch, Predictions, Settings, Source, States, Texts, add_compo
 from .chosen import chosen_label, spread
 from .configs import CatsConfig
 from .dollars import as_saved
-from .labelled import LabelSource, LabelStamp
+from .labelled import NO_ANSWER, LabelSource, LabelStamp
 from .upstream import DownstreamSource, Upstream
 
 _SUM_TOLERANCE, _SATURATED = 0.02, 1e-6
@@ -104,12 +104,14 @@ class DocCats(DownstreamSource, LabelSource, DetectsTags):
                     f"{self.name} abstains where the model chooses a label other than "
                     f"{listed(self.labels)}. To judge another, calibrate on rows that have it."
                 )
-                return "no_cats"
+                return NO_ANSWER
             return None
         self._cats = self._cats or list(cats)
         if not cats or not all(label in cats for label in self._cats):
             return "no_cats"
-        return "no_cats" if may_choose and not any(cats[label] for label in self._cats) else None
+        scores = [cats[label] for label in self._cats]
+        names_none_or_several = set(scores) <= {0, 1} and sum(scores) != 1
+        return NO_ANSWER if may_choose and names_none_or_several else None
 
     def advise_on(self, fault: str) -> None:
         """Warn once of rows with this fault, and say what to do about them."""
@@ -193,6 +195,16 @@ class DocCats(DownstreamSource, LabelSource, DetectsTags):
         self._cats = list(state["cats"] if fitted else wanted)
         self._reads_chosen = state["chosen"]
         return super().load(folder, state, fitted)
+
+
+def has_llm_textcat(nlp: Language | None) -> bool:
+    """Return True if `nlp` has a textcat of spacy-llm's with several labels, and none of spaCy's.
+
+    It writes 1 for whichever labels the LLM names, so its cats do not show how many are meant.
+    """
+    tasks = [getattr(pipe, "task", None) for _, pipe in (nlp.pipeline if nlp else ())]
+    sizes = (len(getattr(x, "label_dict", ())) for x in tasks if hasattr(x, "exclusive_classes"))
+    return nlp is not None and max(sizes, default=0) > 1 and _has_only_tags(nlp) is None
 
 
 def foreign_cats(nlp: Language, rows: Callable[[], Sequence[Texts]]) -> list[dict[str, float]]:

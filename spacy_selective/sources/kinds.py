@@ -7,7 +7,7 @@ from spacy.language import Language
 from .abilities import DetectsTags
 from .annotator import Annotator
 from .base import Source, Texts
-from .cats import DocCats
+from .cats import DocCats, has_llm_textcat
 from .classifier import SequenceClassifier
 from .column import RecordedLabels
 from .doc_spans import DocSpans
@@ -28,6 +28,11 @@ def annotator_kind(model: str) -> type[Annotator] | None:
     """Return the kind of annotator that `model` names with its prefix, or None if it names none."""
     kinds = (kind for kind in SOURCES if issubclass(kind, Annotator))
     return next((kind for kind in kinds if kind.name_in(model) is not None), None)
+
+
+def follows_gold(nlp: Language | None, model: str) -> bool:
+    """Return True if `model` names labels in words, so only the gold shows if they are tags."""
+    return bool(annotator_kind(model)) or has_llm_textcat(nlp)
 
 
 def gives_tags(nlp: Language | None, model: str, rows: Callable[[], Sequence[Texts]]) -> bool:

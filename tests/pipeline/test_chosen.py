@@ -1,6 +1,7 @@
 """`doc.cats` that score only the chosen label are one label, and independent scores stay tags."""
 
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -61,7 +62,7 @@ def test_a_chosen_label_is_one_label(others, tmp_path):
     assert [nlp(text)._.calibrated_conf for text in texts] == pytest.approx([high, middle, low])
     assert docs[1].cats == spacy.load(model)("a 0.6").cats
     assert api.score(nlp, ["a 0.6"])[0]["cats"] == pytest.approx({"a": 0.6, "b": 0.2, "c": 0.2})
-    assert nlp("d 0.9")._.abstain_reason == "no_cats"
+    assert nlp("d 0.9")._.abstain_reason == "no_answer"
     right = np.mean([row["text"][0] == row["label"] for row in rows()])
     report = api.evaluate(tmp_path / "out", rows(), tmp_path / "report")
     assert report["pooled"]["accuracy"] == pytest.approx(right)
@@ -98,6 +99,33 @@ def test_independent_scores_stay_tags(others, has_several, tmp_path):
 def test_what_cannot_be_told_is_refused(others, gold, options, message, tmp_path):
     with pytest.raises(SelectiveError, match=message):
         api.calibrate(saved(tmp_path, others), gold, tmp_path / "out", **options)
+
+
+@Language.factory("tests_llm_textcat", default_config={"cache": {"path": "cache"}})
+class LlmTextcat:
+    """As spacy-llm's textcat: 1 for each label that the reply names, and the text is the reply."""
+
+    task = SimpleNamespace(exclusive_classes=False, label_dict=dict.fromkeys(LABELS))
+
+    def __init__(self, nlp, name, cache):
+        self.kept = []
+
+    def __call__(self, doc):
+        assert all(old.text == text for old, text in self.kept)  # As its cache reads them.
+        self.kept = [(doc, doc.text)]
+        doc.cats = {label: float(label in doc.text.split()) for label in LABELS}
+        return doc
+
+
+def test_the_gold_says_how_many_labels_spacy_llm_is_to_give(tmp_path):
+    nlp = spacy.blank("xx")
+    nlp.add_pipe("tests_llm_textcat")
+    nlp.to_disk(tmp_path / "model")
+    gold = rows(60) + [{"text": f"{x} {n}", "label": "a"} for x in ("a b", "?") for n in range(20)]
+    with pytest.warns(SelectiveWarning, match="no usable label for 40 of 100 rows"):
+        api.calibrate(tmp_path / "model", gold, tmp_path / "out", method="maxprob", unfamiliar=0)
+    docs = spacy.load(tmp_path / "out").pipe(["b", "b c", "sorry"])
+    assert [doc._.predicted or doc._.abstain_reason for doc in docs] == ["b", *["no_answer"] * 2]
 
 
 def test_without_a_calibrator_the_labels_must_be_named(tmp_path):
