@@ -24,6 +24,7 @@ from ..measures import Graded
 from ..rules import ONLY_FOR_SPANS, OptionRules
 from ..view import Record
 from .advice import warn_if_permuted
+from .cats import LabelCats
 from .gold import LabelGold
 from .measures import LabelMeasures
 from .records import LabelForm, LabelView
@@ -65,7 +66,7 @@ class LabelTask(DocumentTask):
         can_match=True,
     )
     sampling = ByRow()
-    gold = LabelGold()
+    gold, cats = LabelGold(), LabelCats()
     interfaces = LabelView, LabelMeasures, LabelForm
 
     @classmethod
@@ -113,18 +114,19 @@ class LabelTask(DocumentTask):
             for column in (table.predicted, scores, decisions.confidence, decisions.reasons)
         ]
         columns += [table.truncated.tolist(), shortlists(table, decisions) or [None] * len(table)]
+        columns.append(table.logits.argmax(axis=1).tolist())  # A stated score can be under others.
         return [
             Judgement(
                 labels[top],
                 dict(zip(labels, cats, strict=True)),
-                max(cats),
+                cats[own],
                 confidence if decisions.is_calibrated else None,
                 bool(reason),
                 reason,
                 cut,
                 shortlist=listed and [labels[position] for position in listed],
             )
-            for top, cats, confidence, reason, cut, listed in zip(*columns, strict=True)
+            for top, cats, confidence, reason, cut, listed, own in zip(*columns, strict=True)
         ]
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
