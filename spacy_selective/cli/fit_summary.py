@@ -128,14 +128,14 @@ def _signals(result: "FitResult", verbose: bool) -> None:
         say(f"{name} are {verdict}: they bring {_effect(trial, verbose)}.")
     costly = {trial.cost: trial for trial in trials if trial.cost}
     for name in dict.fromkeys((*details.costs, *costly)):
-        cost = "takes the time that annotate showed"
+        cost = "takes some time"
         cost = f"makes the pipeline {1 + times[name]:.1f} times as slow" if name in times else cost
         cost += f", for {_effect(costly[name], verbose)}" if name in costly and not is_plain else ""
         if name not in details.costs:
             say(f"The pipeline does without {name}. Running it {cost}.")
             continue
         is_idle = is_plain or (bool(trials) and not (name in costly and costly[name].kept))
-        flag = "--sts-model none" if times else "`annotate --sts-model none`"
+        flag = "--sts-model none" if details.annotated else "`annotate --sts-model none`"
         switch = "" if name in details.asked_for else f" {flag} turns it off."
         reason = " It stays for rows unlike the labelled ones." * is_idle
         say(f"Running {name} {cost}.{reason}{switch}")
