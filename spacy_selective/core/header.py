@@ -20,6 +20,8 @@ class Role(Enum):
     """Only forests read it, since a regression on it would not carry over to a new domain."""
     DISTANCE = auto()
     """No calibrator reads it. The policy abstains on a row as unfamiliar if it is too large."""
+    DOUBT = auto()
+    """No calibrator is fitted on it. A large value puts a ceiling on the confidence."""
     INPUT = auto()
     """No calibrator reads it. It exists because another signal needs it."""
 
