@@ -11,22 +11,34 @@ import random
 import re
 import string
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
+import spacy
 from classifiers import banking_rows, train_textcat
 from common import CROSS_ENCODER, public_rows, show
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from spacy.language import Language
+from spacy.tokens import Doc
 
 import spacy_selective as api
+from spacy_selective.calibration.ceiling import Capped
 from spacy_selective.calibration.selector import Selector
 from spacy_selective.core.formatting import gain_text, percent
 from spacy_selective.core.table import SignalTable
 from spacy_selective.datasets.annotations import read_annotations, write_annotations
 from spacy_selective.measures import metrics
 from spacy_selective.measures.intervals import binomial_interval, interval
+from spacy_selective.model.inference import Backend
+from spacy_selective.model.similarity import DEFAULT_STS_MODEL, Similarity
 from spacy_selective.reporting import plots
 from spacy_selective.reporting.summary import Outcomes, summarise
 from spacy_selective.signals.vocabulary import VocabularyDistance, hashed
@@ -112,13 +124,14 @@ def in_domain(selectors: Mapping[str, Selector], test: SignalTable, risk: float 
     for name, selector in selectors.items():
         own = outcomes(selector, test)
         if not rows:
-            rows.append(["MaxProb", "0", coverage(own, own.baseline, risk), ""])
+            rows.append(["MaxProb", "0", coverage(own, own.baseline, risk), "", "", ""])
         gain, turned = gain_text(vars(summarise(own))), share(own.unfamiliar)
-        rows.append(
-            [f"{name} ({selector.method})", gain, coverage(own, own.confidence, risk), turned]
-        )
+        figures = [coverage(own, own.confidence, risk), turned, share(own.answered)]
+        ece = f"{metrics.ece(own.confidence, own.correct):.3f}"
+        rows.append([f"{name} ({selector.method})", gain, *figures, ece])
     print(f"Accuracy {percent(test.correct.mean())} on {len(test)} rows")
-    show(["Confidence", "Gain [95%]", f"Coverage at {risk:.0%} risk", "Turned away"], rows)
+    figures = [f"Coverage at {risk:.0%} risk", "Turned away", "Answered", "ECE"]
+    show(["Confidence", "Gain [95%]", *figures], rows)
 
 
 def elsewhere(selectors: Mapping[str, Selector], sets: Mapping[str, SignalTable]) -> None:
@@ -135,7 +148,15 @@ def elsewhere(selectors: Mapping[str, Selector], sets: Mapping[str, SignalTable]
 
 
 def variants(experiment: Experiment) -> dict[str, Selector]:
-    return {"own signals": experiment.fit(without=NEW, unfamiliar=0), "default": experiment.fit()}
+    return {"own signals": experiment.fit(without=NEW, unfamiliar=0), **compared(experiment.fit())}
+
+
+def compared(selector: Selector) -> dict[str, Selector]:
+    """Return a selector as it is by default, after a copy that lacks its ceilings."""
+    calibrator = selector.estimator
+    while isinstance(calibrator, Capped):
+        calibrator = calibrator.calibrator
+    return {"no ceiling": replace(selector, estimator=calibrator), "default": selector}
 
 
 def out_of_scope(texts: list[str]) -> Rows:
@@ -176,21 +197,62 @@ def textcat(data: Path, work: Path) -> None:
     experiment.costs()
 
 
+@Language.factory("benchmark_regression")
+def regression(nlp: Language, name: str, path: str) -> Callable[[Doc], Doc]:
+    """A scikit-learn text pipeline, wrapped as docs/other-models.md shows."""
+    model = joblib.load(path)
+
+    def score(doc: Doc) -> Doc:
+        probabilities = model.predict_proba([doc.text])[0].tolist()
+        doc.cats = dict(zip(map(str, model.classes_), probabilities, strict=True))
+        return doc
+
+    return score
+
+
+@cache
+def sentence_encoder() -> Similarity:
+    return Similarity.from_name(DEFAULT_STS_MODEL)
+
+
+def embedded(texts: list[str]) -> np.ndarray:
+    return sentence_encoder().embed(texts, Backend())
+
+
+def train_regression(features: Any, rows: Rows, folder: Path) -> None:
+    model = make_pipeline(features, LogisticRegression(C=30))
+    model.fit([row["text"] for row in rows], [row["label"] for row in rows])
+    joblib.dump(model, path := folder.with_suffix(".joblib").resolve())
+    nlp = spacy.blank("en")
+    nlp.add_pipe("benchmark_regression", config={"path": str(path)})
+    nlp.to_disk(folder)
+
+
 def unseen(data: Path, work: Path) -> None:
+    """Print how many messages of ten intents are answered by models that never saw them."""
     heldout, train, test = banking_rows(data / "banking77")
     hidden = set(random.Random(0).sample(sorted({row["label"] for row in train}), 10))
 
     def known(rows: Rows) -> Rows:
         return [row for row in rows if row["label"] not in hidden]
 
-    if not (work / "textcat-67").exists():
-        train_textcat(known(train)).to_disk(work / "textcat-67")
-    experiment = Experiment(work / "textcat-67", "67", known(heldout))
-    selectors = variants(experiment)
-    in_domain(selectors, experiment.table("test", known(test)))
-    others = [row for row in test if row["label"] in hidden]
-    told = {"--unknown-labels wrong": Experiment(work / "textcat-67", "67-all", heldout).fit()}
-    elsewhere(told | selectors, {"10 unseen intents": experiment.table("unseen", others)})
+    trainers = {
+        "textcat": lambda rows, folder: train_textcat(rows).to_disk(folder),
+        "tfidf": partial(train_regression, TfidfVectorizer(sublinear_tf=True)),
+        "embeddings": partial(train_regression, FunctionTransformer(embedded)),
+    }
+    for kind, trainer in trainers.items():
+        model, trained = work / f"{kind}-67", work / f"{kind}-67-trained"
+        if not model.exists():
+            trainer(known(train), model)
+        experiment = Experiment(model, model.name, known(heldout))
+        api.calibrate(model, known(heldout), trained, train=known(train))
+        selectors = compared(experiment.fit())
+        selectors["with --train"] = Selector.load(next(trained.glob("*/selector.json")))
+        selectors["--unknown-labels wrong"] = Experiment(model, f"{model.name}-all", heldout).fit()
+        in_domain(selectors, experiment.table("test", known(test)))
+        others = experiment.table("unseen", [row for row in test if row["label"] in hidden])
+        elsewhere(selectors, {"10 unseen intents": others})
 
 
 def encoder(data: Path, work: Path) -> None:
@@ -224,6 +286,21 @@ def look_alikes(duplicates: list[tuple[str, str]]) -> Rows:
     return rows
 
 
+def shuffled_phrases(duplicates: list[tuple[str, str]]) -> Rows:
+    """Duplicates in whose first text any two phrases of up to three words have been exchanged."""
+    rng, rows = random.Random(0), []
+    for text, second in duplicates:
+        words, sizes = text.split(), rng.choices((1, 2, 3), k=2)
+        if len(words) <= sum(sizes):
+            continue
+        a, b = sorted(rng.sample(range(len(words) - sum(sizes) + 1), 2))
+        b += sizes[0]
+        early, late = words[a : a + sizes[0]], words[b : b + sizes[1]]
+        swapped = [*words[:a], *late, *words[a + sizes[0] : b], *early, *words[b + sizes[1] :]]
+        rows.append({"text_a": " ".join(swapped), "text_b": second, "label": "not_duplicate"})
+    return rows
+
+
 def duplicate_rows(name: str, data: Path) -> Rows:
     """Return a public set of pairs, with the same names for the labels of MRPC and QQP."""
     rows = public_rows(name, data)
@@ -242,12 +319,13 @@ def show_pairs(data: Path, experiment: Experiment, selectors: Mapping[str, Selec
     test = duplicate_rows("MRPC", data)
     sets = {"QQP": experiment.table("qqp", duplicate_rows("QQP", data)[QQP_TEST])}
     paraphrases = [(row["text_a"], row["text_b"]) for row in test if row["label"] == "duplicate"]
-    for name, title, duplicates in (
-        ("alike", "look-alikes", [(row["text_a"], row["text_a"]) for row in test]),
-        ("reworded", "reworded look-alikes", paraphrases),
+    for name, title, rows in (
+        ("alike", "look-alikes", look_alikes([(row["text_a"], row["text_a"]) for row in test])),
+        ("reworded", "reworded look-alikes", look_alikes(paraphrases)),
+        ("shuffled", "paraphrases with any two phrases exchanged", shuffled_phrases(paraphrases)),
     ):
         # `annotate` wants both labels, so one ordinary row goes along and is then left out.
-        table = experiment.table(name, [*look_alikes(duplicates)[:300], test[0]])
+        table = experiment.table(name, [*rows[:300], test[0]])
         sets[title] = table.take(np.arange(len(table) - 1))
     for risk in (0.03, 0.1):
         in_domain(selectors, experiment.table("test", test), risk)

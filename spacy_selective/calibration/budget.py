@@ -70,8 +70,7 @@ def distances(table: SignalTable, read: Collection[str] | None) -> list[str]:
     the calibrator reads as `read`: a stand-in that does as well then also replaces a distance
     whose model would run for the check alone.
     """
-    header, present = table.header, table.names(Role.DISTANCE)
-    names = [name for name in header.roles if name in present]  # The first go first with few rows.
+    names, header = list(table.names(Role.DISTANCE)), table.header
     for signal in header.signals:
         if signal.stands_in_for in names and (stand_ins := [k for k in signal.roles if k in names]):
             paid = header.giving(table.columns if read is None else read).signals

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..core.numeric import Array, rounded
 from ..core.table import SignalTable
+from .ceiling import Capped
 from .estimator import Estimator
-from .unknown import Capped
 
 LOGITS = "logits"
 """The name that stands for the model's logits among the names of columns."""
-_CEILING = "signs of a label that the model lacks"
 
 
 def typical_values(table: SignalTable, names: Sequence[str]) -> dict[str, Array]:
@@ -42,12 +41,12 @@ def contributions(
 
     The topics get their real values one after another, in one order and in its reverse. The two
     changes are averaged, so the typical value and the changes add up to the real confidence. A
-    ceiling for unknown labels is a topic of its own.
+    ceiling is a topic of its own.
     """
     if isinstance(estimator, Capped):
         start, changes = contributions(estimator.calibrator, table, typical, topics)
         lowered = estimator.confidence(table) - estimator.calibrator.confidence(table)
-        return start, changes | {_CEILING: lowered}
+        return start, changes | {estimator.doubt.topic: lowered}
     real, usual = _numbers(table, list(typical)), {}
     for name, column in real.items():
         usual[name] = np.broadcast_to(typical[name], (len(table), len(typical[name]))).copy()

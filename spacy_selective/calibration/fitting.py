@@ -15,15 +15,17 @@ from ..promises.attempts import Attempt
 from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy
 from ..promises.sample import Sample
+from .ceiling import Calibrated
 from .contributions import typical_values
 from .estimator import fitting_mask
 from .familiar import distance_limits, within
 from .held_out import ByRow, Sampling
+from .look_alikes import EXCHANGE, with_look_alikes
 from .mapped import maxprob_log_odds
 from .methods import FitSettings, Fitted, fit_method
 from .ranker import Ranker
 from .selector import Selector
-from .unknown import fit_ceiling
+from .unknown import with_unknown_labels
 
 _BY_ROW = ByRow()
 _LEAST_TO_SPLIT, _LEAST_WITH_POOR_SCORES, _FEWEST_SCORES = 1000, 450, 30
@@ -93,9 +95,11 @@ def fit_selector(
         table = replace(table, omissions=table.omissions + Omissions(table.omissions.spared))
     served = fitted.estimator.confidence(as_served)
     unseen = _as_if_unseen(fitted, served[fitting], fitting_rows, settings)
-    has_ceiling = sampling.ranks_labels and settings.expects_unknown_labels
-    if has_ceiling and (found := fit_ceiling(fitted.estimator, fitting_rows, unseen)):
-        fitted, unseen = replace(fitted, estimator=found[0]), np.minimum(unseen, found[1])
+    if sampling.ranks_labels and Role.DOUBT in settings.roles:
+        capped = _with_ceilings(
+            Calibrated(fitted.estimator, fitting_rows, unseen), fitted, settings
+        )
+        fitted, unseen = replace(fitted, estimator=capped.estimator), capped.confidence
         served = fitted.estimator.confidence(as_served)
     confidence = served.copy()
     confidence[fitting] = unseen
@@ -143,6 +147,16 @@ def _as_if_unseen(
     if settings.baseline.ranks_without_fit:  # Its two numbers cannot overfit.
         return served
     return _in_order_of(fitted.confidence, served, table.predicted)
+
+
+def _with_ceilings(rows: Calibrated, fitted: Fitted, settings: FitSettings) -> Calibrated:
+    """Return `rows` with each ceiling that suits them, and that the budget has time for."""
+    rows, budget = with_unknown_labels(rows), settings.budget
+    if EXCHANGE not in rows.table.columns:
+        return rows
+    read = [*fitted.estimator.signals, *fitted.distances, EXCHANGE]
+    is_in_time = budget is None or budget.spent(rows.table.header, read) <= budget.spare
+    return with_look_alikes(rows) if is_in_time else rows
 
 
 def _in_order_of(out_of_fold: Array, served: Array, labels: Array) -> Array:

@@ -149,13 +149,10 @@ class FitSettings:
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        """The roles of the columns that the method or the check for unfamiliar rows will read."""
-        return (*self.asked.roles, *[Role.DISTANCE] * bool(self.unfamiliar))
-
-    @property
-    def expects_unknown_labels(self) -> bool:
-        """True if the confidence may get a ceiling for them. A paper's method stays as it is."""
-        return bool(self.unfamiliar) and Role.GENERAL in self.asked.roles
+        """The roles of the columns that the method, its ceilings or the distance check read."""
+        # The model's own score and a paper's method stay as they are, without ceilings.
+        checks = [Role.DISTANCE, *[Role.DOUBT] * (Role.GENERAL in self.asked.roles)]
+        return (*self.asked.roles, *checks * bool(self.unfamiliar))
 
     @property
     def baseline(self) -> Baseline:

@@ -20,7 +20,7 @@ from ..promises.certifying import retested
 from ..promises.held_out import HeldOut
 from ..promises.policy import Policy
 from ..promises.sample import Estimates, Sample
-from . import blend, forest, geometry, relabelling, spans, stacked, tags, unknown  # noqa: F401
+from . import blend, forest, geometry, look_alikes, relabelling, spans, stacked, tags, unknown  # noqa: F401
 from .estimator import Estimator
 from .familiar import within
 from .mapped import RawMaxProb

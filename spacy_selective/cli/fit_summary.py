@@ -145,10 +145,10 @@ def _signals(result: "FitResult", verbose: bool) -> None:
             f"{percent(result.unfamiliar)} of the {unit} abstain as unfamiliar: they are unlike "
             "most labelled ones, whether right or wrong. `calibrate --unfamiliar 0` turns that off."
         )
-    if details.has_ceiling:
+    for signs, price in details.ceilings.items():
         say(
-            "A row that seems to have a label that the model lacks gets a lower confidence. At the "
-            "default threshold, that costs about 3 in 100 answers. `--unfamiliar 0` turns it off."
+            f"The confidence is lowered for {signs}. At the default threshold, that costs about "
+            f"{price:.0%} of the answers. `calibrate --unfamiliar 0` turns that off."
         )
 
 

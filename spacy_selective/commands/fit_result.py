@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..calibration.ceiling import doubts_of
 from ..calibration.comparison import MethodScore, SignalTrial
 from ..calibration.estimator import AnnotatorCount
-from ..calibration.unknown import Capped
 from ..core.errors import warn
 from ..io.options import PathName
 from ..judge.annotating import AnnotateResult
@@ -55,8 +55,8 @@ class FitDetails:
     """The further models that the saved pipeline runs, as messages name them."""
     asked_for: Sequence[str] = ()
     """Those of them that the user named, such as second opinions."""
-    has_ceiling: bool = False
-    """Whether the confidence is lowered for rows that seem to have an unknown label."""
+    ceilings: Mapping[str, float] = field(default_factory=dict)
+    """The signs for which the confidence is lowered, each with the share of answers it costs."""
     relabelling: LabelChanges | None = None
     """What relabelling does to the fitting rows, if it is on or would clearly help."""
 
@@ -166,7 +166,7 @@ def save_result(
             summary.fitted.trials,
             [str(signal.cost) for signal in costly],
             [str(signal.cost) for signal in costly if signal.is_asked_for],
-            isinstance(selector.estimator, Capped),
+            {doubt.topic: doubt.price for doubt in doubts_of(selector.estimator)},
             summary.relabelling,
         )
     newest = {kind: cuts[-1].figures for kind, cuts in policy.cuts_by_promise().items()}

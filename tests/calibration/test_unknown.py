@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from spacy_selective.calibration.ceiling import Capped
 from spacy_selective.calibration.contributions import contributions
 from spacy_selective.calibration.fitting import fit_selector
 from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.calibration.selector import Selector
-from spacy_selective.calibration.unknown import Capped
 from spacy_selective.measures import metrics
 from spacy_selective.tasks.label.task import LabelTask
 
