@@ -33,7 +33,7 @@ class UnknownLabel(Doubt):
     """The log-odds that a row has none of the labels, from how far its predicted one leads."""
 
     kind = "unknown_label"
-    price = 0.03
+    price = 0.025
     topic = "signs of a label that the model lacks"
     views: tuple[str, ...]
     """The columns with a score for each label that it reads beside the logits."""

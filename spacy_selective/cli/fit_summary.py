@@ -148,7 +148,7 @@ def _signals(result: "FitResult", verbose: bool) -> None:
     for signs, price in details.ceilings.items():
         say(
             f"The confidence is lowered for {signs}. At the default threshold, that costs about "
-            f"{price:.0%} of the answers. `calibrate --unfamiliar 0` turns that off."
+            f"{100 * price:g}% of the answers. `calibrate --unfamiliar 0` turns that off."
         )
 
 

@@ -46,7 +46,7 @@ def test_it_stops_unknown_labels_and_keeps_the_confidence_honest(options, tmp_pa
     assert capped.estimator.relabels == plain.estimator.relabels
     known, unknown = (capped.estimator.labelled(rows) for rows in (known, unknown))
     before, after = (selector.decide(known) for selector in (plain, capped))
-    assert after.answered.mean() / before.answered.mean() == pytest.approx(0.97, abs=0.015)
+    assert after.answered.mean() / before.answered.mean() == pytest.approx(0.975, abs=0.015)
     assert metrics.ece(after.confidence, known.correct) < 0.025
     # A higher threshold that costs as many answers does much less.
     higher = np.quantile(before.confidence, 1 - after.answered.mean())
