@@ -17,6 +17,7 @@ from .surroundings import Surroundings, SurroundingsDistance
 from .tag_neighbours import TagNeighbours
 from .token_scores import TokenScores
 from .vocabulary import VocabularyDistance
+from .word_order import WordOrder
 from .words import WordFeatures
 
 Signals = tuple[type[Signal], ...]
@@ -24,7 +25,7 @@ _DISTANCES = (SubjectDistance, VocabularyDistance, WordingDistance)
 
 FOR_LABELS: Signals = (
     *(WordFeatures, ProbeLogits, Sts, Neighbours, SecondOpinion, MappedOpinion, CalibT),
-    *(CustomFeatures, *_DISTANCES),
+    *(CustomFeatures, WordOrder, *_DISTANCES),
 )
 FOR_TAGS: Signals = (WordFeatures, Sts, TagNeighbours, SecondOpinion, CustomFeatures, *_DISTANCES)
 FOR_SPANS: Signals = (
