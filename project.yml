@@ -17,7 +17,7 @@ vars:
   base_model: sentence-transformers/all-MiniLM-L6-v2
   # The sentence encoder. auto takes one for the language, and none does without.
   sts_model: auto
-  config: configs/quick.cfg
+  config: configs/default.cfg
   # Column names, where they are not found. split_by keeps related rows on one side of a split.
   text_a: ""
   text_b: ""

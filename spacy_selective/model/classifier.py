@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,9 +15,18 @@ from transformers import AutoModelForSequenceClassification
 from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import match_labels
 from ..core.numeric import Array, logsumexp, sigmoid, softmax
+from ..core.progress import run_rows
 from .architecture import Architecture, recognise
 from .container import wrap
 from .encoding import Encoder, Texts, batches_by_length
+from .head import (
+    expose_embedding,
+    freeze_fixed_layers,
+    last_layer,
+    name_outputs,
+    pools_first_token,
+    rearrange_outputs,
+)
 from .inference import Backend, ModelRunner, limit_threads_after_fork
 from .loading import fingerprint, load_config, load_model, load_saved, save_model
 from .location import loading
@@ -61,12 +70,15 @@ class Classifier:
     """Run and train a sequence classifier, given its tokenizer and its torch module."""
 
     def __init__(self, tokenizer: Any, module: Any, options: LoadOptions) -> None:
-        self.tokenizer, self.module = tokenizer, module
+        self.tokenizer, self.module, self.options = tokenizer, module, options
         self.thinc_model = wrap(tokenizer, module)
         self.prompt: str = getattr(module.config, "selective_prompt", "")
         self.encoder = Encoder(
             tokenizer, module, options.max_length, options.truncation, self.prompt
         )
+        self.new_outputs = np.zeros(len(self.outputs), dtype=bool)
+        """A mask of the outputs that were added for training, and had learnt nothing then."""
+        freeze_fixed_layers(module)
         self._fingerprint: str | None = None
         self._runners: dict[Backend, ModelRunner] = {}
 
@@ -125,13 +137,19 @@ class Classifier:
 
     @classmethod
     def for_training(
-        cls, name: str, labels: Sequence[str], options: LoadOptions, shares: Array | None = None
+        cls,
+        name: str,
+        labels: Sequence[str],
+        options: LoadOptions,
+        shares: Array | None = None,
+        *,
+        embeds: bool = False,
     ) -> "Classifier":
         """Load the model `name`, and return a classifier for `labels` that is ready to train.
 
         The model keeps its head if that has these labels, in any order, and otherwise gets a new
         one. `shares` makes the task multi-label: it gives the probability that a new head starts
-        out with for each label.
+        out with for each label. With `embeds`, a bare encoder's head reads the text's embedding.
         """
         with loading(name) as location:
             config = load_config(location, _AUTO, options.trust_remote_code)
@@ -142,18 +160,16 @@ class Classifier:
             fits &= shares is None or config.num_labels > 1
             if not fits or config.num_labels > 1:
                 names = sorted(labels, key=lambda label: positions[label] or 0) if fits else labels
-                config.id2label = dict(enumerate(names))
-                config.label2id = {label: index for index, label in enumerate(names)}
-                config.problem_type = (
-                    f"{'single' if shares is None else 'multi'}_label_classification"
-                )
+                name_outputs(config, names, multi_label=shares is not None)
             loaded = load_model(location, _AUTO, options.trust_remote_code, config=config)
             module = loaded.module
             if fits:
                 adopt_cross_encoder(loaded.home, loaded.tokenizer, module.config)
+            if embeds and not is_classifier:
+                expose_embedding(module, loaded.missing, mean=not pools_first_token(loaded.home))
         for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
             vars(module.config).pop(activation, None)  # From here on its config says what it is.
-        last = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)][-1]
+        last = last_layer(module)
         if is_classifier and not fits:  # An old head of the same size would match by position.
             last.reset_parameters()
         if shares is not None and not fits and last.bias is not None:
@@ -164,7 +180,28 @@ class Classifier:
                 f"{name} has no weights for {listed(new, 2)}, so they start from random values. "
                 f"Check that it is a base model for {type(module).__name__}."
             )
-        return cls(loaded.tokenizer, module, options)
+        classifier = cls(loaded.tokenizer, module, options)
+        classifier.new_outputs[:] = not fits
+        return classifier
+
+    def with_outputs(
+        self,
+        labels: Sequence[str],
+        origins: Sequence[int | None],
+        options: LoadOptions,
+        *,
+        multi_label: bool,
+    ) -> "Classifier":
+        """Return a classifier for `labels` that takes over this one's module.
+
+        `origins` has, for each label, the output of this classifier whose weights it keeps, or None
+        for a label that starts from zero.
+        """
+        rearrange_outputs(self.module, origins)
+        name_outputs(self.module.config, labels, multi_label=multi_label)
+        classifier = Classifier(self.tokenizer, self.module, options)
+        classifier.new_outputs[:] = [origin is None for origin in origins]
+        return classifier
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -222,7 +259,13 @@ class Classifier:
         output, truncated = runner.run(rows, layers)
         return Inference(_two_or_more(output.values), output.states, truncated)
 
-    def backprop(self, rows: Sequence[Texts], gold: Array) -> float:
+    def head_inputs(self, rows: Sequence[Texts], backend: Backend, title: str) -> Array:
+        """Return what the last layer reads of each row, as (rows, width), under a progress bar."""
+        runner = ModelRunner(self.module, self.encoder, Readout(), backend)
+        with last_layer(self.module).register_forward_hook(lambda _, inputs, __: inputs[0]):
+            return np.concatenate(run_rows(title, rows, lambda chunk: runner.run(chunk)[0].values))
+
+    def backprop(self, rows: Sequence[Texts], gold: Array, *, dropout: bool = True) -> float:
         """Add the gradient of the rows' mean cross-entropy to the weights', and return that loss.
 
         `gold` has each row's label index. For a multi-label model it is (n, labels), with 1, 0, or
@@ -233,7 +276,9 @@ class Classifier:
         encoded, loss = self.encoder.encode(rows), 0.0
         device, architecture = self.module.device, self._trainable_architecture
         mixed = self.ignores_padding
-        self.module.train()
+        self.module.train(dropout)
+        if architecture is not None and not dropout:
+            architecture = replace(architecture, dropout=0.0, attention_dropout=0.0)
         for indices in batches_by_length(encoded, 4096 if device.type == "cpu" else 16384, mixed):
             batch = [encoded[index] for index in indices]
             if architecture is None:

@@ -16,10 +16,11 @@ _SHIPPED = Path(__file__).parent.parent / "configs"
 
 @dataclass(frozen=True, config=ConfigDict(strict=True))
 class Recipe:
-    """The `[training]` section of a config. configs/quick.cfg has the defaults."""
+    """The `[training]` section of a config. configs/default.cfg has the defaults."""
 
     base_model: str
-    epochs: PositiveInt
+    fit_head: bool
+    epochs: PositiveInt | None
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     warmup: Annotated[float, Field(ge=0, le=1)]
@@ -43,10 +44,10 @@ def read_config(config: PathName | None, section: str, **overrides: Any) -> dict
     """Return the validated settings of `section`, which is `training` or `forest`.
 
     `config` is a file, the name of a shipped config (`quick` or `bert-base`), or None. Its values
-    replace those of `quick`, and `overrides` that are not None replace both. Raises a
+    replace the defaults, and `overrides` that are not None replace both. Raises a
     SelectiveError for a config that cannot be read, an unknown setting or a bad value.
     """
-    defaults = _read(_SHIPPED / "quick.cfg")
+    defaults = _read(_SHIPPED / "default.cfg")
     changes: dict[str, Any] = {}
     if config is not None:
         shipped = _SHIPPED / f"{config}.cfg"

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from torch import Tensor
 from transformers import get_wsd_schedule
 
 from ..core.atomic import atomic_file
@@ -23,6 +24,8 @@ from ..model.hardware import has_native_bfloat16
 from ..model.inference import Backend
 from ..model.loading import writing
 from .config import Recipe
+
+_PLAIN_EPOCHS = 3
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,21 @@ class Checkpoint:
 
 
 def start_classifier(
-    recipe: Recipe, labels: Sequence[str], trust: bool = False, shares: Array | None = None
+    recipe: Recipe,
+    labels: Sequence[str],
+    trust: bool = False,
+    shares: Array | None = None,
+    *,
+    embeds: bool = False,
 ) -> Classifier:
     """Seed torch, and return the recipe's base model as a classifier to train for `labels`.
 
-    `trust` allows the model's custom code. `shares`, the frequency of each label, makes the
-    classifier multi-label.
+    `trust` allows the model's custom code. `shares` and `embeds` are as for
+    `Classifier.for_training`.
     """
     torch.manual_seed(recipe.seed)
     options = LoadOptions(recipe.max_length, trust_remote_code=trust)
-    return Classifier.for_training(recipe.base_model, labels, options, shares)
+    return Classifier.for_training(recipe.base_model, labels, options, shares, embeds=embeds)
 
 
 def finetune(
@@ -66,44 +74,126 @@ def finetune(
 ) -> list[Epoch]:
     """Train `classifier` in place on `rows`, and return each epoch's loss and `heldout` logits.
 
-    `gold` is as for `Classifier.backprop`. The optimizer is AdamW, under a linear schedule with
-    warm-up. With a `checkpoint`, every epoch is saved, and an interrupted run is resumed. Raises a
-    SelectiveError if training diverges.
+    `gold` is as for `Classifier.backprop`. All weights learn at one rate, for the recipe's epochs
+    or else three. With a `checkpoint`, every epoch is saved, and an interrupted run is resumed.
+    Raises a SelectiveError if training diverges.
     """
-    module = classifier.module
-    weights = list(module.parameters())
-    optimizer = torch.optim.AdamW(
-        [
+    trainer = Trainer(classifier, rows, gold, recipe, checkpoint)
+    return trainer.run(recipe.epochs or _PLAIN_EPOCHS, heldout)
+
+
+class Trainer:
+    """Train a classifier's weights with AdamW, and keep a checkpoint to resume from."""
+
+    dropout = True
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        rows: Sequence[Texts],
+        gold: Array,
+        recipe: Recipe,
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        """Set up the optimizer, and take the weights and `epochs` of any interrupted run."""
+        self.classifier, self.recipe = classifier, recipe
+        self.rows, self.gold, self._checkpoint = rows, gold, checkpoint
+        self.steps = math.ceil(len(rows) / recipe.batch_size)
+        module = classifier.module
+        self.weights = {name: w for name, w in module.named_parameters() if w.requires_grad}
+        self._optimizer = torch.optim.AdamW(
+            self.parameter_groups(), fused=module.device.type in ("cpu", "cuda")
+        )
+        self.kept: dict[str, Tensor] = {}
+        """A copy of the weights of an earlier epoch, which is saved with the checkpoint."""
+        self.epochs = self._resume(checkpoint) if checkpoint else []
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimizer's groups of weights, with the learning rate and decay of each."""
+        weights, recipe = self.weights.values(), self.recipe
+        groups = [
             {"params": [w for w in weights if w.ndim > 1], "weight_decay": recipe.weight_decay},
             {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
-        ],
-        lr=recipe.learning_rate,
-        fused=module.device.type in ("cpu", "cuda"),
-    )
-    epochs = _resume(checkpoint, module, optimizer) if checkpoint else []
-    steps = math.ceil(len(rows) / recipe.batch_size)
-    schedule = _schedule(optimizer, recipe.warmup, steps * recipe.epochs, steps * len(epochs))
-    for epoch in range(len(epochs), recipe.epochs):
-        random = np.random.default_rng([recipe.seed, epoch])
+        ]
+        return [group | {"lr": recipe.learning_rate} for group in groups]
+
+    def batches(self, random: np.random.Generator) -> list[Array]:
+        """Return the positions of the rows in each batch of one epoch."""
+        order, size = random.permutation(len(self.rows)), self.recipe.batch_size
+        return [order[start : start + size] for start in range(0, len(order), size)]
+
+    def run(self, count: int, watched: Sequence[Texts]) -> list[Epoch]:
+        """Train until `count` epochs are done, under one linear schedule, and return them all."""
+        for done in range(len(self.epochs), count):
+            loss = self.train_epoch(f"Epoch {done + 1} of {count}", count, done)
+            self.epochs.append(Epoch(loss, self.classifier.infer(watched, Backend()).logits))
+            self.save()
+        self.classifier.weights_changed()
+        return self.epochs
+
+    def train_epoch(self, title: str, span: int, done: int) -> float:
+        """Learn from each row once, and return the mean loss. Raises SelectiveError on divergence.
+
+        The learning rate rises and falls over `span` epochs, of which `done` are past.
+        """
+        classifier, optimizer, recipe, loss = self.classifier, self._optimizer, self.recipe, 0.0
+        schedule = _schedule(optimizer, recipe.warmup, self.steps * span, self.steps * done)
+        random = np.random.default_rng([recipe.seed, len(self.epochs)])
         torch.manual_seed(int(random.integers(2**62)))
-        order, loss = random.permutation(len(rows)), 0.0
-        with progress(f"Epoch {epoch + 1} of {recipe.epochs}", steps) as advance:
-            for step in range(steps):
-                batch = order[step * recipe.batch_size : (step + 1) * recipe.batch_size]
-                with _mixed_precision(module.device):
-                    loss += classifier.backprop([rows[i] for i in batch], gold[batch]) / steps
+        with progress(title, self.steps) as advance:
+            for batch in self.batches(random):
+                rows, gold = [self.rows[i] for i in batch], self.gold[batch]
+                with _mixed_precision(classifier.module.device):
+                    loss += classifier.backprop(rows, gold, dropout=self.dropout) / self.steps
                 if not math.isfinite(loss):
                     raise SelectiveError("Training diverged. Lower learning_rate in the config.")
-                torch.nn.utils.clip_grad_norm_(weights, recipe.max_grad_norm)
+                torch.nn.utils.clip_grad_norm_(self.weights.values(), recipe.max_grad_norm)
                 optimizer.step()
                 schedule.step()
                 optimizer.zero_grad()
                 advance(1)
-        epochs.append(Epoch(loss, classifier.infer(heldout, Backend()).logits))
-        if checkpoint:
-            _save(checkpoint, module, optimizer, epochs)
-    classifier.weights_changed()
-    return epochs
+        classifier.weights_changed()
+        return loss
+
+    def save(self) -> None:
+        """Write the checkpoint, if there is to be one."""
+        if self._checkpoint is None:
+            return
+        tensors = {"logits": torch.from_numpy(np.stack([epoch.logits for epoch in self.epochs]))}
+        tensors |= {f"{name}/kept": weight.contiguous() for name, weight in self.kept.items()}
+        for name, weight in self.weights.items():
+            tensors[f"{name}/weight"] = weight.detach().contiguous()
+            for key, value in self._optimizer.state.get(weight, {}).items():
+                tensors[f"{name}/{key}"] = value.contiguous()
+        losses = json.dumps([epoch.loss for epoch in self.epochs])
+        notes = {"run": self._checkpoint.run, "losses": losses}
+        with atomic_file(self._checkpoint.path) as draft, writing():
+            safetensors.torch.save_file(tensors, draft, notes)
+
+    def _resume(self, checkpoint: Checkpoint) -> list[Epoch]:
+        if not checkpoint.path.exists():
+            return []
+        device = str(self.classifier.module.device)
+        try:
+            stored = safetensors.safe_open(checkpoint.path, "pt", device)
+        except safetensors.SafetensorError:
+            note(f"The checkpoint {checkpoint.path} is damaged, so training starts again.")
+            return []
+        notes, keys = stored.metadata(), set(stored.keys())
+        if notes["run"] != checkpoint.run:
+            note("An interrupted run had other rows or settings, so training starts again.")
+            return []
+        for name, weight in self.weights.items():
+            weight.data.copy_(stored.get_tensor(f"{name}/weight"))
+            if f"{name}/kept" in keys:
+                self.kept[name] = stored.get_tensor(f"{name}/kept").clone()
+            for key in ("step", "exp_avg", "exp_avg_sq"):
+                if f"{name}/{key}" in keys:
+                    self._optimizer.state[weight][key] = stored.get_tensor(f"{name}/{key}").clone()
+        losses = json.loads(notes["losses"])
+        logits = stored.get_tensor("logits").cpu().numpy().copy()
+        note("Resuming an interrupted run from its last finished epoch.")
+        return [Epoch(*epoch) for epoch in zip(losses, logits, strict=True)]
 
 
 def _schedule(optimizer: Any, warmup: float, steps: int, done: int) -> Any:
@@ -114,7 +204,7 @@ def _schedule(optimizer: Any, warmup: float, steps: int, done: int) -> Any:
     """
     rising = math.ceil(warmup * steps)
     for group in optimizer.param_groups:
-        group["initial_lr"] = group["lr"]  # torch needs this of a schedule that starts midway.
+        group.setdefault("initial_lr", group["lr"])  # A schedule that starts midway needs this.
     return get_wsd_schedule(
         optimizer, rising, steps - rising, num_stable_steps=1, decay_type="linear", last_epoch=done
     )
@@ -124,36 +214,3 @@ def _mixed_precision(device: torch.device) -> contextlib.AbstractContextManager[
     if has_native_bfloat16(device):
         return torch.autocast(device.type, torch.bfloat16)
     return contextlib.nullcontext()
-
-
-def _save(checkpoint: Checkpoint, module: Any, optimizer: Any, epochs: Sequence[Epoch]) -> None:
-    tensors = {"logits": torch.from_numpy(np.stack([epoch.logits for epoch in epochs]))}
-    for name, weight in module.named_parameters():
-        tensors[f"{name}/weight"] = weight.detach().contiguous()
-        for key, value in optimizer.state.get(weight, {}).items():
-            tensors[f"{name}/{key}"] = value.contiguous()
-    notes = {"run": checkpoint.run, "losses": json.dumps([epoch.loss for epoch in epochs])}
-    with atomic_file(checkpoint.path) as draft, writing():
-        safetensors.torch.save_file(tensors, draft, notes)
-
-
-def _resume(checkpoint: Checkpoint, module: Any, optimizer: Any) -> list[Epoch]:
-    if not checkpoint.path.exists():
-        return []
-    try:
-        stored = safetensors.safe_open(checkpoint.path, "pt", str(module.device))
-    except safetensors.SafetensorError:
-        note(f"The checkpoint {checkpoint.path} is damaged, so training starts again.")
-        return []
-    notes, keys = stored.metadata(), set(stored.keys())
-    if notes["run"] != checkpoint.run:
-        note("An interrupted run had other rows or settings, so training starts again.")
-        return []
-    for name, weight in module.named_parameters():
-        weight.data.copy_(stored.get_tensor(f"{name}/weight"))
-        for key in ("step", "exp_avg", "exp_avg_sq"):
-            if f"{name}/{key}" in keys:
-                optimizer.state[weight][key] = stored.get_tensor(f"{name}/{key}").clone()
-    losses, logits = json.loads(notes["losses"]), stored.get_tensor("logits").cpu().numpy().copy()
-    note(f"Resuming an interrupted run after epoch {len(losses)}.")
-    return [Epoch(*epoch) for epoch in zip(losses, logits, strict=True)]

@@ -38,22 +38,24 @@ def test_dynamics_are_matched_by_content(trained, annotations, encoder, tmp_path
     assert after[:400] == before[::-1]
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(config, tmp_path, monkeypatch):
-    rows, save, saved = tiny.texts(200), finetune._save, []
-    api.train(rows, tmp_path / "whole", config=config)
+@pytest.mark.parametrize(("rows", "stop"), [(tiny.pairs(200), 1), (tiny.texts(100), 2)])
+def test_an_interrupted_run_resumes_to_the_same_weights(encoder, tmp_path, monkeypatch, rows, stop):
+    save, saves, stops = finetune.Trainer.save, [], []
 
-    def save_then_stop(*arguments):
-        save(*arguments)
-        saved.append(len(arguments[-1]))
-        if saved == [1]:
+    def save_then_stop(trainer):
+        save(trainer)
+        saves.append(len(trainer.epochs))
+        if len(saves) in stops:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(finetune, "_save", save_then_stop)
+    monkeypatch.setattr(finetune.Trainer, "save", save_then_stop)
+    api.train(rows, tmp_path / "whole", base_model=encoder)
+    whole, saves, stops = saves, [], [stop]
     with pytest.raises(KeyboardInterrupt):
-        api.train(rows, tmp_path / "resumed", config=config)
+        api.train(rows, tmp_path / "resumed", base_model=encoder)
     assert not (tmp_path / "resumed").exists()
-    api.train(rows, tmp_path / "resumed", config=config)
-    assert saved == [1, 2, 3]
+    api.train(rows, tmp_path / "resumed", base_model=encoder)
+    assert saves == whole
     for name in ("selective_classifier/model/model.safetensors", "dynamics.jsonl"):
         assert (tmp_path / "resumed" / name).read_bytes() == (
             tmp_path / "whole" / name

@@ -1,0 +1,86 @@
+"""`train --base-model` with a pipeline that we saved."""
+
+import warnings
+
+import numpy as np
+import pytest
+import spacy
+
+import spacy_selective as api
+from spacy_selective import SelectiveError, SelectiveWarning
+
+from .. import tiny, topics
+
+OLD = topics.rows(200)
+NEW = topics.rows(8, seed=1, topics={"new": topics.ELSEWHERE[:5]})
+TEST = topics.rows(100, seed=2, topics=topics.TOPICS | {"new": topics.ELSEWHERE[:5]})
+
+
+@pytest.fixture(scope="module")
+def router(tmp_path_factory, encoder):
+    home = tmp_path_factory.mktemp("base")
+    api.train(OLD, home / "model", base_model=encoder, epochs=1)
+    options = {"sts_model": "none", "method": "maxprob"}
+    api.calibrate(home / "model", home / "model/heldout.jsonl", home / "router", **options)
+    return home / "router"
+
+
+def recalls(pipeline):
+    docs, gold = spacy.load(pipeline).pipe(topics.texts(TEST)), [row["label"] for row in TEST]
+    is_right = np.array([doc._.predicted for doc in docs]) == gold
+    return {label: is_right[np.array(gold) == label].mean() for label in sorted(set(gold))}
+
+
+def test_a_label_is_added_and_no_row_that_was_learnt_is_held_out(router, tmp_path):
+    out = tmp_path / "out"
+    result = api.train([OLD, NEW], out, base_model=str(router))
+    assert result.labels == (*"abcd", "new")
+    assert min(recalls(out).values()) > 0.9
+    held_before = topics.texts(tiny.read_jsonl(router.parent / "model/heldout.jsonl"))
+    assert set(topics.texts(tiny.read_jsonl(out / "heldout.jsonl"))) <= set(held_before)
+
+
+def test_labels_without_rows_are_kept_and_so_is_the_history(router, tmp_path, encoder):
+    some = [row for row in topics.rows(40, seed=3) if row["label"] in "ab"]
+    result = api.train([*some, *NEW], tmp_path / "out", base_model=str(router))
+    assert result.labels == (*"abcd", "new")
+    assert min(recalls(tmp_path / "out").values()) > 0.8
+    source = spacy.load(tmp_path / "out").get_pipe("selective_classifier").judge.source
+    assert source.history.base_model == encoder
+    with pytest.warns(SelectiveWarning, match=r"was trained on up to 1[67]\d rows"):
+        api.annotate(tmp_path / "out", OLD, tmp_path / "a.jsonl", sts_model="none")
+
+
+def test_rows_of_another_task_get_only_their_own_labels(router, tmp_path):
+    rows = [row | {"label": "xy"[row["label"] in "ab"]} for row in topics.rows(60, seed=4)]
+    result = api.train(rows, tmp_path / "out", base_model=str(router), epochs=1)
+    assert result.labels == ("x", "y")
+    assert result.heldout_accuracies[-1] > 0.9
+
+
+def test_a_model_of_tags_stays_one(encoder, tmp_path):
+    def tagged(rows):
+        return [row | {"label": [row["label"]]} for row in rows]
+
+    api.train(tagged(OLD), tmp_path / "old", base_model=encoder, epochs=1, multi_label=True)
+    result = api.train(tagged(OLD + NEW), tmp_path / "out", base_model=str(tmp_path / "old"))
+    assert result.has_tags
+    cats = spacy.load(tmp_path / "out")(" ".join(topics.ELSEWHERE[:5])).cats
+    assert [tag for tag, score in cats.items() if score > 0.5] == ["new"]
+
+
+def test_a_model_of_pairs_keeps_what_it_knew(trained, tmp_path):
+    with warnings.catch_warnings(action="error", category=SelectiveWarning):
+        result = api.train(
+            tiny.pairs(20, seed=3),
+            tmp_path / "out",
+            heldout=[row for row in tiny.pairs(100, seed=4) if "maybe" not in row["text_b"]],
+            base_model=str(trained),
+        )
+    assert result.heldout_accuracies[-1] > 0.95
+
+
+def test_pipelines_that_cannot_be_trained_are_refused(trained, rules, tmp_path):
+    for base, message in ((trained, "takes pairs, and .* holds texts"), (rules, "no Hugging Face")):
+        with pytest.raises(SelectiveError, match=message):
+            api.train(OLD, tmp_path / "out", base_model=str(base))
