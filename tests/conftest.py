@@ -83,9 +83,9 @@ def encoder(home):
 @pytest.fixture(scope="session")
 def config(home, encoder):
     path = home / "tiny.cfg"
-    path.write_text(
-        f'[training]\nbase_model = "{encoder}"\nlearning_rate = 0.003\n[forest]\ntrees = 30\n'
-    )
+    # The encoder's weights are random, so it has no embeddings to fit a head on.
+    training = f'base_model = "{encoder}"\nfit_head = false\nlearning_rate = 0.003'
+    path.write_text(f"[training]\n{training}\n[forest]\ntrees = 30\n")
     return path
 
 

@@ -89,8 +89,8 @@ def walk(tmp_path_factory):
         row["label"] = "duplicate" if "?" in row["text_a"] + row["text_b"] else "not_duplicate"
     tiny.write_jsonl(home / "assets/train.jsonl", pairs)
     stand_ins.save_all(home)
-    quick = home / "configs/quick.cfg"  # A tiny model needs longer steps.
-    quick.write_text(quick.read_text().replace("5e-5", "5e-3").replace("trees = 300", "trees = 20"))
+    usual = home / "configs/default.cfg"  # A tiny model needs longer steps.
+    usual.write_text(usual.read_text().replace("5e-5", "5e-3").replace("trees = 300", "trees = 20"))
     old = with_weights(ROOT / "tests/formats/v1", tmp_path_factory.mktemp("old"))
     shutil.copytree(old / "certified", home / "old_pipeline")
 

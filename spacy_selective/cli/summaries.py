@@ -52,9 +52,14 @@ def trained(result: "TrainResult", verbose: bool) -> None:
     command = ("calibrate", result.output, result.output / "heldout.jsonl")
     next_step("give it a confidence", *command, "--output", "calibrated")
     if verbose:
-        epochs = enumerate(zip(result.losses, result.heldout_accuracies, strict=True), start=1)
-        rows = [(epoch, decimal(loss), percent(accuracy)) for epoch, (loss, accuracy) in epochs]
+        stages = zip(result.stages, result.losses, result.heldout_accuracies, strict=True)
+        rows = [(stage, decimal(loss), percent(accuracy)) for stage, loss, accuracy in stages]
         table("By epoch", ["Epoch", "Training loss", "Held-out accuracy"], rows)
+        if result.kept_epoch is not None:
+            say(
+                "Epoch 0 is a regression on the frozen encoder. The saved model has the encoder of "
+                f"epoch {result.kept_epoch}, which did best on rows set aside from training."
+            )
 
 
 def _abstentions(counts: Mapping[str, int]) -> str:
