@@ -1,9 +1,8 @@
 """Define the components that write `doc.cats` themselves, from a transformer or an annotator."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
 from spacy.language import Language
 from spacy.pipeline import Pipe, TrainablePipe
 from spacy.tokens import Doc
@@ -11,6 +10,7 @@ from spacy.training import Example
 from thinc.api import Optimizer
 
 from ..core.errors import SelectiveError, listed
+from ..core.header import Request
 from ..core.identity import content_keys
 from ..core.labels import match_labels
 from ..core.numeric import Array
@@ -21,9 +21,10 @@ from ..sources.base import Batch, Texts
 from ..sources.classifier import SequenceClassifier, TransformerSource
 from ..sources.history import History
 from ..sources.labelled import LabelSource
-from ..tasks.documents import Judgement
+from ..tasks.cats import CatsReader
+from ..tasks.documents import DocumentTask, Judgement
+from ..tasks.kinds import task_for
 from .component import Labelling
-from .scorer import gold_label
 
 
 class Scoring(Labelling):
@@ -111,7 +112,8 @@ class SelectiveClassifier(TransformerScoring, TrainablePipe):
             raise SelectiveError(f"The examples have one label ({names[0]}). Training needs two.")
         self._forget_fitted(History())
         source.renames, settings = {}, source.settings
-        shares = np.full(len(names), 1 / len(names)) if settings.multi_label else None
+        # Not the source's own request, which may load the model with its old head.
+        shares = _cats_reader(Request(tags=bool(settings.multi_label))).shares(len(names))
         source.adopt(
             Classifier.for_training(settings.location, names, settings.load_options, shares)
         )
@@ -146,35 +148,29 @@ class SelectiveClassifier(TransformerScoring, TrainablePipe):
         self._source.classifier.weights_changed()
 
     def _training_rows(self, examples: Sequence[Example]) -> tuple[list[Texts], Array]:
-        source, labels, rows, names = self._source, self.labels, [], list[str]()
+        source, labels, reader = self._source, self.labels, _cats_reader(self._source.request)
         if len(labels) != len(source.outputs):
             raise SelectiveError(f"{self.name} has joined labels. Train the original model.")
         batch = Batch(source.settings.inputs, [example.reference for example in examples])
-        tags: list[dict[str, float]] = []
+        rows, gold = [], []
         for row, example in enumerate(examples):
             if source.fault(batch, row):
                 source.warn_once(f"{self.name} skips training Docs that are empty or no pair.")
-            elif source.has_tags:
+            elif (cats := reader.gold(example.reference.cats, labels)) is not None:
                 rows.append(batch.texts[row])
-                tags.append(example.reference.cats)
-                names += tags[-1]
-            elif (name := gold_label(example, labels)) is not None:
-                rows.append(batch.texts[row])
-                names.append(name)
-        positions = match_labels(names, labels)
+                gold.append(cats)
+        positions = match_labels((name for cats in gold for name in cats), labels)
         if unknown := sorted(name for name, position in positions.items() if position is None):
             raise SelectiveError(
                 f"{self.name} has the labels {listed(labels)}, not {listed(unknown)}. Rename "
                 "them in the data, or start a new model with `spacy-selective train`."
             )
-        if tags:
-            truth = np.full((len(rows), len(labels)), -1)
-            for targets, cats in zip(truth, tags, strict=True):
-                columns = np.array([positions[name] for name in cats], int)
-                targets[columns] = np.greater([*cats.values()], 0.5)
-            return rows, truth
-        return rows, np.array([positions[name] for name in names])
+        return rows, reader.targets(gold, cast(dict[str, int], positions), len(labels))
 
     def _forget_fitted(self, history: History) -> None:
         self.judge.drop_selector()
         self._source.history, self._source.learnt = history, {}
+
+
+def _cats_reader(request: Request) -> CatsReader:
+    return cast(type[DocumentTask], task_for(request)).cats

@@ -8,16 +8,7 @@ from spacy.training import Example
 
 from ..core.labels import label_key
 from ..measures import metrics
-
-
-def gold_label(example: Example, labels: Sequence[str] = ()) -> str | None:
-    """Return the category that is true in the example's reference, or None if none is.
-
-    Where several are true, as other components' may be, one of `labels` is preferred.
-    """
-    true = [label for label, value in example.reference.cats.items() if value > 0.5]
-    keys = {label_key(label) for label in labels} if len(true) > 1 else set()
-    return next((label for label in true if label_key(label) in keys), true[0] if true else None)
+from ..tasks.label.cats import true_label
 
 
 def score_docs(
@@ -29,8 +20,8 @@ def score_docs(
     """
     confidence, correct, answered = [], [], []
     for example in examples:
-        gold, result = gold_label(example, labels), example.predicted._.selective or {}
-        tags, truth = result.get(component, {}).get("tags"), example.reference.cats
+        truth, result = example.reference.cats, example.predicted._.selective or {}
+        gold, tags = true_label(truth, labels), result.get(component, {}).get("tags")
         for label, tag in (tags or {}).items():
             score = tag["calibrated_conf"] or example.predicted.cats.get(label, 0)
             if label in truth:  # Each tag is a yes/no question.
