@@ -38,6 +38,8 @@ class Mock:
     """Or `ignored`, or `rejected`."""
     reasons: bool = False
     """Whether it thinks first, and rejects a temperature."""
+    rambles: bool = False
+    """Whether it writes a label only when it is forced to."""
     fail: object = None
     """Takes the request's text, and may return a status and a body to send in place of a reply."""
     requests: list = field(default_factory=list)
@@ -67,8 +69,13 @@ class Mock:
         other = LABELS[LABELS.index(label) - 1]
         top = [{"token": x, "logprob": math.log(q)} for x, q in ((label, p), (other, 1 - p))]
         choice = {"message": {"content": "<think>same?</think>\n" * self.reasons + label}}
+        tokens = [top[0] | {"top_logprobs": top}]
+        if self.rambles:
+            before, after = ('{"label": "', '"}') if "response_format" in body else ("Not ", "!")
+            choice["message"]["content"] = before + label + after
+            tokens = [{"token": before, "logprob": -3}, *tokens, {"token": after, "logprob": -1}]
         if self.logprobs == "given" and body.get("logprobs"):
-            choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
+            choice["logprobs"] = {"content": tokens}
         usage = {"prompt_tokens": 10, "completion_tokens": 1}
         return 200, {"model": self.name, "choices": [choice], "usage": usage}
 

@@ -178,12 +178,14 @@ def test_the_label_alone_serves_and_its_noise_does_not_void(mock, no_cache, tmp_
         assert is_certified(spacy.load(tmp_path / "out"))
 
 
-@pytest.mark.parametrize("change", [{"logprobs": "rejected"}, {"reasons": True}])
-def test_parameters_that_a_server_rejects_are_left_out(mock, change, no_cache, tmp_path):
+@pytest.mark.parametrize("change", [{"logprobs": "rejected"}, {"reasons": True}, {"rambles": True}])
+def test_it_finds_a_way_to_ask_that_works(mock, change, no_cache, tmp_path):
     vars(mock).update(change)
     api.annotate("llm:mock", ROWS[:8], tmp_path / "rows.jsonl", sts_model="none")
     rows = tiny.read_jsonl(tmp_path / "rows.jsonl")[1:]
     assert [row["predicted"] for row in rows] == [opinion(text)[0] for text in TEXTS[:8]]
+    if mock.rambles:
+        assert rows[0]["maxprob"] == pytest.approx(opinion(TEXTS[0])[1])
 
 
 def test_log_probabilities_that_stop_coming_are_not_taken_for_certainty(mock, out):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,18 +20,11 @@ from .cache import Cache, key_of
 from .prompt import Wording
 from .replies import read_reply
 from .server import Failure, Reply, Server
-from .witness import STORED_RUNS, Run, Witness, answers_differ, output_of, trial_rows
+from .styles import STYLES, Style
+from .witness import NO_LABEL, STORED_RUNS, Run, Witness, answers_differ, output_of, trial_rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-STYLES: Mapping[str, tuple[int, tuple[str, ...]]] = {
-    "top 20": (20, ("temperature", "max_tokens")),
-    "top 5": (5, ("temperature", "max_tokens")),
-    "top 5, unlimited": (5, ("temperature",)),
-    "label": (0, ("temperature", "max_tokens")),
-    "label, unlimited": (0, ()),
-}
-"""The ways to ask, best first: how many log-probabilities, and with which other parameters."""
 _TRIES, _MOST_WITNESSES, _MOST_REMEMBERED, _TRUSTED_SECONDS = 3, 4, 100_000, 3600
 
 
@@ -51,7 +44,7 @@ class Session:
         self._server, self._cache = Server(address, model), Cache()
         self._setting = address, model, astuple(wording), sorted(spellings.items())
         self._began, self._process, self._lock = time.monotonic(), os.getpid(), threading.Lock()
-        self._runs: dict[str, list[Run]] = {}
+        self._runs: dict[Style, list[Run]] = {}
         self._names: set[str] = set()
         self._verdicts: dict[Witness, bool] = {}
         self._met: Witness | None = None
@@ -78,21 +71,24 @@ class Session:
             )
         return "another model answers under its name" if self._verdicts[witness] else None
 
-    def meet(self, style: str | None = None) -> Witness:
+    def meet(self, style: Style | None = None) -> Witness:
         """Return a witness of the live model: the cache's if it has met that model, or a new one.
 
         Without a `style`, the best one that the server takes is found by trying.
         """
         if self._met and style in (None, self._met.style) and not self.difference(self._met):
             return self._met
-        style = style or self._best_style()
-        known = self._cache.get(key := key_of(self._setting, style)) or []
-        self._met = next((x for x in map(from_state, known) if not self.difference(x)), None)
+        plain = style.unforced if style else self._best_style()
+        stored = self._cache.get(key := key_of(self._setting, to_state(plain))) or []
+        known = (x for x in map(from_state, stored) if style in (None, x.style))
+        usable = (x for x in known if x.style == plain or self._takes(x.style))
+        self._met = next((x for x in usable if not self.difference(x)), None)
         if self._met is None:
+            style = style or self._forced_if_better(plain)
             runs = tuple(self._live_runs(style, STORED_RUNS))
             self._met = Witness(style, tuple(sorted(self._names)), runs)
             self._verdicts[self._met] = False
-            self._cache.put(key, [to_state(self._met), *known][:_MOST_WITNESSES])
+            self._cache.put(key, [to_state(self._met), *stored][:_MOST_WITNESSES])
         return self._met
 
     def answers(self, rows: Sequence[Texts], calibrated: Witness | None) -> list[Answer | None]:
@@ -103,7 +99,7 @@ class Session:
         witness = calibrated
         if witness is None or self.difference(witness):
             witness = self.meet(calibrated.style if calibrated else None)
-        if STYLES[witness.style][0] and not self._gives_logprobs:
+        if witness.style.top_logprobs and not self._gives_logprobs:
             raise SelectiveError(
                 f"{self._server.shown} gives no log-probabilities, and the confidence was "
                 "calibrated on them. Use a server that gives them, or calibrate again."
@@ -145,22 +141,36 @@ class Session:
             self._names, self._runs, self._verdicts = names, {}, {}
         return fetched
 
-    def _best_style(self) -> str:
+    def _best_style(self) -> Style:
         lacks_logprobs = False
-        for style, (top, _) in STYLES.items():
-            if top and (lacks_logprobs or self._wording.tags):
+        for style in STYLES:
+            if style.top_logprobs and (lacks_logprobs or self._wording.tags):
                 continue
             reply = self._first_reply(style)
             # A model that reasons first can use up the limit before it writes anything.
             if isinstance(reply, Reply) and _has_spoken(reply):
-                if not top or reply.tokens:
+                if not style.top_logprobs or reply.tokens:
                     return style
                 lacks_logprobs = True
         if isinstance(reply, Failure):
             raise self._useless(reply)
         return style
 
-    def _first_reply(self, style: str) -> Reply | Failure:
+    def _forced_if_better(self, plain: Style) -> Style:
+        """Return `plain`, unless the model often names no label so, and does when it is forced."""
+        forced, (run,) = replace(plain, forces_label=True), self._live_runs(plain, 1)
+        has_own_words = len(self._spellings) > len(self._wording.labels)
+        if 4 * run.count(NO_LABEL) <= len(run) or self._wording.tags or has_own_words:
+            return plain
+        is_taken = self._takes(forced)
+        is_better = is_taken and self._live_runs(forced, 1)[0].count(NO_LABEL) < run.count(NO_LABEL)
+        return forced if is_better else plain
+
+    def _takes(self, style: Style) -> bool:
+        reply = self._first_reply(style)
+        return isinstance(reply, Reply) and (bool(reply.tokens) or not style.top_logprobs)
+
+    def _first_reply(self, style: Style) -> Reply | Failure:
         """Return the reply to a trial row, and try a few where the first is refused or garbled."""
         for row in trial_rows(self._wording)[:_TRIES]:
             reply = self._ask(row, style, is_check=True)
@@ -168,7 +178,7 @@ class Session:
                 break
         return reply
 
-    def _live_runs(self, style: str, count: int) -> Sequence[Run]:
+    def _live_runs(self, style: Style, count: int) -> Sequence[Run]:
         runs, rows = self._runs.setdefault(style, []), trial_rows(self._wording)
         while len(runs) < count:
             found = self._each(lambda row: self._ask(row, style, is_check=True), rows)
@@ -185,22 +195,18 @@ class Session:
             "Check the model's name and --base-url. Any answers so far are cached."
         )
 
-    def _ask(self, row: Texts, style: str, *, is_check: bool = False) -> Reply | Failure:
-        (top, names), values = STYLES[style], {"temperature": 0}
-        values["max_tokens"] = self._wording.most_tokens
-        parameters = {name: values[name] for name in names}
-        parameters |= {"logprobs": True, "top_logprobs": top} if top else {}
-        reply = self._server.ask(self._wording.messages(row), parameters)
+    def _ask(self, row: Texts, style: Style, *, is_check: bool = False) -> Reply | Failure:
+        reply = self._server.ask(self._wording.messages(row), style.parameters(self._wording))
         with self._lock:
             self._connection.spent.update(calls=1, checks=int(is_check))
             if isinstance(reply, Reply):
                 self._connection.spent.update(input=reply.input_tokens, output=reply.output_tokens)
         return reply
 
-    def _read(self, reply: Reply | Failure, style: str) -> Answer | None:
+    def _read(self, reply: Reply | Failure, style: Style) -> Answer | None:
         if isinstance(reply, Failure):
             return None
-        count, tags, top = len(self._wording.labels), self._wording.tags, STYLES[style][0]
+        count, tags, top = len(self._wording.labels), self._wording.tags, style.top_logprobs
         return read_reply(reply, self._spellings, count, tags=tags, logprobs=top > 0)
 
     def _each(

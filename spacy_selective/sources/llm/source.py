@@ -16,7 +16,7 @@ from ..annotator import Annotator, AnnotatorSettings, AnnotatorStamp, Answer, re
 from ..base import Changes, Texts
 from ..configs import LlmConfig
 from .prompt import Wording, default_prompt
-from .session import STYLES, Session
+from .session import Session
 from .witness import Witness
 
 _TRIAL_ROWS = 16
@@ -117,7 +117,7 @@ class ChatModel(Annotator, AdaptsToRows, TakesDescriptions):
                 + f" Its last reply was: {clipped(stray, 200)!r}." * bool(stray)
                 + " Ask for the label alone, or pair its words with --label-map FROM=TO."
             )
-        if not STYLES[self._witness.style][0] and not self.has_tags:
+        if not self._witness.style.top_logprobs and not self.has_tags:
             note("The server gives no log-probabilities, so the confidence does without them.")
 
     def answers(self, rows: Sequence[Texts]) -> list[Answer | None]:

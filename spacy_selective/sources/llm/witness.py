@@ -11,9 +11,11 @@ from ...core.stored import Stored
 from ..annotator import Answer
 from ..fixed_texts import TEXTS
 from .prompt import Wording
+from .styles import Style
 
 Output = tuple[tuple[int, float], ...]
-"""The position and probability of each label that has any. No answer has the position -1."""
+"""The position and probability of each label that has any."""
+NO_LABEL: Output = ((-1, 1.0),)
 Run = tuple[Output, ...]
 """One output for each of the `trial_rows`."""
 
@@ -29,8 +31,7 @@ class Witness(Stored):
     """What a model answered when it was first met. It holds nothing of the user's rows."""
 
     kind = "llm_witness"
-    style: str
-    """The name of the parameters that it was asked with."""
+    style: Style
     names: tuple[str, ...]
     """What the server called the model."""
     runs: tuple[Run, ...]
@@ -53,7 +54,7 @@ def trial_rows(wording: Wording) -> list[tuple[str, ...]]:
 def output_of(answer: Answer | None) -> Output:
     """Return what a witness keeps of an answer."""
     if answer is None:
-        return ((-1, 1.0),)
+        return NO_LABEL
     rounded = enumerate(answer.probabilities.round(3).tolist())
     return tuple((position, value) for position, value in rounded if value > 0.001)
 
