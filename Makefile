@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 LABEL_STUDIO ?= $(VENV)/label-studio
+LLAMA ?= $(VENV)/llama
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint test-ray test-wheel test-installs test-lowest test-label-studio fuzz
+.PHONY: run test lint test-ray test-wheel test-installs test-lowest test-label-studio test-llm fuzz
 
 run: $(VENV)/.base
 	$(BIN)/python -m spacy project run all
@@ -38,6 +39,15 @@ test-label-studio: $(VENV)/.base $(LABEL_STUDIO)/bin/label-studio
 $(LABEL_STUDIO)/bin/label-studio:
 	$(PYTHON) -m venv $(LABEL_STUDIO)
 	$(LABEL_STUDIO)/bin/python -m pip install --quiet --disable-pip-version-check label-studio
+
+test-llm: $(VENV)/.dev $(LLAMA)/weights/model.safetensors
+	scripts/loopback-only $(BIN)/python scripts/check_llm.py run $(LLAMA)
+
+# Ollama only converts the weights. Its own libraries clash with llama.cpp's in one prefix.
+$(LLAMA)/weights/model.safetensors: | $(VENV)/.dev
+	micromamba create --yes --quiet --prefix $(abspath $(LLAMA))/llama -c conda-forge 'llama.cpp=*=cpu*'
+	micromamba create --yes --quiet --prefix $(abspath $(LLAMA))/ollama -c conda-forge 'ollama=*=cpu*'
+	$(BIN)/python scripts/check_llm.py fetch $(LLAMA)
 
 fuzz: $(VENV)/.dev
 	$(INSTALL) atheris

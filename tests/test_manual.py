@@ -36,8 +36,8 @@ GOES_ON_FROM = {
 
 def snippets(page):
     found = re.findall(r"```(bash|python)\n(.*?)```", page.read_text("utf-8"), re.S)
-    # An install needs the network, and Ray the namespace of its own tests.
-    return [own for own in found if not re.search("pip install|import ray", own[1])]
+    # An install needs the network, and Ray and an LLM's server the namespace of their own tests.
+    return [own for own in found if not re.search("pip install|import ray|--base-url", own[1])]
 
 
 def fill_in(path):
