@@ -249,7 +249,9 @@ def unseen(data: Path, work: Path) -> None:
         api.calibrate(model, known(heldout), trained, train=known(train))
         selectors = compared(experiment.fit())
         selectors["with --train"] = Selector.load(next(trained.glob("*/selector.json")))
-        selectors["--unknown-labels wrong"] = Experiment(model, f"{model.name}-all", heldout).fit()
+        if kind == "textcat":
+            told = Experiment(model, f"{model.name}-all", heldout)
+            selectors["--unknown-labels wrong"] = told.fit()
         in_domain(selectors, experiment.table("test", known(test)))
         others = experiment.table("unseen", [row for row in test if row["label"] in hidden])
         elsewhere(selectors, {"10 unseen intents": others})

@@ -25,6 +25,9 @@ _TEMPTING = 0.4
 """The share of the made examples that are used: those of which the model would be surest."""
 _LEAST_CAUGHT = 0.15
 """The ceiling is kept only if it stops this share of them."""
+_LEAST_OF_LABEL = 4
+"""A label with fewer right rows has no usual lead to go by, and gets no ceiling."""
+_NO_SIGN = -100.0
 _RIVALS, _PRIOR_ROWS, _C = 5, 3, 0.05
 
 
@@ -41,6 +44,8 @@ class UnknownLabel(Doubt):
     """(labels, features): the mean of `_leads` over the rows that rightly got each label."""
     model: Linear
     """A regression on a row's `_leads` less the usual ones."""
+    is_checked: Array
+    """(labels,) 1 for each label that had enough rows, and otherwise 0."""
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -48,7 +53,11 @@ class UnknownLabel(Doubt):
 
     def scores(self, table: SignalTable) -> Array:
         leads = _leads(_scores(table, self.views), table.predicted)
-        return self.model.log_odds(leads - self.usual[table.predicted])
+        return self.scores_of(leads - self.usual[table.predicted], table.predicted)
+
+    def scores_of(self, features: Array, predicted: Array) -> Array:
+        """Return the scores of rows with these inputs of `model`, and these predicted labels."""
+        return np.where(self.is_checked[predicted], self.model.log_odds(features), _NO_SIGN)
 
 
 def with_unknown_labels(rows: Calibrated) -> Calibrated:
@@ -67,12 +76,15 @@ def with_unknown_labels(rows: Calibrated) -> Calibrated:
         return rows
     scores = _scores(table, views)
     leads = _leads(scores, table.predicted)
-    usual, of_other_rows = _usual(leads, table.predicted, is_ordinary & table.correct, labels)
+    is_right = is_ordinary & table.correct
+    usual, of_other_rows = _usual(leads, table.predicted, is_right, labels)
     features = leads - of_other_rows
     examples = _with_label_hidden(scores[:, is_ordinary], table.gold[is_ordinary], usual)
     is_unknown = np.repeat([False, True], [is_answered.sum(), len(examples)])
     model = Linear.fit(np.vstack([features[is_answered], examples]), is_unknown, _C)
-    doubt, of_rows = UnknownLabel(views, usual, model), model.log_odds(features)
+    is_checked = np.bincount(table.predicted[is_right], minlength=labels) >= _LEAST_OF_LABEL
+    doubt = UnknownLabel(views, usual, model, is_checked.astype(np.int64))
+    of_rows = doubt.scores_of(features, table.predicted)
     caught = (model.log_odds(examples) > rows.limit_for(doubt, of_rows)).mean()
     return rows.capped(doubt, of_rows) if caught >= _LEAST_CAUGHT else rows
 

@@ -56,6 +56,14 @@ def test_it_stops_unknown_labels_and_keeps_the_confidence_honest(options, tmp_pa
     assert estimate == pytest.approx(after.answered.mean(), abs=0.02)
 
 
+def test_a_label_with_too_few_rows_gets_no_ceiling():
+    table, rows = scored(1500), scored(3000, seed=1)
+    capped = fitted(table.take(table.gold != 0)).estimator
+    is_lowered = capped.confidence(rows) < capped.calibrator.confidence(rows)
+    assert is_lowered.any()
+    assert not is_lowered[rows.predicted == 0].any()
+
+
 def test_rows_that_certify_do_not_shape_it():
     table = replace(scored(3000), unused=np.arange(3000) >= 1000)
     other = replace(table, logits=table.logits * np.where(table.unused, 0.5, 1)[:, None])
