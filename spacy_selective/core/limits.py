@@ -10,6 +10,8 @@ GZIP_RATIO = 100
 """A gzip file may unpack to GZIP_BYTES, or to this many times its size if that is more."""
 LISTED_TEXTS = 5_000_000
 """The most rows in a list for `match`."""
+SUSPECT_SCORES = 50_000_000
+"""The most texts times labels for `suspects`."""
 CANDIDATES = 100
 """The most candidate pairs that `match` judges for one row."""
 DEFAULT_CANDIDATES = 10

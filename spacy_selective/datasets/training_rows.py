@@ -44,7 +44,7 @@ class TrainingRows:
 
 
 def training_rows(
-    files: Dataset | Sequence[Dataset],
+    files: Sequence[Dataset],
     heldout: Dataset | None,
     renames: LabelMap,
     *,
@@ -62,7 +62,6 @@ def training_rows(
     count as mistakes in a certificate made from it. `seen` has the rows that the base model was
     trained on, which are never held out, and `known` has its labels.
     """
-    files = [files] if isinstance(files, Dataset) else files
     files, new = settled(files, known, renames)
     if new:
         note(describe(listed(file.name for file in files if file.sampled.any()), new))

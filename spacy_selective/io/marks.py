@@ -27,6 +27,8 @@ AUDIT, UNCERTAIN = "audit", "uncertain"
 SUSPECT = "suspect"
 """The value of `SAMPLE` in what `suspects` writes. Such a row counts as an uncertain one."""
 SUGGESTED, SUSPICION = "suggested", "suspicion"
+SOURCE = "selective_source"
+"""The column in which `suspects` names the file and the line that a row came from."""
 Place = tuple[str, int]
 """The name of a batch of `review`, and a row's number in that batch."""
 _SCOPE = re.compile(r"the clusters of the list |match (against a second list )?with \d")

@@ -1,6 +1,7 @@
 """Set a judge's operating point, on its stored scores or on fresh labelled rows."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..sources.migrations import with_outputs
 from ..tasks.base import Task
 from .judge import Judge
 from .merges import certify_merges, is_about_clusters
+from .wrong_labels import watching_labels
 
 
 def check_point(point: OperatingPoint, task: type[Task] | Task) -> None:
@@ -78,22 +80,26 @@ def set_operating_point(
     if data is not None and is_about_clusters(data):
         judge.adopt(certify_merges(judge, point, data, seed, ledger))
         return
+    watch: AbstractContextManager[None] = nullcontext()
     if data is not None:
-        sample = _fresh_sample(judge, data, point, seed, ledger.including(selector.attempts))
+        table, sample = _fresh_sample(judge, data, point, seed, ledger.including(selector.attempts))
         selector = replace(selector, sample=sample)
+        watch = watching_labels(point, sample.cap, table, data.texts)
     elif point.needs_unused_rows and not selector.sample.watched.unused.any():
         raise CertificationError(
             f"Every held-out row of {judge.title} was fitted on, so none can certify. Give a fresh "
             "labelled file, or calibrate again with this flag, which sets rows aside."
         )
-    judge.adopt(with_operating_point(selector, point, seed, ledger))
+    with watch:
+        judge.adopt(with_operating_point(selector, point, seed, ledger))
     if not point.leaves_threshold:
         judge.source.configure(threshold=None)
 
 
 def _fresh_sample(
     judge: Judge, data: Dataset, point: OperatingPoint, seed: int, ledger: Ledger
-) -> Sample:
+) -> tuple[SignalTable, Sample]:
+    """Return the graded predictions for `data`, and the selector's sample with those rows."""
     selector, is_seen = judge.calibrated, judge.seen.find(data.keys)
     uses_confidence = point.sets_threshold or point.needs_unused_rows
     if uses_confidence:
@@ -102,7 +108,7 @@ def _fresh_sample(
     if point.min_recall is not None:
         switch_word_scores(judge.source, True)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    table = judge.task.units(judge.grade(data).table)
+    table = judge.task.units(graded := judge.grade(data).table)
     table = replace(table, unused=~is_seen[table.rows])
     if uses_confidence and not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
@@ -114,4 +120,4 @@ def _fresh_sample(
     held = sampling.held_out(table.take(table.unused), fresh, repeats, ranker, seed)
     sample = Sample.of(replace(held, cap=selector.sample.cap), ledger.known())
     rules = {promises[0].rule for promises in point.promises(selector.header.labels)}
-    return selector.sample.followed_by(sample, None if uses_confidence else rules)
+    return graded, selector.sample.followed_by(sample, None if uses_confidence else rules)
