@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .commands.match import match as match
     from .commands.monitor import monitor as monitor
     from .commands.review import review as review
+    from .commands.suspects import suspects as suspects
     from .commands.threshold import threshold as threshold
     from .commands.train import train as train
     from .core.errors import CertificationError as CertificationError
@@ -56,6 +57,7 @@ _HOMES = {
     "review": "commands.review",
     "score": "serving.score",
     "score_dataset": "serving.ray_engine",
+    "suspects": "commands.suspects",
     "threshold": "commands.threshold",
     "train": "commands.train",
     "use_gpu": "model.hardware",

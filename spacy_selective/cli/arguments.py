@@ -10,7 +10,7 @@ import spacy_selective as api
 
 from ..commands import options as declared
 from ..paper.scale import Scale
-from . import evaluate_summary, fit_summary, summaries
+from . import evaluate_summary, fit_summary, summaries, suspects_summary
 from .options import Program, Setup, command
 
 app = typer.Typer(
@@ -44,6 +44,16 @@ def train(
 ) -> None:
     """Fine-tune a classifier, and keep some rows aside to calibrate it on."""
     summaries.trained(api.train(train, output, **options), verbose)
+
+
+@command(app, declared.SuspectsOptions, Setup)
+def suspects(
+    data: Annotated[list[str], Argument(help="Labelled rows, and any earlier answers.")],
+    output: File,
+    **options: Any,
+) -> None:
+    """Find wrong labels: write the rows as tasks, the most suspect first. It needs no model."""
+    suspects_summary.searched(api.suspects(data, output, **options), data)
 
 
 @command(app, declared.AnnotateFileOptions, Setup)

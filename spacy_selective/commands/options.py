@@ -157,6 +157,21 @@ class ReviewOptions(Scoring):
 
 @public
 @dataclass(frozen=True, kw_only=True)
+class SuspectsOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions):
+    """The options of `suspects`."""
+
+    top: int | None = option(None, "N", "Write only the N most suspect rows.")
+    to: str | None = option(
+        None, "TOOL", "`label-studio` (.json), `prodigy` (.jsonl) or `table` (.csv, .xlsx)."
+    )
+    base_model: str | None = option(
+        None, "NAME", "The sentence encoder, or for pairs the model to fine-tune."
+    )
+    seed: int = option(0, "N", "For the folds.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
 class MonitorOptions(judging.UnknownLabels, Scoring):
     """The options of `monitor`."""
 

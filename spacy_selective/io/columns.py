@@ -137,7 +137,7 @@ class Columns:
         if options.text_a and not is_review:
             named = (("--text-a", options.text_a), ("--text-b", options.text_b))
             return tuple(self.find(name, flag) for flag, name in named if name)
-        if options.no_header:
+        if options.no_header and not is_review:
             return self._by_position(inputs, labelled)
         pair = next((p for p in ([*map(self._by_key, keys)] for keys in _PAIRS) if all(p)), None)
         if pair and inputs in (None, "pair"):

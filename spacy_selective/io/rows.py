@@ -22,6 +22,7 @@ from .formats.fasttext import looks_like_fasttext, read_fasttext
 from .formats.files import BadRow, File, Row, open_file, undecoded
 from .formats.json_rows import read_json
 from .formats.tables import arrow_files, read_objects, read_parquet, read_saved_dataset
+from .formats.task_files import as_written
 from .formats.wrapped import rows_inside
 from .formats.xlsx import read_xlsx
 from .options import Data, PathName, ReadOptions
@@ -69,7 +70,7 @@ class Reader:
         before = self.bad_rows
         with contextlib.ExitStack() as stack:
             if isinstance(data, str | PathLike):
-                file = stack.enter_context(open_file(data, self.options))
+                file = as_written(stack.enter_context(open_file(data, self.options)))
                 name, (unit, records) = file.name, _read(file, spans, plain_text)
             else:
                 name, unit, records = "The data", "row", read_objects(data)

@@ -36,6 +36,7 @@ from .opening import judges_in, open_opinion
 from .options import FitOptions
 from .relabelling import relabelling_on
 from .timing import budget_for
+from .wrong_labels import watching_labels
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,10 @@ class FitJob:
         has_neighbours = any(signal.takes_any_row for signal in signals_of(selector.header))
         neighbours = uncertain.keys[(uncertain.gold >= 0) & has_neighbours]
         used = selector.fitted_on.adding(used_up.keys).adding(neighbours)
-        selector = with_operating_point(
-            replace(selector, fitted_on=used), point, settings.seed, self.ledger
-        )
+        with watching_labels(point, selector.sample.cap, table, texts, share=2 / 3):
+            selector = with_operating_point(
+                replace(selector, fitted_on=used), point, settings.seed, self.ledger
+            )
         signals = _ready(judge, selector.header, earlier)
         header = selector.header
         if isinstance(judge.source, Trimmable):
