@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .commands.annotate import annotate as annotate
     from .commands.apply import apply as apply
     from .commands.calibrate import calibrate as calibrate
+    from .commands.cascade import cascade as cascade
     from .commands.convert import convert as convert
     from .commands.evaluate import evaluate as evaluate
     from .commands.explain import explain as explain
@@ -45,6 +46,7 @@ _HOMES = {
     "annotate": "commands.annotate",
     "apply": "commands.apply",
     "calibrate": "commands.calibrate",
+    "cascade": "commands.cascade",
     "convert": "commands.convert",
     "evaluate": "commands.evaluate",
     "explain": "commands.explain",

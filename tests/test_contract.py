@@ -18,6 +18,7 @@ from spacy_selective.judge.options import FitOptions
 from spacy_selective.promises.operating_point import OperatingPoint
 from spacy_selective.sources.kinds import SOURCES
 from spacy_selective.tasks.kinds import TASKS, task_for
+from spacy_selective.tasks.label.staged import StagedTask
 
 from . import llm_server, tiny
 from .kinds import KINDS
@@ -99,7 +100,8 @@ def recorded(case, records):
 
 
 def test_every_task_has_a_source_in_the_suite():
-    assert {task_for(request_of(kind.options)) for kind in KINDS.values()} == set(TASKS)
+    tasks = set(TASKS) - {StagedTask}  # No single model asks for it: see test_cascade.py.
+    assert {task_for(request_of(kind.options)) for kind in KINDS.values()} == tasks
 
 
 def test_every_way_to_run_it_gives_the_same_answers(case, tmp_path):

@@ -27,6 +27,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 # These fetch public data sets, or have a test of their own.
 ELSEWHERE = {"benchmarks.md", "paper.md", "other-models.md"}
 GOES_ON_FROM = {
+    "cascades.md": ["routing.md"],
     "calibrating.md": ["duplicates.md", "entities.md"],
     **{
         f"{name}.md": ["routing.md"] for name in ("review", "production", "thresholds", "reference")

@@ -25,6 +25,7 @@ from .linear import Sigmoid
 from .mapped import Mapped, RawMaxProb
 from .ranker import Ranker
 from .relabelling import EvidenceRanker, Relabeller, relabelled_out_of_fold
+from .routing import StageConfidence
 from .spans import AnnotatorPrecision, fit_context, fit_logistic, held_out_precision
 from .stacked import fit_stacked
 from .tags import TagScore, asserted, fit_per_tag
@@ -87,6 +88,13 @@ METHODS: dict[str, Method] = {
     "calib-t": Method(lambda table, _: Mapped.fit(table, "calib_t"), roles=(), signal="calib_t"),
     "stacked": Method(lambda table, _: fit_stacked(table)),
     "blend": Method(lambda table, _: fit_blend(table)),
+    "stages": Baseline(
+        lambda *_: StageConfidence(),
+        roles=(),
+        reference=lambda _: RawMaxProb(),
+        held_out=lambda table: table.maxprob,
+        ranks_without_fit=True,
+    ),
     "precision": Baseline(
         lambda table, _: AnnotatorPrecision.fit(table),
         meaning="how often each annotator is right",

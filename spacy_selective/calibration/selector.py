@@ -10,7 +10,7 @@ import numpy as np
 from ..core.bundle import read_bundle, write_bundle
 from ..core.header import Header
 from ..core.identity import ranks_within
-from ..core.numeric import Array
+from ..core.numeric import Array, logit
 from ..core.seen import SeenRows
 from ..core.stored import Stored, from_state, to_state
 from ..core.table import SignalTable
@@ -20,11 +20,24 @@ from ..promises.certifying import retested
 from ..promises.held_out import HeldOut
 from ..promises.policy import Policy
 from ..promises.sample import Estimates, Sample
-from . import blend, forest, geometry, look_alikes, relabelling, spans, stacked, tags, unknown  # noqa: F401
+from . import (  # noqa: F401
+    blend,
+    forest,
+    geometry,
+    look_alikes,
+    relabelling,
+    routing,
+    spans,
+    stacked,
+    tags,
+    unknown,
+)
 from .estimator import Estimator
 from .familiar import within
 from .mapped import RawMaxProb
 from .ranker import Ranker
+
+_SIGNATURE_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -40,7 +53,7 @@ class Decisions:
     policy: Policy
     ranker: Ranker = field(default_factory=Ranker)
     """Orders the labels of a row."""
-    is_relabelled: bool = False
+    relabels: bool = False
     """Whether the predicted labels are the calibrator's choice, and so may not be the model's."""
 
     @property
@@ -61,6 +74,11 @@ class Decider(Stored):
     """The confidence that `evaluate` compares the calibrator's with."""
     ranker: Ranker | None = None
     """The ranker that orders the labels of a shortlist. With None, the model's logits do."""
+
+    @property
+    def relabels(self) -> bool:
+        """True if its calibrator picks the labels."""
+        return self.estimator.relabels
 
     def decide(self, table: SignalTable) -> Decisions:
         """Return the confidence of each prediction in `table`, and whether it is answered."""
@@ -112,6 +130,12 @@ class Selector(Decider):
     comparison: tuple[Mapping[str, Any], ...] = ()
     """One entry for each method, where `auto` compared them."""
 
+    @property
+    def signature(self) -> tuple[float, ...]:
+        """Its confidences for a few made-up rows, and its limits, which tell it from another."""
+        confidence = self.estimator.confidence(_made_up_rows(self))
+        return (*logit(confidence[:_SIGNATURE_ROWS]).tolist(), *self.policy.limits.values())
+
     def relabelled(self, labels: Sequence[str]) -> "Selector":
         """Return a copy whose labels have the names `labels`, which are in the same order."""
         policy = self.policy.relabelled(dict(zip(self.header.labels, labels, strict=True)))
@@ -143,6 +167,21 @@ def _from_state(state: dict[str, Any]) -> Selector:
     return selector
 
 
+def _made_up_rows(selector: Selector) -> SignalTable:
+    """Return a table with one row for each label, and fixed values in every column that is read."""
+    count = len(selector.header.labels)
+
+    def values(*shape: int) -> Array:
+        return np.sin(np.arange(1, np.prod(shape) + 1)).reshape(shape)
+
+    columns = {
+        name: values(count, width) if width else values(count)
+        for name, width in selector.widths.items()
+    }
+    logits = np.diag(2 + values(count))
+    return SignalTable(selector.header, np.arange(count), columns, logits)
+
+
 def _try_out(selector: Selector) -> None:
     """Score a made-up row for each label, so that an inconsistent selector fails on loading."""
     labels, count = selector.header.labels, len(selector.header.labels)
@@ -152,11 +191,7 @@ def _try_out(selector: Selector) -> None:
         raise ValueError("a signal has an impossible width")
     if not np.isin(selector.sample.estimates.predicted, np.arange(count)).all():
         raise ValueError("its scores name a label that it lacks")
-    columns = {
-        name: np.zeros((count, width) if width else count)
-        for name, width in selector.widths.items()
-    }
-    table = SignalTable(selector.header, np.arange(count), columns, np.eye(count))
+    table = _made_up_rows(selector)
     selector.familiar(table)
     selector.policy.to_dict()
     if selector.ranker is not None:

@@ -104,6 +104,17 @@ def threshold(
     fit_summary.fitted(api.threshold(pipeline, labelled, output=output, **options), verbose)
 
 
+@command(app, declared.CascadeOptions, Setup)
+def cascade(
+    pipelines: Annotated[list[str], Argument(help="Calibrated pipelines, the cheapest first.")],
+    labelled: Annotated[str, Option(metavar="FILE", help="Rows that no stage has seen.")],
+    output: Folder,
+    **options: Any,
+) -> None:
+    """Join pipelines, so that a costly one runs only on the rows that a cheap one is unsure of."""
+    fit_summary.fitted(api.cascade(pipelines, labelled, output, **options), verbose=False)
+
+
 @command(app, declared.EvaluateOptions, Setup)
 def evaluate(
     pipeline: Pipeline,

@@ -58,6 +58,8 @@ def fitted(result: "FitResult", verbose: bool) -> None:
     command = ("evaluate", result.output, "TEST_FILE", "--output", "report")
     next_step("check it on other labelled rows", *command)
 
+    for section in result.sections:
+        table(section.title, section.table[0], section.table[1:], legend=section.note)
     _other_thresholds(result)
     _annotators(result)
     say("")

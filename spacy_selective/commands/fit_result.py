@@ -24,6 +24,7 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Policy
 from ..promises.risk import THRESHOLD
 from ..promises.sample import Estimates
+from ..reporting.figures import Section
 from ..reporting.kinds import RelabelFigures
 from ..reporting.wording import Wording
 from ..signals.base import signals_of
@@ -96,6 +97,8 @@ class FitResult:
     """A headline and a remark on what matters more than the threshold, such as a mask."""
     remarks: list[str]
     """Sentences on any other cut, such as a shortlist, and on relabelling."""
+    sections: Sequence[Section] = ()
+    """Tables that only some pipelines have, such as a cascade's coverage against its cost."""
 
     @property
     def operating_point(self) -> dict[str, Any]:
@@ -174,6 +177,7 @@ def save_result(
     if details.relabelling:
         relabelling = RelabelFigures(details.relabelling)
         remarks.append(relabelling.remark_on_fitting(selector.estimator.relabels))
+    more, sections = judge.task.measures.on_fitting(policy, before)
     return FitResult(
         output,
         selector.method,
@@ -194,7 +198,8 @@ def save_result(
         sample.omissions.truncated,
         sample.omissions.answers_truncated,
         next(filter(None, (kind.headline(figures) for kind, figures in newest.items())), None),
-        remarks,
+        [*remarks, *more],
+        sections,
     )
 
 

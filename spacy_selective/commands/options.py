@@ -1,8 +1,12 @@
 """The options of each command. Its flags and its function's keywords are made from these."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass
+from numbers import Real
+from typing import Any
 
+from ..core.errors import SelectiveError
 from ..core.limits import DEFAULT_CANDIDATES
 from ..core.options import option, public
 from ..io.options import Data, PathName, ReadOptions
@@ -102,6 +106,35 @@ class ThresholdOptions(judging.UnknownLabels, judging.SplitBy, Scoring, judging.
     """The options of `threshold`."""
 
     point: PointOptions
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class CascadeOptions(judging.UnknownLabels, judging.SplitBy, judging.Server, Reading, judging.Seed):
+    """The options of `cascade`."""
+
+    point: PointOptions
+    max_calls: float | None = option(None, "SHARE", "The most rows that reach the last stage.")
+    cost: Sequence[float | str] | None = option(
+        None, "X", "The price of one row, for each stage in turn. Else its time.", repeatable=True
+    )
+
+    def __post_init__(self) -> None:
+        share = self.max_calls
+        if share is not None and not (isinstance(share, Real) and 0 < share <= 1):
+            raise SelectiveError(f"--max-calls is {share!r}. Give a share up to 1, like 0.3.")
+
+    @property
+    def costs(self) -> tuple[float, ...] | None:
+        """The prices as numbers, or None if none were given."""
+        given: Any = self.cost if isinstance(self.cost, list | tuple | None) else [self.cost]
+        try:
+            prices = tuple(float(price) for price in given or ())
+        except (TypeError, ValueError):
+            prices = (math.nan,)
+        if not all(0 <= price < math.inf for price in prices):
+            raise SelectiveError("--cost takes a number for each stage, like 0 and 0.002.")
+        return prices or None
 
 
 @public

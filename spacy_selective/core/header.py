@@ -43,6 +43,8 @@ class Request(Stored):
     """The template, if an NLI model is to classify single texts."""
     symmetric: bool = False
     """Whether the order of a pair's texts means nothing."""
+    staged: bool = False
+    """Whether the predictions come from a cascade of pipelines."""
 
     def __post_init__(self) -> None:
         require_choice("inputs", self.inputs or "text", ("pair", "text"))

@@ -24,8 +24,9 @@ _BELONGS_TO = {
 
 
 def sources_among(source: Source, signals: Iterable[Signal]) -> list[Source]:
-    """Return `source`, and those of the loaded second opinions among its `signals`."""
-    return [source, *(x.source for x in signals if isinstance(x, SecondOpinion) and x.source)]
+    """Return `source` with its parts, and the loaded second opinions among its `signals`."""
+    opinions = (x.source for x in signals if isinstance(x, SecondOpinion) and x.source)
+    return [source, *source.parts, *opinions]
 
 
 def columns_read(source: Source, signals: Iterable[Signal]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Explain why a prediction was answered or not, from what the calibrator did with its signals."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from ..calibration.selector import Decider, Selector
 from ..core.header import Header
 from ..core.table import SignalTable
 from ..signals.base import signals_of
+from ..sources.base import Batch
 from ..sources.labelled import DISAGREEMENT
 from ..tasks.base import Task
 from ..tasks.view import Record
@@ -61,11 +63,14 @@ class Explanation:
     """Whether the text was too long for the model to read in full."""
     model_predicted: str | None = None
     """The model's own label if the pipeline relabels. `maxprob` is about that one."""
+    route: tuple[str, ...] = ()
+    """For a cascade, a sentence on each stage that ran."""
 
     def __str__(self) -> str:
         if self.threshold is None:
             cause = _UNSCORED[self.abstain_reason or "unjudged"]
-            return f"{'Abstained' if self.abstain else 'Kept'} without a confidence: {cause}."
+            opening = f"{'Abstained' if self.abstain else 'Kept'} without a confidence: {cause}."
+            return " ".join([opening, *self.route])
         label = f"{self.predicted}" + (f" (next: {self.runner_up})" if self.runner_up else "")
         opening = f"Abstained on {label}" if self.abstain else f"Answered {label}"
         if self.decision in ("yes", "no"):
@@ -74,7 +79,7 @@ class Explanation:
         partial = "The text is too long, so the model read only a part of it." * is_partial
         changed = f"The other evidence outweighs the model's own label, {self.model_predicted}."
         changed *= self._is_relabelled
-        sentences = [f"{opening}: {self._cause()}.", changed, partial, self._moves()]
+        sentences = [f"{opening}: {self._cause()}.", *self.route, changed, partial, self._moves()]
         return " ".join(filter(None, [*sentences, *map(str, self.others)]))
 
     @property
@@ -114,6 +119,14 @@ class Explanation:
         named = [item for item in self.signals.items() if abs(item[1]) >= _LEAST_CHANGE]
         moves = ", ".join(f"{change:+.2f} for {topic}" for topic, change in named[:_MOST_NAMED])
         return f"A typical confidence is {self.typical:.2f}. This one has {moves}." if moves else ""
+
+
+class ExplainsItself(ABC):
+    """A source that knows more of why it is sure than its judge's calibrator does."""
+
+    @abstractmethod
+    def explained(self, batch: Batch, plain: Sequence[Explanation]) -> list[Explanation]:
+        """Return the `plain` explanation of each row of `batch`, with what the source can add."""
 
 
 def _digits(value: float, threshold: float) -> int:
@@ -190,7 +203,8 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
     if len(table.logits):
         ranker = decider.ranker if decider.estimator.relabels else None
         scores = (ranker or Ranker()).log_probabilities(table)
-        seconds = np.argsort(-scores, axis=1, kind="stable")[:, 1]
+        is_other = table.predicted[:, None] != np.arange(len(labels))
+        seconds = np.where(is_other, scores, -np.inf).argmax(axis=1)
         for detail, second in zip(details, seconds, strict=True):
             detail["runner_up"] = labels[second]
     if isinstance(decider, Selector) and decider.typical is not None:

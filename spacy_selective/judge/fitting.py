@@ -185,7 +185,7 @@ class FitJob:
             review["audit"] = {"fit": fit, "certify": certify}
             review["uncertain"] = {"neighbours": len(neighbours), "left_out": left_out}
         relabelling = None
-        if judge.task.sampling.ranks_labels:
+        if judge.task.rules.can_relabel:
             fitting = predictions.take(fitting_mask(predictions))
             relabelling = relabelling_on(fitting, fitted, settings.seed)
         return FitSummary(fitted, predictions, settings, annotated.result, review, relabelling)

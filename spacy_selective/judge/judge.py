@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from spacy.language import Language
 
-from ..calibration.selector import Decider, Selector
+from ..calibration.selector import Decider, Decisions, Selector
 from ..core.errors import SelectiveError, warn
 from ..core.header import Header
 from ..core.numeric import Array
@@ -27,7 +27,7 @@ from ..tasks.base import HidesText, Task
 from ..tasks.kinds import task_for
 from ..tasks.measures import Graded
 from ..tasks.view import Record
-from .explanation import Explanation, explanations
+from .explanation import ExplainsItself, Explanation, explanations
 from .observing import observe
 from .options import AnnotateOptions, FitOptions
 
@@ -136,13 +136,23 @@ class Judge:
 
     def results(self, batch: Batch) -> list[Any]:
         """Judge a batch, and return one result for each row, in the task's form."""
-        return self._judged(batch)[0]
+        return self.task.results(batch, *self.decide(batch))
+
+    def decide(self, batch: Batch) -> tuple[Predictions, Decisions]:
+        """Return the predictions for a batch, and the decision on each of the task's units."""
+        self.drop_outdated_selector()
+        found = observe(self, batch, *self._wanted(), serving=True)
+        return found, self.decider(found.table.header).decide(self.task.units(found.table))
 
     def explain(self, batch: Batch) -> tuple[list[Record], list[list[Explanation]]]:
         """Return each row's record, and an explanation for each verdict in that record."""
-        results, decider, table = self._judged(batch)
-        records = self.task.records(batch, results)
-        return records, explanations(self.task, decider, table, records)
+        found, decisions = self.decide(batch)
+        records = self.task.records(batch, self.task.results(batch, found, decisions))
+        decider, table = self.decider(found.table.header), self.task.units(found.table)
+        explained = explanations(self.task, decider, table, records)
+        if isinstance(self.source, ExplainsItself):
+            explained = [[x] for x in self.source.explained(batch, [x for (x,) in explained])]
+        return records, explained
 
     def records(
         self,
@@ -267,13 +277,6 @@ class Judge:
 
     def _wanted(self) -> tuple[Header | None, Collection[str]]:
         return (self.selector.header, self.selector.widths) if self.selector else (None, ())
-
-    def _judged(self, batch: Batch) -> tuple[list[Any], Decider, SignalTable]:
-        self.drop_outdated_selector()
-        found = observe(self, batch, *self._wanted(), serving=True)
-        decider = self.decider(found.table.header)
-        table = self.task.units(found.table)
-        return self.task.results(batch, found, decider.decide(table)), decider, table
 
     def _policy_after(self, changes: Sequence[str]) -> Policy:
         policy = self.selector.policy if self.selector else Policy()

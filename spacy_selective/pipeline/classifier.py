@@ -61,6 +61,10 @@ class SelectiveAnnotator(Scoring, Pipe):
     """Say how far to trust an annotator's label, as `selective_column` or `selective_llm`."""
 
 
+class SelectiveCascade(Scoring, Pipe):
+    """Hand each Doc from stage to stage until one is sure of it, as `selective_cascade`."""
+
+
 class TransformerScoring(Scoring):
     """A `Scoring` component whose model is loaded on first use."""
 

@@ -98,6 +98,16 @@ def make_llm(nlp: Language, name: str, scorer: Scorer, options: configs.LlmConfi
     return SelectiveAnnotator(ChatModel(nlp, name, LlmSettings(**vars(options))), scorer)
 
 
+@_factory("selective_cascade", assigns=["doc.cats", *_DOC_ASSIGNS], default_score_weights=_WEIGHTS)
+def make_cascade(nlp: Language, name: str, scorer: Scorer, options: configs.CascadeConfig) -> Any:
+    """Return a component that runs calibrated pipelines in turn, which `cascade` gives it."""
+    from ..judge.cascade.source import Cascade
+    from ..sources.base import Settings
+    from .classifier import SelectiveCascade
+
+    return SelectiveCascade(Cascade(nlp, name, Settings(**vars(options))), scorer)
+
+
 @_factory("selective_spans", assigns=[f"span._.{name}" for name in SPAN_ATTRIBUTES])
 def make_spans(nlp: Language, name: str, options: configs.SpanConfig) -> Any:
     """Return a component that judges `doc.ents` or a span group."""

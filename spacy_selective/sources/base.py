@@ -89,6 +89,8 @@ class Unscored(NamedTuple):
     reason: str
     label: str | None = None
     subject: Any = None
+    details: Mapping[str, Any] = {}
+    """Further fields of its record."""
 
 
 class States(NamedTuple):
@@ -193,6 +195,11 @@ class Source(ABC):
     @property
     def columns(self) -> tuple[str, ...]:
         """Return the names of the columns that it reads from each row, besides the texts."""
+        return ()
+
+    @property
+    def parts(self) -> Sequence["Source"]:
+        """Return the other sources that it runs to make its predictions."""
         return ()
 
     def batch(self, nlp: Language, rows: Sequence[Texts]) -> Batch:

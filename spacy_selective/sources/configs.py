@@ -111,6 +111,14 @@ class LlmConfig(AnnotatorConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CascadeConfig:
+    """The config of `selective_cascade`. Each stage has its own, in its folder."""
+
+    inputs: str = "text"
+    threshold: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class SpanKeyConfig:
     """The setting that says where a component's spans are."""
 

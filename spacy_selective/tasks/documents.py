@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 from spacy.tokens import Doc
@@ -17,9 +17,10 @@ from ..sources.base import Batch, Predictions
 from ..sources.labelled import NO_ANSWER, LabelSource
 from .base import Task
 from .cats import CatsReader
-from .extensions import OPTIONAL_ATTRIBUTES, require_ours, set_judgement
+from .extensions import DOC_ATTRIBUTES, require_ours, set_judgement
 from .view import Record, RecordView
 
+_ALWAYS = ("predicted", "cats", *DOC_ATTRIBUTES[1:])
 _ONLY_IF_GIVEN = ("tags", "shortlist")
 
 
@@ -40,17 +41,34 @@ class Judgement(Mapping[str, Any]):
     truncated: bool
     tags: dict[str, dict[str, Any]] | None = None
     shortlist: list[str] | None = None
+    more: Mapping[str, Any] = field(default_factory=dict)
+    """Values that only some pipelines give, such as `stage`. Each is an attribute and a key."""
+
+    def adding(self, **values: Any) -> "Judgement":
+        """Return a copy that also has these `values`."""
+        return replace(self, more={**self.more, **values})
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (more := vars(self).get("more", ())):
+            raise AttributeError(f"this Judgement has no {name}")
+        return more[name]
 
     def __getitem__(self, name: str) -> Any:
-        if (value := vars(self)[name]) is None and name in _ONLY_IF_GIVEN:
-            raise KeyError(name)
-        return value
+        return self._values[name]
 
     def __iter__(self) -> Iterator[str]:
-        return (k for k, v in vars(self).items() if v is not None or k not in _ONLY_IF_GIVEN)
+        return iter(self._values)
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in _ALWAYS}
+        given = {
+            name: value for name in _ONLY_IF_GIVEN if (value := getattr(self, name)) is not None
+        }
+        return {**values, **given, **self.more}
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._values)
 
 
 class DocumentTask(Task):
@@ -100,9 +118,7 @@ class DocumentTask(Task):
         return [results[row] for row in range(len(batch))]
 
     def annotate(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
-        require_ours(
-            Doc, {name for result in results for name in OPTIONAL_ATTRIBUTES if name in result}
-        )
+        require_ours(Doc, {name for result in results for name in result} - {*_ALWAYS})
         for doc, judgement in zip(docs, results, strict=True):
             set_judgement(
                 doc, self.source.name, {k: judgement[k] for k in judgement if k != "cats"}

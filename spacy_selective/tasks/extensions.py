@@ -1,6 +1,6 @@
 """The Doc and Span attributes. They are registered on import, so that workers have them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -76,12 +76,16 @@ def register() -> None:
 register()
 
 
-def require_ours(kind: type[Doc] | type[Span], optional: Iterable[str] = ()) -> None:
+def require_ours(kind: type[Doc] | type[Span], optional: Collection[str] = ()) -> None:
     """Refuse an extension of `kind` that would hide our values, or lose its own to them.
 
-    `optional` names those of the `OPTIONAL_ATTRIBUTES` that are about to be set.
+    `optional` names the further Doc attributes that are about to be set. Any that is not among the
+    `OPTIONAL_ATTRIBUTES` is registered only now, since users may have its name for other things.
     """
     register()
+    for name in optional:
+        if not Doc.has_extension(name):
+            Doc.set_extension(name, default=None)
     for name in (*DOC_ATTRIBUTES, "selective", *optional) if kind is Doc else SPAN_ATTRIBUTES:
         extension: Any = kind.get_extension(name)  # Default, method, getter and setter.
         is_plain = all(value is None for value in extension)

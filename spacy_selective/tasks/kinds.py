@@ -2,11 +2,12 @@
 
 from ..core.header import Request
 from .base import Task
+from .label.staged import StagedTask
 from .label.task import LabelTask
 from .spans.task import SpanTask
 from .tags.task import TagTask
 
-TASKS: tuple[type[Task], ...] = (SpanTask, TagTask, LabelTask)
+TASKS: tuple[type[Task], ...] = (SpanTask, TagTask, StagedTask, LabelTask)
 
 
 def task_for(request: Request) -> type[Task]:

@@ -15,7 +15,8 @@ from ..core.table import SignalTable
 from ..core.words import ScoredWords
 from ..datasets.dataset import Dataset
 from ..promises.checking import Trials
-from ..reporting.figures import TaskFigures
+from ..promises.policy import Policy
+from ..reporting.figures import Section, TaskFigures
 from ..reporting.summary import Case
 from ..sources.base import Source, Texts
 from .view import Record
@@ -57,6 +58,13 @@ class Measures(ABC):
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         """Return the metrics of `data` that only this task has. `graded` holds its `units`."""
         return []
+
+    def on_fitting(self, policy: Policy, before: Policy | None) -> tuple[list[str], list[Section]]:
+        """Return further sentences and tables for the summary of a command that set `policy`.
+
+        `before` is the earlier policy, if only the cuts were moved.
+        """
+        return [], []
 
     def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
         """Return, by rule, the outcomes on `data` that test this task's further promises."""

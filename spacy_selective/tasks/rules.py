@@ -20,7 +20,8 @@ class OptionRules:
     """By command, or under `any`: the keywords that mean nothing for it, each with its message."""
     least_threshold: float = -1.0
     can_match: bool = False
-    """Whether a record is one label, as `match` needs for each pair."""
+    """Whether a record is one label, as `match` and `cascade` need."""
+    can_relabel: bool = False
 
     def refuse(self, command: str, given: Iterable[str]) -> None:
         """Refuse the first of the `given` keywords of this `command` that the task cannot use."""
@@ -41,6 +42,14 @@ class OptionRules:
         require_choice("--unknown-labels", choice, ("refuse", "wrong"))
         self.refuse("any", ["unknown_labels"] if choice == "wrong" else [])
         return replace(data, unknown_is_wrong=choice == "wrong")
+
+    def require_one_label(self, command: str, title: str) -> None:
+        """Refuse, for `command`, the pipeline called `title` unless it gives a row one label."""
+        if not self.can_match:
+            raise SelectiveError(
+                f"{command} needs classifiers that give one label to a text or a pair, and {title} "
+                "gives tags or spans. Use it alone."
+            )
 
     def require_pairs(self, inputs: str, title: str) -> None:
         """Refuse, for `match`, the pipeline called `title` unless it gives a pair one label."""

@@ -87,7 +87,7 @@ class LabelMeasures(Measures):
 
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         table, found = graded.table, list[TaskFigures]()
-        if decisions.is_relabelled:
+        if decisions.relabels:
             labels = table.model_predicted, table.predicted
             found.append(RelabelFigures(LabelChanges.of(*labels, table.gold, table.groups)))
         if (lists := shortlists(graded.table, decisions)) is None:

@@ -1,8 +1,8 @@
 """Grades exclusive labels, and turns decisions into results."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,18 +31,17 @@ from .records import LabelForm, LabelView
 from .shortlists import has_shortlist, shortlists
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Relabelled(Judgement):
-    """A judgement whose `predicted` is the label that all the evidence favours."""
-
-    model_predicted: str | None
-    """The model's own label, which `cats` and `maxprob` are about."""
-
-
 class LabelTask(DocumentTask):
     """Predicts one label for each row."""
 
-    methods = ("maxprob", "forest", "calib-c", "calib-t", "stacked", "blend")
+    methods: ClassVar[tuple[str, ...]] = (
+        "maxprob",
+        "forest",
+        "calib-c",
+        "calib-t",
+        "stacked",
+        "blend",
+    )
     signals = FOR_LABELS
     words = Wording(
         unit="rows",
@@ -64,6 +63,7 @@ class LabelTask(DocumentTask):
     rules = OptionRules(
         {"any": ONLY_FOR_SPANS, "calibrate": {"no_beam": "--no-beam belongs to --spans."}},
         can_match=True,
+        can_relabel=True,
     )
     sampling = ByRow()
     gold, cats = LabelGold(), LabelCats()
@@ -95,15 +95,19 @@ class LabelTask(DocumentTask):
             warn_if_permuted(table.take(~table.is_uncertain), data.name)
         return Graded(table, unanswered)
 
+    def relabels(self, decided: Decider | Decisions) -> bool:
+        """Return True if a predicted label can be another than the model's."""
+        return decided.relabels
+
     def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
         lists = {"shortlist": [str]} if has_shortlist(decider.policy) else {}
-        of_model = {"model_predicted": str} if decider.estimator.relabels else {}
+        of_model = {"model_predicted": str} if self.relabels(decider) else {}
         return {**super().schema(verdict, decider), **lists, **of_model}
 
     def certain_record(self, label: str, decider: Decider) -> Record:
         """Return the record of a row that is known to have `label`, so that no model was asked."""
         lists = [label] if has_shortlist(decider.policy) else None
-        of_model = {"model_predicted": None} if decider.estimator.relabels else {}
+        of_model = {"model_predicted": None} if self.relabels(decider) else {}
         return {**Judgement(label, {}, None, 1.0, False, None, False, shortlist=lists), **of_model}
 
     def judgements(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
@@ -133,9 +137,9 @@ class LabelTask(DocumentTask):
         results = super().results(batch, found, decisions)
         if has_shortlist(decisions.policy):
             results = [x if x.shortlist else replace(x, shortlist=[]) for x in results]
-        if not decisions.is_relabelled:
+        if not self.relabels(decisions):
             return results
         table = found.table
         tops = table.model_predicted.tolist() if len(table) else []
         names = {n: table.header.labels[top] for n, top in zip(table.rows, tops, strict=True)}
-        return [Relabelled(**vars(x), model_predicted=names.get(n)) for n, x in enumerate(results)]
+        return [x.adding(model_predicted=names.get(n)) for n, x in enumerate(results)]

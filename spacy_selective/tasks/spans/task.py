@@ -183,7 +183,7 @@ class SpanTask(Task, HidesText):
             found.subjects, decisions.reasons, *columns, strict=True
         ):
             verdicts[row].append(Verdict(span, annotator, confidence, reason))
-        for row, reason, _, (span, annotator) in found.unscored:
+        for row, reason, _, (span, annotator), _ in found.unscored:
             is_kept = self.source.settings.unjudged == "keep"
             verdicts[row].append(Verdict(span, annotator, None, None if is_kept else reason))
         return verdicts

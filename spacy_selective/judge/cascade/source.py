@@ -1,0 +1,207 @@
+"""The source of a cascade, whose prediction for a row is that of the stage where the row stops."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import spacy
+from spacy.language import Language
+
+from ...calibration.routing import LOG_ODDS, STAGE, UNFAMILIAR, Router
+from ...core.errors import SelectiveError, first_line
+from ...core.header import Header, Request
+from ...core.identity import digest
+from ...core.labels import LabelMap
+from ...core.numeric import Array, sigmoid
+from ...core.table import SignalTable
+from ...measures.tradeoffs import Tradeoffs
+from ...sources.base import Batch, Changes, Predictions, Settings, Source, States, Texts, Unscored
+from ...sources.labelled import LabelSource, LabelStamp
+from ...sources.staged import HasStages
+from ..annotators import sources_among
+from ..explanation import ExplainsItself, Explanation
+from ..saving import write_pipeline
+from .stage import Stage, StageStamp, Verdicts
+
+_CORRECTION = "what the cascade knows of its stages"
+
+
+@dataclass(frozen=True)
+class CascadeStamp(LabelStamp):
+    """The stages of a cascade, and how rows are routed through them."""
+
+    kind = "cascade"
+    stages: tuple[StageStamp, ...]
+    router: Router
+
+
+class Cascade(LabelSource, HasStages, ExplainsItself):
+    """Hands each row from stage to stage, until one is sure enough of it or none is left."""
+
+    factory, needs_docs, has_tags = "selective_cascade", False, False
+
+    def __init__(self, nlp: Language, name: str, settings: Settings) -> None:
+        super().__init__(nlp, name, settings)
+        self.stages: Sequence[Stage] = ()
+        self.stamps: tuple[StageStamp, ...] = ()
+        self.router = Router((), ())
+        self.tradeoffs: Tradeoffs | None = None
+
+    @classmethod
+    def install(cls, nlp: Language | None, model: str, request: Request) -> None:
+        """Return None: a cascade is made by its own command, and not from one model."""
+
+    @property
+    def request(self) -> Request:
+        return replace(super().request, staged=True)
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return self.stages[0].judge.source.labels if self.stages else ()
+
+    @property
+    def titles(self) -> list[str]:
+        return [stamp.title for stamp in self.stamps]
+
+    @property
+    def handovers(self) -> Sequence[float]:
+        return self.router.handovers
+
+    @property
+    def relabels(self) -> bool:
+        return any(stage.selector.estimator.relabels for stage in self.stages)
+
+    @property
+    def parts(self) -> list[Source]:
+        judges = (stage.judge for stage in self.stages)
+        return [part for judge in judges for part in sources_among(judge.source, judge.signals)]
+
+    def serves(self, request: Request) -> bool:
+        raise SelectiveError(
+            "That pipeline is a cascade, which takes its confidence from its stages. Move its "
+            "threshold with `threshold`, or calibrate a stage and run `cascade` again."
+        )
+
+    def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
+        super().adopt_labels(gold, renames, title)
+        if len(self.labels) < len(self.outputs):
+            raise SelectiveError(
+                "--label-map joins labels that the stages were calibrated to tell apart. Calibrate "
+                "each stage with that --label-map first."
+            )
+
+    def header(self) -> Header:
+        stamp = CascadeStamp(self.named_outputs, self.stamps, self.router)
+        fingerprint = f"{digest([stage.fingerprint for stage in self.stamps]):016x}"
+        return Header(self.request, self.labels, fingerprint, stamp)
+
+    def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
+        retrained, differences = [], list[str]()
+        for stage, stamp in zip(self.stages, cast(CascadeStamp, fitted.source).stages, strict=True):
+            if not stage.matches(stamp):
+                retrained.append(stage.judge.title)
+            elif not weights_only:
+                differences += [f"in {stage.judge.title}, {x}" for x in stage.judge.departures()]
+        return Changes(retrained, differences)
+
+    def restore(self, annotated: Header) -> bool:
+        return False
+
+    def score(
+        self, batch: Batch, rows: Array, header: Header, states: States | None
+    ) -> Predictions:
+        final, numbers = Verdicts.blank(len(rows), len(self.labels)), np.zeros(len(rows))
+        for number, (arrived, verdicts) in enumerate(
+            self._route([batch.texts[n] for n in rows]), 1
+        ):
+            final.put(arrived, verdicts)
+            numbers[arrived] = number
+        scores, is_shortened = final.scores, batch.shortened[rows]
+        unscored = [
+            Unscored(int(rows[n]), final.reasons[n], details={STAGE: int(numbers[n])})
+            for n in np.flatnonzero(scores.failed)
+        ]
+        is_unfamiliar = final.reasons == "unfamiliar"
+        vetoes = np.where(is_unfamiliar, np.array(None), final.reasons)
+        table = SignalTable(
+            header,
+            scores.predicted,
+            {LOG_ODDS: scores.log_odds, UNFAMILIAR: is_unfamiliar * 1.0, STAGE: numbers},
+            final.logits,
+            rows=rows,
+            vetoes=np.where(is_shortened, "truncated", vetoes),
+            truncated=final.truncated | is_shortened,
+        )
+        kept = ~scores.failed
+        return Predictions(table.take(kept), unscored, probabilities=final.probabilities[kept])
+
+    def _route(self, rows: Sequence[Texts]) -> Iterator[tuple[Array, Verdicts]]:
+        """Yield for each stage which of `rows` reach it, and its corrected verdicts on those."""
+        if not self.stages:
+            raise SelectiveError(f"{self.name} has no stages. Make it with the command `cascade`.")
+        arrived, before = np.arange(len(rows)), None
+        # The last stage has no handover, and nothing comes after it.
+        steps = zip(self.stages, self.router.corrections, (*self.handovers, 0.0), strict=True)
+        for stage, correction, handover in steps:
+            if not len(arrived):
+                return
+            verdicts = stage.run([rows[row] for row in arrived.tolist()])
+            scores = correction(verdicts.scores, before)
+            yield arrived, replace(verdicts, scores=scores)
+            goes_on = scores.goes_on(handover)
+            arrived, before = arrived[goes_on], scores.take(goes_on)
+
+    def explained(self, batch: Batch, plain: Sequence[Explanation]) -> list[Explanation]:
+        """Add each row's route, and the reasons of the stage at which it stopped."""
+        rows = [row for row in range(len(batch)) if self.fault(batch, row) is None]
+        found, routes = list(plain), {row: list[str]() for row in rows}
+        texts, last = [batch.texts[row] for row in rows], dict[int, int]()
+        for number, (arrived, verdicts) in enumerate(self._route(texts) if rows else ()):
+            for n, row in enumerate(rows[position] for position in arrived):
+                routes[row].append(self._step(number, verdicts, n))
+                last[row] = -1 if verdicts.scores.failed[n] else number
+        for number, stage in enumerate(self.stages):
+            stopped = [row for row in rows if last[row] == number]
+            reasons = stage.explain([batch.texts[row] for row in stopped]) if stopped else []
+            for row, why in zip(stopped, reasons, strict=True):
+                moved = (found[row].calibrated_conf or 0) - (why.calibrated_conf or 0)
+                moves = sorted(
+                    {**why.signals, _CORRECTION: moved}.items(), key=lambda x: -abs(x[1])
+                )
+                changes: dict[str, Any] = {"typical": why.typical, "unfamiliar": why.unfamiliar}
+                found[row] = replace(found[row], signals=dict(moves), **changes)
+        return [replace(x, route=tuple(routes.get(row, ()))) for row, x in enumerate(found)]
+
+    def _step(self, number: int, verdicts: Verdicts, row: int) -> str:
+        scores, name = verdicts.scores, f"Stage {number + 1} ({self.titles[number]})"
+        if scores.failed[row]:
+            return f"{name} gave no label."
+        said = f"{name} said {self.labels[scores.predicted[row]]}"
+        if not scores.usable[row]:
+            why = "too long for it" if verdicts.reasons[row] == "truncated" else "unfamiliar to it"
+            return f"{said}, but the text is {why}."
+        return f"{said}, with a confidence of {sigmoid(scores.log_odds[row]):.3f}."
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        for number, stage in enumerate(self.stages, start=1):
+            write_pipeline(stage.judge.source.nlp, folder / f"stage_{number}")
+        state = {"stages": self.stamps, "router": self.router, "tradeoffs": self.tradeoffs}
+        return super().save(folder) | state
+
+    def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
+        self.stamps, self.router = tuple(state["stages"]), state["router"]
+        self.tradeoffs, judges = state["tradeoffs"], []
+        for number, stamp in enumerate(self.stamps, start=1):
+            try:
+                component: Any = spacy.load(folder / f"stage_{number}").get_pipe(stamp.component)
+            except (OSError, KeyError) as error:
+                raise SelectiveError(
+                    f"Stage {number} of {self.name} is missing or damaged: {first_line(error)}. "
+                    "Copy the whole pipeline again, or run `cascade` again."
+                ) from error
+            component.judge.title = f"stage {number} ({stamp.title})"
+            judges.append(component.judge)
+        self.stages = [Stage(judge, judges[0].source.labels) for judge in judges]
+        return super().load(folder, state, fitted)

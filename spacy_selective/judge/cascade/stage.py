@@ -1,0 +1,146 @@
+"""One calibrated pipeline as a stage of a cascade."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...calibration.routing import StageScores
+from ...core.errors import SelectiveError
+from ...core.labels import match_labels
+from ...core.numeric import Array, logit, softmax
+from ...core.seen import SeenRows
+from ...core.stored import Stored
+from ...io.docs import forgetting_words
+from ...sources.base import Batch, Texts
+from ...sources.labelled import NO_ANSWER
+from ..explanation import Explanation
+from ..judge import Judge
+
+
+@dataclass(frozen=True)
+class StageStamp(Stored):
+    """What a cascade records of a stage, to tell later whether it is still the same."""
+
+    kind = "stage"
+    title: str
+    """What the user called its pipeline, without any folders."""
+    component: str
+    fingerprint: str
+    """Of its model."""
+    signature: tuple[float, ...]
+    """Of its calibrator."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What a stage says of n rows, with labels in the cascade's order. Arrays have n rows."""
+
+    scores: StageScores
+    logits: Array
+    probabilities: Array
+    reasons: Array
+    """Why a row is not usable: the reason to abstain, or else None."""
+    truncated: Array
+
+    @classmethod
+    def blank(cls, rows: int, labels: int) -> "Verdicts":
+        """Return the verdicts of a stage that failed on every row."""
+        flags = np.zeros(rows, dtype=bool), np.ones(rows, dtype=bool)
+        scores = StageScores(np.zeros(rows, dtype=np.int64), np.zeros(rows), *flags)
+        reasons = np.full(rows, NO_ANSWER, dtype=object)
+        logits, probabilities = np.zeros((2, rows, labels))
+        return cls(scores, logits, probabilities, reasons, np.zeros(rows, dtype=bool))
+
+    def put(self, rows: Array, other: "Verdicts") -> None:
+        """Overwrite the `rows` at these positions with all of `other`."""
+        for ours, theirs in zip(self._arrays, other._arrays, strict=True):  # noqa: SLF001
+            ours[rows] = theirs
+
+    @property
+    def _arrays(self) -> list[Array]:
+        scores = vars(self.scores).values()
+        return [*scores, self.logits, self.probabilities, self.reasons, self.truncated]
+
+
+class Stage:
+    """Runs a judge on bare rows. Its own threshold plays no part."""
+
+    def __init__(self, judge: Judge, labels: Sequence[str]) -> None:
+        """Wrap a calibrated `judge`. Raises SelectiveError unless it has these `labels`."""
+        self.judge, self.selector = judge, judge.calibrated
+        found = match_labels(labels, theirs := judge.source.labels)
+        if len(labels) != len(theirs) or {*found.values()} != {*range(len(theirs))}:
+            shared = {theirs[n] for n in found.values() if n is not None}
+            odd = [*(k for k, n in found.items() if n is None), *(sorted({*theirs} - shared))]
+            raise SelectiveError(
+                f"The stages need the same labels, and {judge.title} differs from the first in "
+                f"{', '.join(odd[:5])}. Calibrate it with --label-map FROM=TO."
+            )
+        self._order = np.array([found[label] for label in labels])
+
+    @property
+    def used(self) -> SeenRows:
+        """The rows that its model was trained on, or that shaped its confidence in any way."""
+        # The baseline keeps no rows apart: those that placed its threshold also scaled its scores.
+        is_baseline = self.selector.method == self.judge.task.methods[0]
+        return self.judge.seen | self.selector.sample.chosen_on if is_baseline else self.judge.seen
+
+    def stamp(self, title: str) -> StageStamp:
+        """Return the record of this stage, under the name `title`."""
+        fingerprint, signature = self.selector.header.fingerprint, self.selector.signature
+        return StageStamp(title, self.judge.source.name, fingerprint, signature)
+
+    def matches(self, stamp: StageStamp) -> bool:
+        """Return True if it has the model and the calibrator that `stamp` records."""
+        self.judge.drop_outdated_selector()
+        if (selector := self.judge.selector) is None:
+            return False
+        now, then = selector.signature, stamp.signature
+        is_same = len(now) == len(then) and np.allclose(now, then, rtol=1e-6, atol=1e-6)
+        return is_same and selector.header.fingerprint == stamp.fingerprint
+
+    def run(self, rows: Sequence[Texts]) -> Verdicts:
+        """Return its verdicts on `rows`. A row on which one of its components raises has failed.
+
+        A SelectiveError is raised on, since it is about the whole stage, as a bad key is.
+        """
+        verdicts = Verdicts.blank(len(rows), len(self._order))
+        try:
+            self._fill(verdicts, rows)
+        except (SelectiveError, Warning):
+            raise
+        except Exception as error:
+            if len(rows) == 1:
+                self.judge.source.warn_once(
+                    f"{self.judge.title} raised {type(error).__name__} on a row, which abstains as "
+                    f"{NO_ANSWER}. To see the cause, run that pipeline alone on such a row."
+                )
+            for half in np.array_split(np.arange(len(rows)), 2) if len(rows) > 1 else ():
+                verdicts.put(half, self.run([rows[row] for row in half]))
+        return verdicts
+
+    def explain(self, rows: Sequence[Texts]) -> list[Explanation]:
+        """Return its own explanation of each of `rows`."""
+        with forgetting_words(self.judge.source.nlp):
+            return [found for (found,) in self.judge.explain(self._batch(rows))[1]]
+
+    def _batch(self, rows: Sequence[Texts]) -> Batch:
+        for signal in self.judge.signals:
+            signal.forget()
+        return self.judge.source.batch(self.judge.source.nlp, rows)
+
+    def _fill(self, verdicts: Verdicts, rows: Sequence[Texts]) -> None:
+        with forgetting_words(self.judge.source.nlp):
+            found, decisions = self.judge.decide(self._batch(rows))
+        for entry in found.unscored:
+            verdicts.reasons[entry.row] = entry.reason
+        if not len(table := found.table):
+            return
+        reasons = np.where(decisions.reasons == "low_confidence", np.array(None), decisions.reasons)
+        predicted = np.argsort(self._order)[table.predicted]
+        usable, failed = ~reasons.astype(bool), np.zeros(len(table), dtype=bool)
+        scores = StageScores(predicted, logit(decisions.confidence), usable, failed)
+        given = softmax(table.logits) if found.probabilities is None else found.probabilities
+        by_label = table.logits[:, self._order], given[:, self._order]
+        verdicts.put(table.rows, Verdicts(scores, *by_label, reasons, table.truncated))
