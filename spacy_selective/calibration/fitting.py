@@ -21,14 +21,14 @@ from .estimator import fitting_mask
 from .familiar import distance_limits, within
 from .held_out import ByRow, Sampling
 from .look_alikes import EXCHANGE, with_look_alikes
-from .mapped import maxprob_log_odds
+from .mapped import has_poor_scores
 from .methods import FitSettings, Fitted, fit_method
 from .ranker import Ranker
 from .selector import Selector
 from .unknown import with_unknown_labels
 
 _BY_ROW = ByRow()
-_LEAST_TO_SPLIT, _LEAST_WITH_POOR_SCORES, _FEWEST_SCORES = 1000, 450, 30
+_LEAST_TO_SPLIT, _LEAST_WITH_POOR_SCORES = 1000, 450
 
 
 def least_to_split(table: SignalTable | None) -> int:
@@ -37,10 +37,7 @@ def least_to_split(table: SignalTable | None) -> int:
     Fewer are worth more to the certificate. It is lower where the model's own scores in `table`
     say little. That is told without the gold, which would bias the certificate.
     """
-    if table is None or not len(table.logits):
-        return _LEAST_TO_SPLIT
-    has_ties = len(np.unique(maxprob_log_odds(table).round(6))) < _FEWEST_SCORES
-    is_poor = has_ties or not table.header.source.ranks_well
+    is_poor = table is not None and has_poor_scores(table)
     return _LEAST_WITH_POOR_SCORES if is_poor else _LEAST_TO_SPLIT
 
 

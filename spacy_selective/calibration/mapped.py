@@ -9,7 +9,7 @@ from ..core.table import SignalTable
 from .estimator import Estimator
 from .linear import Sigmoid
 
-_LINEAR_UP_TO = 8.0
+_LINEAR_UP_TO, _FEWEST_SCORES = 8.0, 30
 
 
 def tamed(log_odds: Array) -> Array:
@@ -64,3 +64,11 @@ class Mapped(Estimator):
 
 def _score(table: SignalTable, signal: str | None) -> Array:
     return table.columns[signal] if signal else maxprob_log_odds(table)
+
+
+def has_poor_scores(table: SignalTable) -> bool:
+    """Return True if the model's own scores are likely to say little. The gold is not looked at."""
+    if not len(table.logits):
+        return False
+    has_ties = len(np.unique(maxprob_log_odds(table).round(6))) < _FEWEST_SCORES
+    return has_ties or not table.header.source.ranks_well

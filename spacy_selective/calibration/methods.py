@@ -22,9 +22,9 @@ from .estimator import Estimator, Fitter, out_of_fold
 from .evidence import Evidence
 from .forest import Forest, ForestSettings
 from .linear import Sigmoid
-from .mapped import Mapped, RawMaxProb
+from .mapped import Mapped, RawMaxProb, has_poor_scores
 from .ranker import Ranker
-from .relabelling import EvidenceRanker, Relabeller, relabelled_out_of_fold
+from .relabelling import EvidenceRanker, Relabeller, Weighed, relabelled_out_of_fold
 from .routing import StageConfidence
 from .spans import AnnotatorPrecision, fit_context, fit_logistic, held_out_precision
 from .stacked import fit_stacked
@@ -48,6 +48,8 @@ class Method:
     """The roles of the columns that are worth computing for the method."""
     signal: str | None = None
     """The kind of a signal that is trained for this method alone. `auto` skips such a method."""
+    for_poor_scores: bool = False
+    """If so, `auto` prefers it where the model's own scores say little, and otherwise skips it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +89,7 @@ METHODS: dict[str, Method] = {
     "calib-c": Method(_calib_c, _FOREST_ROLES),
     "calib-t": Method(lambda table, _: Mapped.fit(table, "calib_t"), roles=(), signal="calib_t"),
     "stacked": Method(lambda table, _: fit_stacked(table)),
+    "evidence": Method(lambda table, _: Weighed(Evidence.fit(table)), for_poor_scores=True),
     "blend": Method(lambda table, _: fit_blend(table)),
     "stages": Baseline(
         lambda *_: StageConfidence(),
@@ -204,6 +207,8 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
     """
     if settings.relabel:
         return _fit_relabeller(table, settings.seed)
+    if settings.method == "auto":
+        settings = replace(settings, methods=_contenders(settings.methods, table))
 
     def trial(name: str, max_samples: int | None) -> Fitter:
         forest = settings.forest.for_folds(len(table), _TRIAL_TREES, max_samples)
@@ -263,6 +268,13 @@ def fit_method(table: SignalTable, settings: FitSettings) -> Fitted:
     estimator, entries = METHODS[method].fit(table, settings), [entry for entry, _ in tried]
     checked = distances(table, None if settings.budget is None else estimator.signals)
     return Fitted(method, estimator, confidence, comparison, entries, checked, table.predicted)
+
+
+def _contenders(methods: tuple[str, ...], table: SignalTable) -> tuple[str, ...]:
+    """Return the methods that `auto` considers for these rows, with the preferred one last."""
+    special = [name for name in methods if METHODS[name].for_poor_scores]
+    usual = [name for name in methods if name not in special]
+    return (*usual, *special) if special and has_poor_scores(table) else tuple(usual)
 
 
 def _fit_relabeller(table: SignalTable, seed: int) -> Fitted:

@@ -1,4 +1,4 @@
-"""Answer with the label that all the evidence favours, and give that label's confidence."""
+"""Take the confidence from all the evidence, and if asked the label too."""
 
 from dataclasses import dataclass
 
@@ -15,23 +15,33 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Relabeller(Estimator):
-    """A calibrator that also picks the label. Its confidence is the evidence's, Platt-scaled."""
+class Weighed(Estimator):
+    """A calibrator whose confidence is the probability that the evidence gives the label."""
 
-    kind = "relabeller"
-    relabels = True
+    kind = "weighed"
     evidence: Evidence
-    sigmoid: Sigmoid
 
     @property
     def signals(self) -> tuple[str, ...]:
         return (*self.evidence.views, *self.evidence.features)
 
+    def log_odds(self, table: SignalTable) -> Array:
+        return label_log_odds(self.evidence.logits(table), table.predicted)
+
+
+@dataclass(frozen=True)
+class Relabeller(Weighed):
+    """A calibrator that also picks the label. Picking flatters it, so its odds are Platt-scaled."""
+
+    kind = "relabeller"
+    relabels = True
+    sigmoid: Sigmoid
+
     def labelled(self, table: SignalTable) -> SignalTable:
         return table.predicting(self.evidence.favoured(table)) if len(table) else table
 
     def log_odds(self, table: SignalTable) -> Array:
-        return self.sigmoid(label_log_odds(self.evidence.logits(table), table.predicted))
+        return self.sigmoid(super().log_odds(table))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -189,7 +189,7 @@ class FitOptions(Seed):
     method: str = fit_option(
         "auto",
         "M",
-        "`auto`, `blend`, `stacked`, `forest`, `calib-c`, `calib-t`, `maxprob`. "
+        "`auto`, `blend`, `stacked`, `evidence`, `forest`, `calib-c`, `calib-t`, `maxprob`. "
         "Tags: `auto`, `per-tag`, `score`. Spans: `auto`, `context`, `logistic`, `precision`.",
     )
     relabel: bool = fit_option(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import spacy_selective as api
 from spacy_selective import SelectiveError
 from spacy_selective.calibration.fitting import fit_selector, set_aside
-from spacy_selective.calibration.methods import FitSettings
+from spacy_selective.calibration.methods import FitSettings, fit_method
 from spacy_selective.core.header import Header, Request, SourceStamp
 from spacy_selective.core.table import Omissions, SignalTable
 from spacy_selective.measures.changes import LabelChanges
@@ -145,3 +145,10 @@ def test_labels_without_scores_get_a_calibrator_from_fewer_rows(words, tmp_path)
     some = [row | {"said": "a" if n % 4 == 0 else row["label"]} for n, row in enumerate(some)]
     result = api.calibrate("column:said", some, tmp_path / "out", max_risk=0.05, sts_model=words)
     assert result.certified and result.coverage > 0.7
+
+
+def test_auto_weighs_the_evidence_only_where_the_scores_are_poor():
+    table, settings = table_of(300, 0), FitSettings(("maxprob", "evidence", "blend"))
+    assert [x.method for x in fit_method(table, settings).comparison] == ["maxprob", "blend"]
+    hard = replace(table, logits=9.0 * (table.predicted[:, None] == np.arange(3)))
+    assert fit_method(hard, settings).method == "evidence"

@@ -40,6 +40,7 @@ class LabelTask(DocumentTask):
         "calib-c",
         "calib-t",
         "stacked",
+        "evidence",
         "blend",
     )
     signals = FOR_LABELS
