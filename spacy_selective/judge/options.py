@@ -202,7 +202,10 @@ class FitOptions(Seed):
         None, "HOW", "Spans with a label the gold lacks: `abstain`, `keep`."
     )
     unfamiliar: float | None = fit_option(
-        None, "SHARE", "How many ordinary rows may be turned away as unfamiliar, 0.02 by default."
+        None,
+        "SHARE",
+        "How many ordinary rows may be turned away as unfamiliar, 0.02 by default. 0 also turns "
+        "off the checks for unknown labels and word order.",
     )
     max_slowdown: float | None = fit_option(None, "X", "At most X times the bare model's time.")
     config: PathName | None = fit_option(
