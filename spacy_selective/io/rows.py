@@ -71,7 +71,7 @@ class Reader:
         with contextlib.ExitStack() as stack:
             if isinstance(data, str | PathLike):
                 file = as_written(stack.enter_context(open_file(data, self.options)))
-                name, (unit, records) = file.name, _read(file, spans, plain_text)
+                name, (unit, records) = file.name, _read(file, spans, plain_text, self.recorded)
             else:
                 name, unit, records = "The data", "row", read_objects(data)
             yield Rows(self, name, unit, _in_plain_form(records, name, self.options))
@@ -159,7 +159,9 @@ def _in_plain_form(
         yield (recognised(record) or record) if isinstance(record, Row) else record
 
 
-def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterator[Row | BadRow]]:
+def _read(
+    file: File, spans: str | None, plain_text: bool, recorded: Sequence[str]
+) -> tuple[str, Iterator[Row | BadRow]]:
     """Return what the file's rows are called in messages, and the rows.
 
     The content of the file decides its format before its name does.
@@ -167,14 +169,14 @@ def _read(file: File, spans: str | None, plain_text: bool) -> tuple[str, Iterato
     if file.path.is_dir() and arrow_files(file):
         return "row", read_saved_dataset(file)
     if file.path.is_dir() or file.suffix == ".spacy":
-        return "Doc", read_docbins(file, spans)
+        return "Doc", read_docbins(file, spans, recorded)
     start, options = file.start(), file.options
     if start.startswith(b"PK\x03\x04"):
         return "row", read_xlsx(file)
     if start.startswith(b"PAR1\x15") or file.suffix == ".parquet":
         return "row", read_parquet(file)
     if start.startswith((b"x\x9c", b"x\xda", b"x\x01")):
-        return "Doc", read_docbins(file, spans)
+        return "Doc", read_docbins(file, spans, recorded)
     if start.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
         raise SelectiveError(
             f"{file.name} is in a format that cannot be read. Save it as CSV, JSON Lines or "

@@ -33,7 +33,8 @@ _WORTH = {word: worth for worth, words in _WORDS.items() for word in words}
 _NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%|/\s*[1-9]\d{0,2})?")
 _LEAST_SHARE = 0.05
 """A form that is rarer than this among the labelled rows is a slip, and no scale."""
-_NEAREST = 1e-12
+_NEAREST, _ROUNDING = 1e-12, 1e-5
+"""The least doubt that counts, and how far rounding can put a log-probability above 0."""
 
 
 def is_blank(value: Any) -> bool:
@@ -73,18 +74,24 @@ class Scale(Stored):
 
     @classmethod
     def of(cls, cells: Sequence[Any]) -> "Scale":
-        """Return the scale of these cells. It has no `forms` if none of them is a confidence."""
+        """Return the scale of these cells. It has no `forms` if they fit none."""
         parsed = [*filter(None, map(_parsed, cells))]
         numbers = [number for form, number in parsed if form == "number"]
         above_one, points = [number for number in numbers if number > 1], 0
-        if 2 * sum(number <= 10 for number in above_one) > len(numbers):
+        if sum(number <= 10 for number in above_one) > max(
+            len(above_one) / 2, _LEAST_SHARE * len(numbers)
+        ):
             points = (
                 5 if sum(number > 5 for number in above_one) < _LEAST_SHARE * len(numbers) else 10
             )
-        has_logs = sum(number < 0 for number in numbers) > sum(number > 0 for number in numbers)
+        has_logs = sum(number < 0 for number in numbers) > sum(
+            number > _ROUNDING for number in numbers
+        )
         trial = cls(("log",) * has_logs, points)
         counts = Counter(found[0] for found in map(trial._classified, cells) if found)
         forms = tuple(form for form in FORMS if counts[form] > _LEAST_SHARE * counts.total())
+        if "log" in forms and {"probability", "percent", "points"} & set(forms):
+            forms = ()  # Numbers of both signs are logits or margins, which could mean anything.
         scores = [x for x in map(cls(forms, points).probability, cells) if x is not None]
         doubt = 1 - max((score for score in scores if score < 1), default=0.9)
         most = 1 - max(float(f"{doubt / 2:.0e}"), _NEAREST)
@@ -107,8 +114,9 @@ class Scale(Stored):
         if (parsed := _parsed(value)) is None or parsed[0] != "number":
             return parsed
         number = parsed[1]
-        if number < 0 or (number == 0 and "log" in self.forms and "probability" not in self.forms):
-            return "log", math.exp(number)
+        is_log = "log" in self.forms and "probability" not in self.forms
+        if number < 0 or (is_log and number <= _ROUNDING):
+            return "log", math.exp(min(number, 0))
         if self.points:
             is_points = number == 0 or 1 <= number <= self.points
             return ("points", (1 + number / self.points) / 2) if is_points else None

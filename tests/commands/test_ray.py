@@ -13,6 +13,7 @@ from spacy_selective.core import progress
 from spacy_selective.serving import setup
 
 from .. import tiny
+from ..kinds import recorded
 
 pytestmark = pytest.mark.ray
 
@@ -181,3 +182,22 @@ def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
     local, far = (pd.read_json(tmp_path / f"{own}.jsonl", lines=True) for own in ("local", "ray"))
     assert len(local) > 100
     pd.testing.assert_frame_equal(local.drop(columns="cats"), far.drop(columns="cats"), atol=1e-5)
+
+
+def test_workers_get_an_annotators_columns(tmp_path):
+    import ray
+
+    rows, out = recorded(tiny.texts(60), seed=0), tmp_path / "out"
+    api.calibrate("column:gpt", rows, out, score_column="sure", method="maxprob")
+    rows = [row | {"text": "w1", "id": n} for n, row in enumerate(rows)]
+    expected = [record["calibrated_conf"] for record in api.score(spacy.load(out), rows)]
+    ray.init("local", num_cpus=2, include_dashboard=False)
+    try:
+        api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
+        dataset = ray.data.from_items(rows, override_num_blocks=1)
+        scored = api.score_dataset(dataset, out, workers=1).take_all()
+    finally:
+        ray.shutdown()
+    for found in (tiny.read_jsonl(tmp_path / "ray.jsonl"), sorted(scored, key=lambda x: x["id"])):
+        assert [row["calibrated_conf"] for row in found] == expected
+    assert len(set(expected)) > 10

@@ -9,9 +9,11 @@ import pytest
 import spacy
 from hypothesis import given
 from hypothesis import strategies as st
+from spacy.tokens import DocBin
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.core import progress
 from spacy_selective.sources.stated import Scale
 
 from .. import tiny
@@ -63,6 +65,30 @@ def test_a_doc_without_the_columns_abstains_and_says_which(out):
     assert "no usable label" in str(api.explain(nlp, doc))
 
 
+def test_a_docbin_has_them_in_user_data(out, judged, tmp_path):
+    docs = [judged.make_doc(row["text"]) for row in ROWS[:5]]
+    for doc, row in zip(docs, ROWS, strict=False):
+        doc.user_data.update(gpt=row["gpt"], sure=row["sure"])
+    DocBin(docs=docs, store_user_data=True).to_disk(tmp_path / "rows.spacy")
+    api.apply(out, tmp_path / "rows.spacy", tmp_path / "scored.jsonl")
+    found = [row["calibrated_conf"] for row in tiny.read_jsonl(tmp_path / "scored.jsonl")]
+    assert found == confidences(out, ROWS[:5])
+
+
+def test_a_resumed_run_gives_the_same_rows_and_notices_other_labels(out, tmp_path, monkeypatch):
+    def interrupted():
+        yield from ROWS[:150]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
+    with pytest.raises(KeyboardInterrupt):
+        api.apply(out, interrupted(), scored := tmp_path / "scored.jsonl")
+    with pytest.raises(SelectiveError, match="input has changed"):
+        api.apply(out, changed(ROWS, gpt=lambda _: "same"), scored, resume=True)
+    api.apply(out, ROWS, scored, resume=True)
+    assert [row["calibrated_conf"] for row in tiny.read_jsonl(scored)] == confidences(out, ROWS)
+
+
 @pytest.mark.parametrize(
     "write",
     [lambda p: round(100 * p), lambda p: f"{p:.0%}", math.log, lambda p: str(p).replace(".", ",")],
@@ -80,13 +106,17 @@ def test_every_scale_gives_the_same_confidence(out, write, tmp_path):
         [1, 2, 3, 4, 5],
         [0, 3, 7, 9.5, 10],
         ["2/10", "3/5", "9/10"],
-        [-3, -0.1, -1e-7, 0],
+        [-3, -0.1, -1e-7, 1e-7],
         [0, 0.5, 80, 1],
     ],
 )
 def test_a_scale_keeps_the_order(cells):
     scores = [*map(Scale.of(cells).probability, cells)]
     assert scores == sorted(set(scores))
+
+
+def test_logits_are_on_no_scale():
+    assert Scale.of([-2.5, -0.3, 0.4, 3.1]).forms == ()
 
 
 @given(st.lists(st.one_of(st.floats(), st.integers(-200, 200), st.text(max_size=4), st.none())))
@@ -185,7 +215,7 @@ def test_a_second_annotator_is_read_from_each_row(words, tmp_path):
     options = {"second_opinions": "column:crowd", "score_column": ["sure", "crowd=votes"]}
     api.annotate("column:gpt", rows, tmp_path / "rows.jsonl", sts_model="none", **options)
     api.fit("column:gpt", tmp_path / "rows.jsonl", out := tmp_path / "out", method="stacked")
-    row = rows[0] | {"gpt": "same", "sure": 0.7}
+    row = next(row for row in rows if row["label"] == "different") | {"gpt": "same", "sure": 0.7}
     agrees, silent, differs = confidences(out, [row | {"crowd": x} for x in ("Y", "", "N")])
     if len(words) == 2:
         agrees, differs = confidences(out, [row | {"crowd": x} for x in words])

@@ -164,6 +164,11 @@ def test_another_model_or_prompt_voids_and_gets_no_cached_answer(mock, out, chan
     assert TEXTS[0] in mock.texts
 
 
+def test_the_key_does_not_go_to_ray(mock, out, tmp_path):
+    with pytest.raises(SelectiveError, match="with a higher"):
+        api.apply(out, ROWS, tmp_path / "out.jsonl", engine="ray")
+
+
 def test_a_model_that_is_replaced_while_it_serves_voids(mock, out, no_cache):
     nlp = spacy.load(out)
     mock.name = "mock-2026"

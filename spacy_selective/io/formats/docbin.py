@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -19,10 +19,13 @@ FIELDS_KEY = "selective_fields"
 """Where `convert` keeps a row's other columns in `Doc.user_data`, as JSON."""
 
 
-def read_docbins(file: File, spans: str | None) -> Iterator[Row | BadRow]:
+def read_docbins(
+    file: File, spans: str | None, recorded: Sequence[str] = ()
+) -> Iterator[Row | BadRow]:
     """Yield a row for each Doc in a DocBin file, or in all .spacy files under a folder.
 
     `spans` names the gold spans to read: `ents` or a span group. With None, the gold is `doc.cats`.
+    The keys `recorded` of a Doc's `user_data` become columns.
     """
     files = [file]
     if file.path.is_dir():
@@ -33,6 +36,7 @@ def read_docbins(file: File, spans: str | None) -> Iterator[Row | BadRow]:
     docs = (doc for docbin in files for doc in _docs(docbin))
     for number, doc in enumerate(docs, start=1):
         fields = json.loads(doc.user_data.get(FIELDS_KEY, "{}"))
+        fields |= {name: doc.user_data[name] for name in recorded if name in doc.user_data}
         if spans is not None:
             yield Row(number, {**fields, "text": doc.text, **_gold_spans(doc, spans)})
             continue
