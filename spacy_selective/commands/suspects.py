@@ -64,7 +64,7 @@ def suspects(
     has_tags = holds_tags(files, reader.options) if has_tags is None else has_tags
     kind = kind_of(has_tags=has_tags)
     with noting_bad_rows(reader):
-        given = [kind.read(reader, file, options.split_by) for file in files]
+        given = [kind.objective.read(reader, file, None, options.split_by) for file in files]
     sheet = Sheet.of(given, reader.options.renames, options.split_by)
     check_size(sheet.rows, sheet.data.name)
     scorer = Scorer(kind, options.base_model, str(lang), options.trust_remote_code, options.seed)

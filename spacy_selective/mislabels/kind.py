@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..datasets.dataset import Dataset
-from ..io.options import Data
-from ..io.rows import Reader
 from ..tasks.questions import Question
+from ..training.objectives import Objective
 from .features import Features
 
 
@@ -57,11 +56,10 @@ class Claims:
 
 
 class GoldKind(ABC):
-    """Reads, scores and asks about one label a row, or tags. Gold is as in `Dataset.targets`."""
+    """Scores and asks about one label a row, or tags. Gold is as in `Dataset.targets`."""
 
-    @abstractmethod
-    def read(self, reader: Reader, data: Data, split_by: str | None) -> Dataset:
-        """Return the labelled rows of `data`. Those with one value in `split_by` are related."""
+    objective: ClassVar[Objective]
+    """How such rows are read, and how a model is fine-tuned on them."""
 
     @abstractmethod
     def scores(self, train: Features, gold: Array, test: Features, count: int) -> Array:
@@ -78,10 +76,6 @@ class GoldKind(ABC):
     @abstractmethod
     def names(self, gold: Array, labels: Sequence[str]) -> list[str]:
         """Return the labels that one row's `gold` stands for."""
-
-    @abstractmethod
-    def shares(self, gold: Array) -> Array | None:
-        """Return the `shares` that `start_classifier` takes for a model of this kind."""
 
     @abstractmethod
     def question(self, labels: Sequence[str], chosen: Sequence[str]) -> Question:

@@ -8,11 +8,8 @@ from ..core.identity import ranks_within
 from ..core.labels import NO_LABEL_FITS
 from ..core.numeric import Array, label_log_odds
 from ..core.table import SignalTable
-from ..datasets.dataset import Dataset
-from ..datasets.examples import read_labelled
-from ..io.options import Data
-from ..io.rows import Reader
 from ..tasks.questions import OneLabel, Question
+from ..training.objectives import objective_for
 from .features import MOST_NEIGHBOURS, Features, cosines, linear_scores
 from .kind import Claims, GoldKind, OutOfFold, Verdicts, unlearnt_share
 from .noise import Answers, NoiseModel
@@ -25,6 +22,7 @@ _REACH = 2.0
 _ALIKE = 0.2
 """The share of a label's unlearnt texts that look like those of a similar label."""
 _APART = 0.1
+"""The scale of each classifier's own score, beside their mean."""
 _RARE = 0.01
 """Habits are scaled to the mean rate of mistakes, or to this if that is lower."""
 
@@ -32,8 +30,7 @@ _RARE = 0.01
 class LabelKind(GoldKind):
     """A mistake gives a row any other label, a similar one, or the same wrong one as others got."""
 
-    def read(self, reader: Reader, data: Data, split_by: str | None) -> Dataset:
-        return read_labelled(reader, data, None, split_by)
+    objective = objective_for(multi_label=False)
 
     def scores(self, train: Features, gold: Array, test: Features, count: int) -> Array:
         nearest = _nearest_cosines(train.vectors, gold, test.vectors, count)
@@ -54,9 +51,6 @@ class LabelKind(GoldKind):
         claims = Claims(np.arange(len(table)), table.predicted, log_odds, ~table.correct)
         # A row whose label the model lacks is a mistake of another kind.
         return claims.take(table.gold >= 0), table.gold[:, None] == np.arange(table.logits.shape[1])
-
-    def shares(self, gold: Array) -> None:
-        return None
 
     def names(self, gold: Array, labels: Sequence[str]) -> list[str]:
         return [labels[int(gold)]]

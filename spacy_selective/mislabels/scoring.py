@@ -96,7 +96,7 @@ def score_pairs(kind: GoldKind, rows: Rows, base_model: str, trust: bool, seed: 
             [rows.texts[row] for row in np.flatnonzero(x).tolist()] for x in (~fold, fold)
         )
         gold = rows.gold[~fold]
-        classifier = start_classifier(recipe, rows.labels, trust, kind.shares(gold))
+        classifier = start_classifier(recipe, rows.labels, trust, kind.objective.shares(gold))
         logits = [epoch.logits for epoch in finetune(classifier, train, gold, test, recipe)]
         scores.append(np.dstack([logits[-1], np.mean(logits, axis=0)]))
     found = _in_order(scores, folds)

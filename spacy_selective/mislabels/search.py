@@ -14,7 +14,9 @@ from .kind import GoldKind, OutOfFold, Verdicts
 from .scoring import Rows
 
 _LEAST_ROWS = 20
-_DOUBTED, _HABIT_ROWS, _HABIT_SHARE, _LEAST_AGREED = 0.05, 3, 0.03, 0.7
+_DOUBTED, _HABIT_ROWS, _HABIT_SHARE = 0.05, 3, 0.03
+"""A habit is so many rows above this suspicion, and this share of a label, with one wrong label."""
+_LEAST_AGREED = 0.7
 _ROUGH = 0.1
 """The relative error of the estimate that comes from the noise model being only a model."""
 

@@ -7,11 +7,8 @@ import numpy as np
 
 from ..core.numeric import Array, logit
 from ..core.table import SignalTable
-from ..datasets.dataset import Dataset
-from ..datasets.tag_examples import read_tags
-from ..io.options import Data
-from ..io.rows import Reader
 from ..tasks.questions import AnyTags, Question
+from ..training.objectives import objective_for
 from .features import MOST_NEIGHBOURS, Features, cosines, linear_scores
 from .kind import Claims, GoldKind, OutOfFold, Verdicts, unlearnt_share
 from .labels import LabelKind
@@ -24,8 +21,7 @@ _LEAST_TO_SUGGEST = 0.1
 class TagKind(GoldKind):
     """A mistake leaves a tag out, adds a common one or any one, or swaps one for another."""
 
-    def read(self, reader: Reader, data: Data, split_by: str | None) -> Dataset:
-        return read_tags(reader, data, None, split_by)
+    objective = objective_for(multi_label=True)
 
     def scores(self, train: Features, gold: Array, test: Features, count: int) -> Array:
         linear = []
@@ -64,9 +60,6 @@ class TagKind(GoldKind):
         return Claims(
             cells[0], cells[1], table.logits[cells], table.tags[cells] == 0
         ), table.tags > 0
-
-    def shares(self, gold: Array) -> Array:
-        return np.asarray((gold > 0).mean(axis=0))
 
     def names(self, gold: Array, labels: Sequence[str]) -> list[str]:
         return [labels[tag] for tag in np.flatnonzero(gold > 0).tolist()]
