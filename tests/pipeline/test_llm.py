@@ -230,3 +230,11 @@ def test_what_cannot_be_meant_is_refused_unasked(mock, model, options, said, tmp
     with pytest.raises(SelectiveError, match=said):
         calibrate(model, [row | {"gpt": "same"} for row in ROWS], tmp_path / "out", **options)
     assert not mock.requests
+
+
+def test_gold_tags_make_it_ask_for_tags(mock, tmp_path):
+    rows = [row | {"label": [row["label"], "same"]} for row in ROWS[:10]]
+    api.annotate("llm:mock", rows, tmp_path / "rows.jsonl", sts_model="none")
+    assert "every label that applies" in mock.requests[-1][1]["messages"][0]["content"]
+    found = [[x > 0 for x in row["logits"]] for row in tiny.read_jsonl(tmp_path / "rows.jsonl")[1:]]
+    assert found == [[x == opinion(text)[0] for x in llm_server.LABELS] for text in TEXTS[:10]]
