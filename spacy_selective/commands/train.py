@@ -79,7 +79,8 @@ def train(data: Data | Sequence[Data], output: PathName, options: TrainOptions) 
         heldout = None
     if heldout is not None and options.heldout_size:
         raise SelectiveError("Give --heldout or --heldout-size, not both.")
-    overrides = {"base_model": options.base_model, "epochs": options.epochs, "seed": options.seed}
+    base_model = options.base_model and str(options.base_model)
+    overrides = {"base_model": base_model, "epochs": options.epochs, "seed": options.seed}
     recipe = Recipe(**read_config(config, "training", **overrides))
     refuse_to_overwrite(target, data, heldout, config, recipe.base_model)
     refuse_to_overwrite(target / _HELDOUT, data, config)

@@ -93,8 +93,9 @@ class PipelineBase(Base):
             )
         elif absent := [name for n, name in enumerate(kept) if n not in positions.values()]:
             note(
-                f"No training row has {listed(absent)}. The model keeps what {self.name} knew of "
-                "them. To drop a label, train without --base-model."
+                f"No training row has {listed(absent)}, which the model keeps from {self.name}. "
+                "For the old labels to learn from the new rows, give the earlier training file "
+                "too. To drop a label, train without --base-model."
             )
         # Of outputs that --label-map has joined, the label goes on from the first.
         origins = [source.output_labels.index(name) if name in kept else None for name in labels]

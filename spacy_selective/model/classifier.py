@@ -149,7 +149,7 @@ class Classifier:
 
         The model keeps its head if that has these labels, in any order, and otherwise gets a new
         one. `shares` makes the task multi-label: it gives the probability that a new head starts
-        out with for each label. With `embeds`, a bare encoder's head reads the text's embedding.
+        out with for each label. With `embeds`, a new head reads the text's embedding.
         """
         with loading(name) as location:
             config = load_config(location, _AUTO, options.trust_remote_code)
@@ -165,8 +165,8 @@ class Classifier:
             module = loaded.module
             if fits:
                 adopt_cross_encoder(loaded.home, loaded.tokenizer, module.config)
-            if embeds and not is_classifier:
-                expose_embedding(module, loaded.missing, mean=not pools_first_token(loaded.home))
+            if embeds and not fits:
+                expose_embedding(module, mean=not pools_first_token(loaded.home))
         for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
             vars(module.config).pop(activation, None)  # From here on its config says what it is.
         last = last_layer(module)

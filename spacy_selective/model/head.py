@@ -7,7 +7,7 @@ to the first token, and its layer norm scales it to a fixed length.
 """
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -78,20 +78,20 @@ def pools_first_token(location: Location) -> bool:
 
 
 @torch.no_grad()
-def expose_embedding(module: Any, untrained: Collection[str], *, mean: bool) -> None:
+def expose_embedding(module: Any, *, mean: bool) -> None:
     """Make the text's embedding the input of a new classifier's last layer.
 
-    `untrained` names the weights that the base model lacked. With `mean`, the embedding is the
-    mean of the tokens if the model is a BERT, RoBERTa or DistilBERT. Otherwise it is whatever the
-    model's class reads, which is usually the first token.
+    With `mean`, the embedding is the mean of the tokens if the model is a BERT, RoBERTa or
+    DistilBERT. Otherwise it is whatever the model's class reads, which is usually the first token.
     """
+    if hasattr(module.config, _FIXED):
+        return
     names, last = {layer: name for name, layer in module.named_modules()}, last_layer(module)
     fixed = []
     for layer, name in names.items():
         is_square = isinstance(layer, nn.Linear) and layer.in_features == layer.out_features
         is_in_body = name.startswith(f"{module.base_model_prefix}.")
-        is_new = f"{name}.weight" in untrained and not is_in_body
-        if is_square and layer is not last and (is_new or "pooler" in name):
+        if is_square and layer is not last and (not is_in_body or "pooler" in name):
             _copy_input(layer, _DENSE_GAIN, _RELU_SHIFT * (name == "pre_classifier"))
             fixed.append(name)
     if mean and recognise(module):

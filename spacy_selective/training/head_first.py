@@ -21,7 +21,7 @@ from ..model.head import head_weights, last_layer, set_head_weights
 from ..model.inference import Backend
 from .config import Recipe
 from .finetune import Checkpoint, Epoch, Trainer
-from .new_labels import with_new_labels_balanced, with_stand_ins
+from .new_labels import with_new_labels_balanced, with_old_labels_guarded, would_forget
 from .objectives import Objective
 from .regression import USUAL_C, Regression, logits_of
 
@@ -71,22 +71,20 @@ def train_head_first(
     """
     module, texts, is_new = classifier.module, examples.texts, classifier.new_outputs
     prior = head_weights(module) * torch.from_numpy(~is_new)[:, None]
-    folds = _validation_folds(examples, len(is_new), recipe.seed)
     frozen = _regression(classifier, examples, prior)
-    has_rows = examples.objective.applies(examples.gold, len(is_new)).any(axis=0)
-    # Fine-tuning would forget an old label that has no rows, and no validation row would show it.
-    would_forget = (~is_new & ~has_rows).any()
-    if would_forget and not examples.objective.multi_label:  # Tags do not compete for a row.
-        frozen = with_stand_ins(frozen, is_new, recipe.seed)
-    frozen = with_new_labels_balanced(frozen, is_new)
-    c = frozen.choose_c([np.pad(fold, (0, len(frozen.gold) - len(fold))) for fold in folds])
+    if would_forget(frozen, is_new):
+        # The encoder would forget too, and the validation rows would not show it.
+        frozen, folds = with_old_labels_guarded(frozen, is_new, recipe.seed), []
+    else:
+        folds = _validation_folds(examples, len(is_new), recipe.seed)
+    c = frozen.choose_c(folds)
     # The encoder would learn nothing through a head that fits its rows, or through one of zeros.
     loose_c = float(np.clip(c, USUAL_C / 4, USUAL_C))
     if recipe.epochs:
         set_head_weights(module, frozen.fit(loose_c))
         trainer = _GentleTrainer(classifier, texts, examples.gold, recipe, checkpoint)
         return Run(trainer.run(recipe.epochs, heldout))
-    if would_forget or not folds:
+    if not folds:
         return Run([_finish(classifier, frozen, c, heldout)], kept=0)
 
     is_validation = folds[0]
@@ -101,7 +99,7 @@ def train_head_first(
         first, watched, examples.objective, examples.gold[is_validation]
     )
     if kept:
-        tuned = with_new_labels_balanced(_regression(classifier, examples, prior), is_new)
+        tuned = _regression(classifier, examples, prior)
         last = _finish(classifier, tuned, tuned.choose_c([is_validation]), heldout)
     else:
         last = _finish(classifier, frozen, c, heldout)
@@ -209,7 +207,8 @@ def _regression(classifier: Classifier, examples: Examples, prior: Tensor) -> Re
     features = classifier.head_inputs(examples.texts, _fast(classifier), "Embedding the rows")
     has_bias = last_layer(classifier.module).bias is not None
     weights = np.ones(len(features))
-    return Regression(examples.objective, features, examples.gold, weights, prior, has_bias)
+    plain = Regression(examples.objective, features, examples.gold, weights, prior, has_bias)
+    return with_new_labels_balanced(plain, classifier.new_outputs)
 
 
 def _finish(

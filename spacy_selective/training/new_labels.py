@@ -1,4 +1,7 @@
-"""Help a head learn labels that its base model lacked, without losing those that it had."""
+"""Help a head learn labels that its base model lacked, without losing those that it had.
+
+`is_new` is always a mask of the head's outputs.
+"""
 
 from dataclasses import replace
 
@@ -8,40 +11,50 @@ from ..core.numeric import Array
 from .regression import Regression
 
 _MOST_WEIGHT = 10.0
-_STAND_INS = 20
-"""The rows that an old label is filled up to, when some old labels have none."""
+_ENOUGH_ROWS = 20
+"""An old label with fewer rows than this would lose more than it learns from them."""
+_STAND_INS = 40
 
 
 def with_new_labels_balanced(regression: Regression, is_new: Array) -> Regression:
     """Return `regression` with each new label's rows weighted up to the median old label's count.
 
-    A new label's rows were sought out, so their number says nothing of how common it is. `is_new`
-    is a mask of the outputs.
+    A new label's rows were sought out, so their number says nothing of how common it is.
     """
-    applies = regression.objective.applies(regression.gold, len(is_new))
-    counts = applies.sum(axis=0).clip(1)
     if is_new.all() or not is_new.any():
         return regression
-    wanted = (np.median(counts[~is_new]) / counts).clip(1, _MOST_WEIGHT)
-    return replace(regression, row_weights=(applies * wanted * is_new).max(axis=1).clip(1))
+    counts = regression.counts().clip(1)
+    wanted = (np.median(counts[~is_new]) / counts).clip(1, _MOST_WEIGHT) * is_new
+    applies = regression.objective.applies(regression.gold, len(is_new))
+    return replace(regression, row_weights=(applies * wanted).max(axis=1).clip(1))
 
 
-def with_stand_ins(regression: Regression, is_new: Array, seed: int) -> Regression:
-    """Return `regression` with made-up rows after the real ones, for old labels that have few.
+def would_forget(regression: Regression, is_new: Array) -> bool:
+    """Return True if the rows show too little of the old labels for training to keep them."""
+    counts = regression.counts()[~is_new]
+    if not len(counts):
+        return False
+    return bool(counts.min() == 0 or (is_new.any() and np.median(counts) < _ENOUGH_ROWS))
 
-    Without rows of its own, an old label would lose its texts to a new label near it. A stand-in is
-    a real row, moved from its own label's direction in the old head to that of the scarce label.
+
+def with_old_labels_guarded(regression: Regression, is_new: Array, seed: int) -> Regression:
+    """Return `regression` with scarce old labels' weights fixed, and stand-ins for their rows.
+
+    Without rows, an old label would lose its texts to a new label near it. A stand-in is a real
+    row, moved from its own label's direction in the old head to that of the scarce label.
     """
-    features, gold = regression.features, regression.gold
+    features, gold, counts = regression.features, regression.gold, regression.counts()
+    is_scarce = ~is_new & (counts < _ENOUGH_ROWS)
+    regression = replace(regression, is_fixed=is_scarce)
+    # Tags do not compete for a row, and stand-ins are made from the rows of old labels.
+    if regression.objective.multi_label or is_new[gold].all():
+        return regression
     directions = regression.prior[:, :-1].numpy()
     directions = directions - directions[~is_new].mean(axis=0)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-9)
     donors = np.flatnonzero(~is_new[gold])
-    missing = (_STAND_INS - np.bincount(gold, minlength=len(is_new))).clip(0) * ~is_new
-    labels = np.repeat(np.arange(len(is_new)), missing)
-    if not len(donors):
-        return regression
     reach = (features[donors] * directions[gold[donors]]).sum(axis=1).mean()
+    labels = np.repeat(np.arange(len(is_new)), (_STAND_INS - counts) * is_scarce)
     taken = np.random.default_rng(seed).choice(donors, len(labels))
     moved = features[taken] + reach * (directions[labels] - directions[gold[taken]])
     return replace(

@@ -36,6 +36,12 @@ class Regression:
     prior: Tensor
     """The head that the penalty pulls towards: an earlier model's, or zeros."""
     has_bias: bool
+    is_fixed: Array | bool = False
+    """A mask of the outputs that stay as the prior has them."""
+
+    def counts(self) -> Array:
+        """Return the number of rows that have each label."""
+        return np.asarray(self.objective.applies(self.gold, len(self.prior)).sum(axis=0))
 
     def fit(self, c: float, rows: Array | None = None, start: Tensor | None = None) -> Tensor:
         """Return the best head under the inverse penalty `c`, for all rows or a mask of them.
@@ -48,6 +54,7 @@ class Regression:
         gold = torch.from_numpy(self.gold[chosen])
         weights = torch.from_numpy(self.row_weights[chosen]).float()
         offsets = logits_of(self.features[chosen], self.prior)
+        is_free = ~torch.as_tensor(self.is_fixed)
         change = torch.zeros_like(self.prior) if start is None else start - self.prior
         slopes = (change[:, :-1] * spread).requires_grad_()
         biases = ((change[:, -1] + change[:, :-1] @ centre) / _BIAS_SCALE).requires_grad_()
@@ -61,7 +68,7 @@ class Regression:
 
         def loss() -> Tensor:
             optimizer.zero_grad()
-            logits = offsets + x @ slopes.T + biases * (_BIAS_SCALE * self.has_bias)
+            logits = offsets + is_free * (x @ slopes.T + biases * (_BIAS_SCALE * self.has_bias))
             penalty = slopes.square().sum() / c + _BIAS_PENALTY * biases.square().sum()
             total = (weights @ self.objective.losses(logits, gold) + penalty / 2) / len(x)
             total.backward()

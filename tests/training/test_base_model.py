@@ -8,6 +8,7 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.model.head import head_weights
 
 from .. import tiny, topics
 
@@ -33,7 +34,7 @@ def recalls(pipeline):
 
 def test_a_label_is_added_and_no_row_that_was_learnt_is_held_out(router, tmp_path):
     out = tmp_path / "out"
-    result = api.train([OLD, NEW], out, base_model=str(router))
+    result = api.train([OLD, NEW], out, base_model=router)
     assert result.labels == (*"abcd", "new")
     assert min(recalls(out).values()) > 0.9
     held_before = topics.texts(tiny.read_jsonl(router.parent / "model/heldout.jsonl"))
@@ -41,11 +42,13 @@ def test_a_label_is_added_and_no_row_that_was_learnt_is_held_out(router, tmp_pat
 
 
 def test_labels_without_rows_are_kept_and_so_is_the_history(router, tmp_path, encoder):
-    some = [row for row in topics.rows(40, seed=3) if row["label"] in "ab"]
-    result = api.train([*some, *NEW], tmp_path / "out", base_model=str(router))
+    some = [row for row in topics.rows(60, seed=3) if row["label"] in "ab"]
+    result = api.train([*some, *NEW], tmp_path / "out", base_model=router)
     assert result.labels == (*"abcd", "new")
     assert min(recalls(tmp_path / "out").values()) > 0.8
     source = spacy.load(tmp_path / "out").get_pipe("selective_classifier").judge.source
+    before = spacy.load(router).get_pipe("selective_classifier").judge.source
+    assert head_weights(source.classifier.module)[:4].equal(head_weights(before.classifier.module))
     assert source.history.base_model == encoder
     with pytest.warns(SelectiveWarning, match=r"was trained on up to 1[67]\d rows"):
         api.annotate(tmp_path / "out", OLD, tmp_path / "a.jsonl", sts_model="none")
@@ -53,7 +56,7 @@ def test_labels_without_rows_are_kept_and_so_is_the_history(router, tmp_path, en
 
 def test_rows_of_another_task_get_only_their_own_labels(router, tmp_path):
     rows = [row | {"label": "xy"[row["label"] in "ab"]} for row in topics.rows(60, seed=4)]
-    result = api.train(rows, tmp_path / "out", base_model=str(router), epochs=1)
+    result = api.train(rows, tmp_path / "out", base_model=router, epochs=1)
     assert result.labels == ("x", "y")
     assert result.heldout_accuracies[-1] > 0.9
 
@@ -75,7 +78,7 @@ def test_a_model_of_pairs_keeps_what_it_knew(trained, tmp_path):
             tiny.pairs(20, seed=3),
             tmp_path / "out",
             heldout=[row for row in tiny.pairs(100, seed=4) if "maybe" not in row["text_b"]],
-            base_model=str(trained),
+            base_model=trained,
         )
     assert result.heldout_accuracies[-1] > 0.95
 
@@ -83,4 +86,4 @@ def test_a_model_of_pairs_keeps_what_it_knew(trained, tmp_path):
 def test_pipelines_that_cannot_be_trained_are_refused(trained, rules, tmp_path):
     for base, message in ((trained, "takes pairs, and .* holds texts"), (rules, "no Hugging Face")):
         with pytest.raises(SelectiveError, match=message):
-            api.train(OLD, tmp_path / "out", base_model=str(base))
+            api.train(OLD, tmp_path / "out", base_model=base)

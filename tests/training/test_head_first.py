@@ -17,6 +17,7 @@ from spacy_selective.training.objectives import OneLabel, Tags
 from spacy_selective.training.regression import Regression, logits_of
 
 from .. import tiny, topics
+from ..model import zoo
 
 MODEL = "selective_classifier/model"
 TEXTS = topics.texts(topics.rows(12, seed=5))
@@ -42,6 +43,19 @@ def test_the_head_reads_the_embedding_that_the_encoder_was_trained_for(tmp_path,
     classifier = Classifier.for_training(folder, "ab", LoadOptions(), embeds=True)
     found = classifier.head_inputs([(text,) for text in TEXTS], Backend(), "")
     np.testing.assert_allclose(centred_units(found), centred_units(expected), atol=0.02)
+
+
+def test_a_trained_models_folder_does_not_get_a_second_pooling_block(tuned):
+    folder = str(tuned[0].output / MODEL)
+    classifier = Classifier.for_training(folder, "xy", LoadOptions(), embeds=True)
+    assert classifier.module.config.num_hidden_layers == 3 + 1
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "mpnet"])
+def test_other_architectures_get_a_fitted_head_too(tmp_path, kind):
+    base = zoo.save(tmp_path / "base", kind)
+    result = api.train(topics.rows(80), tmp_path / "out", base_model=base, epochs=1)
+    assert result.losses[0] < 0.9 * np.log(4)
 
 
 @pytest.mark.parametrize("objective", [OneLabel(), Tags()], ids=["label", "tags"])
@@ -83,18 +97,19 @@ def test_fine_tuning_that_does_harm_is_undone(encoder, tmp_path):
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
-    """A task that no regression on the embeddings can learn: exactly one of two words."""
-    home, rows = tmp_path_factory.mktemp("tuned"), topics.rows(400)
-    for row, cues in zip(rows, np.random.default_rng(0).random((400, 2)) < 0.35, strict=True):
-        words = [*np.where(cues, ["yes", "maybe"], ["no", "not"]), *row["text"].split()[:3]]
-        row |= {"text": " ".join(words), "label": "xy"[int(cues.sum() == 1)]}
-    encoder = tiny.save_model(home / "encoder", labels=None, spread=0.1)
-    return train(rows, home / "out", encoder, 0.0005, heldout_size=60), rows, encoder
+    """The encoder's embeddings have two dimensions, too few for a regression to do well."""
+    home, rows = tmp_path_factory.mktemp("tuned"), topics.rows(200)
+    encoder = tiny.save_model(home / "encoder", labels=None, spread=0.03)
+    model = transformers.AutoModel.from_pretrained(encoder)
+    model.encoder.layer[-1].output.LayerNorm.weight.data[2:] = 0
+    model.save_pretrained(encoder)
+    return train(rows, home / "out", encoder, 0.0005), rows
 
 
 def test_it_goes_on_while_the_model_improves(tuned):
     result = tuned[0]
     assert result.kept_epoch > 1
+    assert result.heldout_accuracies[0] < 0.85 < 0.95 < result.heldout_accuracies[-1]
     dynamics = tiny.read_jsonl(result.output / "dynamics.jsonl")
     assert {len(row["gold_probs"]) for row in dynamics} == {len(result.stages)}
     docs = spacy.load(result.output).pipe(topics.texts(dynamics))
@@ -130,7 +145,7 @@ def test_spacys_training_leaves_the_pooling_alone(tuned):
     nlp = spacy.load(tuned[0].output)
     module = nlp.get_pipe("selective_classifier").judge.source.classifier.module
     pooling, head = module.bert.pooler.dense.weight.clone(), head_weights(module)
-    example = spacy.training.Example.from_dict(nlp.make_doc("yes not"), {"cats": {"x": 1, "y": 0}})
+    example = spacy.training.Example.from_dict(nlp.make_doc("yes not"), {"cats": {"a": 1, "b": 0}})
     nlp.update([example], sgd=nlp.resume_training())
     assert torch.equal(module.bert.pooler.dense.weight, pooling)
     assert not torch.equal(head_weights(module), head)
