@@ -110,6 +110,7 @@ def encoder(data: Path, work: Path) -> None:
             emotions(data, "train")[:TRAINING],
             work / "tags-encoder",
             heldout=emotions(data, "dev")[:HELD_OUT],
+            config="quick",
         )
     quality(work / "tags-encoder", data, {"default": {}})
 

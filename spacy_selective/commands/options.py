@@ -61,7 +61,7 @@ class TrainOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOp
 
     heldout: Data | None = option(None, "FILE", "The held-out rows. Split off if not given.")
     heldout_size: int | None = option(None, "N", "Rows to split off.")
-    base_model: str | None = option(None, "NAME", "An encoder, or a pipeline to train further.")
+    base_model: PathName | None = option(None, "NAME", "An encoder, or a pipeline to go on from.")
     config: PathName | None = option(None, "CFG", "A file, `quick` or `bert-base`.")
     epochs: int | None = option(None, "N", "Exactly so many, and not while it improves.")
     seed: int | None = option(None, "N", "Overrides the config's.")
