@@ -86,8 +86,9 @@ def train(data: Data | Sequence[Data], output: PathName, options: TrainOptions) 
     refuse_to_overwrite(target / _HELDOUT, data, config)
     refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
     refuse_to_overwrite(target / NEIGHBOURS, data, heldout, config)
-    nlp, reader = blank(options.lang), Reader(options.reading, target)
     base, split_by = open_base(recipe.base_model), options.split_by
+    lang = base.lang if options.lang == TrainOptions.lang else options.lang
+    nlp, reader = blank(lang), Reader(options.reading, target)
     has_tags = options.multi_label
     if has_tags is None:
         has_tags = base.multi_label or holds_tags(files, reader.options)

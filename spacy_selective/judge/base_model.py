@@ -1,7 +1,7 @@
 """What training starts from: a Hugging Face model, or the classifier in one of our pipelines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ..core.errors import SelectiveError, listed, note
 from ..core.labels import match_labels
@@ -20,7 +20,8 @@ class Base:
     """A Hugging Face model to start from. What it was trained on is not known."""
 
     name: str
-    history: History = field(default_factory=History)
+    history: History
+    lang: str = "en"
 
     @property
     def multi_label(self) -> bool:
@@ -122,4 +123,5 @@ def open_base(name: str) -> Base:
             "and `train` goes on from one. Give as --base-model a pipeline that `train` made, "
             "calibrated or not, or a Hugging Face model."
         )
-    return PipelineBase(name, classifiers[0].history.without_dynamics(), source=classifiers[0])
+    (source,) = classifiers
+    return PipelineBase(name, source.history.without_dynamics(), nlp.lang, source=source)

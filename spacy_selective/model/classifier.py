@@ -21,6 +21,7 @@ from .container import wrap
 from .encoding import Encoder, Texts, batches_by_length
 from .head import (
     expose_embedding,
+    forget_activation,
     freeze_fixed_layers,
     last_layer,
     name_outputs,
@@ -167,8 +168,7 @@ class Classifier:
                 adopt_cross_encoder(loaded.home, loaded.tokenizer, module.config)
             if embeds and not fits:
                 expose_embedding(module, mean=not pools_first_token(loaded.home))
-        for activation in ("sentence_transformers", "sbert_ce_default_activation_function"):
-            vars(module.config).pop(activation, None)  # From here on its config says what it is.
+        forget_activation(module.config)
         last = last_layer(module)
         if is_classifier and not fits:  # An old head of the same size would match by position.
             last.reset_parameters()
@@ -199,6 +199,7 @@ class Classifier:
         """
         rearrange_outputs(self.module, origins)
         name_outputs(self.module.config, labels, multi_label=multi_label)
+        forget_activation(self.module.config)
         classifier = Classifier(self.tokenizer, self.module, options)
         classifier.new_outputs[:] = [origin is None for origin in origins]
         return classifier

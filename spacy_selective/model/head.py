@@ -16,8 +16,11 @@ from torch import nn
 from .architecture import recognise
 from .location import Location
 
-_MEAN_GAIN = 1024.0
-"""The mean is added to the first token's own state, which this factor makes negligible."""
+_MEAN_GAIN = 256.0
+"""The mean is added to the first token's own state, which this factor makes negligible.
+
+A much larger one would overflow float16.
+"""
 _DENSE_GAIN = 0.125
 """This keeps the dense layer's outputs in the range where tanh and GELU are nearly straight."""
 _RELU_SHIFT = 0.5
@@ -68,6 +71,12 @@ def name_outputs(config: Any, labels: Sequence[str], *, multi_label: bool) -> No
     config.id2label = dict(enumerate(labels))
     config.label2id = {label: index for index, label in enumerate(labels)}
     config.problem_type = f"{'multi' if multi_label else 'single'}_label_classification"
+
+
+def forget_activation(config: Any) -> None:
+    """Remove a CrossEncoder's activation from its config, which then alone says what it is."""
+    for key in ("sentence_transformers", "sbert_ce_default_activation_function"):
+        vars(config).pop(key, None)
 
 
 def pools_first_token(location: Location) -> bool:

@@ -6,6 +6,7 @@ are only watched, so they can still certify.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -90,10 +91,10 @@ def train_head_first(
     is_validation = folds[0]
     head = frozen.fit(c, ~is_validation)
     set_head_weights(module, head)
-    watched = [*heldout, *(texts[row] for row in np.flatnonzero(is_validation))]
+    watched = [*heldout, *compress(texts, is_validation)]
     first = Epoch(_mean_loss(frozen, head, ~is_validation), _logits(classifier, watched))
     set_head_weights(module, frozen.fit(loose_c, ~is_validation, head))
-    rows = [texts[row] for row in np.flatnonzero(~is_validation)]
+    rows = [*compress(texts, ~is_validation)]
     trainer = _GentleTrainer(classifier, rows, examples.gold[~is_validation], recipe, checkpoint)
     kept = trainer.run_while_improving(
         first, watched, examples.objective, examples.gold[is_validation]

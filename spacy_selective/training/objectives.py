@@ -104,7 +104,9 @@ class Tags(Objective):
         """Give `gold_probs` of the whole set of tags, and `tag_probs` of each true one."""
         return [
             {
-                "tag_probs": {labels[k]: yes[:, k].tolist() for k in np.flatnonzero(tags > 0)},
+                "tag_probs": {
+                    name: yes[:, k].tolist() for k, name in enumerate(labels) if tags[k] > 0
+                },
                 "gold_probs": np.where(tags > 0, yes, 1 - yes)[:, tags >= 0].prod(axis=1).tolist(),
             }
             for yes, tags in zip(probabilities, gold, strict=True)

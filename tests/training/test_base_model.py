@@ -11,6 +11,7 @@ from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.model.head import head_weights
 
 from .. import tiny, topics
+from ..model import zoo
 
 OLD = topics.rows(200)
 NEW = topics.rows(8, seed=1, topics={"new": topics.ELSEWHERE[:5]})
@@ -61,14 +62,18 @@ def test_rows_of_another_task_get_only_their_own_labels(router, tmp_path):
     assert result.heldout_accuracies[-1] > 0.9
 
 
-def test_a_model_of_tags_stays_one(encoder, tmp_path):
+def test_a_model_keeps_its_kind_and_its_language(encoder, tmp_path):
     def tagged(rows):
         return [row | {"label": [row["label"]]} for row in rows]
 
-    api.train(tagged(OLD), tmp_path / "old", base_model=encoder, epochs=1, multi_label=True)
+    api.train(
+        tagged(OLD), tmp_path / "old", base_model=encoder, epochs=1, multi_label=True, lang="xx"
+    )
     result = api.train(tagged(OLD + NEW), tmp_path / "out", base_model=str(tmp_path / "old"))
     assert result.has_tags
-    cats = spacy.load(tmp_path / "out")(" ".join(topics.ELSEWHERE[:5])).cats
+    nlp = spacy.load(tmp_path / "out")
+    assert nlp.lang == "xx"
+    cats = nlp(" ".join(topics.ELSEWHERE[:5])).cats
     assert [tag for tag, score in cats.items() if score > 0.5] == ["new"]
 
 
@@ -81,6 +86,16 @@ def test_a_model_of_pairs_keeps_what_it_knew(trained, tmp_path):
             base_model=trained,
         )
     assert result.heldout_accuracies[-1] > 0.95
+
+
+def test_a_cross_encoder_with_one_output_gets_one_for_each_label(tmp_path):
+    zoo.reranker(tmp_path / "reranker", "bert")
+    tiny.blank_with(tmp_path / "reranker").to_disk(tmp_path / "base")
+    rows = [row | {"label": int(row["label"] == "same")} for row in tiny.pairs(40)]
+    api.train(rows, tmp_path / "out", base_model=tmp_path / "base", epochs=1)
+    pipe = spacy.load(tmp_path / "out").get_pipe("selective_classifier")
+    assert pipe.labels == ("0", "1")
+    assert pipe.judge.source.classifier.multi_label is False
 
 
 def test_pipelines_that_cannot_be_trained_are_refused(trained, rules, tmp_path):

@@ -128,7 +128,8 @@ def test_held_out_labels_choose_nothing(encoder, tmp_path):
 
 @pytest.mark.parametrize(
     ("backend", "tolerance"),
-    [(Backend(), 1e-3), (Backend("onnx"), 1e-3), (Backend("onnx", "int8"), 0.05)],
+    # This model's narrow embedding magnifies the rounding of int8.
+    [(Backend(), 1e-3), (Backend("onnx"), 1e-3), (Backend("onnx", "int8"), 0.25)],
     ids=str,
 )
 @pytest.mark.filterwarnings("error::spacy_selective.SelectiveWarning")
