@@ -7,7 +7,7 @@ it everywhere, so the likelihood of the given answers can tell the two apart.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,10 @@ _SHARPER, _SHARP_CREDIT = 3.0, 12.0
 """Weights this many times as large are preferred, if they cost less log-likelihood than this."""
 _UNCLEAR, _CLEAR = 0.1, 0.95
 """That needs all but this share of the rows to have a candidate of this probability."""
-_WARM_UP, _DRAWS, _LEAPS = 15, 40, 8
+HARD, _LEAST_WEIGHT = 0.2, 0.3
+"""Texts are hard if the scores miss this share of true answers. Each row then counts for less."""
+_WARM_UP, _DRAWS, _LEAPS, _WORK = 15, 40, (8, 20), 150_000
+"""Few rows get longer leaps between the draws, since their posterior is wide and they are cheap."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,12 @@ class NoiseModel:
         sharp = _mode(answers, weights, [*zip(weights, weights, strict=True)])
         is_clear = np.quantile(_steps(sharp.x, answers)[0].max(axis=1), _UNCLEAR) > _CLEAR
         start = sharp if is_clear and sharp.fun < free.fun + _SHARP_CREDIT else free
-        return cls(_draws(lambda point: _loss(point, answers), start.x, seed))
+        # Among hard texts, a small fault in the softmax's shape would pass for proof of a rate.
+        doubt = 1 - _steps(start.x, answers)[0].max(axis=1).mean()
+        weight = np.interp(doubt, (HARD, 2 * HARD), (1, _LEAST_WEIGHT))
+        tempered = replace(answers, counts=answers.counts * weight)
+        leaps = int(np.clip(_WORK / answers.offsets.size, *_LEAPS))
+        return cls(_draws(lambda point: _loss(point, tempered), start.x, leaps, seed))
 
     def wrong(self, answers: Answers) -> Array:
         """Return (draws, n): the probability that each given answer is wrong, under each draw."""
@@ -103,7 +111,9 @@ def _mode(answers: Answers, weights: Array, bounds: list[Any]) -> OptimizeResult
     return minimize(_loss, start, (answers,), "L-BFGS-B", jac=True, bounds=bounds)
 
 
-def _draws(loss: Callable[[Array], tuple[float, Array]], point: Array, seed: int) -> Array:
+def _draws(
+    loss: Callable[[Array], tuple[float, Array]], point: Array, leaps: int, seed: int
+) -> Array:
     """Return draws from exp(-loss) by Hamiltonian Monte Carlo, starting at a mode, `point`."""
     hessian = approx_fprime(point, lambda near: loss(near)[1], 1e-5)
     curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
@@ -113,7 +123,7 @@ def _draws(loss: Callable[[Array], tuple[float, Array]], point: Array, seed: int
     for turn in range(_WARM_UP + _DRAWS):
         start = momentum = random.normal(size=len(point))
         moved, new_energy, new_gradient = point, energy, gradient
-        for _ in range(_LEAPS):
+        for _ in range(leaps):
             momentum = momentum - step / 2 * new_gradient @ axes
             new_energy, new_gradient = loss(moved := moved + step * axes @ momentum)
             momentum = momentum - step / 2 * new_gradient @ axes

@@ -11,6 +11,7 @@ from ..core.errors import SelectiveError
 from ..core.identity import exact_keys
 from ..core.numeric import Array
 from .kind import GoldKind, OutOfFold, Verdicts
+from .noise import HARD
 from .scoring import Rows
 
 _LEAST_ROWS = 20
@@ -19,6 +20,8 @@ _DOUBTED, _HABIT_ROWS, _HABIT_SHARE = 0.05, 3, 0.03
 _LEAST_AGREED = 0.7
 _ROUGH = 0.1
 """The relative error of the estimate that comes from the noise model being only a model."""
+_BLUR = 0.25
+"""This share of the rows that are hard, beyond the usual, could as well be wrong labels."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ def search(
     verdicts.suggested[is_checked[kept]] = rows.gold[kept][is_checked[kept]]
     wrong, totals = verdicts.wrong.mean(axis=0), verdicts.wrong @ copies
     variance = totals.var() + (wrong * (1 - wrong)) @ copies**2 + (_ROUGH * totals.mean()) ** 2
-    spread = 2 * np.sqrt(variance)
+    hardness = 1 - verdicts.support.mean() - wrong.mean()
+    spread = 2 * np.sqrt(variance + (_BLUR * max(hardness - HARD, 0) * len(keys)) ** 2)
     low, high = np.clip([totals.mean() - spread, totals.mean() + spread], 0, len(keys)).tolist()
     return Suspicions(wrong[places], verdicts.suggested[places], (low, high))
 
