@@ -80,7 +80,8 @@ def certify(
     if draws.omissions.unsure:
         warn(
             f"{draws.omissions.unsure} rows could not be judged, so the certificate counts them "
-            "as mistakes. With a label on each, it could be less cautious."
+            "as mistakes. They have no label, or `train` took them to learn from. A fresh audit "
+            "with a label on every row could certify more."
         )
     return policy
 

@@ -220,8 +220,9 @@ def _obstacle(evidence: Evidence, risk: float, delta: float) -> str:
     if evidence.unsure and certify(known, risk, delta) is not None:
         return (
             f"It fails because {evidence.unsure} rows that could not be judged count as mistakes: "
-            "rows without a label, or repeats of a training text that the model gets wrong. Give "
-            "every row a label. Remove rows only if they were left unlabelled at random."
+            "rows without a label, repeats of a training text that the model gets wrong, or rows "
+            "that left the sample for being corrected or having a new label. Certify on random "
+            "rows that all have a label. Remove rows only if they were left unlabelled at random."
         )
     if certify(known.independent(), risk, delta) is not None:
         return (
