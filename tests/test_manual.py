@@ -28,6 +28,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 ELSEWHERE = {"benchmarks.md", "paper.md", "other-models.md"}
 GOES_ON_FROM = {
     "cascades.md": ["routing.md"],
+    "new-labels.md": ["routing.md"],
     "calibrating.md": ["duplicates.md", "entities.md"],
     **{
         f"{name}.md": ["routing.md"] for name in ("review", "production", "thresholds", "reference")
@@ -42,16 +43,17 @@ def snippets(page):
 
 
 def fill_in(path):
-    """As a reviewer who agrees with the model."""
+    """As a reviewer who agrees with the model, but for the sample's new subject."""
     book = openpyxl.load_workbook(path)
     header, *rows = book.active.iter_rows()
     at = {cell.value: column for column, cell in enumerate(header)}
     for row in rows:
-        row[at["label"]].value = row[at["predicted"]].value
+        is_new = "team" in at and row[at["team"]].value == "travel"
+        row[at["label"]].value = "travel" if is_new else row[at["predicted"]].value
     book.save(path)
 
 
-def run_command(words, **_):
+def run_command(words, status=0, **_):
     """In this process, which saves importing torch for each."""
     if words == ["make", "run"]:
         words = ["spacy", "project", "run", "all"]
@@ -61,7 +63,7 @@ def run_command(words, **_):
         words = [words[2].replace("spacy_selective.cli.run_spacy", "spacy"), *words[3:]]
     program = {"spacy": spacy_app, "spacy-selective": app, "spacy_selective": app}[words[0]]
     result = CliRunner().invoke(program, words[1:], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == status, result.output
 
 
 def run_page(page, names):
@@ -75,7 +77,7 @@ def run_page(page, names):
                 if tasks := re.fullmatch(r"# Fill in the column `label` of (\S+)\.", line):
                     fill_in(tasks[1])
                 elif not line.startswith("make test"):
-                    run_command(shlex.split(line, comments=True))
+                    run_command(shlex.split(line, comments=True), 4 * ("status 4" in line))
 
 
 @pytest.fixture(scope="module")

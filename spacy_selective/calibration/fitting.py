@@ -1,11 +1,11 @@
 """Fit a selector on a table of held-out signals, and set rows aside where a risk is certified."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
 
-from ..core.errors import listed, warn
+from ..core.errors import listed, note, warn
 from ..core.header import Role
 from ..core.identity import take_groups
 from ..core.numeric import Array
@@ -70,19 +70,21 @@ def fit_selector(
     as_served: SignalTable | None = None,
     attempts: Sequence[Attempt] = (),
     sampling: Sampling = _BY_ROW,
+    sought: Collection[int] = (),
 ) -> tuple[Selector, Fitted]:
     """Fit a selector on the graded rows of `table` that are not set aside as `unused`.
 
     `as_served` is the table as its rows would look from now on, if signals were fitted on them.
-    `attempts` are the known attempts to certify, some of which may have been on these rows. Returns
-    a selector with the default threshold, and how its method was chosen.
+    `attempts` are the known attempts to certify, some of which may have been on these rows.
+    `sought` has the labels of rows that were picked to learn from. Returns a selector with the
+    default threshold, and how its method was chosen.
     """
     from ..promises.betting import Tags, tag_cap  # Serving needs no scipy.
 
     fitting = fitting_mask(table)
     table = replace(table, unused=~fitting | settings.fits_no_ranking)
     as_served, fitting_rows = replace(as_served or table, unused=table.unused), table.take(fitting)
-    _warn_of_missing_labels(fitting_rows)
+    _warn_of_missing_labels(fitting_rows, sought)
     fitted = fit_method(fitting_rows, settings)
     as_served = fitted.estimator.labelled(as_served)
     predicted = as_served.predicted.copy()
@@ -167,9 +169,13 @@ def _in_order_of(out_of_fold: Array, served: Array, labels: Array) -> Array:
     return values
 
 
-def _warn_of_missing_labels(table: SignalTable) -> None:
-    present = set(table.gold.tolist())
-    missing = [label for index, label in enumerate(table.header.labels) if index not in present]
+def _warn_of_missing_labels(table: SignalTable, sought: Collection[int]) -> None:
+    present, labels = set(table.gold.tolist()), table.header.labels
+    absent = [index for index in range(len(labels)) if index not in present]
+    # A new label's rows are all trained on, as they should be.
+    if (new := [labels[index] for index in absent if index in sought]) and len(table.logits):
+        note(f"Only an audit of new traffic can show how often {listed(new)} is answered wrongly.")
+    missing = [labels[index] for index in absent if index not in sought]
     if missing and len(table.logits):
         warn(
             f"No held-out row has the label {listed(missing)}, so the confidence of such "

@@ -162,7 +162,8 @@ def monitored(result: "JsonResult[Monitoring]", output: Path) -> None:
     say(*found.findings())
     if risk.uncertain:
         review_uses({"audit": {"measure": risk.audit}, "uncertain": {"left_out": risk.uncertain}})
-    say(f"Wrote {output / 'monitor.html'} and monitor.json.")
+    clusters = f" Clusters of the rows that abstain are in {output / 'clusters'}."
+    say(f"Wrote {output / 'monitor.html'} and monitor.json.{clusters * bool(found.clusters)}")
     say(*(f"Next: {step}" for step in found.next_steps()))
 
 

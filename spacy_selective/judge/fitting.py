@@ -156,8 +156,9 @@ class FitJob:
             )
             settings = replace(settings, budget=budget)
         predictions, as_served = map(judge.task.units, (rest, as_served))
+        sought = set(uncertain.gold.tolist())
         selector, fitted = fit_selector(
-            predictions, settings, as_served, self.ledger.known(), judge.task.sampling
+            predictions, settings, as_served, self.ledger.known(), judge.task.sampling, sought
         )
         has_neighbours = any(signal.takes_any_row for signal in signals_of(selector.header))
         neighbours = uncertain.keys[(uncertain.gold >= 0) & has_neighbours]

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shlex
+import warnings
 from xml.etree import ElementTree
 
 import openpyxl
@@ -253,3 +254,20 @@ def test_any_single_slip_is_a_typo(name, data):
     for middle in (second, letter + second, second + first, first + letter + second):
         assert is_typo(head + middle + tail, name)
     assert not is_typo(f"zzz{name}", name)
+
+
+def test_an_update_routes_the_new_label_and_certifies_only_on_new_traffic(config, words, tmp_path):
+    model, router = tmp_path / "model", tmp_path / "router"
+    new = {"crypto": NEW["crypto"]}
+    answers = [row | {"selective_sample": "uncertain"} for row in rows(30, 3, new) + rows(10, 4)]
+    answers[-1]["label"] = answers[-1]["label"].upper()
+    old = [row | {"label": "a"} if n % 25 == 0 else row for n, row in enumerate(rows(600))]
+    with warnings.catch_warnings(action="error", category=SelectiveWarning):
+        trained = api.train([old, answers], model, config=config)
+        api.calibrate(model, model / "heldout.jsonl", router, sts_model=words, method="maxprob")
+    assert sorted(trained.labels) == ["a", "b", "c", "crypto", "d"]
+    records = api.score(spacy.load(router), texts(rows(50, 5, new)))
+    assert sum(x["predicted"] == "crypto" and not x["abstain"] for x in records) >= 35
+    with pytest.raises(CertificationError, match="from before reviewers added crypto"):
+        api.calibrate(model, model / "heldout.jsonl", tmp_path / "no", max_risk=0.2)
+    assert api.threshold(router, rows(100, 6, TOPICS | new), output=router, max_risk=0.2).certified
