@@ -124,4 +124,6 @@ def open_base(name: str) -> Base:
             "calibrated or not, or a Hugging Face model."
         )
     (source,) = classifiers
-    return PipelineBase(name, source.history.without_dynamics(), nlp.lang, source=source)
+    return PipelineBase(
+        name, source.history.without_dynamics(), nlp.lang or Base.lang, source=source
+    )
