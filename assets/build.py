@@ -81,8 +81,8 @@ def ticket_groups() -> list[list[dict[str, str]]]:
         if line[:1] in ("#", "="):
             team = next((k for k, starts in TEAMS.items() if re.match(starts, line[2:])), None)
         elif line and team:
-            own = {"label": team, "selective_group": f"line-{number + 1}"}
-            groups.append([{"text": text, **own} for text in re.split(r" [|~] ", line)])
+            fields = {"label": team, "selective_group": f"line-{number + 1}"}
+            groups.append([{"text": text, **fields} for text in re.split(r" [|~] ", line)])
     return groups
 
 
@@ -136,13 +136,13 @@ def main(folder: Path) -> None:
     rng = random.Random(0)
     rng.getrandbits(32 * ENTITY_SKIP)
     templates = lines_of("sentences.txt")
-    for name, own in (("dev", templates[:26]), ("test", templates[26:])):
-        write(folder / f"entities_{name}.jsonl", (filled(t, rng) for t in own for _ in range(8)))
+    for name, part in (("dev", templates[:26]), ("test", templates[26:])):
+        write(folder / f"entities_{name}.jsonl", (filled(t, rng) for t in part for _ in range(8)))
     tickets = ticket_groups()
     random.Random(0).shuffle(tickets)
-    for end, own in (("", tickets[TEST_TICKET_GROUPS:]), ("_test", tickets[:TEST_TICKET_GROUPS])):
-        write_table(folder / f"tickets{end}.csv", [row for group in own for row in group])
-        write_table(folder / f"tags{end}.csv", list(tagged(own)))
+    for end, part in (("", tickets[TEST_TICKET_GROUPS:]), ("_test", tickets[:TEST_TICKET_GROUPS])):
+        write_table(folder / f"tickets{end}.csv", [row for group in part for row in group])
+        write_table(folder / f"tags{end}.csv", list(tagged(part)))
     trips = [
         [{"text": text, "label": "travel"} for texts in group for text in texts]
         for group in domains["travel"]

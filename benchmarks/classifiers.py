@@ -46,13 +46,13 @@ def compare(model: str | Path, heldout: Any, test: Any, work: Path, name: str) -
             tested.groups,
             confidence < 0,
         )
-        own = summarise(outcomes).to_dict("maxprob")
-        quality = (decimal(own["calibrator"][key]) for key in ("ece", "brier"))
+        figures = summarise(outcomes).to_dict("maxprob")
+        quality = (decimal(figures["calibrator"][key]) for key in ("ece", "brier"))
         table.append(
-            [method + f" ({fitted.method})" * (method == "auto"), gain_text(own), *quality]
+            [method + f" ({fitted.method})" * (method == "auto"), gain_text(figures), *quality]
         )
-    raw = ["raw MaxProb", "", *(decimal(own["maxprob"][key]) for key in ("ece", "brier"))]
-    print(f"{len(held)} held out, {len(tested)} tested, accuracy {percent(own['accuracy'])}")
+    raw = ["raw MaxProb", "", *(decimal(figures["maxprob"][key]) for key in ("ece", "brier"))]
+    print(f"{len(held)} held out, {len(tested)} tested, accuracy {percent(figures['accuracy'])}")
     show(["Method", "Gain [95%]", "ECE", "Brier"], [raw, *table])
 
 
@@ -85,7 +85,10 @@ def train_textcat(rows: list[dict[str, str]]) -> spacy.Language:
     nlp.add_pipe("textcat", config={"model": {**model, "ngram_size": 1, "no_output_layer": False}})
     cats = ({label: label == row["label"] for label in labels} for row in rows)
     docs = (nlp.make_doc(row["text"]) for row in rows)
-    examples = [Example.from_dict(doc, {"cats": own}) for doc, own in zip(docs, cats, strict=True)]
+    examples = [
+        Example.from_dict(doc, {"cats": gold_cats})
+        for doc, gold_cats in zip(docs, cats, strict=True)
+    ]
     optimizer = nlp.initialize(lambda: examples)
     optimizer.learn_rate = 0.02
     for _ in range(10):

@@ -42,7 +42,7 @@ def seconds(work: Callable[[], object]) -> float:
 def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Median seconds. Taking turns spreads any drift of the machine over all of them."""
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
-    return {name: statistics.median(own[name] for own in times) for name in contenders}
+    return {name: statistics.median(timing[name] for timing in times) for name in contenders}
 
 
 def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

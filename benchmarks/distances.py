@@ -27,31 +27,37 @@ FITTED, FRESH = 1000, 500
 def turned_away(sets: list, fit: Callable) -> list[float]:
     """The share of each set, by the distance of each other one."""
     shares = []
-    for own in sets:
-        distance = fit(own[:FITTED])
-        limit = np.quantile(distance(own[FITTED:]), 0.99)
-        shares += [(distance(other[FITTED:]) > limit).mean() for other in sets if other is not own]
+    for one_set in sets:
+        distance = fit(one_set[:FITTED])
+        limit = np.quantile(distance(one_set[FITTED:]), 0.99)
+        shares += [
+            (distance(other[FITTED:]) > limit).mean() for other in sets if other is not one_set
+        ]
     return shares
 
 
 def compare(sets: list[Rows], encoder: Similarity) -> list[str]:
-    sets = [random.Random(0).sample(own, FITTED + FRESH) for own in sets]
+    sets = [random.Random(0).sample(one_set, FITTED + FRESH) for one_set in sets]
     is_pair = len(sets[0][0]) == 2
     vectors = [
-        np.mean([encoder.embed(list(side), Backend()) for side in zip(*own, strict=True)], axis=0)
-        for own in sets
+        np.mean(
+            [encoder.embed(list(side), Backend()) for side in zip(*one_set, strict=True)], axis=0
+        )
+        for one_set in sets
     ]
     by_encoder = turned_away(
         vectors,
-        lambda own: Clusters(cluster_means(unit(own), FITTED, np.random.default_rng(0))),
+        lambda embeddings: Clusters(
+            cluster_means(unit(embeddings), FITTED, np.random.default_rng(0))
+        ),
     )
     by_words = turned_away(
-        [[*map(hashed, own)] for own in sets],
-        lambda own: VocabularyDistance(is_pair).learnt(own, FITTED).distances,
+        [[*map(hashed, one_set)] for one_set in sets],
+        lambda words: VocabularyDistance(is_pair).learnt(words, FITTED).distances,
     )
     return [
-        f"{percent(np.mean(own))} ({percent(min(own))} to {percent(max(own))})"
-        for own in (by_encoder, by_words)
+        f"{percent(np.mean(shares))} ({percent(min(shares))} to {percent(max(shares))})"
+        for shares in (by_encoder, by_words)
     ]
 
 
@@ -61,9 +67,11 @@ def main(data: Path) -> None:
         [(row["text_a"], row["text_b"]) for row in public_rows(name, data)]
         for name in ("MRPC", "QQP", "SNLI", "MNLI matched")
     ]
-    texts = [[row[:1] for row in own] for own in pairs]
+    texts = [[row[:1] for row in pair_set] for pair_set in pairs]
     texts.append([(row["text"],) for row in banking_rows(data / "banking77")[1]])
-    rows = [[name, *compare(own, encoder)] for name, own in (("pairs", pairs), ("texts", texts))]
+    rows = [
+        [name, *compare(group, encoder)] for name, group in (("pairs", pairs), ("texts", texts))
+    ]
     show(["Turned away: mean and range", "Sentence encoder", "Rarity of words"], rows)
 
 

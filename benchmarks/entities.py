@@ -72,14 +72,14 @@ def quality(data: Path, work: Path) -> None:
             rows.append([name, percent(accepted), *map(decimal, scores), ""])
         for name in VARIANTS:
             folder = pipeline(name, data, work)
-            own = api.evaluate(folder, file, work / f"report-{file.stem}", label_map=renames)[
+            figures = api.evaluate(folder, file, work / f"report-{file.stem}", label_map=renames)[
                 "pooled"
             ]
-            scores = (own["calibrator"][key] for key in ("auroc", "ece", "brier"))
-            accepted = own["calibrator"]["coverage_at_risk"]["0.1"]
-            rows.append([name, percent(accepted), *map(decimal, scores), gain_text(own)])
+            scores = (figures["calibrator"][key] for key in ("auroc", "ece", "brier"))
+            accepted = figures["calibrator"]["coverage_at_risk"]["0.1"]
+            rows.append([name, percent(accepted), *map(decimal, scores), gain_text(figures)])
         keys = ("rows", "accuracy", "recall_without_abstaining", "coverage", "risk", "recall")
-        print(title, f"({len(spans)} spans)", {key: round(own[key], 3) for key in keys})
+        print(title, f"({len(spans)} spans)", {key: round(figures[key], 3) for key in keys})
         show(
             [
                 "Confidence",
@@ -171,7 +171,9 @@ def time(data: Path, work: Path) -> None:
             for name, nlp in pipelines.items()
         }
         plain, *others = interleaved(runs, rounds).values()
-        rows.append([title, f"{plain:.2f} s", *(f"{own / plain - 1:+.0%}" for own in others)])
+        rows.append(
+            [title, f"{plain:.2f} s", *(f"{seconds / plain - 1:+.0%}" for seconds in others)]
+        )
     print(processor())
     show(["Input", *pipelines], rows)
 

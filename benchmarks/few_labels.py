@@ -51,10 +51,16 @@ def shortlist(data: Path, work: Path) -> None:
     }
     for name, options in variants.items():
         result = api.calibrate(model, heldout, work / "listing", shortlist=TARGET, **options)
-        own = api.evaluate(result.output, test, work / "listing-report")["pooled"]["shortlist"]
-        sizes = [f"{own[key]:.2f}" for key in ("size", "size_if_abstained")]
+        lists = api.evaluate(result.output, test, work / "listing-report")["pooled"]["shortlist"]
+        sizes = [f"{lists[key]:.2f}" for key in ("size", "size_if_abstained")]
         rows.append(
-            [name, percent(own["holds"]), sizes[0], percent(own["holds_if_abstained"]), sizes[1]]
+            [
+                name,
+                percent(lists["holds"]),
+                sizes[0],
+                percent(lists["holds_if_abstained"]),
+                sizes[1],
+            ]
         )
     nlp = spacy.load(model)
     labels = list(nlp.get_pipe("textcat").labels)

@@ -62,9 +62,9 @@ def quality(data: Path, work: Path) -> None:
         raw = (f(spans.columns[SCORE], spans.correct) for f in (metrics.auroc, metrics.ece))
         rows.append([test, "tagger, raw", percent(spans.correct.mean()), *map(decimal, raw)])
         for name in SET_UPS:
-            own = evaluated(pipeline(name, data, work), data, test)
-            scores = (decimal(own["calibrator"][key]) for key in ("auroc", "ece"))
-            rows.append([test, name, percent(own["accuracy"]), *scores, gain_text(own)])
+            figures = evaluated(pipeline(name, data, work), data, test)
+            scores = (decimal(figures["calibrator"][key]) for key in ("auroc", "ece"))
+            rows.append([test, name, percent(figures["accuracy"]), *scores, gain_text(figures)])
     show(["Test", "Confidence", "Right", "AUROC", "ECE", "Gain [95%]"], rows)
 
 
@@ -80,7 +80,9 @@ def masks(data: Path, work: Path) -> None:
             print(f"{name}: {error}\n")
             continue
         found = (evaluated(folder, data, test)["mask"] for test in TESTS)
-        figures = (percent(own[key]) for own in found for key in ("recall", "words_masked"))
+        figures = (
+            percent(measured[key]) for measured in found for key in ("recall", "words_masked")
+        )
         rows.append([name, target, *figures])
     show(["Model", "Target", "UNER: recall", "Masked", "WNUT: recall", "Masked"], rows)
 
@@ -115,13 +117,13 @@ def agreement(data: Path, work: Path) -> None:
     sentences, nlp, peer = _contest(data, work)
     texts = sentences[::8]
     ours = [
-        {(own.start_char, own.end_char, own.label_) for own in doc.ents} for doc in nlp.pipe(texts)
+        {(ent.start_char, ent.end_char, ent.label_) for ent in doc.ents} for doc in nlp.pipe(texts)
     ]
     fits = [
-        (own["start"], own["end"], own["entity_group"]) in spans
+        (doc_ents["start"], doc_ents["end"], doc_ents["entity_group"]) in spans
         for found, spans, doc in zip(peer(texts), ours, map(nlp.make_doc, texts), strict=True)
-        for own in found
-        if doc.char_span(own["start"], own["end"])
+        for doc_ents in found
+        if doc.char_span(doc_ents["start"], doc_ents["end"])
     ]
     print(f"Of their {len(fits)} spans that fit the tokens, we have {sum(fits)}.\n")
 

@@ -90,8 +90,11 @@ def merges(data: Path, work: Path) -> None:
         print(api.match(pipeline, listed, output, as_label=label, resume=True))
     rows = [json.loads(line) for line in output.open(encoding="utf-8")]
 
-    def ends(own: list[dict[str, Any]]) -> list[list[int]]:
-        return [[questions.numbers[row["text_a"]], questions.numbers[row["text_b"]]] for row in own]
+    def ends(pair_rows: list[dict[str, Any]]) -> list[list[int]]:
+        return [
+            [questions.numbers[row["text_a"]], questions.numbers[row["text_b"]]]
+            for row in pair_rows
+        ]
 
     accepted = [row for row in rows if row["predicted"] == label and not row["abstain"]]
     ours = questions.joined(ends([row for row in rows if row["cluster"] is not None]))
@@ -104,10 +107,10 @@ def merges(data: Path, work: Path) -> None:
     tuned = {cut: questions.figures(groups, HELD_OUT) for cut, groups in cuts.items()}
     right, merged, _ = questions.figures(ours, HELD_OUT)
     for aim, cut in (
-        ("best F1", max(tuned, key=lambda own: tuned[own][0] / sum(tuned[own][1:]))),
+        ("best F1", max(tuned, key=lambda cut: tuned[cut][0] / sum(tuned[cut][1:]))),
         (
             "our precision",
-            min(tuned, key=lambda own: abs(np.divide(*tuned[own][:2]) - right / merged)),
+            min(tuned, key=lambda cut: abs(np.divide(*tuned[cut][:2]) - right / merged)),
         ),
     ):
         found[f"paraphrase_mining, for {aim} ({cut})"] = cuts[cut]
@@ -133,7 +136,7 @@ def _one_size(size: int, work: Path) -> None:
     searched, is_same = time.perf_counter(), np.equal(*(pairs // 5).T)
     is_accepted = is_same != (rng.random(len(pairs)) < 0.05)  # A judge that errs once in 20.
     found = clusters(size, pairs[is_accepted], rng.random(is_accepted.sum()), pairs[~is_accepted])
-    times = [f"{own:.0f} s" for own in (searched - start, time.perf_counter() - searched)]
+    times = [f"{seconds:.0f} s" for seconds in (searched - start, time.perf_counter() - searched)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     figures = percent(is_same.sum() / (2 * size)), np.bincount(found).max(), f"{peak:.1f} GB"
     print("| " + " | ".join(map(str, [f"{size:,}", *times, *figures])) + " |")

@@ -71,9 +71,9 @@ class Experiment:
 
     def fit(self, *, without: tuple[str, ...] = (), **options: Any) -> Selector:
         table, rows = read_annotations(self.heldout)
-        gone = [own for own in table.header.signals if own.kind in without]
-        kept = tuple(own for own in table.header.signals if own not in gone)
-        table = table.without([name for own in gone for name in own.roles])
+        gone = [signal for signal in table.header.signals if signal.kind in without]
+        kept = tuple(signal for signal in table.header.signals if signal not in gone)
+        table = table.without([name for signal in gone for name in signal.roles])
         table = replace(table, header=replace(table.header, signals=kept))
         folder, file = (self.model.parent / f"outside-fitted{end}" for end in ("", ".jsonl"))
         kept_fields = ("label", "text", "text_a", "text_b")
@@ -106,28 +106,30 @@ def share(mask: np.ndarray) -> str:
     return f"{mask.mean():.1%} [{low * 100:.1f}, {high * 100:.1f}]"
 
 
-def coverage(own: Outcomes, confidence: np.ndarray, risk: float) -> str:
+def coverage(judged: Outcomes, confidence: np.ndarray, risk: float) -> str:
     """At this risk, where unfamiliar rows are never answered."""
     rng = np.random.default_rng(0)
 
     def at(rows: np.ndarray) -> float:
-        open_ = rows[~own.unfamiliar[rows]]
-        found = metrics.coverage_at_risk(confidence[open_], own.correct[open_], risk)
+        open_ = rows[~judged.unfamiliar[rows]]
+        found = metrics.coverage_at_risk(confidence[open_], judged.correct[open_], risk)
         return (found or 0) * len(open_) / len(rows)
 
-    low, high = interval(np.array([at(rng.integers(len(own), size=len(own))) for _ in range(300)]))
-    return f"{at(np.arange(len(own))):.2f} [{low:.2f}, {high:.2f}]"
+    low, high = interval(
+        np.array([at(rng.integers(len(judged), size=len(judged))) for _ in range(300)])
+    )
+    return f"{at(np.arange(len(judged))):.2f} [{low:.2f}, {high:.2f}]"
 
 
 def in_domain(selectors: Mapping[str, Selector], test: SignalTable, risk: float = 0.03) -> None:
     rows = []
     for name, selector in selectors.items():
-        own = outcomes(selector, test)
+        judged = outcomes(selector, test)
         if not rows:
-            rows.append(["MaxProb", "0", coverage(own, own.baseline, risk), "", "", ""])
-        gain, turned = gain_text(vars(summarise(own))), share(own.unfamiliar)
-        figures = [coverage(own, own.confidence, risk), turned, share(own.answered)]
-        ece = f"{metrics.ece(own.confidence, own.correct):.3f}"
+            rows.append(["MaxProb", "0", coverage(judged, judged.baseline, risk), "", "", ""])
+        gain, turned = gain_text(vars(summarise(judged))), share(judged.unfamiliar)
+        figures = [coverage(judged, judged.confidence, risk), turned, share(judged.answered)]
+        ece = f"{metrics.ece(judged.confidence, judged.correct):.3f}"
         rows.append([f"{name} ({selector.method})", gain, *figures, ece])
     print(f"Accuracy {percent(test.correct.mean())} on {len(test)} rows")
     figures = [f"Coverage at {risk:.0%} risk", "Turned away", "Answered", "ECE"]
@@ -140,7 +142,7 @@ def elsewhere(selectors: Mapping[str, Selector], sets: Mapping[str, SignalTable]
     for title, table in sets.items():
         found = [outcomes(selector, table) for selector in selectors.values()]
         by_maxprob = (table.maxprob > 0.8) & ~table.correct
-        wrong = [share(own.answered & ~own.correct) for own in found]
+        wrong = [share(judged.answered & ~judged.correct) for judged in found]
         rows.append(
             [f"{title} ({len(table)})", share(by_maxprob), *wrong, share(found[-1].unfamiliar)]
         )
@@ -176,7 +178,7 @@ def strange_texts(data: Path, test: Rows) -> dict[str, Rows]:
         "gibberish": [nonsense() for _ in range(500)],
         "one word repeated": [f"{word} " * rng.randint(5, 60) for word in rng.sample(words, 500)],
     }
-    return {name: out_of_scope(own) for name, own in texts.items()}
+    return {name: out_of_scope(some) for name, some in texts.items()}
 
 
 def textcat(data: Path, work: Path) -> None:

@@ -58,9 +58,9 @@ def one_run(data: Path, work: Path, arm: str, seed: int) -> list[list[float]]:
             api.threshold(pipeline, heldout[1000:], output=pipeline, max_risk=RISK)
             records = api.score(spacy.load(pipeline), [row["text"] for row in test])
             wrong = [
-                own["predicted"] != row["label"]
-                for own, row in zip(records, test, strict=True)
-                if not own["abstain"]
+                record["predicted"] != row["label"]
+                for record, row in zip(records, test, strict=True)
+                if not record["abstain"]
             ]
         except api.CertificationError:
             wrong = []
@@ -131,7 +131,7 @@ def alarms(data: Path, work: Path) -> None:
         if not pipeline.exists():
             api.calibrate(work / "textcat", every[:1500], pipeline, max_risk=0.05, method="stacked")
         usual, strange = (
-            scored(pipeline, own, work / "scored.jsonl") for own in (every[1500:], others)
+            scored(pipeline, part, work / "scored.jsonl") for part in (every[1500:], others)
         )
         runner, answered = open_pipeline(pipeline), [row for row in usual if not row["abstain"]]
         wrong = [row for row in answered if row["predicted"] != row["label"]]
@@ -142,11 +142,11 @@ def alarms(data: Path, work: Path) -> None:
 
         for _ in range(STREAMS // 5):
             batches, whole = [rng.choices(usual, k=BATCH) for _ in range(BATCHES)], Traffic(runner)
-            looks = [(shifted(whole, own), shifted(Traffic(runner), own)) for own in batches]
+            looks = [(shifted(whole, batch), shifted(Traffic(runner), batch)) for batch in batches]
             audit = [
                 row["predicted"] != row["label"]
-                for own in batches
-                for row in own[:50]
+                for batch in batches
+                for row in batch[:50]
                 if not row["abstain"]
             ]
             false["shift"].append(bool(np.any(looks)))
@@ -163,7 +163,7 @@ def alarms(data: Path, work: Path) -> None:
         first_alarm(np.array([rng.random() < 0.05 for _ in range(5000)]), 0.05) is not None
         for _ in range(1000)
     ]
-    rows = [[f"unchanged: false alarms of {name}", share(own)] for name, own in false.items()]
+    rows = [[f"unchanged: false alarms of {name}", share(alarms)] for name, alarms in false.items()]
     rows += [["a true risk of exactly 5%, 5,000 answers: false alarms", share(at_bound)]]
     rows += [["10% out of scope among 2,000: alarms", share(found)]]
     quartiles = np.percentile(first, [25, 50, 75]).round().astype(int)

@@ -70,7 +70,10 @@ def elsewhere(python: Path, heldout: Pairs, work: Path) -> dict[str, Runner]:
 
     folder = str(Path(transformers.utils.cached_file(CROSS_ENCODER, "config.json")).parent)
     names = ask({"model": folder, "work": str(work), "heldout": heldout, "vnni": has_vnni()})
-    return {name: partial(lambda own, pairs, size: ask([own, pairs, size]), name) for name in names}
+    return {
+        name: partial(lambda peer_name, pairs, size: ask([peer_name, pairs, size]), name)
+        for name in names
+    }
 
 
 def at_best_batch(runners: dict[str, Runner], pairs: Pairs) -> dict[str, Runner]:
@@ -115,7 +118,7 @@ def unchanged(labels: Sequence[int], exact: Sequence[int]) -> str:
 def main(data: Path, work: Path, peers: Path | None, rows: int, rounds: int, compared: int) -> None:
     work.mkdir(parents=True, exist_ok=True)
     heldout, test = (public_rows(f"MNLI {half}", data) for half in ("matched", "mismatched"))
-    known, test = ([(row["text_a"], row["text_b"]) for row in own] for own in (heldout, test))
+    known, test = ([(row["text_a"], row["text_b"]) for row in part] for part in (heldout, test))
     pairs, is_limited = test[:rows], torch.backends.cpu.get_cpu_capability() == "AVX2"
     bfloat16 = has_native_bfloat16(torch.device("cpu")) and not is_limited
     folders = pipelines(heldout[:1500], work, ["int8", *["bfloat16"] * bfloat16])
@@ -147,10 +150,10 @@ def main(data: Path, work: Path, peers: Path | None, rows: int, rounds: int, com
     exact = runners[lean_name](test[:compared])
     table = (
         [
-            *(name, f"{rows / own:.0f}", f"{times[DEFAULT] / own:.2f}"),
+            *(name, f"{rows / seconds:.0f}", f"{times[DEFAULT] / seconds:.2f}"),
             "" if "float32" in name or name == DEFAULT else unchanged(run(test[:compared]), exact),
         ]
-        for (name, own), run in zip(times.items(), runners.values(), strict=True)
+        for (name, seconds), run in zip(times.items(), runners.values(), strict=True)
     )
     show(["Contender", "Pairs a second", "Times the default", "Labels unchanged"], table)
 

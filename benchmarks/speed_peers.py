@@ -37,16 +37,16 @@ def openvino(name: str, folder: Path, heldout: list[list[str]]) -> dict[str, Cro
     plain, int8 = folder / "plain", folder / "int8"
     if not int8.exists():
         model = CrossEncoder(name, backend="openvino")
-        for own in (plain, int8):
-            model.save_pretrained(str(own))
+        for variant in (plain, int8):
+            model.save_pretrained(str(variant))
         rows = Dataset.from_list([dict(model.tokenizer(*pair)) for pair in heldout])
         config = OVConfig(quantization_config=OVQuantizationConfig())
         OVQuantizer.from_pretrained(model.model).quantize(rows, int8, ov_config=config)
     exact = {"ov_config": {"INFERENCE_PRECISION_HINT": "f32"}}
     settings = {"float32": (plain, exact), "default": (plain, {}), "int8": (int8, {})}
     return {
-        f"OpenVINO {precision}": CrossEncoder(str(own), backend="openvino", model_kwargs=more)
-        for precision, (own, more) in settings.items()
+        f"OpenVINO {precision}": CrossEncoder(str(variant), backend="openvino", model_kwargs=more)
+        for precision, (variant, more) in settings.items()
     }
 
 

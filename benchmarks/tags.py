@@ -49,8 +49,8 @@ def bag_of_words(rows: Rows, labels: list[str], epochs: int, length: int = 2**16
     nlp.add_pipe("textcat_multilabel", config={"model": model})
     cats = ({label: label in row["label"] for label in labels} for row in rows)
     examples = [
-        Example.from_dict(nlp.make_doc(row["text"]), {"cats": own})
-        for row, own in zip(rows, cats, strict=True)
+        Example.from_dict(nlp.make_doc(row["text"]), {"cats": gold_cats})
+        for row, gold_cats in zip(rows, cats, strict=True)
     ]
     optimizer = nlp.initialize(lambda: examples)
     optimizer.learn_rate = 0.02
@@ -66,18 +66,18 @@ def quality(model: Path, data: Path, variants: dict[str, dict[str, Any]]) -> Non
     rows, heldout, test = [], emotions(data, "dev")[:HELD_OUT], emotions(data, "test")
     for name, options in variants.items():
         result = api.calibrate(model, heldout, model.with_name("tags-pipeline"), **options)
-        own = api.evaluate(result.output, test, model.with_name("tags-report"))["pooled"]
+        pooled = api.evaluate(result.output, test, model.with_name("tags-report"))["pooled"]
         if not rows:
             rows.append(
                 [
                     "its own score",
                     "0",
-                    decimal(own["score"]["ece"]),
-                    percent(own["accuracy"]),
-                    percent(own["recall_without_abstaining"]),
+                    decimal(pooled["score"]["ece"]),
+                    percent(pooled["accuracy"]),
+                    percent(pooled["recall_without_abstaining"]),
                 ]
             )
-        figures = [percent(own[key]) for key in ("precision", "recall", "texts_decided")]
+        figures = [percent(pooled[key]) for key in ("precision", "recall", "texts_decided")]
         rows.append(
             [
                 f"{name} ({result.method})",
@@ -201,7 +201,8 @@ def scale(_data: Path, work: Path) -> None:
         def draw(size: int, rng: random.Random = rng, names: list[str] = names) -> Rows:
             tags = [rng.sample(names, 3) for _ in range(size)]
             return [
-                {"text": " ".join([*own[:2], *rng.sample(names, 1)]), "label": own} for own in tags
+                {"text": " ".join([*row_tags[:2], *rng.sample(names, 1)]), "label": row_tags}
+                for row_tags in tags
             ]
 
         nlp = bag_of_words(draw(4), names, 0, length=2**12)

@@ -27,7 +27,7 @@ def stated_cats(nlp: spacy.Language, name: str, labels: str) -> Callable[[Any], 
 
     def component(doc: Any) -> Any:
         share = SHARES[int(doc[0].text)]
-        doc.cats = {own: (1 - share) / (len(labels) - 1) for own in labels} | {"a": share}
+        doc.cats = {label: (1 - share) / (len(labels) - 1) for label in labels} | {"a": share}
         return doc
 
     return component

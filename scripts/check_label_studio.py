@@ -139,7 +139,9 @@ def result_for(row: dict[str, Any]) -> list[dict[str, Any]]:
             }
             for s in row["spans"]
         ]
-    return [{"from_name": "label", "to_name": "text", "type": kind, "value": own} for own in values]
+    return [
+        {"from_name": "label", "to_name": "text", "type": kind, "value": value} for value in values
+    ]
 
 
 def loop(call: Call, pipeline: Path, rows: list[dict[str, Any]], audit: int, risk: float) -> None:

@@ -92,9 +92,9 @@ def _early_spans(key, load=spacy.load):
         return [
             {
                 "text": doc.text,
-                "spans": [[s.start_char, s.end_char, s.label_] for s in own if s.end < 7],
+                "spans": [[s.start_char, s.end_char, s.label_] for s in outcome if s.end < 7],
             }
-            for doc, own in found
+            for doc, outcome in found
         ]
 
     return rows

@@ -65,7 +65,7 @@ def save_all(home):
                 teams[word[0]].append(labels.index(row["label"]))
     for row in tiny.read_jsonl(home / "assets/entities_dev.jsonl"):
         for word in _words(row["text"]):
-            inside = [own for own in row["spans"] if own["start"] <= word.start() < own["end"]]
+            inside = [span for span in row["spans"] if span["start"] <= word.start() < span["end"]]
             tag = "O"
             for span in inside:
                 tag = f"{'B' if span['start'] == word.start() else 'I'}-{span['label'][:3]}"
@@ -75,6 +75,6 @@ def save_all(home):
     _save(nli, transformers.BertForSequenceClassification, teams, tiny.NLI)
     _save(home / "dslim/bert-base-NER", transformers.BertForTokenClassification, tags, TAGS)
     nlp, patterns = spacy.blank("en"), srsly.read_json(home / "assets/patterns.json")
-    patterns = [own | {"label": own["label"].replace("LOC", "GPE")} for own in patterns]
+    patterns = [pattern | {"label": pattern["label"].replace("LOC", "GPE")} for pattern in patterns]
     nlp.add_pipe("entity_ruler").add_patterns(patterns)
     nlp.to_disk(home / "en_core_web_sm")

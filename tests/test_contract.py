@@ -76,11 +76,11 @@ def flat(rows):
 
 def in_order(things):
     """A tag is answered if it is yes."""
-    for own in things:
-        for tag in (own.get("tags") or {}).values():
+    for thing in things:
+        for tag in (thing.get("tags") or {}).values():
             yield tag["calibrated_conf"], tag["decision"] != "yes"
-        if not own.get("tags"):
-            yield own["calibrated_conf"] or 0, own["abstain"]
+        if not thing.get("tags"):
+            yield thing["calibrated_conf"] or 0, thing["abstain"]
 
 
 def verdicts(docs):

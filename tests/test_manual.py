@@ -39,7 +39,11 @@ GOES_ON_FROM = {
 def snippets(page):
     found = re.findall(r"```(bash|python)\n(.*?)```", page.read_text("utf-8"), re.S)
     # An install needs the network, and Ray and an LLM's server the namespace of their own tests.
-    return [own for own in found if not re.search("pip install|import ray|--base-url", own[1])]
+    return [
+        snippet
+        for snippet in found
+        if not re.search("pip install|import ray|--base-url", snippet[1])
+    ]
 
 
 def fill_in(path):
@@ -119,7 +123,7 @@ def walk(tmp_path_factory):
 )
 def test_a_page_runs_and_writes_what_it_says(walk, name):
     walk(name)
-    code = "".join(code for _, code in snippets(next(own for own in PAGES if own.name == name)))
+    code = "".join(code for _, code in snippets(next(page for page in PAGES if page.name == name)))
     assert [out for out in re.findall(r"--output (\S+)", code) if not Path(out).exists()] == []
 
 

@@ -17,8 +17,12 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_every_script_gets_the_same_arguments_on_windows(monkeypatch):
-    own = {"vars.output": "my output", "vars.train": "C:/my data/new.csv", "vars.label": "#1 It's"}
-    config = project.load_project_config(ROOT, overrides=own)
+    overrides = {
+        "vars.output": "my output",
+        "vars.train": "C:/my data/new.csv",
+        "vars.label": "#1 It's",
+    }
+    config = project.load_project_config(ROOT, overrides=overrides)
     scripts = [script for command in config["commands"] for script in command["script"]]
     for script in scripts:
         monkeypatch.setattr(commands, "is_windows", False)
@@ -29,7 +33,7 @@ def test_every_script_gets_the_same_arguments_on_windows(monkeypatch):
         assert sys.argv == expected
         assert expected[2] in ("spacy_selective", "spacy_selective.cli.run_spacy")
         if expected[3] == "train":
-            assert {own["vars.train"], "my output/model", "#1 It's", ""} <= set(expected)
+            assert {overrides["vars.train"], "my output/model", "#1 It's", ""} <= set(expected)
 
 
 def test_the_workflows_and_a_second_run(encoder, config, tmp_path, monkeypatch):
@@ -53,9 +57,9 @@ def test_the_workflows_and_a_second_run(encoder, config, tmp_path, monkeypatch):
             run_command(command, **options)
 
     monkeypatch.setattr(project, "run_command", run_here)
-    own = {"vars.base_model": encoder, "vars.sts_model": encoder, "vars.config": str(config)}
+    overrides = {"vars.base_model": encoder, "vars.sts_model": encoder, "vars.config": str(config)}
     for workflow in ("all", "entities", "convert", "all", "review"):
-        project.project_run(tmp_path, workflow, overrides=own)
+        project.project_run(tmp_path, workflow, overrides=overrides)
     assert ran[:5] == ["train", "annotate", "fit", "evaluate", "apply"]
     assert ran[11:] == ["review", "monitor"]
     assert ran[5:11] == ["assemble", "calibrate", "evaluate", "apply", "convert", "convert"]

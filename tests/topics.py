@@ -17,7 +17,10 @@ def rows(count, seed=0, topics=TOPICS):
     rng = random.Random(seed)
     labels = rng.choices(list(topics), k=count)
     words = [rng.sample(topics[label] * 2, rng.randint(5, 8)) for label in labels]
-    return [{"text": " ".join(own), "label": x} for own, x in zip(words, labels, strict=True)]
+    return [
+        {"text": " ".join(row_words), "label": x}
+        for row_words, x in zip(words, labels, strict=True)
+    ]
 
 
 def texts(some):
@@ -33,7 +36,9 @@ def topic_cats(nlp, name, noise, names):
         top = tiny.WORDS.index(doc[:1].text) // 5 % 4 if doc[:1].text in tiny.WORDS else 0
         top = (top + rng.randint(1, 3)) % 4 if rng.random() < noise else top
         share = rng.uniform(0.7, 0.99)
-        doc.cats = {own: share if at == top else (1 - share) / 3 for at, own in enumerate(names)}
+        doc.cats = {
+            label: share if at == top else (1 - share) / 3 for at, label in enumerate(names)
+        }
         return doc
 
     return component

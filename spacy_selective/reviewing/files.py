@@ -59,8 +59,8 @@ class ReviewRow:
     @property
     def columns(self) -> dict[str, Any]:
         """The columns that help the reviewer: any shortlist, the score and the explanation."""
-        own = {self.score_column: self.score, "explanation": self.explanation}
-        return {**self.question.hints, **own}
+        added = {self.score_column: self.score, "explanation": self.explanation}
+        return {**self.question.hints, **added}
 
 
 class TaskFiles:

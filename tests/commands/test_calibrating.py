@@ -74,9 +74,9 @@ def test_calib_t_is_saved_with_its_second_model(trained, annotations, config, tm
         [
             r.calibrated_conf
             for r, row in zip(records, FRESH, strict=True)
-            if ("maybe" in row["text_b"]) == own
+            if ("maybe" in row["text_b"]) == is_unsure
         ]
-        for own in (False, True)
+        for is_unsure in (False, True)
     )
     assert sum(sure) / len(sure) > sum(unsure) / len(unsure)
 

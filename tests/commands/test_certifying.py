@@ -116,7 +116,9 @@ def test_mistakes_without_a_gold_label_still_lower_the_confidence(three, method,
     rows = as_prodigy(sample(600, wrong=lambda _: 0.3))
     api.calibrate(three, rows, tmp_path / "out", method=method, config=config)
     records = api.score(spacy.load(tmp_path / "out"), [row["text"] for row in sample(200, 1)])
-    assert sum(own["calibrated_conf"] for own in records) / 200 == pytest.approx(0.7, abs=0.05)
+    assert sum(record["calibrated_conf"] for record in records) / 200 == pytest.approx(
+        0.7, abs=0.05
+    )
 
 
 def test_a_reject_of_another_label_is_left_out_and_bars_the_certificate(three, tmp_path):
@@ -215,7 +217,7 @@ def test_one_abstained_row_makes_no_sample_of_answered_ones(two, tmp_path):
 def test_reviewed_or_rejected_span_rows_cannot_certify(entities, tmp_path):
     rows = tiny.gold_spans(200, start=500)
     options = {"output": tmp_path / "out", "max_risk": 0.5}
-    marked = [row | {"spans": [own | {"abstain": True} for own in row["spans"]]} for row in rows]
+    marked = [row | {"spans": [span | {"abstain": True} for span in row["spans"]]} for row in rows]
     with pytest.raises(CertificationError, match="abstained on"):
         api.threshold(entities, marked, **options)
     with pytest.raises(CertificationError, match="rejected without saying"):

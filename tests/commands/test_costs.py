@@ -32,7 +32,7 @@ def clock(monkeypatch):
 
     def set_to(seconds=1.0, **times):
         def made_up(runner, rows, header, signals, tries):
-            return seconds, [times.get(own.kind, 0.0) for own in signals]
+            return seconds, [times.get(signal.kind, 0.0) for signal in signals]
 
         monkeypatch.setattr(timing, "_times", made_up)
 
@@ -40,7 +40,7 @@ def clock(monkeypatch):
 
 
 def kinds_run(folder):
-    return {own.kind for own in spacy.load(folder).pipeline[-1][1].judge.signals}
+    return {signal.kind for signal in spacy.load(folder).pipeline[-1][1].judge.signals}
 
 
 def test_the_budget_decides_whether_a_helpful_encoder_runs(model, words, clock, tmp_path):
@@ -53,7 +53,7 @@ def test_the_budget_decides_whether_a_helpful_encoder_runs(model, words, clock, 
     assert not {"sts", "neighbours"} & kinds_run(tmp_path / "tight")
     assert not list((tmp_path / "tight").glob("*/sts"))
     strange = api.score(spacy.load(tmp_path / "tight"), texts(rows(50, 1, {"a": ELSEWHERE})))
-    assert {own["abstain_reason"] for own in strange} == {"unfamiliar"}
+    assert {record["abstain_reason"] for record in strange} == {"unfamiliar"}
 
 
 def test_signals_that_fit_alone_may_not_fit_together(model, words, clock, tmp_path):
@@ -94,7 +94,7 @@ def test_a_budget_that_cannot_be_kept_is_refused(trained, annotations, rules, tm
 def no_gain(tmp_path):
     """Pairs whose mistakes no signal can tell."""
     rng, some = random.Random(8), tiny.pairs(600, 8)
-    for row in (own for own in some if "maybe" in own["text_b"]):
+    for row in (pair for pair in some if "maybe" in pair["text_b"]):
         row["label"] = rng.choice(["same", "different"])
     return tiny.write_jsonl(tmp_path / "rows.jsonl", some)
 
@@ -131,13 +131,13 @@ def test_only_words_of_several_rows_are_kept_as_hashes(model, tmp_path):
         row["text"] += f" {word}"
     api.calibrate(model, some, tmp_path / "out", sts_model="none")
     signals = spacy.load(tmp_path / "out").pipeline[-1][1].judge.signals
-    (kept,) = (own.words for own in signals if own.kind == "vocabulary_distance")
+    (kept,) = (signal.words for signal in signals if signal.kind == "vocabulary_distance")
     assert [zlib.crc32(word) in kept for word in (b"rare", b"usual")] == [False, True]
 
 
 def unfamiliar(folder, some):
     found = api.score(spacy.load(folder), some)
-    return np.mean([own["abstain_reason"] == "unfamiliar" for own in found])
+    return np.mean([record["abstain_reason"] == "unfamiliar" for record in found])
 
 
 def test_texts_of_rare_words_alone_are_familiar_if_the_labelled_ones_were_so(model, tmp_path):
@@ -221,9 +221,9 @@ def test_rows_near_a_boundary_get_float32s_answer(trained, rough, tmp_path, symm
         error = abs(logit(ours["cats"]["same"]) - logit(theirs["cats"]["same"]))
         assert ours["abstain"] == theirs["abstain"] or error >= margin
     alone = [api.score(nlp, [pair])[0]["calibrated_conf"] for pair in pairs[:40]]
-    assert alone == pytest.approx([own["calibrated_conf"] for own in found[:40]], abs=1e-4)
+    assert alone == pytest.approx([record["calibrated_conf"] for record in found[:40]], abs=1e-4)
     measured = api.evaluate(tmp_path / "out", FRESH, tmp_path / "report")["pooled"]
-    assert measured["coverage"] == np.mean([not own["abstain"] for own in found])
+    assert measured["coverage"] == np.mean([not record["abstain"] for record in found])
 
 
 def test_a_certified_threshold_meets_the_scores_that_it_was_made_on(trained, rough, tmp_path):
@@ -237,6 +237,6 @@ def test_a_certified_threshold_meets_the_scores_that_it_was_made_on(trained, rou
     api.annotate(trained, HELD_OUT, tmp_path / "a.jsonl", precision="int8", sts_model="none")
     annotated = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()[1:])
     served = api.score(spacy.load(tmp_path / "out"), tiny.sides(HELD_OUT))
-    assert [own["maxprob"] for own in served] == pytest.approx(
-        [own["maxprob"] for own in annotated], abs=1e-5
+    assert [record["maxprob"] for record in served] == pytest.approx(
+        [record["maxprob"] for record in annotated], abs=1e-5
     )

@@ -107,7 +107,7 @@ def test_evaluate_apply_and_the_docs_agree(masking, tmp_path, cli):
     masked = sum("█" in text for text in texts)
     assert f"{masked} of the {len(texts)} rows have something masked" in printed
     assert "--unjudged keep" in printed
-    assert [own["mask"] for own in api.score(nlp, [doc.text for doc in docs])] == [
+    assert [record["mask"] for record in api.score(nlp, [doc.text for doc in docs])] == [
         doc._.mask for doc in docs
     ]
     stored = DocBin(store_user_data=True).from_bytes(
@@ -135,7 +135,9 @@ def test_a_mask_for_one_label_by_every_way_to_set_it(names, tmp_path):
         api.threshold(plain.output, output=tmp_path / "c", **point),
         api.threshold(plain.output, rows(200), output=tmp_path / "d", **point),
     ]
-    assert [own.operating_point["mask"] for own in others] == [direct.operating_point["mask"]] * 3
+    assert [other.operating_point["mask"] for other in others] == [
+        direct.operating_point["mask"]
+    ] * 3
     assert others[1].threshold == plain.threshold
     api.threshold(tmp_path / "d", output=tmp_path / "d", threshold=0.1)
     assert api.redact(spacy.load(tmp_path / "d")("p99 at o99")) == "p99 at ███"

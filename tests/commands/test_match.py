@@ -43,13 +43,13 @@ def test_rows_have_applys_fields_and_each_text_is_embedded_once(merging, tmp_pat
         patch.setattr(
             Similarity,
             "_embed",
-            lambda own, texts, *more: embedded.update(texts) or embed(own, texts, *more),
+            lambda self, texts, *more: embedded.update(texts) or embed(self, texts, *more),
         )
         result, rows = matched(merging, ROWS, tmp_path, candidates=3)
     assert embedded == Counter(TEXTS)
     ends = [(row["index_a"], row["index_b"]) for row in rows]
     assert ends == sorted({(a, b) for a, b in ends if a < b})
-    assert min(Counter(end for own in ends for end in own).values()) == 3
+    assert min(Counter(end for pair in ends for end in pair).values()) == 3
     assert tiny.sides(rows) == [(TEXTS[a], TEXTS[b]) for a, b in ends]
     for row, record in zip(rows, api.score(spacy.load(merging), tiny.sides(rows)), strict=True):
         assert row["cats"] == pytest.approx(record.pop("cats"), abs=1e-5)
@@ -82,7 +82,7 @@ def test_copies_cost_no_model_call_and_empty_texts_keep_their_place(merging, tmp
 
 def test_against_pairs_new_with_old_as_the_matcher_does(merging, tmp_path):
     old, new = [*TEXTS[:30], "", TEXTS[3], TEXTS[31]], [TEXTS[40], TEXTS[3], TEXTS[41], TEXTS[40]]
-    lists = [[{"text": text} for text in own] for own in (new, old)]
+    lists = [[{"text": text} for text in part] for part in (new, old)]
     rows = matched(merging, lists[0], tmp_path, against=lists[1], candidates=4)[1]
     assert Counter(row["index_a"] for row in rows) == {0: 4, 1: 5, 2: 4, 3: 4}
     matcher = api.Matcher(spacy.load(merging), old[:10], as_label="same", candidates=4)
@@ -90,12 +90,12 @@ def test_against_pairs_new_with_old_as_the_matcher_does(merging, tmp_path):
     assert len(matcher) == len(old)
     for at, text in enumerate(new):
         found = matcher.find(text)
-        own = {row["index_b"]: row for row in rows if row["index_a"] == at}
+        by_partner = {row["index_b"]: row for row in rows if row["index_a"] == at}
         assert {row["index"]: (row["text"], row["matches"]) for row in found} == {
-            b: (old[b], is_accepted(row)) for b, row in own.items()
+            b: (old[b], is_accepted(row)) for b, row in by_partner.items()
         }
         for name in ("calibrated_conf", "similarity"):
-            expected = [own[row["index"]][name] for row in found]
+            expected = [by_partner[row["index"]][name] for row in found]
             assert [row[name] for row in found] == pytest.approx(expected, abs=1e-5)
     assert matcher.find(TEXTS[3])[0]["index"] == 3
     assert matcher.find(" ") == api.Matcher(spacy.load(merging), as_label="same").find("a") == []
@@ -184,8 +184,8 @@ def test_a_pipeline_without_an_encoder_is_lent_one(trained, encoder, tmp_path):
 @spacy.Language.component("tests_first_is_longer")
 def first_is_longer(doc):
     first, second = map(len, doc.text.split(" ||| "))
-    own = (first + random.Random(doc.text).random()) / (first + second + 1)
-    doc.cats = {"same": own, "different": 1 - own}
+    drawn = (first + random.Random(doc.text).random()) / (first + second + 1)
+    doc.cats = {"same": drawn, "different": 1 - drawn}
     return doc
 
 
@@ -224,7 +224,7 @@ def test_the_texts_that_are_judged_are_those_that_are_written(encoder, tmp_path)
     for options in ({}, {"against": ROWS[12:24]}):
         found = matched(out, spaced, tmp_path, sts_model=encoder, **options)[1]
         scored = api.score(spacy.load(out), tiny.sides(found))
-        assert [own["maxprob"] for own in found] == [own["maxprob"] for own in scored]
+        assert [record["maxprob"] for record in found] == [record["maxprob"] for record in scored]
 
 
 @pytest.mark.parametrize("bad", [[1], [*range(150), 152]])

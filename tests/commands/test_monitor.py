@@ -64,8 +64,8 @@ def test_what_apply_wrote_is_not_scored_again(suffix, certified, tmp_path, monke
     found = api.monitor(certified, files, tmp_path / "out")
     assert found["reasons"] == raw["reasons"] == ["shift"]
     assert found["shift"]["unscored"] == 1
-    for own, expected in zip(found["shift"]["checks"], raw["shift"]["checks"], strict=True):
-        assert own == pytest.approx(expected, abs=1e-4)
+    for check, expected in zip(found["shift"]["checks"], raw["shift"]["checks"], strict=True):
+        assert check == pytest.approx(expected, abs=1e-4)
     with pytest.warns(SelectiveWarning, match="give both files"):
         api.monitor(certified, files[0], tmp_path / "out")
 
@@ -152,7 +152,7 @@ def test_the_risk_alarm_is_rarely_false_and_recovers_from_a_good_spell():
 @given(st.lists(st.booleans(), max_size=80), st.integers(0, 80), st.floats(0.01, 0.99))
 def test_looking_earlier_changes_no_alarm(wrong, looked, bound):
     alarm, earlier = (
-        first_alarm(np.array(own, dtype=bool), bound) for own in (wrong, wrong[:looked])
+        first_alarm(np.array(answers, dtype=bool), bound) for answers in (wrong, wrong[:looked])
     )
     assert earlier == (alarm if alarm and alarm <= looked else None)
 
@@ -168,7 +168,10 @@ def test_the_page_in_a_browser(certified, tmp_path):
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
         page = browser.new_page(offline=True)
         page.on("pageerror", events.append)
-        page.on("request", lambda own: own.url.endswith("monitor.html") or events.append(own))
+        page.on(
+            "request",
+            lambda request: request.url.endswith("monitor.html") or events.append(request),
+        )
         page.goto(Path(page_file).as_uri())
         summary = "Alarm: the traffic has shifted, and a promise is not kept."
         assert page.inner_text("#summary") == summary

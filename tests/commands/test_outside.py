@@ -235,17 +235,22 @@ def test_an_explanation_adds_up_and_names_the_cause(routed, tmp_path):
     nlp, some = spacy.load(routed.output), rows(40, 6)
     docs = list(nlp.pipe([*texts(some), "w25 w26 w27 w28 w29", " "]))
     found = [api.explain(nlp, doc) for doc in docs]
-    for doc, own, row in zip(docs, found, some, strict=False):
-        assert (own.threshold, own.abstain_reason) == (0.8, doc._.abstain_reason)
-        assert own.runner_up in set("abcd") - {doc._.predicted}
-        assert own.typical + sum(own.signals.values()) == pytest.approx(
+    for doc, explanation, row in zip(docs, found, some, strict=False):
+        assert (explanation.threshold, explanation.abstain_reason) == (0.8, doc._.abstain_reason)
+        assert explanation.runner_up in set("abcd") - {doc._.predicted}
+        assert explanation.typical + sum(explanation.signals.values()) == pytest.approx(
             doc._.calibrated_conf, abs=1e-4
         )
-        if doc._.predicted != row["label"] and own.abstain_reason == "low_confidence":
-            assert next(iter(own.signals)) == "the labels of similar rows"
-            assert "not above the threshold of 0.80" in str(own)
-            assert "for the labels of similar rows" in str(own)
-    assert {own.abstain_reason for own in found} == {None, "low_confidence", "unfamiliar", "empty"}
+        if doc._.predicted != row["label"] and explanation.abstain_reason == "low_confidence":
+            assert next(iter(explanation.signals)) == "the labels of similar rows"
+            assert "not above the threshold of 0.80" in str(explanation)
+            assert "for the labels of similar rows" in str(explanation)
+    assert {explanation.abstain_reason for explanation in found} == {
+        None,
+        "low_confidence",
+        "unfamiliar",
+        "empty",
+    }
     assert "its subject is unlike" in str(found[-2])
     api.apply(
         routed.output, [{"text": doc.text} for doc in docs], tmp_path / "o.jsonl", explain=True

@@ -179,7 +179,9 @@ def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
     texts = [{"text": text} for pair in tiny.sides(tiny.pairs(30, seed=7)) for text in pair]
     for engine in ("local", "ray"):
         api.match(calibrated, texts, tmp_path / f"{engine}.jsonl", as_label="same", engine=engine)
-    local, far = (pd.read_json(tmp_path / f"{own}.jsonl", lines=True) for own in ("local", "ray"))
+    local, far = (
+        pd.read_json(tmp_path / f"{engine}.jsonl", lines=True) for engine in ("local", "ray")
+    )
     assert len(local) > 100
     pd.testing.assert_frame_equal(local.drop(columns="cats"), far.drop(columns="cats"), atol=1e-5)
 

@@ -39,16 +39,16 @@ def answer(path, gold, done=lambda _at: True):
         return value if isinstance(value, str) else json.dumps(value)
 
     if path.suffix == ".json":
-        tasks = [own for at, own in enumerate(json.loads(path.read_text("utf-8"))) if done(at)]
+        tasks = [item for at, item in enumerate(json.loads(path.read_text("utf-8"))) if done(at)]
         for task in tasks:
             value = gold[text := task["data"]["text"]]
             values = [{"choices": [value]}] if isinstance(value, str) else spans(text)
-            values = [own | {"labels": [own.get("label")]} for own in values]
+            values = [value | {"labels": [value.get("label")]} for value in values]
             task["annotations"] = [{"result": [{"from_name": "label", "value": v} for v in values]}]
         path.write_text(json.dumps(tasks))
     elif path.suffix == ".jsonl":
         tasks = tiny.read_jsonl(path)
-        for task in (own for at, own in enumerate(tasks) if done(at)):
+        for task in (item for at, item in enumerate(tasks) if done(at)):
             given = (
                 {"accept": [gold[task["text"]]]}
                 if "accept" in task
@@ -58,7 +58,7 @@ def answer(path, gold, done=lambda _at: True):
         tiny.write_jsonl(path, tasks)
     elif path.suffix == ".csv":
         header, *lines = csv.reader(path.open(newline="", encoding="utf-8-sig"))
-        for line in (own for at, own in enumerate(lines) if done(at)):
+        for line in (item for at, item in enumerate(lines) if done(at)):
             line[header.index("label")] = in_a_cell(line[0])
         with path.open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream, delimiter=";").writerows([header, *sorted(lines)])
@@ -97,17 +97,17 @@ def test_the_audit_is_uniform_and_the_rest_abstain_and_are_spread(routed, tmp_pa
     assert "label" not in uncertain[0]
     records = api.score(spacy.load(routed.output), texts(uncertain))
     assert (
-        sorted(own["abstain_reason"] for own in records)
+        sorted(record["abstain_reason"] for record in records)
         == ["low_confidence"] * 32 + ["unfamiliar"] * 8
     )
     assert [task["confidence"] for task in uncertain] == pytest.approx(
-        [own["calibrated_conf"] for own in records], abs=1e-4
+        [record["calibrated_conf"] for record in records], abs=1e-4
     )
     assert {task["input_label"] for task in uncertain} == set("abcd")
     assert len({*texts(uncertain)} - {*texts(audit)}) == 40
     form = ElementTree.parse(tmp_path / "tasks.xml")
-    assert [own.get("value") for own in form.iter("Choice")] == [*"abcd", "none of these"]
-    assert {own.get("value")[1:] for own in form.iter("Text")} <= set(tasks[0])
+    assert [choice.get("value") for choice in form.iter("Choice")] == [*"abcd", "none of these"]
+    assert {element.get("value")[1:] for element in form.iter("Text")} <= set(tasks[0])
     api.review(routed.output, some, tmp_path / "again.json", audit=300, uncertain=40)
     assert data_of(tmp_path / "again.json") == tasks
 
@@ -158,7 +158,9 @@ def export(routed, tmp_path_factory):
 
 def only(export, kind, path):
     tasks = json.loads(export.read_text())
-    path.write_text(json.dumps([own for own in tasks if own["data"]["selective_sample"] == kind]))
+    path.write_text(
+        json.dumps([item for item in tasks if item["data"]["selective_sample"] == kind])
+    )
     return path
 
 
@@ -197,12 +199,12 @@ def test_uncertain_rows_are_neighbours_and_fit_nothing(model, words, tmp_path):
     assert result.details.review["uncertain"] == {"neighbours": len(hard), "left_out": 0}
     new = [row["text"] for row in rows(300, 3) if row["label"] == "d"]
     records = api.score(spacy.load(tmp_path / "out"), new)
-    assert sum(own["abstain_reason"] == "unfamiliar" for own in records) < 0.15 * len(new)
+    assert sum(record["abstain_reason"] == "unfamiliar" for record in records) < 0.15 * len(new)
     api.annotate(model, audit + hard, tmp_path / "rows.jsonl", sts_model=words)
     assert api.fit(model, tmp_path / "rows.jsonl", tmp_path / "fitted").coverage == result.coverage
     plain = [
-        api.calibrate(model, own, tmp_path / "out", sts_model="none")
-        for own in (audit, audit + hard)
+        api.calibrate(model, part, tmp_path / "out", sts_model="none")
+        for part in (audit, audit + hard)
     ]
     assert plain[0].operating_point == plain[1].operating_point
 

@@ -87,8 +87,8 @@ def test_several_components(cats, tmp_path):
     [record], doc = api.score(nlp, [text]), nlp(text)
     assert record["calibrated_conf"] == doc._.calibrated_conf is not None
     assert record["spans"][0]["calibrated_conf"] == doc.ents[0]._.calibrated_conf
-    for name, own in record["selective"].items():
-        assert api.score(nlp, [text], component=name) == [own]
+    for name, result in record["selective"].items():
+        assert api.score(nlp, [text], component=name) == [result]
 
 
 def test_rows_of_every_shape(nlp, rules, entities):

@@ -91,11 +91,14 @@ def test_review_puts_it_first(listing, tmp_path):
     for name in ("tasks.json", "tasks.jsonl"):
         api.review(listing.output, rows(30, 6), tmp_path / name)
     nlp = spacy.load(listing.output)
-    studio = [own["data"] for own in json.loads((tmp_path / "tasks.json").read_text())]
+    studio = [item["data"] for item in json.loads((tmp_path / "tasks.json").read_text())]
     for data, task in zip(studio, tiny.read_jsonl(tmp_path / "tasks.jsonl"), strict=True):
-        shortlist, options = nlp(task["text"])._.shortlist, [own["id"] for own in task["options"]]
+        shortlist, options = (
+            nlp(task["text"])._.shortlist,
+            [option["id"] for option in task["options"]],
+        )
         assert options[: len(shortlist)] == shortlist
-        assert [own["value"] for own in data["selective_options"]] == options
+        assert [option["value"] for option in data["selective_options"]] == options
     assert 'value="$selective_options"' in (tmp_path / "tasks.xml").read_text()
 
 

@@ -36,8 +36,11 @@ def rows(count, seed=0):
         for _ in range(count)
     ]
     return [
-        {"text": " ".join(own), "label": [tag for at, tag in enumerate(TAGS) if f"w{at}" in own]}
-        for own in drawn
+        {
+            "text": " ".join(row_tags),
+            "label": [tag for at, tag in enumerate(TAGS) if f"w{at}" in row_tags],
+        }
+        for row_tags in drawn
     ]
 
 
@@ -89,22 +92,26 @@ def test_every_form_of_gold():
         ["a|b", " ", "c"],
         ["a b", "", "c"],
         ["['a', 'b']", "[]", '["c"]'],
-        [dict(zip(names, own, strict=True)) for own in expected],
+        [dict(zip(names, marks, strict=True)) for marks in expected],
     ):
         assert truth(column(*cells), names) == expected
-    flags = [{"id": 1, "text": "t"} | dict(zip(names, own, strict=True)) for own in expected]
+    flags = [{"id": 1, "text": "t"} | dict(zip(names, marks, strict=True)) for marks in expected]
     assert truth(pd.DataFrame(flags), names) == expected
-    vectors = [{"text": "t", "labels": own} for own in expected]
+    vectors = [{"text": "t", "labels": marks} for marks in expected]
     assert truth(vectors, ["LABEL_0", "LABEL_1", "LABEL_2"]) == expected
     assert truth(column("c, d", "a;b")) == [[0, 0, 1], [1, 1, 0]]
     assert truth([{"text": "t", "cats": {"a": 1, "b": 0}}] * 2)[0] == [1, 0, -1]
-    answers = [{"text": "t", "label": "a", "answer": own} for own in ("accept", "reject")]
+    answers = [{"text": "t", "label": "a", "answer": answer} for answer in ("accept", "reject")]
     assert truth(answers) == [[1, -1, -1], [0, -1, -1]]
     votes = [
-        {"result": [{"value": {"choices": own}}] * bool(own)} for own in (["a", "b"], ["a"], [])
+        {"result": [{"value": {"choices": choices}}] * bool(choices)}
+        for choices in (["a", "b"], ["a"], [])
     ]
     assert truth(
-        [{"data": {"text": "t"}, "annotations": own} for own in (votes, votes[2:], [])]
+        [
+            {"data": {"text": "t"}, "annotations": annotations}
+            for annotations in (votes, votes[2:], [])
+        ]
     ) == [[1, 0, 0], [0, 0, 0]]
 
 
@@ -122,23 +129,32 @@ def test_each_tag_gets_a_probability_and_a_decision(tagged, tmp_path):
         assert (doc._.predicted, doc._.maxprob, doc._.calibrated_conf, doc._.shortlist) == (
             None,
         ) * 4
-        assert doc._.abstain == any(own["decision"] == "abstain" for own in doc._.tags.values())
-        for tag, own in doc._.tags.items():
-            chance = own["calibrated_conf"]
+        assert doc._.abstain == any(
+            judged["decision"] == "abstain" for judged in doc._.tags.values()
+        )
+        for tag, tag_rows in doc._.tags.items():
+            chance = tag_rows["calibrated_conf"]
             decision = "yes" if chance > 0.8 else "no" if chance < 0.2 else "abstain"
-            assert own["decision"] == (
+            assert tag_rows["decision"] == (
                 "abstain" if doc._.abstain_reason == "unfamiliar" else decision
             )
-            found.append((tag, chance, own["decision"] == "yes", tag in row["label"]))
+            found.append((tag, chance, tag_rows["decision"] == "yes", tag in row["label"]))
     frame = pd.DataFrame(found, columns=["tag", "chance", "yes", "applies"])
     metrics = api.evaluate(tagged, some, tmp_path / "report")
-    f1 = [1 / (1 / own["precision"] + 1 / own["recall"]) for own in metrics["labels"].values()]
+    f1 = [
+        1 / (1 / figures["precision"] + 1 / figures["recall"])
+        for figures in metrics["labels"].values()
+    ]
     assert f1 == sorted(f1)
-    for tag, own in frame.groupby("tag"):
-        assert own.chance.mean() == pytest.approx(own.applies.mean(), abs=0.04)
-        assert metrics["labels"][tag]["precision"] == pytest.approx(own.applies[own.yes].mean())
-        assert metrics["labels"][tag]["recall"] == pytest.approx(own.yes[own.applies].mean())
-        assert len(list(api.accepted(docs, label=tag.upper()))) == own.yes.sum()
+    for tag, tag_rows in frame.groupby("tag"):
+        assert tag_rows.chance.mean() == pytest.approx(tag_rows.applies.mean(), abs=0.04)
+        assert metrics["labels"][tag]["precision"] == pytest.approx(
+            tag_rows.applies[tag_rows.yes].mean()
+        )
+        assert metrics["labels"][tag]["recall"] == pytest.approx(
+            tag_rows.yes[tag_rows.applies].mean()
+        )
+        assert len(list(api.accepted(docs, label=tag.upper()))) == tag_rows.yes.sum()
     assert metrics["pooled"]["gain"] > 0.2
     stored = DocBin(store_user_data=True).from_bytes(
         DocBin(docs=docs[:1], store_user_data=True).to_bytes()
@@ -152,8 +168,8 @@ def test_each_tag_gets_a_probability_and_a_decision(tagged, tmp_path):
 def test_neighbours_help_tags(tagging, tagged, words, tmp_path):
     api.calibrate(tagging, rows(600), tmp_path / "out", sts_model=words)
     gains = [
-        api.evaluate(own, rows(400, 1), tmp_path / "r")["pooled"]["gain"]
-        for own in (tagged, tmp_path / "out")
+        api.evaluate(folder, rows(400, 1), tmp_path / "r")["pooled"]["gain"]
+        for folder in (tagged, tmp_path / "out")
     ]
     assert gains[1] > max(0.9, gains[0])
 
@@ -170,7 +186,8 @@ def test_the_wrong_share_of_yes_is_certified(for_labels, tagging, tmp_path):
     if not for_labels:
         docs = spacy.load(tmp_path / "out").pipe(f"w0 w1 w2 w5 w6 w{n}" for n in range(7, 30))
         assert (
-            max(sum(own["decision"] == "yes" for own in doc._.tags.values()) for doc in docs) == 2
+            max(sum(judged["decision"] == "yes" for judged in doc._.tags.values()) for doc in docs)
+            == 2
         )
 
 
@@ -181,8 +198,8 @@ def test_unknown_tags_count_against_a_certificate_and_not_in_the_figures(tagged,
     ]
     assert api.evaluate(tagged, hidden, tmp_path / "r")["labels"]["b"]["precision"] == 1
     sure, unsure = (
-        api.threshold(tagged, own, output=tmp_path / name / "out", max_risk=0.015)
-        for name, own in (("c", rows(1500, 2)), ("d", hidden))
+        api.threshold(tagged, part, output=tmp_path / name / "out", max_risk=0.015)
+        for name, part in (("c", rows(1500, 2)), ("d", hidden))
     )
     assert sure.threshold == unsure.threshold > 0.5
     assert unsure.risk < sure.risk
@@ -191,7 +208,7 @@ def test_unknown_tags_count_against_a_certificate_and_not_in_the_figures(tagged,
 def test_the_bet_is_lost_as_a_rule_at_the_bound():
     rng, risk = np.random.default_rng(0), 0.1
     draws = [risk - (rng.random(400) < risk) for _ in range(500)]  # Both tags are wrong together.
-    assert 10 < sum(chance(own, risk, 2) <= 0.1 for own in draws) <= 60
+    assert 10 < sum(chance(sample, risk, 2) <= 0.1 for sample in draws) <= 60
     assert chance(np.full(60, risk), risk, 2) < 0.1
 
 
@@ -203,10 +220,10 @@ def test_apply_explain_review_and_monitor(tagged, cli, tmp_path):
         found = api.monitor(tagged, tmp_path / name, tmp_path / "monitor")
         assert (found["alarm"], found["shift"]["rows_scored_now"]) == (False, 0)
     for row in tiny.read_jsonl(tmp_path / "out.jsonl")[:40]:
-        own = api.explain(nlp, nlp(row["text"]))
-        assert (str(own), own.abstain) == (row["explanation"], row["abstain"])
-        assert own.typical + sum(own.signals.values()) == pytest.approx(
-            row["tags"][own.predicted]["calibrated_conf"]
+        explanation = api.explain(nlp, nlp(row["text"]))
+        assert (str(explanation), explanation.abstain) == (row["explanation"], row["abstain"])
+        assert explanation.typical + sum(explanation.signals.values()) == pytest.approx(
+            row["tags"][explanation.predicted]["calibrated_conf"]
         )
     assert api.monitor(tagged, [row for row in some if not row["label"]], tmp_path / "monitor")[
         "alarm"
@@ -247,7 +264,7 @@ def test_train_makes_a_multi_label_model(config, tmp_path):
     result = api.train(some, tmp_path / "model", config=config, base_model=base, epochs=12)
     assert result.labels == ("a", "b", "c")
     assert result.heldout_accuracies[-1] > 0.9
-    row = next(own for own in tiny.read_jsonl(tmp_path / "model/dynamics.jsonl") if own["label"])
+    row = next(line for line in tiny.read_jsonl(tmp_path / "model/dynamics.jsonl") if line["label"])
     assert list(row["tag_probs"]) == row["label"]
     assert row["gold_probs"][-1] > row["gold_probs"][0]
     folder = tmp_path / "model/selective_classifier/model"
@@ -257,7 +274,9 @@ def test_train_makes_a_multi_label_model(config, tmp_path):
     ]
     for nlp in (spacy.load(tmp_path / "out"), tiny.blank_with(folder, inputs="text")):
         doc = nlp("w0 w1 w9")
-        assert doc.cats == pytest.approx({own["label"]: own["score"] for own in expected}, abs=1e-5)
+        assert doc.cats == pytest.approx(
+            {entry["label"]: entry["score"] for entry in expected}, abs=1e-5
+        )
         assert doc._.tags["c"]["decision"] != "yes"
 
 
@@ -291,7 +310,7 @@ def test_what_cannot_work_is_refused(tagging, model, tmp_path):
     several = [{"text": f"w{n}", "label": ["a", "b"]} for n in range(9)]
     for source, data, options, message in (
         (model, several, {}, "several labels, and this model gives one"),
-        (model, [{"text": "w1", "label": own} for own in ("a", "a;b")], {}, "is several labels"),
+        (model, [{"text": "w1", "label": cell} for cell in ("a", "a;b")], {}, "is several labels"),
         (tagging, [*rows(9), {"text": "w1", "label": ["z"]}], {}, "and not z"),
         (
             tagging,
@@ -314,11 +333,11 @@ def test_what_cannot_work_is_refused(tagging, model, tmp_path):
 
 
 def column(*values, **more):
-    return [{"text": f"t{at}", "tags": own, **more} for at, own in enumerate(values)]
+    return [{"text": f"t{at}", "tags": cell, **more} for at, cell in enumerate(values)]
 
 
 @pytest.mark.parametrize(
-    "form", [list, str, "{0[0]},{0[1]}".format, lambda own: str(np.array(own))]
+    "form", [list, str, "{0[0]},{0[1]}".format, lambda marks: str(np.array(marks))]
 )
 def test_vectors_are_told_from_numbered_tags_by_the_whole_file(form):
     expected = [[1, 0], [0, 1], [1, 1], [0, 0]]
@@ -366,6 +385,8 @@ def test_the_model_alone_is_judged_on_its_own_tags(tagged, tmp_path):
     gold = np.array(truth(some)) > 0
     assert found["accuracy"] == pytest.approx(gold[given].mean())
     assert found["recall_without_abstaining"] == pytest.approx(given[gold].mean())
-    with_yes = sum(any(t["decision"] == "yes" for t in own["tags"].values()) for own in records)
+    with_yes = sum(
+        any(t["decision"] == "yes" for t in record["tags"].values()) for record in records
+    )
     applied = api.apply(tagged, some, tmp_path / "out.jsonl")
     assert applied.rows_with == {"a tag that is yes": with_yes}

@@ -55,7 +55,9 @@ def test_another_template_or_description_ends_the_selector(nli, tmp_path):
     api.calibrate(
         tmp_path / "out", rows(["yes", "no"]), tmp_path / "new", **OPTIONS | {"zero_shot": "w1 {}"}
     )
-    first, same, new = (spacy.load(tmp_path / own)("w2").cats for own in ("out", "same", "new"))
+    first, same, new = (
+        spacy.load(tmp_path / folder)("w2").cats for folder in ("out", "same", "new")
+    )
     assert first == same != new
 
 

@@ -90,7 +90,7 @@ def with_weights(version, folder):
 
 
 def _later(judged):
-    tags = (value for own in judged.get("tags", {}).values() for value in own.values())
+    tags = (value for tag in judged.get("tags", {}).values() for value in tag.values())
     return [*judged.get("shortlist", ()), *tags]
 
 
@@ -100,8 +100,8 @@ def outputs(pipeline, texts=TEXTS):
             doc._.calibrated_conf,
             doc._.abstain,
             *(x for e in doc.ents for x in (e._.calibrated_conf, e._.abstain)),
-            *(x for own in doc.user_data.get(("._.", "mask", None, None), ()) for x in own),
-            *(x for own in (doc._.selective or {}).values() for x in _later(own)),
+            *(x for stretch in doc.user_data.get(("._.", "mask", None, None), ()) for x in stretch),
+            *(x for result in (doc._.selective or {}).values() for x in _later(result)),
         ]
         for doc in spacy.load(pipeline).pipe(texts)
     ]
@@ -198,7 +198,7 @@ def main():
             make(target)
         found = {path.name: answers(path) for path in sorted(target.iterdir()) if path.is_dir()}
         found |= {name: refitted(target, name, "refitted") for name in REFITS}
-    lines = [f"{json.dumps(name)}: {json.dumps(own)}" for name, own in found.items()]
+    lines = [f"{json.dumps(name)}: {json.dumps(answers)}" for name, answers in found.items()]
     (target / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     for pattern in ("**/model.safetensors", "ner/ner/model", "**/tokenizer", ".*.json"):
         for file in list(target.glob(pattern)):

@@ -47,8 +47,8 @@ def test_what_was_stored_gives_the_same_answers(folders, version, name, expected
     now, then = found["operating_point"], expected["operating_point"]
     assert now["by_label"].keys() == then["by_label"].keys()
     for label, cut in {None: then["overall"], **then["by_label"]}.items():
-        own = now["by_label"].get(label, now["overall"])
-        assert {key: own[key] for key in cut} == pytest.approx(cut, abs=1e-4)
+        kept = now["by_label"].get(label, now["overall"])
+        assert {key: kept[key] for key in cut} == pytest.approx(cut, abs=1e-4)
 
 
 def test_the_confidences_that_version_1_recorded(folders):

@@ -156,10 +156,10 @@ def test_label_studio_takes_the_majority_of_finished_annotations(file):
     export = [
         {
             "data": {"body": f"text {at}", "label": "z"},
-            "annotations": own,
+            "annotations": item,
             "predictions": [choice("z")],
         }
-        for at, own in enumerate(tasks)
+        for at, item in enumerate(tasks)
     ]
     with pytest.warns(SelectiveWarning, match="1 tasks whose annotations are tied"):
         assert labels(file(export)) == [("text 0", "a"), ("text 2", "b")]
@@ -182,7 +182,7 @@ def test_label_studio_spans_are_settled_one_by_one():
     relation = {"from_id": "a", "to_id": "b", "type": "relation"}
     tasks = [[[ada, oslo, relation], [ada], [oslo]], [[ada, oslo], [ada]], [[]], []]
     export = [
-        {"data": {"text": "Ada left Oslo"}, "annotations": [{"result": own} for own in task]}
+        {"data": {"text": "Ada left Oslo"}, "annotations": [{"result": result} for result in task]}
         for task in tasks
     ]
     assert spans(export) == [[("Ada", "PER"), ("Oslo", "LOC")], []]
@@ -212,7 +212,7 @@ def test_json_min_and_its_csv(file):
 
 
 ANSWERS = [("u", "a", "submitted"), ("v", "b", "draft"), ("w", "b", "discarded")]
-LISTED = [dict(zip(("user_id", "value", "status"), own, strict=True)) for own in ANSWERS]
+LISTED = [dict(zip(("user_id", "value", "status"), answer, strict=True)) for answer in ANSWERS]
 USERS, VALUES, STATUSES = map(list, zip(*ANSWERS, strict=True))
 ARGILLA = {
     "to_json": {
@@ -223,7 +223,9 @@ ARGILLA = {
     },
     "server": {
         "fields": {"text": "one"},
-        "responses": [own | {"values": {"kind": {"value": own["value"]}}} for own in LISTED],
+        "responses": [
+            answer | {"values": {"kind": {"value": answer["value"]}}} for answer in LISTED
+        ],
     },
     "to_datasets": {
         "text": "one",

@@ -169,13 +169,15 @@ def test_stray_quotes_between_pipes_and_thousands_in_labels(file):
 
 
 def test_prodigy_verdicts(tmp_path):
-    rows = [{"text": own, "label": "SPAM", "Answer": own} for own in ("accept", "Reject", "ignore")]
+    rows = [
+        {"text": word, "label": "SPAM", "Answer": word} for word in ("accept", "Reject", "ignore")
+    ]
     data = read_labelled(Reader(ReadOptions(), tmp_path), rows)
     assert [example.gold for example in data.examples] == [("SPAM", None), ("", "SPAM")]
     assert data.among(["ham", "spam"]).labels == ["SPAM", "ham"]
     assert data.among(["ham", "spam", "eggs"]).labels == ["SPAM", ""]
     assert data.omissions.unsure == 1
-    assert read(rows, label="answer") == [[own, own] for own in ("accept", "Reject", "ignore")]
+    assert read(rows, label="answer") == [[word, word] for word in ("accept", "Reject", "ignore")]
 
 
 def test_split_by_links_rows_across_files():

@@ -14,7 +14,7 @@ from spacy_selective.matching.vectors import VectorFile
 
 
 def grouped(size, links, refuted=(), confidence=None):
-    links, refuted = (np.array(own, dtype=np.int32).reshape(-1, 2) for own in (links, refuted))
+    links, refuted = (np.array(edges, dtype=np.int32).reshape(-1, 2) for edges in (links, refuted))
     confidence = np.full(len(links), 0.9) if confidence is None else np.array(confidence)
     return clusters(size, links, confidence, refuted).tolist()
 
@@ -29,7 +29,7 @@ def test_a_bridge_joins_no_two_clusters_however_sure_it_is():
 
 
 def test_nor_does_one_text_that_matches_all_of_both():
-    found = grouped(13, [*clique(0, 6), *clique(6, 12), *((own, 12) for own in range(12))])
+    found = grouped(13, [*clique(0, 6), *clique(6, 12), *((member, 12) for member in range(12))])
     assert found[:12] == [0] * 6 + [6] * 6
     assert found[12] in (0, 6)
 
@@ -52,13 +52,15 @@ def test_a_text_stays_out_if_more_members_deny_it():
 
 @given(st.dictionaries(st.sampled_from(clique(0, 12)), st.booleans()))
 def test_each_cluster_hangs_together_by_its_own_links(verdicts):
-    links, refuted = ([pair for pair, own in verdicts.items() if own == side] for side in (1, 0))
+    links, refuted = (
+        [pair for pair, verdict in verdicts.items() if verdict == side] for side in (1, 0)
+    )
     found = grouped(12, links, refuted)
     inside = np.zeros((12, 12))
     for a, b in links:
         inside[a, b] = found[a] == found[b]
     parts = sparse.csgraph.connected_components(inside)[1].tolist()
-    assert found == [parts.index(own) for own in parts]
+    assert found == [parts.index(part) for part in parts]
     assert bool(links) == (found != list(range(12)))
 
 
@@ -89,7 +91,7 @@ def test_candidates_are_each_texts_nearest_others_once(vectors, tmp_path):
     assert len(stored) == 400
     stored.write(400, vectors[400:])
     nearest = np.argsort(-vectors @ vectors.T)[:, 1:4].tolist()
-    expected = {tuple(sorted((a, b))) for a, own in enumerate(nearest) for b in own}
+    expected = {tuple(sorted((a, b))) for a, near in enumerate(nearest) for b in near}
     assert [*map(tuple, embedded_pairs(stored, 600, None, 3).tolist())] == sorted(expected)
     across = embedded_pairs(stored, 5, np.array([2, 7]), 100).tolist()
     assert across == [[a, b] for a in (2, 7) for b in range(5) if a != b]

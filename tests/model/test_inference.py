@@ -83,8 +83,8 @@ def test_gradients_equal_plain_torchs(tmp_path, kind):
     loss = torch.nn.functional.cross_entropy(output.logits, torch.tensor(gold))
     loss.backward()
     assert classifier.backprop(ROWS, gold) == pytest.approx(loss.item(), abs=1e-4)
-    for own, theirs in zip(classifier.module.parameters(), model.parameters(), strict=True):
-        np.testing.assert_allclose(own.grad, theirs.grad, atol=2e-4)
+    for ours, theirs in zip(classifier.module.parameters(), model.parameters(), strict=True):
+        np.testing.assert_allclose(ours.grad, theirs.grad, atol=2e-4)
 
 
 @pytest.mark.parametrize("truncation", ["longest_first", "only_first"])

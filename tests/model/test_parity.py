@@ -206,5 +206,5 @@ def test_sts_equals_the_librarys_before_and_after_saving(tmp_path, build, settin
     shutil.rmtree(tmp_path / "source")
     saved = Similarity.load(tmp_path / "saved", trust)
     assert saved.fingerprint == sts.fingerprint
-    for own in (sts, saved):
-        np.testing.assert_allclose(own(rows, Backend()), (a * b).sum(1), atol=1e-5)
+    for encoder in (sts, saved):
+        np.testing.assert_allclose(encoder(rows, Backend()), (a * b).sum(1), atol=1e-5)

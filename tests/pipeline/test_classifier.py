@@ -207,11 +207,11 @@ def test_spacys_own_train_and_evaluate(encoder, tmp_path):
     )
     model = tmp_path / "out/model-last"
     scores = spacy_evaluate(str(model), tmp_path / "dev.spacy", tmp_path / "scores.json")
-    own = api.evaluate(model, tmp_path / "dev.spacy", tmp_path / "report")["pooled"]
+    ours = api.evaluate(model, tmp_path / "dev.spacy", tmp_path / "report")["pooled"]
     assert scores["selective_accuracy"] > 0.6
     np.testing.assert_allclose(
         [scores[f"selective_{name}"] for name in ("accuracy", "coverage", "aurc")],
-        [own["accuracy"], own["coverage"], own["calibrator"]["aurc"]],
+        [ours["accuracy"], ours["coverage"], ours["calibrator"]["aurc"]],
         atol=2e-3,
     )
 

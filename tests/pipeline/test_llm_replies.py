@@ -123,8 +123,8 @@ def test_a_text_stays_data():
     system, user = wording.messages([text])
     assert "- positive: good\n- negative\n" in system["content"]
     assert user == {"role": "user", "content": safe}
-    own = Wording("Rate {{ text }}!", MOODS, ("",) * 3, "text", False)
-    assert own.messages([text]) == [{"role": "user", "content": f"Rate {safe}!"}]
+    custom = Wording("Rate {{ text }}!", MOODS, ("",) * 3, "text", False)
+    assert custom.messages([text]) == [{"role": "user", "content": f"Rate {safe}!"}]
 
 
 @pytest.mark.parametrize(

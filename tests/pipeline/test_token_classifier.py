@@ -44,31 +44,39 @@ def test_its_spans_are_those_of_transformers(kind, pieces, tmp_path):
     model = tiny.save_model(tmp_path, kind, labels=tiny.IOB)
     if pieces:  # w12 is then w1 and ##2.
         vocab = [*tiny.VOCAB[:21], *(f"##{n}" for n in range(10)), "[MASK]"]
-        own = transformers.BertTokenizer(vocab={k: at for at, k in enumerate(vocab)})
-        own.model_input_names = tiny.tokenizer(kind in ("bert", "electra")).model_input_names
-        own.save_pretrained(tmp_path)
+        bert_tokenizer = transformers.BertTokenizer(vocab={k: at for at, k in enumerate(vocab)})
+        bert_tokenizer.model_input_names = tiny.tokenizer(
+            kind in ("bert", "electra")
+        ).model_input_names
+        bert_tokenizer.save_pretrained(tmp_path)
     peer = transformers.pipeline("token-classification", model, aggregation_strategy="first")
-    expected = [[(e["start"], e["end"], e["entity_group"]) for e in own] for own in peer(TEXTS)]
+    expected = [
+        [(e["start"], e["end"], e["entity_group"]) for e in entities] for entities in peer(TEXTS)
+    ]
     assert sum(map(len, expected)) > 20
     assert [places(doc.ents) for doc in tiny.tagging(model).pipe(TEXTS)] == expected
 
 
 def test_onnx_gives_the_same(tagger):
     pytest.importorskip("onnxruntime")
-    found, expected = (tiny.tagging(tagger, runtime=own).pipe(TEXTS) for own in ("onnx", "torch"))
+    found, expected = (
+        tiny.tagging(tagger, runtime=runtime).pipe(TEXTS) for runtime in ("onnx", "torch")
+    )
     assert [places(doc.ents) for doc in found] == [places(doc.ents) for doc in expected]
 
 
 @pytest.mark.parametrize("words", [0, 1, 14, 15, 27, 200])
 def test_each_piece_of_a_long_text_is_read_in_a_window_around_it(words, tagger):
-    own = tiny.tagging(tagger, max_length=16).get_pipe(NAME).annotator.tagger
+    short = tiny.tagging(tagger, max_length=16).get_pipe(NAME).annotator.tagger
     text = random.Random(0).choices(tiny.WORDS, k=words)
-    (found,) = own.read([" ".join(text)], Backend())
+    (found,) = short.read([" ".join(text)], Backend())
     assert len(found.probabilities) == words
     with torch.no_grad():
         starts = range(max(words - 13, 1))
-        inputs = own.tokenizer([" ".join(text[at : at + 14]) for at in starts], return_tensors="pt")
-        every = own.module(**inputs).logits.softmax(-1).numpy()[:, 1:-1]
+        inputs = short.tokenizer(
+            [" ".join(text[at : at + 14]) for at in starts], return_tensors="pt"
+        )
+        every = short.module(**inputs).logits.softmax(-1).numpy()[:, 1:-1]
     for at, row in enumerate(found.probabilities):
         inside = [
             at - s
@@ -89,10 +97,10 @@ def test_it_leaves_earlier_entities_and_can_fill_a_group(tagger):
     nlp, alone = tiny.tagging(tagger), list(tiny.tagging(tagger).pipe(TEXTS))
     nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "CUE", "pattern": "maybe"}])
     grouped = tiny.tagging(tagger, spans="found").pipe(TEXTS)
-    for doc, own, group in zip(nlp.pipe(TEXTS), alone, grouped, strict=True):
+    for doc, single, group in zip(nlp.pipe(TEXTS), alone, grouped, strict=True):
         cue = [(0, 5, "CUE")] * doc.text.startswith("maybe")
-        assert places(doc.ents) == cue + [x for x in places(own.ents) if x[0] or not cue]
-        assert (places(group.spans["found"]), group.ents) == (places(own.ents), ())
+        assert places(doc.ents) == cue + [x for x in places(single.ents) if x[0] or not cue]
+        assert (places(group.spans["found"]), group.ents) == (places(single.ents), ())
 
 
 def test_it_loads_without_the_model_and_notices_other_settings(tmp_path):
@@ -192,7 +200,7 @@ def test_a_second_opinion_tells_right_spans_from_wrong_ones(as_pipeline, tagger,
 def test_a_unigram_tokenizer_with_no_template_for_pairs(tmp_path):
     model = tiny.save_model(tmp_path, labels=tiny.IOB)
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "▁w", *"▁w0123456789"]
-    core = tokenizers.Tokenizer(tokenizers.models.Unigram([(own, -1.0) for own in pieces], 1))
+    core = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1.0) for piece in pieces], 1))
     core.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
     core.post_processor = tokenizers.processors.TemplateProcessing(
         "[CLS] $A [SEP]", special_tokens=[("[CLS]", 2), ("[SEP]", 3)]
@@ -202,10 +210,10 @@ def test_a_unigram_tokenizer_with_no_template_for_pairs(tmp_path):
     ).save_pretrained(tmp_path)
     texts = [f"w{at} w{at + 7}" for at in range(30)]
     peer = transformers.pipeline("token-classification", model, aggregation_strategy="first")
-    for doc, own in zip(tiny.tagging(model).pipe(texts), peer(texts), strict=True):
+    for doc, entities in zip(tiny.tagging(model).pipe(texts), peer(texts), strict=True):
         spans = (
             doc.char_span(e["start"], e["end"], e["entity_group"], alignment_mode="contract")
-            for e in own
+            for e in entities
         )
         assert places(doc.ents) == places(filter(None, spans))
     with pytest.raises(SelectiveError, match="takes 4 to 64"):

@@ -63,7 +63,7 @@ def test_a_ruler_before_ner_with_labels_that_ner_lacks(use_upper, tmp_path):
         assert api.score(served, ["Zed w3 w1"])[0]["spans"][0]["label"] == "LATE"
         late = verdicts(served)
         assert (late[::3], late[1::3]) == (early[::3], early[1::3])
-        assert [own is None for own in late] == [own is None for own in early]
+        assert [value is None for value in late] == [value is None for value in early]
         served.to_disk(tmp_path / "again")
         assert verdicts(spacy.load(tmp_path / "again")) == late
     # The saved ner gives the scores that it gave while it was calibrated.
@@ -90,7 +90,9 @@ def certified(tmp_path_factory):
 
 def replace_patterns(ruler):
     ruler.clear()
-    ruler.add_patterns([own | {"pattern": own["pattern"] + "s"} for own in tiny.PATTERNS])
+    ruler.add_patterns(
+        [pattern | {"pattern": pattern["pattern"] + "s"} for pattern in tiny.PATTERNS]
+    )
 
 
 def replace_one_pattern(ruler):
@@ -121,8 +123,8 @@ CHANGES = {
     "attribute_ruler has other": lambda nlp: replace_attributes(nlp.get_pipe("attribute_ruler")),
     "overwrite = True": lambda nlp: setattr(nlp.get_pipe("entity_ruler"), "overwrite", True),
     "another order": reorder,
-    "lost_string_patterns": lambda nlp: (own := nlp.get_pipe("entity_ruler")).from_bytes(
-        own.to_bytes()
+    "lost_string_patterns": lambda nlp: (ruler := nlp.get_pipe("entity_ruler")).from_bytes(
+        ruler.to_bytes()
     ),
     "word vectors": lambda nlp: nlp.vocab.set_vector("Acme", torch.ones(4).numpy()),
 }

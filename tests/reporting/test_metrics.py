@@ -70,15 +70,15 @@ def test_points_on_the_curve_and_calibration_error():
 def test_copies_of_a_row_do_not_narrow_an_interval():
     rng = np.random.default_rng(0)
     correct = rng.random(300) < 0.7
-    own, base, groups = (
+    ours, base, groups = (
         rng.normal(size=300) + 2 * correct,
         rng.normal(size=300) + correct,
         np.arange(300),
     )
-    low, high = interval(bootstrap_gains([own], base, correct, groups, 200))
-    own, base, correct, groups = (np.tile(x, 5) for x in (own, base, correct, groups))
+    low, high = interval(bootstrap_gains([ours], base, correct, groups, 200))
+    ours, base, correct, groups = (np.tile(x, 5) for x in (ours, base, correct, groups))
     assert 0 < low < high < 1
-    assert interval(bootstrap_gains([own], base, correct, groups, 200)) == pytest.approx(
+    assert interval(bootstrap_gains([ours], base, correct, groups, 200)) == pytest.approx(
         (low, high), abs=0.02
     )
 

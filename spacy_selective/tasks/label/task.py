@@ -124,14 +124,16 @@ class LabelTask(DocumentTask):
             Judgement(
                 labels[top],
                 dict(zip(labels, cats, strict=True)),
-                cats[own],
+                cats[model_label],
                 confidence if decisions.is_calibrated else None,
                 bool(reason),
                 reason,
                 cut,
                 shortlist=listed and [labels[position] for position in listed],
             )
-            for top, cats, confidence, reason, cut, listed, own in zip(*columns, strict=True)
+            for top, cats, confidence, reason, cut, listed, model_label in zip(
+                *columns, strict=True
+            )
         ]
 
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Judgement]:
