@@ -81,8 +81,8 @@ def quality(model: Path, data: Path, variants: dict[str, dict[str, Any]]) -> Non
         rows.append(
             [
                 f"{name} ({result.method})",
-                gain_text(own),
-                decimal(own["calibrator"]["ece"]),
+                gain_text(pooled),
+                decimal(pooled["calibrator"]["ece"]),
                 *figures,
             ]
         )
