@@ -26,6 +26,8 @@ class Connection:
     """The `calls`, the `checks` among those, `cached` answers, and `input` and `output` tokens."""
     has_model: bool = False
     """Whether the command has opened a model that needs it."""
+    is_command: bool = False
+    """Whether it lasts for one command, so that any batch may be its last."""
 
     @property
     def address(self) -> str | None:
@@ -53,7 +55,7 @@ def refuse_idle_connection() -> None:
 @contextlib.contextmanager
 def connected(base_url: str | None, concurrency: int | None) -> Iterator[None]:
     """Give the models that the block opens this connection, and at its end log what they spent."""
-    token = _current.set(connection := Connection(base_url, concurrency))
+    token = _current.set(connection := Connection(base_url, concurrency, is_command=True))
     try:
         yield
     finally:

@@ -196,12 +196,16 @@ class Judge:
         """
         outputs: list[Predictions] = []
         done = 0
+        is_remote = any(x.is_remote for x in (self.source, *self.source.parts))
+        is_watched = is_remote and not self.departures()
 
         def run(chunk: list[Texts]) -> None:
             nonlocal done
             with forgetting_words(self.source.nlp):
                 batch = self.source.batch(self.source.nlp, chunk)
                 found = observe(self, batch, header, wanted, serving=serving)
+            if is_watched:
+                self._require_same_model(header or self.source.header())
             unscored = [x._replace(row=x.row + done, subject=None) for x in found.unscored]
             table = replace(found.table, rows=found.table.rows + done)
             outputs.append(Predictions(table, unscored, words=found.words))
@@ -267,6 +271,13 @@ class Judge:
             )
         elif void:
             self.source.warn_once(f"The config of {name} overrides the saved threshold.{void}")
+
+    def _require_same_model(self, header: Header) -> None:
+        if changes := self.source.changes_since(header).differences:
+            raise SelectiveError(
+                f"The model changed while it was scoring these rows: {'; '.join(changes)}. Figures "
+                "from two models hold for neither. Run the command again once it stays the same."
+            )
 
     def _changes_since(self, header: Header) -> Changes:
         retrained, differences = self.source.changes_since(header)

@@ -14,6 +14,7 @@ import spacy
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import progress
+from spacy_selective.sources.llm import session
 
 from .. import llm_server, tiny
 from ..llm_server import KEY, opinion
@@ -238,3 +239,56 @@ def test_gold_tags_make_it_ask_for_tags(mock, tmp_path):
     assert "every label that applies" in mock.requests[-1][1]["messages"][0]["content"]
     found = [[x > 0 for x in row["logits"]] for row in tiny.read_jsonl(tmp_path / "rows.jsonl")[1:]]
     assert found == [[x == opinion(text)[0] for x in llm_server.LABELS] for text in TEXTS[:10]]
+
+
+def swap_after(mock, texts, count):
+    """Put other weights behind the name once `count` of `texts` have been answered."""
+    asked, texts = itertools.count(), set(texts)
+    mock.fail = lambda text: text in texts and next(asked) == count and vars(mock).update(weights=1)
+
+
+def is_of_the_first_model(records, texts):
+    return [x["maxprob"] for x in records] == pytest.approx([opinion(x)[1] for x in texts])
+
+
+def test_a_swap_during_a_command_voids_and_leaves_nothing_cached(mock, out, no_cache, tmp_path):
+    rows, output = [{"text": text} for text in NEW], tmp_path / "out.jsonl"
+    api.apply(out, rows[:3], output)
+    swap_after(mock, NEW, 4)
+    with pytest.warns(SelectiveWarning, match="another model answers under its name.*void"):
+        api.apply(out, rows, output)
+    mock.fail, mock.weights, mock.requests = None, 0, []
+    api.apply(out, rows, output)
+    assert is_of_the_first_model(tiny.read_jsonl(output), NEW)
+    assert not set(NEW[:3]) & set(mock.texts)
+
+
+@pytest.mark.parametrize("command", ["annotate", "threshold", "evaluate"])
+def test_a_swap_among_labelled_rows_stops_the_command(mock, out, no_cache, tmp_path, command):
+    rows, output = tiny.texts(40, seed=3), tmp_path / "result.jsonl"
+    swap_after(mock, [row["text"] for row in rows], 30)
+    model, options = ("llm:mock", {"sts_model": "none"}) if command == "annotate" else (out, {})
+    options |= {"max_risk": 0.5} if command == "threshold" else {}
+    with pytest.raises(SelectiveError, match="changed while"):
+        getattr(api, command)(model, rows, output=output, **options)
+    assert not output.exists()
+
+
+def test_a_server_notices_a_swap_by_the_number_of_rows(mock, out, no_cache, monkeypatch):
+    monkeypatch.setattr(session, "_MOST_UNCHECKED", 4)
+    nlp, mock.requests = spacy.load(out), []
+    mock.weights = 1
+    api.score(nlp, NEW[:3])
+    assert len(mock.requests) == 3
+    with pytest.warns(SelectiveWarning, match="void"):
+        nlp(NEW[3])
+
+
+def test_answers_that_no_check_followed_go_once_the_swap_is_seen(mock, out, no_cache):
+    nlp = spacy.load(out)
+    mock.weights = 1
+    api.score(nlp, NEW)
+    with pytest.warns(SelectiveWarning, match="void"):
+        spacy.load(out)
+    mock.weights = 0
+    assert is_of_the_first_model(api.score(spacy.load(out), NEW), NEW)

@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ class Cache:
             self._store.executescript(
                 "PRAGMA synchronous = OFF;"  # A kill loses nothing even so, unlike a power cut.
                 "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value TEXT NOT NULL);"
+                "CREATE TABLE IF NOT EXISTS unchecked (key BLOB PRIMARY KEY, shelf TEXT NOT NULL);"
             )
 
     def get(self, key: bytes) -> Any:
@@ -47,10 +48,34 @@ class Cache:
             found = self._store.execute("SELECT value FROM entries WHERE key = ?", [key]).fetchall()
             return json.loads(found[0][0]) if found else None
 
-    def put(self, key: bytes, value: Any) -> None:
-        """Store `value`, which JSON must be able to hold, under `key`."""
-        with self._guarded():
+    def put(self, key: bytes, value: Any, shelf: str | None = None) -> None:
+        """Store `value`, which JSON must be able to hold, under `key`.
+
+        With a `shelf`, it is among the `unchecked` entries of that until it is settled.
+        """
+        with self._changing():
             self._store.execute("REPLACE INTO entries VALUES (?, ?)", [key, json.dumps(value)])
+            if shelf is not None:
+                self._store.execute("REPLACE INTO unchecked VALUES (?, ?)", [key, shelf])
+
+    def unchecked(self, shelf: str) -> list[bytes]:
+        """Return the keys that any process has put on `shelf`, and that none has settled."""
+        with self._guarded():
+            found = self._store.execute("SELECT key FROM unchecked WHERE shelf = ?", [shelf])
+            return [key for (key,) in found]
+
+    def settle(self, keys: Sequence[bytes], *, keep: bool) -> None:
+        """Keep the unchecked entries under `keys` for good, or else delete them."""
+        with self._changing():
+            self._store.executemany("DELETE FROM unchecked WHERE key = ?", zip(keys))
+            if not keep:
+                self._store.executemany("DELETE FROM entries WHERE key = ?", zip(keys))
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._guarded(), self._store:
+            self._store.execute("BEGIN IMMEDIATE")
+            yield
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:

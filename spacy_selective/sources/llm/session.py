@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,6 +27,8 @@ from .witness import NO_LABEL, STORED_RUNS, Run, Witness, answers_differ, output
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _TRIES, _MOST_WITNESSES, _MOST_REMEMBERED, _TRUSTED_SECONDS = 3, 4, 100_000, 3600
+_MOST_UNCHECKED = 256
+"""Outside a command, the model is recognised again once this many rows have been paid for."""
 
 
 class Session:
@@ -51,6 +54,7 @@ class Session:
         self._asked: set[bytes] = set()
         """The latest requests, so that a row which is scored twice counts as no saving."""
         self._gives_logprobs = False
+        self._unchecked = 0
         self.stray = ""
         """The latest reply to a row, or failure, in which no label was found."""
 
@@ -69,6 +73,8 @@ class Session:
             self._verdicts[witness] = answers_differ(
                 witness.runs, lambda count: self._live_runs(witness.style, count)
             )
+            if self._verdicts[witness]:
+                self._disown(witness)
         return "another model answers under its name" if self._verdicts[witness] else None
 
     def meet(self, style: Style | None = None) -> Witness:
@@ -91,10 +97,14 @@ class Session:
             self._cache.put(key, [to_state(self._met), *stored][:_MOST_WITNESSES])
         return self._met
 
-    def answers(self, rows: Sequence[Texts], calibrated: Witness | None) -> list[Answer | None]:
+    def answers(
+        self, rows: Sequence[Texts], calibrated: Witness | None, *, is_trial: bool = False
+    ) -> list[Answer | None]:
         """Return the answer for each of `rows`, asked as the `calibrated` model was, if any.
 
         The cache is filed by witness, so it never gives one model's answers for another's.
+        Afterwards, `difference` tells if the model was replaced meanwhile. That check can wait
+        outside a command, and for a trial, which more rows follow.
         """
         witness = calibrated
         if witness is None or self.difference(witness):
@@ -104,7 +114,7 @@ class Session:
                 f"{self._server.shown} gives no log-probabilities, and the confidence was "
                 "calibrated on them. Use a server that gives them, or calibrate again."
             )
-        shelf = key_of(self._setting, to_state(witness)).hex()
+        shelf = self._shelf(witness)
         keys = [key_of(shelf, list(row)) for row in rows]
         found = {key: self._cache.get(key) for key in keys}
         wanted = {key: row for key, row in zip(keys, rows, strict=True) if found[key] is None}
@@ -113,10 +123,41 @@ class Session:
             self._asked.clear()
         self._asked.update(keys)
         found |= self._fetch(wanted, witness)
+        self._unchecked += len(wanted)
+        may_be_last = self._connection.is_command and not is_trial
+        is_due = self._unchecked >= (1 if may_be_last else _MOST_UNCHECKED)
+        if is_due and not self.difference(witness):
+            self._check_again(witness)
         return [_unpacked(found[key]) for key in keys]
 
+    def _shelf(self, witness: Witness) -> str:
+        return key_of(self._setting, to_state(witness)).hex()
+
+    def _check_again(self, witness: Witness) -> None:
+        """Keep the answers since the last check if the model is still that of `witness`."""
+        waiting, self._unchecked = self._cache.unchecked(self._shelf(witness)), 0
+        # A long job makes thousands of checks, so noise has to fail two in a row to end it.
+        checks = (partial(self._filled, [], witness.style) for _ in range(2))
+        if all(answers_differ(witness.runs, runs) for runs in checks):
+            self._disown(witness)
+            self._start_over(set())
+            self._verdicts[witness] = True
+        elif self._names <= set(witness.names):
+            self._cache.settle(waiting, keep=True)
+        else:
+            self._start_over(self._names - set(witness.names))
+
+    def _disown(self, witness: Witness) -> None:
+        """Delete the answers that no check followed: the new model may have given any of them."""
+        self._cache.settle(self._cache.unchecked(self._shelf(witness)), keep=False)
+
+    def _start_over(self, names: set[str]) -> None:
+        """Forget what a replaced model answered. `names` are those seen of the new one."""
+        self._names, self._runs, self._gives_logprobs = names, {}, False
+        self._verdicts = {witness: True for witness, differs in self._verdicts.items() if differs}
+
     def _fetch(self, rows: Mapping[bytes, Texts], witness: Witness) -> dict[bytes, list[Any]]:
-        names, failures = set[str](), list[Failure]()
+        names, failures, shelf = set[str](), list[Failure](), self._shelf(witness)
 
         def fetch(key: bytes) -> list[Any]:
             reply = self._ask(rows[key], witness.style)
@@ -124,7 +165,7 @@ class Session:
             if isinstance(reply, Failure):
                 failures.append(reply)
             elif reply.model in witness.names:
-                self._cache.put(key, packed)
+                self._cache.put(key, packed, shelf)
             else:
                 names.add(reply.model)
             if not packed:
@@ -138,7 +179,7 @@ class Session:
         ):
             raise self._useless(reply)
         if names:  # The model was replaced just now.
-            self._names, self._runs, self._verdicts = names, {}, {}
+            self._start_over(names)
         return fetched
 
     def _best_style(self) -> Style:
@@ -179,7 +220,11 @@ class Session:
         return reply
 
     def _live_runs(self, style: Style, count: int) -> Sequence[Run]:
-        runs, rows = self._runs.setdefault(style, []), trial_rows(self._wording)
+        return self._filled(self._runs.setdefault(style, []), style, count)
+
+    def _filled(self, runs: list[Run], style: Style, count: int) -> Sequence[Run]:
+        """Add runs of the live model to `runs` until it has `count`, and return that many."""
+        rows = trial_rows(self._wording)
         while len(runs) < count:
             found = self._each(lambda row: self._ask(row, style, is_check=True), rows)
             if not (replies := [reply for reply in found if isinstance(reply, Reply)]):

@@ -109,7 +109,8 @@ class ChatModel(Annotator, AdaptsToRows, TakesDescriptions):
         """Meet the model, and try a few of `rows`, so that a useless prompt costs little."""
         self.configure(prompt=self._wording.prompt)  # A later release may word the default anew.
         self._witness = self._session.meet()
-        if not any(self.answers(trial := rows[:: -(-len(rows) // _TRIAL_ROWS)])):
+        trial = rows[:: -(-len(rows) // _TRIAL_ROWS)]
+        if not any(self._session.answers(trial, self._witness, is_trial=True)):
             stray = self._session.stray
             raise SelectiveError(
                 f"llm:{self.settings.model_name} named none of the labels {listed(self.outputs)} "
