@@ -63,6 +63,18 @@ def test_later_commands_keep_the_new_label(relabelling, tmp_path):
     assert empty["model_predicted"] is None
 
 
+def test_a_no_to_the_new_label_is_no_mistake_of_the_model(relabelling, tmp_path):
+    some = rows(60, 4)
+    records = api.score(spacy.load(relabelling.output), texts(some))
+    answers = [
+        row | {"label": x["predicted"], "answer": verdict}
+        for row, x in zip(some, records, strict=True)
+        for verdict in ["accept" if x["predicted"] == x["model_predicted"] else "reject"]
+    ]
+    pooled = api.evaluate(relabelling.output, answers, tmp_path / "report")["pooled"]
+    assert pooled["accuracy"] < 0.9 and "relabelling" not in pooled
+
+
 def test_without_the_flag_the_label_stays_and_calibrate_says_what_it_would_bring(routed, model):
     assert routed.details.relabelling.clearly_help and "Consider --relabel" in routed.remarks[-1]
     for doc in spacy.load(routed.output).pipe(texts(rows(40, 1))):

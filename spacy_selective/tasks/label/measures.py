@@ -87,7 +87,7 @@ class LabelMeasures(Measures):
 
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         table, found = graded.table, list[TaskFigures]()
-        if decisions.relabels:
+        if decisions.relabels and _knows_the_models_mistakes(table, data):
             labels = table.model_predicted, table.predicted
             found.append(RelabelFigures(LabelChanges.of(*labels, table.gold, table.groups)))
         if (lists := shortlists(graded.table, decisions)) is None:
@@ -103,3 +103,9 @@ class LabelMeasures(Measures):
             size_if_abstained=share(sizes[abstained]),
         )
         return [*found, figures]
+
+
+def _knows_the_models_mistakes(table: SignalTable, data: Dataset) -> bool:
+    """Return False if a changed label was only rejected, so that the model's own may be right."""
+    changed = table.rows[(table.predicted != table.model_predicted) & (table.gold < 0)]
+    return all(data.examples[row].gold.label for row in changed)
