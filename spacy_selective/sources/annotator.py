@@ -1,8 +1,10 @@
 """The base of the sources that name a label in words, and have no labels of their own."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -204,12 +206,23 @@ def words_in(value: Any, spellings: Mapping[str, int], *, are_tags: bool) -> lis
         return [value]
     value = structured(value)
     if isinstance(value, dict):
-        scores = {k: v for k, v in value.items() if isinstance(v, int | float)}
-        least = 0.5 if are_tags else max(scores.values(), default=0) * (1 - 1e-9)
-        return [name for name, score in scores.items() if score > least] if scores else None
+        return _best_scored(value, are_tags)
     if isinstance(value, list | tuple | np.ndarray):
         return list(value)
     text = str(value).strip()
     if is_missing(text) or (are_tags and label_key(text.strip(_AROUND_A_LABEL)) in _NO_TAGS):
         return [] if are_tags else None
     return split_tags(text) if are_tags else [value]
+
+
+def _best_scored(cell: Mapping[Any, Any], are_tags: bool) -> list[Any] | None:
+    """Return the labels that a dict of scores favours, or None if it is no such dict."""
+    scores = {name: score for name, score in cell.items() if score is not None and score == score}
+    if not scores or not all(isinstance(x, Real | np.bool_) for x in scores.values()):
+        return None
+    if are_tags:  # On any other scale, one row cannot tell where a tag begins to apply.
+        are_probabilities = all(0 <= x <= 1 for x in scores.values())
+        return [name for name, x in scores.items() if x > 0.5] if are_probabilities else None
+    best = max(scores.values())
+    is_chosen = best != 0 or min(scores.values()) < 0  # A log-probability of 0 is certainty.
+    return [name for name, x in scores.items() if is_chosen and math.isclose(x, best)]

@@ -96,7 +96,11 @@ class RecordedLabels(Annotator, AdaptsToRows):
     def _check_words(self, counts: Counter[str]) -> None:
         column, spellings = self.settings.column, self.spellings()
         if not counts:
-            raise SelectiveError(f"The column {column} has no labels. Name the annotator's column.")
+            scores = "probabilities from 0 to 1" if self.has_tags else "scores"
+            raise SelectiveError(
+                f"The column {column} has no labels. Name the annotator's column, whose cells have "
+                f"a label, a list of labels, or a dict of their {scores} and nothing else."
+            )
         foreign = {k: n for k, n in counts.most_common() if position_of(k, spellings) is None}
         message = (
             f"The column {column} has {listed(foreign, 5)}, and the gold labels are "
@@ -153,9 +157,8 @@ class RecordedLabels(Annotator, AdaptsToRows):
             by_output = {position_of(word, spellings): score for word, score in value.items()}
             return [by_output.get(position) for position in named]
         if isinstance(value, list | tuple | np.ndarray):
-            fits = len(value) > max(named.values(), default=0) and (
-                self.has_tags or len(value) == 1
-            )
+            said = recorded_with(row).get(self.settings.column)
+            fits = len(value) == len(words_in(said, spellings, are_tags=self.has_tags) or ())
             return [value[place] if fits else value for place in named.values()]
         return [value] * len(named)
 
@@ -163,7 +166,10 @@ class RecordedLabels(Annotator, AdaptsToRows):
         column, filled = self.settings.score_column, [x for x in cells if not is_blank(x)]
         if len(filled) < len(cells) and not self.scale.has_gaps:
             self.warn_once(f"Rows with a label and an empty {column} get the lowest confidence.")
-        if not (strays := [cell for cell in filled if self.scale.probability(cell) is None]):
+        strays = [cell for cell in filled if self.scale.probability(cell) is None]
+        if len(filled) >= _ENOUGH_TO_TELL and self.scale.mistakes_for_percent(filled):
+            strays = filled
+        if not strays:
             return
         scale = f"{self.name} is calibrated for {self.scale.described}"
         if len(strays) >= _ENOUGH_TO_TELL and 2 * len(strays) > len(filled):

@@ -110,6 +110,12 @@ class Scale(Stored):
         found = self._classified(value)
         return found[1] if found and found[0] in self.forms else None
 
+    def mistakes_for_percent(self, cells: Sequence[Any]) -> bool:
+        """Return True if `cells` are points, which would be read as percentages too low to be."""
+        if self.points or "percent" not in self.forms or self.least <= 0.1:
+            return False
+        return Scale.of(cells).forms == ("points",)
+
     def _classified(self, value: Any) -> tuple[str, float] | None:
         if (parsed := _parsed(value)) is None or parsed[0] != "number":
             return parsed

@@ -14,6 +14,7 @@ from spacy.tokens import DocBin
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import progress
+from spacy_selective.sources.annotator import words_in
 from spacy_selective.sources.stated import Scale
 
 from .. import tiny
@@ -131,6 +132,37 @@ def test_another_scale_later_is_refused(out, write, tmp_path):
     rows = changed(ROWS, sure=lambda row: write(row["sure"]))
     with pytest.raises(SelectiveError, match="calibrated for probabilities from 0 to 1"):
         api.apply(out, rows, tmp_path / "scored.jsonl")
+
+
+def test_points_are_not_taken_for_percentages(tmp_path):
+    rows = changed(ROWS, sure=lambda row: round(100 * row["sure"]))
+    calibrate("column:gpt", rows, tmp_path / "out", score_column="sure", method="maxprob")
+    with pytest.raises(SelectiveError, match="calibrated for percentages"):
+        confidences(tmp_path / "out", changed(rows, sure=lambda row: row["sure"] // 10))
+
+
+@pytest.mark.parametrize(
+    ("cell", "label", "tags"),
+    [
+        ({"a": 0.9, "b": 0.1, "c": None}, ["a"], ["a"]),
+        ({"a": 90, "b": 5}, ["a"], None),
+        ({"a": -0.1, "b": -3}, ["a"], None),
+        ({"a": 0.0, "b": -30}, ["a"], None),
+        ({"a": 0, "b": 0}, [], []),
+        ({"tags": ["a"], "confidence": 0.4}, None, None),
+    ],
+)
+def test_a_dict_names_labels_only_by_scores_that_can_be_read(cell, label, tags):
+    assert [words_in(cell, {}, are_tags=x) for x in (False, True)] == [label, tags]
+
+
+def test_a_list_of_scores_is_not_shared_out_among_other_tags(tmp_path):
+    rows = [{"text": f"w{n}", "label": ["b", "c"][: n % 3], "gpt": ["c"]} for n in range(30)]
+    rows = changed(rows, sure=lambda _: [0.1, 0.9])
+    with pytest.raises(SelectiveError, match="where a confidence is needed"):
+        api.annotate(
+            "column:gpt", rows, tmp_path / "a.jsonl", score_column="sure", sts_model="none"
+        )
 
 
 @pytest.mark.parametrize("stray", [85, None])
