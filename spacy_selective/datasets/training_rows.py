@@ -58,7 +58,7 @@ def training_rows(
 
     Answers to `suspects` among `files` correct the labels of the other rows. Without `heldout`,
     `size` rows are split off. Uncertain rows are no random sample, so they are always trained on.
-    So are corrected rows and the scarce rows of a new label: those that leave the held-out sample
+    So are the scarce rows of a new label. Those, and corrected rows, leave the held-out sample, and
     count as mistakes in a certificate made from it. `seen` has the rows that the base model was
     trained on, which are never held out, and `known` has its labels.
     """
@@ -66,6 +66,7 @@ def training_rows(
     if new:
         note(describe(listed(file.name for file in files if file.sampled.any()), new))
     corrected, seen = _corrected(files, heldout), seen or SeenRows()
+    usual = known or _usual_labels(files)
     files = corrected.files[: None if heldout is None else -1]
     data = join_datasets(files, split_by)
     rows = without_repeated_tasks(data).scorable()
@@ -86,7 +87,7 @@ def training_rows(
         rows = keep_apart(rows, drawn)
     # A label that only the user's own held-out file has is more likely a misspelling than new.
     may_move = (drawn.sampled > 0) | (heldout is None)
-    is_scarce = scarce_rows(rows, drawn, known or _usual_labels(files), may_move)
+    is_scarce = scarce_rows(rows, drawn, usual, may_move)
     rows, held = _moved_to_training(rows, drawn, is_scarce, split_by)
     lines, audited = _heldout_rows(held, drawn, whole), int(np.count_nonzero(held.sampled))
     rows, held = rows.known(), held.known()
@@ -121,9 +122,10 @@ def _usual_labels(files: Sequence[Dataset]) -> set[str]:
 def _moved_to_training(
     rows: Dataset, drawn: Dataset, is_scarce: Array, split_by: str | None
 ) -> tuple[Dataset, Dataset]:
-    """Move the scarce and the corrected rows of `drawn` to `rows`, and return both.
+    """Move the scarce rows of `drawn` to `rows`, drop its corrected ones, and return both.
 
-    A corrected row that has related rows in `drawn` is dropped, so that those can stay.
+    Training rows are left out of every later sample. Were the corrected rows among them, what is
+    left of the user's file would lack just the rows on which a model and the label disagree.
     """
     leaves = is_scarce | is_corrected(drawn)
     if not leaves.any():
@@ -134,13 +136,13 @@ def _moved_to_training(
             "to measure the model on. Give more rows, or --heldout FILE."
         )
     note(
-        f"{leaves.sum():,} rows are not held out, as they were corrected or have a scarce new "
-        "label. A certificate from heldout.jsonl counts them as mistakes, so certify on a fresh "
-        "audit from `review`."
+        f"{leaves.sum():,} held-out rows are taken out, as they were corrected or have a scarce "
+        "new label. A certificate from heldout.jsonl counts them as mistakes, so certify on a "
+        "fresh audit from `review`."
     )
-    held = drawn.take(~leaves)
-    moved = drawn.take(~np.isin(drawn.groups, held.groups))
-    return replace(join_datasets([rows, moved], split_by), name=rows.name), held
+    if is_scarce.any():
+        rows = replace(join_datasets([rows, drawn.take(is_scarce)], split_by), name=rows.name)
+    return rows, drawn.take(~leaves)
 
 
 def _heldout_rows(held: Dataset, drawn: Dataset, whole: Dataset) -> list[dict[str, Any]]:

@@ -240,8 +240,7 @@ def test_corrections_fit_and_never_certify(checked, tmp_path):
 
 def test_the_held_out_file_of_a_corrected_model_cannot_flatter_it(checked, config, tmp_path):
     model, _, data, answers = checked
-    result = api.train([data, answers], tmp_path / "a", config=config, epochs=1, heldout_size=200)
-    assert result.train_rows + result.heldout_rows == 400
+    api.train([data, answers], tmp_path / "a", config=config, epochs=1, heldout_size=200)
     options = {"max_risk": 0.05, "sts_model": "none"}
     with pytest.raises(CertificationError, match="count as mistakes"):
         api.calibrate(model, tmp_path / "a/heldout.jsonl", tmp_path / "out", **options)

@@ -101,11 +101,22 @@ def answers(rows, label=None):
 def test_a_correction_replaces_the_label_and_leaves_the_sample(tmp_path):
     wrong = OLD[0:200:4]
     found = split(tmp_path, OLD + wrong[:1] * 3, answers(wrong, "b") + answers(OLD[200:]))
-    assert len(found.train) + len(found.heldout) == 403
+    assert 0 < (lost := unsure(found, tmp_path)) == 81 - len(found.heldout)
+    assert len(found.train) + len(found.heldout) == 403 - lost
     trained = dict(zip(found.train.texts, found.train.labels, strict=True))
-    assert {trained[(row["text"],)] for row in wrong} == {"b"}
-    assert found.train.labels.count("b") + found.heldout.labels.count("b") == 153
-    assert 0 < unsure(found, tmp_path) == 81 - len(found.heldout)
+    assert {trained.get((row["text"],)) for row in wrong} == {"b", None}
+    assert found.train.labels.count("b") + found.heldout.labels.count("b") == 153 - lost
+
+
+def test_corrections_still_count_when_the_model_is_trained_further(tmp_path):
+    files = OLD, answers(OLD[0:200:4], "b")
+    first = split(tmp_path, *files)
+    later = split(tmp_path, *files, seen=SeenRows().adding(first.train.keys), known="abcd")
+    assert unsure(later, tmp_path) == unsure(first, tmp_path) > 0
+
+
+def test_a_label_that_only_corrections_have_is_trained_on(tmp_path):
+    assert split(tmp_path, OLD, answers(OLD[:20], "z")).train.labels.count("z") == 20
 
 
 def test_a_confirmed_label_changes_nothing(tmp_path):
@@ -114,7 +125,7 @@ def test_a_confirmed_label_changes_nothing(tmp_path):
 
 def test_a_correction_of_the_users_held_out_file_cannot_certify(tmp_path):
     found = split(tmp_path, OLD[:300], answers(OLD[300:320:4], "b"), heldout=OLD[300:])
-    assert (len(found.train), len(found.heldout), unsure(found, tmp_path)) == (305, 95, 5)
+    assert (len(found.train), len(found.heldout), unsure(found, tmp_path)) == (300, 95, 5)
 
 
 def test_the_later_answer_holds_and_a_row_that_fits_no_label_is_dropped(tmp_path):
