@@ -53,7 +53,7 @@ def suspects(
     **options: Any,
 ) -> None:
     """Find wrong labels: write the rows as tasks, the most suspect first. It needs no model."""
-    suspects_summary.searched(api.suspects(data, output, **options), data)
+    suspects_summary.searched(api.suspects(data, output, **options), data, options)
 
 
 @command(app, declared.AnnotateFileOptions, Setup)

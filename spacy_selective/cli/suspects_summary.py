@@ -1,9 +1,13 @@
 """What `suspects` prints when it ends."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from ..commands.options import ConvertOptions
 from ..core.formatting import percent
+from ..core.options import flags_for
+from ..core.outputs import free_name
+from ..judge.options import MultiLabel, SplitBy
 from .printing import next_step, say
 
 if TYPE_CHECKING:
@@ -18,8 +22,11 @@ _HOW_TO_ANSWER = {
 }
 
 
-def searched(result: "SuspectsResult", data: Sequence[str]) -> None:
-    """Print how many labels of the files `data` are wrong, and how to correct them."""
+def searched(result: "SuspectsResult", data: Sequence[str], options: Mapping[str, Any]) -> None:
+    """Print how many labels of the files `data` are wrong, and how to correct them.
+
+    The `train` line has those of the `options` that it needs to read the files the same way.
+    """
     low, high = result.wrong_interval
     say(
         f"About {result.wrong:,.0f} of the {result.rows:,} labels are wrong "
@@ -39,4 +46,6 @@ def searched(result: "SuspectsResult", data: Sequence[str]) -> None:
     say(f"Wrote {result.written:,} rows to {' and '.join(map(str, result.files))}.")
     say(_HOW_TO_ANSWER[result.to])
     answers = result.files[0] if result.to == "table" else "EXPORT"
-    next_step("train on the corrected labels", "train", *data, answers, "--output", "model")
+    flags = flags_for(options, ConvertOptions, SplitBy, MultiLabel)
+    command = ("train", *data, answers, *flags, "--output", free_name("model"))
+    next_step("train on the corrected labels", *command)

@@ -1,9 +1,8 @@
 """`monitor`: whether new traffic is still like the calibration, and the promise still stands."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
 from os import PathLike
 from pathlib import Path
 
@@ -12,8 +11,8 @@ import numpy as np
 from ..core.atomic import atomic_folder
 from ..core.errors import SelectiveError
 from ..core.keywords import with_keywords
-from ..core.options import given_in
-from ..core.outputs import check_output_folder
+from ..core.options import flags_for
+from ..core.outputs import check_output_folder, free_name
 from ..core.progress import run_rows
 from ..datasets.dataset import Dataset
 from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite, several
@@ -93,17 +92,10 @@ def _review_command(pipeline: PathName, data: Data, target: Path, options: Monit
     is_file = isinstance(data, str | PathLike) and Path(data).exists()
     words = ["spacy-selective", "review", str(pipeline), str(data) if is_file else "TRAFFIC_FILE"]
     words += ["--like", str(target / CLUSTERS), "--uncertain", str(_TASKS), "--audit", "0"]
-    reading = replace(options.reading, label=None)
-    for record, kinds in ((reading, [ReadOptions]), (options, [Component, Runtime])):
-        for given in given_in(record, *kinds):
-            value = getattr(record, given.name)
-            if isinstance(value, Mapping):
-                value = [f"{name}={new}" for name, new in value.items()]
-            for one in value if isinstance(value, list | tuple) else [value]:
-                words.append(given.flag if one is True else f"{given.flag}={one}")
+    words += flags_for(vars(options.reading) | {"label": None}, ReadOptions)
+    words += flags_for(vars(options), Component, Runtime)
     words += [f"--code={file}" for file in imported_code]
-    names = (f"new_tasks{f'_{number}' * (number > 1)}.xlsx" for number in count(1))
-    return shlex.join([*words, "--output", next(x for x in names if not Path(x).exists())])
+    return shlex.join([*words, "--output", free_name("new_tasks", ".xlsx")])
 
 
 def _read_reviewed(

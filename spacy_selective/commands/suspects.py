@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.errors import SelectiveError
 from ..core.keywords import with_keywords
+from ..datasets.dataset import Dataset
 from ..io.docs import blank
 from ..io.options import Data, PathName
 from ..io.rows import Reader
@@ -17,6 +18,7 @@ from ..mislabels.scoring import Scorer
 from ..mislabels.search import check_size, search
 from ..mislabels.sheet import Sheet
 from ..reviewing.files import TaskFiles, noting_bad_rows, spare_work
+from ..sources.history import history_of
 from .options import SuspectsOptions
 from .suspects_tasks import tasks_for
 
@@ -67,6 +69,7 @@ def suspects(
         given = [kind.objective.read(reader, file, None, options.split_by) for file in files]
     sheet = Sheet.of(given, reader.options.renames, options.split_by)
     check_size(sheet.rows, sheet.data.name)
+    _require_unseen(options.base_model, sheet.data)
     scorer = Scorer(kind, options.base_model, str(lang), options.trust_remote_code, options.seed)
     found = search(kind, sheet.rows, scorer.score, options.seed, (sheet.is_checked, sheet.before))
     order = np.argsort(-found.wrong, kind="stable")[: options.top]
@@ -83,3 +86,16 @@ def suspects(
         len(likely),
         float(likely.sum()),
     )
+
+
+def _require_unseen(base_model: str | None, data: Dataset) -> None:
+    """Refuse a model of ours that may have learnt the wrong labels, and would vouch for them."""
+    if base_model and (
+        Path(base_model, "config.cfg").is_file()
+        or history_of(str(base_model)).trained.find(data.keys).any()
+    ):
+        raise SelectiveError(
+            f"`suspects` cannot use {base_model}. It takes a Hugging Face model that was not "
+            f"trained on the rows of {data.name}, since one that was has learnt their wrong "
+            "labels. Leave out --base-model."
+        )

@@ -86,7 +86,7 @@ def train(data: Data | Sequence[Data], output: PathName, options: TrainOptions) 
     refuse_to_overwrite(target / _HELDOUT, data, config)
     refuse_to_overwrite(target / _DYNAMICS, data, heldout, config)
     refuse_to_overwrite(target / NEIGHBOURS, data, heldout, config)
-    base, split_by = open_base(recipe.base_model), options.split_by
+    base, split_by = open_base(recipe.base_model, options.reading.renames), options.split_by
     lang = base.lang if options.lang == TrainOptions.lang else options.lang
     nlp, reader = blank(lang), Reader(options.reading, target)
     has_tags = options.multi_label

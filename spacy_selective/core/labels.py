@@ -113,6 +113,11 @@ class LabelMap:
         return list(self.data.values()).count(name or "") > 1
 
 
+def is_chain(names: Mapping[str, str]) -> bool:
+    """Return True if one side of a `LabelMap` would rename a label again, as a swap does."""
+    return any(label_key(names.get(key, key)) != key for key in map(label_key, names.values()))
+
+
 def _split(entries: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield each (FROM, TO). One entry may hold several, as `1=yes,0=no` does, or none."""
     for entry in filter(None, entries):

@@ -103,6 +103,19 @@ def given_in(record: Any, *kinds: Any) -> list[Option]:
     return [entry for entry, value in values if value and value != entry.default]
 
 
+def flags_for(values: Mapping[str, Any], *kinds: Any) -> list[str]:
+    """Return the words that give a command line these keyword `values` of the options `kinds`."""
+    words = []
+    for entry in (entry for kind in kinds for entry in options_of(kind)):
+        if (value := values.get(entry.name)) is None or value == entry.default:
+            continue
+        if isinstance(value, Mapping):
+            value = [f"{name}={new}" for name, new in value.items()]
+        for one in value if isinstance(value, list | tuple) else [value]:
+            words.append(entry.flags[not one] if isinstance(one, bool) else f"{entry.flag}={one}")
+    return words
+
+
 def public(kind: type[Record]) -> type[Record]:
     """Note that a public function takes these options, so that messages can name its keywords."""
     KEYWORDS.update({flag: entry for entry in options_of(kind) for flag in entry.flags})

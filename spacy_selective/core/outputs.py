@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 from .checksums import refuse_if_edited
@@ -100,3 +101,9 @@ def read_json_object(file: Path) -> dict[str, list[str] | str]:
         return dict(json.loads(file.read_text("utf-8")))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def free_name(stem: str, suffix: str = "") -> str:
+    """Return a name that nothing in the working folder has, as the output of an advised command."""
+    names = (f"{stem}{f'_{number}' * (number > 1)}{suffix}" for number in count(1))
+    return next(name for name in names if not Path(name).exists())

@@ -13,17 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import listed
 from ..core.labels import LabelMap, label_key
-from ..core.table import Omissions
 from ..io.marks import SAMPLE, UNCERTAIN
 from ..io.options import PathName, ReadOptions
 from ..io.rows import Reader
 from .dataset import Dataset, TextRow, join_datasets
 
 NEIGHBOURS = "neighbours.jsonl"
-_ONLY_REVIEWED = "selective_only_reviewed"
-"""The column with those labels of a row that no row from outside a review has."""
 _SCARCE_SHARE, _SCARCE_ROWS = 0.25, 10
 """A scarce label has fewer held-out rows than this share of the median label's, and this count."""
 
@@ -34,17 +30,10 @@ def neighbour_lines(train: Dataset, heldout: Dataset) -> list[dict[str, Any]]:
     def keys(row: TextRow) -> list[str]:
         return [*map(label_key, train.names_in(row))]
 
-    plain = {
-        label_key(name)
-        for data in (train, heldout)
-        for name in data.take(data.sampled == 0).label_names
-    }
     counts = Counter(key for row in heldout.examples for key in keys(row))
     least = min(_SCARCE_SHARE * statistics.median(counts.values() or [0]), _SCARCE_ROWS)
     return [
-        train.plain_row(row)
-        | {SAMPLE: UNCERTAIN}
-        | {_ONLY_REVIEWED: [x for x in train.names_in(row) if plain and label_key(x) not in plain]}
+        train.plain_row(row) | {SAMPLE: UNCERTAIN}
         for row, sampled in zip(train.examples, train.sampled, strict=True)
         if sampled or any(counts[key] < least for key in keys(row))
     ]
@@ -56,27 +45,13 @@ def with_neighbours(
     """Return `data` with the rows that `train` left in the folder `model`, as uncertain rows.
 
     `read` reads that file, whose labels are renamed as `renames` has the model's.
-    If reviewers have added labels, and rows of `data` from outside a review
-    have none of them, those rows are marked as too old to certify.
     """
     file = Path(model) / NEIGHBOURS
     if not file.is_file() or not file.stat().st_size:
         return data
     label_map = {f"data:{name}": new_name for name, new_name in renames.model.items()}
-    more, plain = (
-        read(Reader(ReadOptions(label_map=label_map), file), file),
-        data.take(data.sampled == 0),
-    )
+    more = read(Reader(ReadOptions(label_map=label_map), file), file)
     if more.inputs != data.inputs:  # The model cannot take `data`, which is refused later.
         return data
-    names = (name for row in more.examples for name in row.fields.get(_ONLY_REVIEWED) or ())
-    new = {*map(renames.for_model, names)}
-    outdated = None
-    if new and len(plain) and {*map(label_key, new)}.isdisjoint(map(label_key, plain.label_names)):
-        outdated = (
-            f"{data.name} has rows from before reviewers added {listed(sorted(new))}, so it is no "
-            "sample of traffic that has such rows. Calibrate without a promise, have `review` draw "
-            "an audit from new traffic, and give the answers to `threshold`."
-        )
     joined = join_datasets([data, more.take(~np.isin(more.keys, data.keys))])
-    return replace(joined, name=data.name, omissions=data.omissions + Omissions(outdated=outdated))
+    return replace(joined, name=data.name, omissions=data.omissions)

@@ -11,8 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.errors import SelectiveError, clipped, listed
-from ..core.labels import NO_LABEL_FITS, LabelMap, label_key
+from ..core.labels import NO_LABEL_FITS, LabelMap, is_chain, label_key
 from ..core.numeric import Array
+from ..core.outputs import free_name
+from ..core.seen import SeenRows
+from ..core.table import Omissions
 from ..io.columns import cell
 from ..io.exports.answers import structured
 from ..io.exports.typed import OFFERED
@@ -21,6 +24,7 @@ from .dataset import MINUS_ONE, Dataset
 
 _NO_NAMES = (NO_LABEL_FITS, MINUS_ONE, "")
 _CODE = re.compile(r"\d+|\b\w\b")
+_BETWEEN_LABELS = re.compile(r"[,;|/+&]| or | and ", re.IGNORECASE)
 _SHORTEST, _LONG = 4, 9
 """A shorter name has no typos. A long one can have two."""
 
@@ -49,21 +53,30 @@ def refuse_typos(
 ) -> None:
     """Refuse any of the `new` labels that is nearly one of `labels`, or a more frequent new one.
 
-    A name that `renames` leads to is meant as it is written.
+    So too a name that lists several of `labels`. One that `renames` leads to is meant as written.
     """
     meant = {*map(label_key, renames.data.values())}
     earlier = {label_key(name): name for name in (*labels, NO_LABEL_FITS)}
     for name, _ in new.most_common():
-        key = label_key(name)
+        key, parts = label_key(name), _BETWEEN_LABELS.split(name)
         near = [usual for other, usual in earlier.items() if is_typo(key, other)]
-        if near and key not in meant:
+        is_list = len(parts) > 1 and all(label_key(part) in earlier for part in parts)
+        if (near or is_list) and key not in meant:
             where = next(
                 f"{file.name}, {file.unit} {row.line}"
                 for file in files
                 for row in file.examples
                 if sample_of(row.fields) and key in map(label_key, file.names_in(row))
             )
-            fix, keep = (shlex.quote(clipped(f"{name}={to}", 130)) for to in (near[0], name))
+            keep = shlex.quote(clipped(f"{name}={name}", 130))
+            if not near:
+                advice = "Choose one, or for tags train with --multi-label."
+                advice = "Put a comma between tags." if files[0].has_tags else advice
+                raise SelectiveError(
+                    f"{where}: '{clipped(name, 130)}' names several labels. {advice} If it is one "
+                    f"new label, pass --label-map {keep}."
+                )
+            fix = shlex.quote(clipped(f"{name}={near[0]}", 130))
             raise SelectiveError(
                 f"{where}: {listed([name])} looks like a typo of the label {listed(near[:1])}. "
                 f"Correct it, or pass --label-map {fix}. If it is a new label, pass --label-map "
@@ -116,6 +129,42 @@ def typed_rows(data: Dataset, labels: Collection[str]) -> Array:
     return np.asarray(found & (is_ours or 2 * random.sum() <= len(random)))
 
 
+def added_by_reviewers(
+    data: Sequence[Dataset], labels: Sequence[str], usual: Collection[str]
+) -> tuple[str, ...]:
+    """Return those of a model's `labels` that no row of `data` from outside a review has.
+
+    The `usual` labels of its base model are not among them.
+    """
+    plain = (name for rows in data for name in rows.take(rows.sampled == 0).label_names)
+    old = {*map(label_key, (*usual, *plain))}
+    return tuple(label for label in labels if old and label_key(label) not in old)
+
+
+def as_sample_after(data: Dataset, added: Collection[str], trained: SeenRows) -> Dataset:
+    """Return `data` with `omissions` that say how it misses the labels that reviewers `added`.
+
+    Rows from outside a review that have none of them are too old to certify. If the model was
+    `trained` on most of an audit's rows of those labels, the rest of that audit says nothing of
+    them, so those rows count as mistakes.
+    """
+    if not added:
+        return data
+    keys, plain = {*map(label_key, added)}, data.take(data.sampled == 0)
+    if len(plain) and keys.isdisjoint(map(label_key, plain.label_names)):
+        outdated = (
+            f"{data.name} has rows from before reviewers added {listed(sorted(added))}, so it is "
+            "no sample of traffic that has such rows. Calibrate without a promise, have `review` "
+            "draw an audit from new traffic, and give the answers to `threshold`."
+        )
+        return replace(data, omissions=data.omissions + Omissions(outdated=outdated))
+    audit = data.take((data.sampled > 0) & ~data.is_uncertain)
+    is_new = [not keys.isdisjoint(map(label_key, audit.names_in(row))) for row in audit.examples]
+    is_trained = trained.find(np.unique(audit.keys[np.array(is_new, dtype=bool)]))
+    lost = int(is_trained.sum()) if 2 * is_trained.sum() > len(is_trained) else 0
+    return replace(data, omissions=data.omissions + Omissions(lost))
+
+
 def describe(name: str, new: Mapping[str, int]) -> str:
     """Return a sentence that names the `new` labels of the file `name`, with their row counts."""
     counts = (f"{label} ({n:,} row{'s' * (n > 1)})" for label, n in Counter(new).most_common())
@@ -130,7 +179,8 @@ def train_line(name: str, base_model: str | None = None) -> str:
     files = [name] if os.path.exists(name) else name.split(", ")
     files = files if all(map(os.path.exists, files)) else ["ANSWERS"]
     base = ["--base-model", base_model] if base_model else []
-    words = ["spacy-selective", "train", "TRAINING_FILE", *files, *base, "--output", "next_model"]
+    output = free_name("next_model")
+    words = ["spacy-selective", "train", "TRAINING_FILE", *files, *base, "--output", output]
     return f"`{shlex.join(words)}`"
 
 
@@ -145,6 +195,11 @@ def settled(
     """
     plain = [name for file in files for name in sorted(file.take(file.sampled == 0).label_names)]
     offered = [name for file in files for name in offered_labels(file, renames)]
+    if plain and offered and is_chain(renames.data):
+        raise SelectiveError(
+            "--label-map gives a label the old name of another, and would rename the answers too, "
+            "which may have the new names already. Rename the labels in your own file instead."
+        )
     spelling: dict[str, str] = {}
     for name in (*known, *plain, *offered):
         spelling.setdefault(label_key(name), name)

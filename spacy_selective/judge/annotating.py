@@ -18,7 +18,7 @@ from ..signals.kinds import Signals
 from ..sources.abilities import AdaptsToRows, require_backend, switch_word_scores
 from .annotators import instruct
 from .checkpoints import find_checkpoints, watch_checkpoints
-from .gold import learn_from_training_rows, match_gold, trial_batch
+from .gold import as_sample_for, learn_from_training_rows, match_gold, trial_batch
 from .judge import Judge
 from .opening import open_opinion
 from .options import AnnotateOptions
@@ -85,7 +85,7 @@ def annotate(
     judge.selector = None
     switch_word_scores(source, False)
     instruct(source, options, data)
-    data = match_gold(judge, data, renames or LabelMap.parse(None))
+    data = as_sample_for(source, match_gold(judge, data, renames or LabelMap.parse(None)))
     require_backend(source)
     if isinstance(source, AdaptsToRows):
         source.adapt_to(data.texts)

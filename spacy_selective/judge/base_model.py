@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..core.errors import SelectiveError, listed, note
-from ..core.labels import match_labels
+from ..core.labels import LabelMap, is_chain, is_missing, match_labels
 from ..datasets.dataset import Dataset
 from ..datasets.training_rows import TrainingRows
 from ..model.classifier import Classifier
 from ..sources.classifier import SequenceClassifier
-from ..sources.history import History
+from ..sources.history import History, history_of
 from ..training.finetune import Recipe, start_classifier
 from ..training.objectives import Objective
 from .opening import judges_in, load_despite_selectors
@@ -17,7 +17,7 @@ from .opening import judges_in, load_despite_selectors
 
 @dataclass(frozen=True)
 class Base:
-    """A Hugging Face model to start from. What it was trained on is not known."""
+    """A Hugging Face model to start from. Its training rows are known only if we saved it."""
 
     name: str
     history: History
@@ -107,14 +107,15 @@ class PipelineBase(Base):
         )
 
 
-def open_base(name: str) -> Base:
+def open_base(name: str, renames: LabelMap) -> Base:
     """Return the base model `name`, which is loaded now if it is a spaCy pipeline.
 
-    Raises SelectiveError for a pipeline that does not have exactly one classifier to train.
+    `renames` applies to its labels. Raises SelectiveError for a pipeline that does not have exactly
+    one classifier to train.
     """
     nlp = load_despite_selectors(name)
     if nlp is None:
-        return Base(name, History(name))
+        return Base(name, replace(history_of(name), base_model=name))
     sources = [judge.source for judge in judges_in(nlp).values()]
     classifiers = [source for source in sources if isinstance(source, SequenceClassifier)]
     if len(classifiers) != 1:
@@ -124,6 +125,9 @@ def open_base(name: str) -> Base:
             "calibrated or not, or a Hugging Face model."
         )
     (source,) = classifiers
-    return PipelineBase(
-        name, source.history.without_dynamics(), nlp.lang or Base.lang, source=source
-    )
+    # A base model that was trained with this map has the new names, and a swap is not made twice.
+    if not (is_chain(renames.model) and renames.model == renames.data):
+        names = {old: new for old, new in renames.model.items() if not is_missing(new)}
+        source.adopt_labels((), LabelMap(names, {}), name)
+    history = replace(source.history.without_dynamics(), added=source.added_labels)
+    return PipelineBase(name, history, nlp.lang or Base.lang, source=source)

@@ -19,6 +19,7 @@ from ..promises.sample import Sample
 from ..sources.abilities import switch_word_scores
 from ..sources.migrations import with_outputs
 from ..tasks.base import Task
+from .gold import as_sample_for
 from .judge import Judge
 from .merges import certify_merges, is_about_clusters
 from .wrong_labels import watching_labels
@@ -82,6 +83,7 @@ def set_operating_point(
         return
     watch: AbstractContextManager[None] = nullcontext()
     if data is not None:
+        data = as_sample_for(judge.source, data)
         table, sample = _fresh_sample(judge, data, point, seed, ledger.including(selector.attempts))
         selector = replace(selector, sample=sample)
         watch = watching_labels(point, sample.cap, table, data.texts)

@@ -10,6 +10,7 @@ from spacy.language import Language
 
 from ..core.identity import digest, exact_keys
 from ..datasets.dataset import Dataset
+from ..datasets.new_labels import added_by_reviewers
 from ..datasets.training_rows import TrainingRows
 from ..sources.base import add_component
 from ..sources.classifier import SequenceClassifier
@@ -78,6 +79,8 @@ def add_finetuned(
         run = Run(finetune(classifier, rows.texts, gold, held.texts, recipe, resumable))
     probabilities = np.stack([objective.probabilities(x.logits) for x in run.epochs], axis=1)
     watched = exact_keys(held.texts)
-    source.history = replace(base.history, watched=watched, probabilities=probabilities)
+    usual = {*base.labels_kept([rows, held])} - {*base.history.added}
+    history = replace(base.history, added=added_by_reviewers([rows, held], source.labels, usual))
+    source.history = replace(history, watched=watched, probabilities=probabilities)
     learn_from_training_rows(source, rows, recipe.seed)
     return Finetuned(source, objective, held, run)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..core.errors import SelectiveError, warn
 from ..core.labels import LabelMap
 from ..datasets.dataset import Dataset
-from ..datasets.new_labels import describe, refuse_typos, train_line, typed_labels
+from ..datasets.new_labels import as_sample_after, describe, refuse_typos, train_line, typed_labels
 from ..io.docs import forgetting_words
 from ..io.options import Data
 from ..io.rows import Reader
@@ -53,10 +53,22 @@ def _checked(judge: Judge, data: Dataset, renames: LabelMap) -> Dataset:
     if gold.new_label_effect and (new := typed_labels(data, labels)):
         if not data.unknown_is_wrong:
             refuse_typos([data], new, labels, renames)
-        is_trainable = isinstance(judge.source, SequenceClassifier) and Path(judge.title).is_dir()
-        line = train_line(data.name, judge.title if is_trainable else None)
+        line = teaching_line(judge, data.name)
         warn(f"{describe(data.name, new)} {gold.new_label_effect} To teach it, run {line}")
     return data
+
+
+def teaching_line(judge: Judge, name: str) -> str:
+    """Return the `train` command that teaches the judge's model the labelled file `name`."""
+    is_trainable = isinstance(judge.source, SequenceClassifier) and Path(judge.title).is_dir()
+    return train_line(name, judge.title if is_trainable else None)
+
+
+def as_sample_for(source: Source, data: Dataset) -> Dataset:
+    """Return `data`, noting how it falls short as a sample of the labels that reviewers added."""
+    if not isinstance(source, SequenceClassifier):
+        return data
+    return as_sample_after(data, source.added_labels, source.history.trained)
 
 
 def rename_labels(judge: Judge, gold: Collection[str], renames: LabelMap, title: str) -> None:

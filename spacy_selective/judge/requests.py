@@ -16,6 +16,7 @@ from ..core.errors import SelectiveError, SelectiveWarning
 from ..core.header import Request
 from ..datasets.examples import examples_of, text_columns
 from ..datasets.tag_examples import has_several_labels
+from ..io.marks import sample_of
 from ..io.options import Data, PathName, ReadOptions, several
 from ..io.rows import Reader
 from ..sources.base import Texts
@@ -112,12 +113,21 @@ def _not_piped(files: Sequence[Data]) -> list[Data]:
 def holds_tags(files: Sequence[Data], options: ReadOptions, recorded: Sequence[str] = ()) -> bool:
     """Return True if any of `files` gives its rows several gold labels. Pipes are not read.
 
-    The columns `recorded` have an annotator's answers, and are no gold.
+    The columns `recorded` have an annotator's answers, and are no gold. Answers to our tasks decide
+    only if there is no other file, since a reviewer who is unsure may type two labels.
     """
-    for file in _not_piped(files):
+    files = _not_piped(files)
+    own = [file for file in files if len(files) > 1 and not _is_answers(file, options, recorded)]
+    for file in own or files:
         with _peeking():
             if has_several_labels(_Peeker(options, "", recorded), file):
                 return True
+    return False
+
+
+def _is_answers(file: Data, options: ReadOptions, recorded: Sequence[str]) -> bool:
+    with _peeking(), _Peeker(options, "", recorded).open(file) as rows:
+        return all(sample_of(row.fields) for row in rows.head)
     return False
 
 

@@ -15,11 +15,12 @@ from ..core.errors import SelectiveError, other_weights
 from ..core.stored import from_state, to_state
 from ..core.versions import current_component
 from ..signals.base import signals_of
+from ..sources.history import COMPONENT_STATE
 from .judge import Judge
 
 PIPELINE = "pipeline"
 """The kind of output folder."""
-_STATE, _SELECTOR, _PACKAGE = "component.json", "selector.json", "spacy-selective"
+_STATE, _SELECTOR, _PACKAGE = COMPONENT_STATE, "selector.json", "spacy-selective"
 
 without_selectors: ContextVar[bool] = ContextVar("without_selectors", default=False)
 """Set to open a pipeline whose selector is refused, in order to calibrate it again."""

@@ -13,10 +13,11 @@ from ..core.labels import label_key
 from ..core.numeric import Array
 from ..datasets.dataset import TextRow
 from ..datasets.examples import examples_of, text_columns
-from ..datasets.new_labels import describe, refuse_typos, train_line, typed_labels
+from ..datasets.new_labels import describe, refuse_typos, typed_labels
 from ..io.marks import place_of
 from ..io.options import Data, ReadOptions
 from ..io.rows import Reader
+from ..judge.gold import teaching_line
 from ..judge.judge import Judge
 from ..sources.base import Texts
 from .subjects import Lowest, embedder
@@ -87,7 +88,7 @@ class Likeness:
             refuse_typos([data], new, source.labels, reader.options.renames)
             note(
                 f"{describe(data.name, new)} The tasks are rows like those. Once they are "
-                f"answered, add their file to {train_line(data.name)}"
+                f"answered, add their file to {teaching_line(self._judge, data.name)}"
             )
         texts = defaultdict[str, list[Texts]](list)
         for row in data.scorable().examples:

@@ -24,7 +24,7 @@ from ..model.location import trusts_saved_code
 from .abilities import AdaptsToRows, DetectsTags, HasCheckpoints, HasExactLogits, HasHiddenStates
 from .base import Batch, Changes, Predictions, Settings, Source, States, Texts, add_component
 from .configs import ClassifierConfig
-from .history import History
+from .history import History, history_of
 from .labelled import LabelSource, LabelStamp
 
 _ENOUGH_CUT = 30
@@ -240,7 +240,9 @@ class SequenceClassifier(TransformerSource, DetectsTags, HasHiddenStates, HasChe
             return None
         nlp = blank(request.lang or "en")
         config = {"model_name": model, "inputs": request.inputs, "multi_label": request.tags}
-        return add_component(nlp, cls.factory, None, **config)
+        source = add_component(nlp, cls.factory, None, **config)
+        source.history = history_of(model)
+        return source
 
     @classmethod
     def gives_tags(
@@ -265,6 +267,12 @@ class SequenceClassifier(TransformerSource, DetectsTags, HasHiddenStates, HasChe
     @property
     def outputs(self) -> Sequence[str]:
         return self.classifier.outputs
+
+    @property
+    def added_labels(self) -> tuple[str, ...]:
+        """Return the labels that reviewers added, and that no other training row had."""
+        old = {label for output, label in self.named_outputs if output not in self.history.added}
+        return tuple(label for label in self.labels if label not in old)
 
     def infer(self, rows: Sequence[Texts], backend: Backend, states: States | None) -> Inference:
         return self.classifier.infer(rows, backend, *(states or ()))

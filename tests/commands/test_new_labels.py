@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.datasets.examples import read_labelled
-from spacy_selective.datasets.new_labels import is_typo, settled
+from spacy_selective.datasets.new_labels import is_typo, settled, train_line
 from spacy_selective.datasets.tag_examples import has_several_labels, read_tags
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
@@ -231,6 +231,21 @@ def test_a_typo_is_refused_until_it_is_renamed_or_confirmed(labels, fix):
     assert typo in new_labels(label_map={typo: typo})
 
 
+@pytest.mark.parametrize("both", ["billing, shipping", "Billing/shipping", "billing or shipping"])
+def test_two_labels_in_an_answer_are_neither_tags_nor_a_new_label(both, tmp_path):
+    files = [[{"text": x, "label": x} for x in LABELS], reviewed("billing", "shipping", both)]
+    with pytest.raises(SelectiveError, match=f"row 3: '{both}' names several labels"):
+        api.train(files, tmp_path / "model")
+    options = ReadOptions(label_map=f"{both}={both}")
+    assert settled([*map(read, files)], (), options.renames)[1] == {both: 1}
+
+
+def test_the_train_line_replaces_no_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "next_model").mkdir()
+    assert train_line("a.csv", "next_model").endswith("next_model --output next_model_2`")
+
+
 def test_another_letter_case_is_the_old_label():
     files = [
         read([{"text": x, "label": x} for x in LABELS]),
@@ -268,6 +283,17 @@ def test_an_update_routes_the_new_label_and_certifies_only_on_new_traffic(config
     assert sorted(trained.labels) == ["a", "b", "c", "crypto", "d"]
     records = api.score(spacy.load(router), texts(rows(50, 5, new)))
     assert sum(x["predicted"] == "crypto" and not x["abstain"] for x in records) >= 35
+    for pipeline in (model, router):
+        with pytest.raises(CertificationError, match="from before reviewers added crypto"):
+            api.calibrate(pipeline, model / "heldout.jsonl", tmp_path / "no", max_risk=0.2)
     with pytest.raises(CertificationError, match="from before reviewers added crypto"):
-        api.calibrate(model, model / "heldout.jsonl", tmp_path / "no", max_risk=0.2)
+        api.threshold(router, rows(100, 7), output=tmp_path / "no", max_risk=0.2)
     assert api.threshold(router, rows(100, 6, TOPICS | new), output=router, max_risk=0.2).certified
+
+
+def test_an_audit_whose_new_label_was_trained_on_counts_those_rows(config, tmp_path):
+    some = rows(90, 3) + rows(15, 4, {"crypto": NEW["crypto"]})
+    audit = [row | {"selective_sample": "audit"} for row in some]
+    api.train([rows(400), audit], model := tmp_path / "model", config=config)
+    with pytest.raises(CertificationError, match="15 rows that could not be judged"):
+        api.calibrate(model, audit, tmp_path / "no", max_risk=0.1, sts_model="none")

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import shlex
 
 import openpyxl
 import pytest
@@ -263,3 +264,28 @@ def test_a_model_that_is_simply_wrong_does_not_blame_the_labels(has_pattern, tmp
     with pytest.raises(CertificationError) as failure:
         api.calibrate(model, rows, tmp_path / "out", max_risk=0.03, sts_model="none")
     assert "wrong labels" not in str(failure.value)
+
+
+def test_the_train_line_reads_the_files_as_suspects_did(cli, config, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model").write_text("mine")
+    rows = [{"who": x["id"], "said": x["text"], "team": x["label"], "label": 1} for x in noisy(60)]
+    flags = ["--text-a=said", "--label=team", "--split-by=who", "--no-multi-label"]
+    printed = cli("suspects", write_csv(tmp_path / "d.csv", rows), *flags, "-o", "s.csv").stdout
+    accept(tmp_path / "s.csv", 3)
+    line = shlex.split(printed.splitlines()[-1])[1:]
+    assert {*flags} < {*line}
+    assert "change the label of 3 rows" in cli(*line, "--config", config, "--epochs", 1).output
+
+
+def test_a_model_that_learnt_the_rows_cannot_search_them(trained, tmp_path):
+    for model in (trained, trained / "selective_classifier/model"):
+        with pytest.raises(SelectiveError, match="has learnt their wrong labels"):
+            api.suspects(tiny.pairs(60), tmp_path / "a.csv", base_model=str(model))
+
+
+def test_a_swap_of_names_is_not_made_again_in_the_answers(tmp_path):
+    swap = {"label_map": {"a": "b", "b": "a"}}
+    api.suspects(data := noisy(60), out := tmp_path / "a.csv", **swap)
+    with pytest.raises(SelectiveError, match="would rename the answers too"):
+        api.train([data, accept(out, 10)], tmp_path / "model", **swap)

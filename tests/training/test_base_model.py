@@ -102,3 +102,21 @@ def test_pipelines_that_cannot_be_trained_are_refused(trained, rules, tmp_path):
     for base, message in ((trained, "takes pairs, and .* holds texts"), (rules, "no Hugging Face")):
         with pytest.raises(SelectiveError, match=message):
             api.train(OLD, tmp_path / "out", base_model=base)
+
+
+def test_the_hugging_face_folder_inside_keeps_its_training_rows(router, tmp_path):
+    inner = str(router / "selective_classifier/model")
+    api.train(OLD, tmp_path / "out", base_model=inner, epochs=1, seed=5)
+    held_before = topics.texts(tiny.read_jsonl(router.parent / "model/heldout.jsonl"))
+    assert set(topics.texts(tiny.read_jsonl(tmp_path / "out/heldout.jsonl"))) <= set(held_before)
+    with pytest.warns(SelectiveWarning, match="was trained on up to"):
+        api.annotate(inner, OLD, tmp_path / "a.jsonl", sts_model="none")
+
+
+@pytest.mark.parametrize(
+    ("renames", "labels"),
+    [({"a": "z"}, "zbcd"), ({"a": "b"}, "bcd"), ({"a": "-"}, "abcd"), (["a=b", "b=a"], "abcd")],
+)
+def test_label_map_renames_the_base_model_too(renames, labels, router, tmp_path):
+    result = api.train(OLD, tmp_path / "out", base_model=router, epochs=1, label_map=renames)
+    assert result.labels == (*labels,)
