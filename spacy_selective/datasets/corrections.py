@@ -1,7 +1,7 @@
 """Apply the answers to `suspects` to the rows whose labels they correct."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +11,11 @@ from ..core.identity import digest
 from ..core.labels import NO_LABEL_FITS, label_key
 from ..core.numeric import Array
 from ..core.table import Omissions
+from ..io.columns import cell
 from ..io.exports.majority import most_chosen
 from ..io.marks import SAMPLE, UNCERTAIN, is_suspect, task_id_of
 from .dataset import Dataset, TextRow, join_datasets
+from .tag_examples import split_tags
 
 _CORRECTED = "selective_corrected"
 """The field that marks a row whose label was changed. Such a row is never written to a sample."""
@@ -54,7 +56,10 @@ def apply_corrections(files: Sequence[Dataset], *, must_fit: bool = True) -> Cor
     data = [file.take(~mask) for file, mask in zip(files, masks, strict=True) if not mask.all()]
     if not answered or not (data or must_fit):
         return Corrected(list(files), frozenset(), 0)
-    answers = {name: row for file in answered for name, row in _answers_in(file).items()}
+    answers: dict[str, TextRow] = {}
+    columns = [f"input_{name}" for name in (*(file.used_columns[-1] for file in data), "label")]
+    for file in answered:
+        answers |= _answers_in(file, columns, answers)
     names = [[text_name(row.texts) for row in file.examples] for file in data]
     found = {name for file_names in names for name in file_names} & answers.keys()
     title = listed(file.name for file in answered)
@@ -94,11 +99,20 @@ def corrected_to_fit(files: Sequence[Dataset], split_by: str | None) -> Dataset:
     return replace(data, examples=rows, omissions=data.omissions + lost)
 
 
-def _answers_in(file: Dataset) -> dict[str, TextRow]:
-    """Return the file's answer for each text. Copies with different answers go by the majority."""
+def _answers_in(
+    file: Dataset, columns: Sequence[str], earlier: Collection[str]
+) -> dict[str, TextRow]:
+    """Return the file's answer for each text. Copies with different answers go by the majority.
+
+    One of `columns` has the label that a task showed. An answer that repeats it may be a mere
+    click, so it gives no other copy that label, though it overrules an `earlier` answer.
+    """
     copies = defaultdict(list)
     for row in file.examples:
         copies[task_id_of(row.fields) or text_name(row.texts)].append(row)
+    for name, rows in copies.items():
+        changes = [row for row in rows if not _repeats_its_task(file, row, columns)]
+        copies[name] = changes or (rows if name in earlier else [_KEEP])
     chosen = {name: most_chosen(rows, file.gold_key) for name, rows in copies.items()}
     if tied := [copies[name][0].line for name, row in chosen.items() if row is None]:
         warn(
@@ -106,6 +120,14 @@ def _answers_in(file: Dataset) -> dict[str, TextRow]:
             f"their labels. The first is in {file.unit} {tied[0]}."
         )
     return {name: row or _KEEP for name, row in chosen.items()}
+
+
+def _repeats_its_task(file: Dataset, row: TextRow, columns: Sequence[str]) -> bool:
+    shown = next((x for name in columns if (x := cell(row.fields, name)) is not None), None)
+    if shown is None or row.rejected is not None:
+        return False
+    names = split_tags(str(shown)) if file.has_tags else [shown]
+    return {*map(label_key, names)} == {*map(label_key, file.names_in(row) or [NO_LABEL_FITS])}
 
 
 def _with_answer(file: Dataset, row: TextRow, answer: TextRow, labels: dict[str, str]) -> TextRow:

@@ -129,6 +129,31 @@ def typed_rows(data: Dataset, labels: Collection[str]) -> Array:
     return np.asarray(found & (is_ours or 2 * random.sum() <= len(random)))
 
 
+def with_typed_tags_denied(
+    rows: Dataset, files: Sequence[Dataset], new: Collection[str], renames: LabelMap
+) -> Dataset:
+    """Return the training `rows`, in which a tag that reviewers typed is false unless it is given.
+
+    Columns of 0 and 1, `cats` and Prodigy's options leave such a tag unknown. With no row against
+    it, the model would give it to every text. `new` has those that no task in `files` offered.
+    """
+    typed = {*new}
+    for file in files:
+        if offered := offered_labels(file, renames):
+            typed |= {*typed_labels(file, offered)}
+    plain = rows.take(rows.sampled == 0).examples
+    judged = {label_key(tag) for row in plain for tag in (*row.tags, *(row.untagged or ()))}
+    if not (tags := sorted(tag for tag in typed if label_key(tag) not in judged)):
+        return rows
+    examples = [
+        row
+        if row.untagged is None
+        else replace(row, untagged=(*row.untagged, *(x for x in tags if x not in row.tags)))
+        for row in rows.examples
+    ]
+    return replace(rows, examples=examples)
+
+
 def added_by_reviewers(
     data: Sequence[Dataset], labels: Sequence[str], usual: Collection[str]
 ) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from ..io.exports.answers import GoldColumn
 from ..io.exports.majority import by_task, mostly_marked
 from ..io.exports.typed import Typed
 from ..io.formats.files import Row
-from ..io.marks import GROUP, sample_of
+from ..io.marks import GROUP, is_suspect, sample_of
 from ..io.options import Data
 from ..io.rows import Reader
 from .dataset import Dataset, TextRow
@@ -79,7 +79,8 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
         _refuse_a_row_for_each_tag(examples, rows.name)
         examples = examples if flags else _with_answers_joined(examples)
         names = {label_key(tag) for example in examples for tag in example.tags}
-        if not 0 < len(names) <= limits.LABELS:
+        is_correction = bool(examples) and is_suspect(examples[0].fields)  # They may remove all.
+        if not (names or is_correction) or len(names) > limits.LABELS:
             raise SelectiveError(
                 f"{rows.name} has {len(names):,} different tags in `{column.name}`, and needs 1 to "
                 f"{limits.LABELS:,}. Check that the rows are annotated, and --label."
@@ -95,8 +96,8 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
 def _vote(row: Row, value: Any, column: GoldColumn, renames: LabelMap) -> _Vote | None:
     def named(values: Sequence[Any]) -> list[str]:
         names = dict.fromkeys(text_of(renames.for_data(item)) for item in values)
-        is_review = bool(sample_of(row.fields))
-        return [n for n in names if not is_missing(n) and not (is_review and n == NO_LABEL_FITS)]
+        no_tag = NO_LABEL_FITS if sample_of(row.fields) else None
+        return [name for name in names if not is_missing(name) and label_key(name) != no_tag]
 
     verdict = verdict_of(row.fields, column.name)
     is_blank = value is None or (isinstance(value, str) and not value.strip())

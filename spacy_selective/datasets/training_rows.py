@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import SelectiveError, listed, note
-from ..core.labels import LabelMap
+from ..core.labels import LabelMap, label_key
 from ..core.numeric import Array
 from ..core.seen import SeenRows
 from ..io.marks import (
@@ -26,7 +26,7 @@ from ..io.marks import (
 from .audits import audit_gaps, without_repeated_tasks, without_uncertain
 from .corrections import Corrected, apply_corrections, is_corrected
 from .dataset import Dataset, join_datasets
-from .new_labels import describe, settled
+from .new_labels import describe, settled, with_typed_tags_denied
 from .splitting import keep_apart, scarce_rows, split_off
 
 
@@ -67,6 +67,7 @@ def training_rows(
         note(describe(listed(file.name for file in files if file.sampled.any()), new))
     corrected, seen = _corrected(files, heldout), seen or SeenRows()
     usual = known or _usual_labels(files)
+    _name_new_labels(files, usual)
     files = corrected.files[: None if heldout is None else -1]
     data = join_datasets(files, split_by)
     rows = without_repeated_tasks(data).scorable()
@@ -90,7 +91,7 @@ def training_rows(
     is_scarce = scarce_rows(rows, drawn, usual, may_move)
     rows, held = _moved_to_training(rows, drawn, is_scarce, split_by)
     lines, audited = _heldout_rows(held, drawn, whole), int(np.count_nonzero(held.sampled))
-    rows, held = rows.known(), held.known()
+    rows, held = with_typed_tags_denied(rows.known(), files, new, renames), held.known()
     trained_audit = int(np.count_nonzero(rows.sampled[~rows.is_uncertain]))
     review = {
         AUDIT: {"heldout": audited, "train": trained_audit},
@@ -117,6 +118,15 @@ def _corrected(files: Sequence[Dataset], heldout: Dataset | None) -> Corrected:
 def _usual_labels(files: Sequence[Dataset]) -> set[str]:
     """Return the labels that are not new: those of the largest file, apart from reviewed rows."""
     return max((file.take(file.sampled == 0) for file in files), key=len).label_names
+
+
+def _name_new_labels(files: Sequence[Dataset], usual: Collection[str]) -> None:
+    """Say which labels beyond the `usual` ones the rows from outside a review have."""
+    old = {*map(label_key, usual)}
+    for file in (file.take(file.sampled == 0) for file in files):
+        names = (name for row in file.examples for name in file.names_in(row))
+        if new := Counter(name for name in names if label_key(name) not in old):
+            note(describe(file.name, new))
 
 
 def _moved_to_training(

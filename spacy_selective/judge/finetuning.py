@@ -60,6 +60,7 @@ def add_finetuned(
     answers = [rows.plain_row(example)["label"] for example in rows.examples]
     inputs = digest([json.dumps([asdict(recipe), base.stamp, rows.texts, answers, held.texts])])
     resumable = Checkpoint(checkpoint, f"{inputs:016x}")
+    usual = {*base.labels_kept([rows, held])} - {*base.history.added}  # Before its head changes.
     classifier = base.start(data, objective, recipe, trust_remote_code)
     settings: dict[str, Any] = {
         "model_name": base.history.base_model or recipe.base_model,
@@ -79,7 +80,6 @@ def add_finetuned(
         run = Run(finetune(classifier, rows.texts, gold, held.texts, recipe, resumable))
     probabilities = np.stack([objective.probabilities(x.logits) for x in run.epochs], axis=1)
     watched = exact_keys(held.texts)
-    usual = {*base.labels_kept([rows, held])} - {*base.history.added}
     history = replace(base.history, added=added_by_reviewers([rows, held], source.labels, usual))
     source.history = replace(history, watched=watched, probabilities=probabilities)
     learn_from_training_rows(source, rows, recipe.seed)

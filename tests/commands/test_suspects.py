@@ -289,3 +289,19 @@ def test_a_swap_of_names_is_not_made_again_in_the_answers(tmp_path):
     api.suspects(data := noisy(60), out := tmp_path / "a.csv", **swap)
     with pytest.raises(SelectiveError, match="would rename the answers too"):
         api.train([data, accept(out, 10)], tmp_path / "model", **swap)
+
+
+@pytest.mark.parametrize(("answers", "labels"), [("b", "aaab"), ("ba", "aaab"), ("caa", "cccc")])
+def test_an_answer_that_repeats_the_old_label_changes_no_copy(answers, labels):
+    data = [{"text": "w0", "team": label} for label in "aaab"]
+    tasks = [
+        {"text": "w0", "input_team": old, "label": new, "selective_sample": "suspect"}
+        for old, new in zip("baa", answers, strict=False)
+    ]
+    assert corrected(data, tasks, label="team").labels == [*labels]
+
+
+def test_answers_may_only_remove_tags():
+    data = [{"text": text, "tags": ["a"]} for text in ("w0", "w1")]
+    answers = [{"text": "w0", "label": "none of these", "selective_sample": "suspect"}]
+    assert [row.tags for row in corrected(data, answers, read=read_tags).examples] == [(), ("a",)]

@@ -6,6 +6,7 @@ import pytest
 from spacy_selective import SelectiveError
 from spacy_selective.core.seen import SeenRows
 from spacy_selective.datasets.examples import read_labelled
+from spacy_selective.datasets.tag_examples import read_tags
 from spacy_selective.datasets.training_rows import training_rows
 from spacy_selective.io.marks import SAMPLE, TASK, task_name
 from spacy_selective.io.options import ReadOptions
@@ -139,3 +140,13 @@ def test_answers_need_the_rows_that_they_correct(tmp_path):
     for files in ([answers(OLD[:9])], [OLD[9:], answers(OLD[:9])]):
         with pytest.raises(SelectiveError, match="no other file has the rows"):
             split(tmp_path, *files)
+
+
+def test_a_typed_tag_is_false_on_rows_that_leave_it_unknown(tmp_path):
+    old = [{"text": f"old {n}", "cats": {"a": n % 2, "b": 1 - n % 2}} for n in range(50)]
+    cells = ["z", "a, z", "None of these"]
+    typed = [{"text": cell, "label": cell, SAMPLE: "uncertain"} for cell in cells]
+    files = [read_tags(Reader(ReadOptions(), tmp_path), rows, None, None) for rows in (old, typed)]
+    found = training_rows(files, None, ReadOptions().renames, size=None, split_by=None, seed=0)
+    assert found.labels == ["a", "b", "z"]
+    assert found.train.targets(["z"]).ravel().tolist() == [0] * 39 + [1, 1, 0]

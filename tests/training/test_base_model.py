@@ -7,7 +7,7 @@ import pytest
 import spacy
 
 import spacy_selective as api
-from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.model.head import head_weights
 
 from .. import tiny, topics
@@ -120,3 +120,17 @@ def test_the_hugging_face_folder_inside_keeps_its_training_rows(router, tmp_path
 def test_label_map_renames_the_base_model_too(renames, labels, router, tmp_path):
     result = api.train(OLD, tmp_path / "out", base_model=router, epochs=1, label_map=renames)
     assert result.labels == (*labels,)
+
+
+def test_old_rows_cannot_certify_a_label_that_reviewers_added_earlier(router, tmp_path):
+    answers = [row | {"selective_sample": "uncertain"} for row in NEW]
+    api.train([OLD, answers], tmp_path / "first", base_model=router, epochs=1)
+    api.train(OLD, out := tmp_path / "second", base_model=tmp_path / "first", epochs=1)
+    with pytest.raises(CertificationError, match="from before reviewers added new"):
+        api.calibrate(out, out / "heldout.jsonl", tmp_path / "no", max_risk=0.5, sts_model="none")
+
+
+def test_train_names_a_label_that_the_base_model_lacks(router, cli, tmp_path):
+    file = tiny.write_jsonl(tmp_path / "rows.jsonl", OLD + NEW)
+    printed = cli("train", file, "--base-model", router, "--epochs", 1, "-o", tmp_path / "out")
+    assert "has a new label: new (8 rows)" in " ".join(printed.output.split())
