@@ -89,7 +89,9 @@ def annotate(
     require_backend(source)
     if isinstance(source, AdaptsToRows):
         source.adapt_to(data.texts)
-    opinions = {name: open_opinion(judge, name, data, options) for name in options.opinions}
+    opinions = {
+        name: open_opinion(judge, name, data, options, renames) for name in options.opinions
+    }
     data = _without_training_rows(judge, data, training, job)
     if training:
         known = training.among(source.labels).known()

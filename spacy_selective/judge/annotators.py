@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.connection import refuse_idle_connection
 from ..core.errors import SelectiveError
+from ..core.labels import LabelMap
 from ..datasets.dataset import Dataset
 from ..signals.base import Signal
 from ..signals.second_opinion import SecondOpinion
@@ -59,11 +60,11 @@ def instruct(source: Source, options: AnnotateOptions, data: Dataset) -> None:
 
 
 def instruct_opinion(
-    other: Annotator, source: Source, options: AnnotateOptions, data: Dataset
+    other: Annotator, source: Source, options: AnnotateOptions, data: Dataset, renames: LabelMap
 ) -> None:
     """Get the annotator `other` ready to be a second opinion on `source`, for the rows `data`."""
     _configure(other, source, options, data)
-    other.accompany(source.labels, data.texts)
+    other.accompany(source.labels, data.texts, renames)
 
 
 def _configure(target: Source, judged: Source, options: AnnotateOptions, data: Dataset) -> None:

@@ -134,12 +134,17 @@ def open_to_calibrate(
 
 
 def open_opinion(
-    judge: Judge, model: str, data: Dataset | None = None, given: AnnotateOptions | None = None
+    judge: Judge,
+    model: str,
+    data: Dataset | None = None,
+    given: AnnotateOptions | None = None,
+    renames: LabelMap | None = None,
 ) -> Source:
     """Open `model` as a second opinion on the rows of `judge`, and return its source.
 
     `data` is used to find the model's labels where only a Doc shows them, and the options `given`
-    may be meant for it. The rows that `model` was trained on are added to the history of `judge`.
+    and `renames` may be meant for it. The rows that `model` was trained on are added to the history
+    of `judge`.
     Raises SelectiveError if `model` takes another kind of input, or if only one of the two is
     multi-label.
     """
@@ -160,7 +165,8 @@ def open_opinion(
     other.selector, other.source.learnt = None, {}
     switch_word_scores(other.source, True, for_mask=False)
     if data is not None and isinstance(other.source, Annotator):
-        instruct_opinion(other.source, source, given or AnnotateOptions(), data)
+        given, renames = given or AnnotateOptions(), renames or LabelMap.parse(None)
+        instruct_opinion(other.source, source, given, data, renames)
     elif data is not None:
         find_labels(other.source, data)
         labels: Collection[str] = ()

@@ -105,9 +105,14 @@ class Annotator(LabelSource):
     def answers(self, rows: Sequence[Texts]) -> list[Answer | None]:
         """Return the annotator's answer for each of `rows`, or None where it has no usable one."""
 
-    def accompany(self, labels: Sequence[str], rows: Sequence[Texts]) -> None:
-        """Get ready to be a second opinion on these `rows`, for a source with these `labels`."""
-        self.adopt_labels(labels, LabelMap.parse(None), self.name)
+    def accompany(self, labels: Sequence[str], rows: Sequence[Texts], renames: LabelMap) -> None:
+        """Get ready to be a second opinion on these `rows`, for a source with these `labels`.
+
+        `renames` may name its words. One that is a label already is renamed for that source alone.
+        """
+        keys = set(map(label_key, labels))
+        words = {word: name for word, name in renames.model.items() if word not in keys}
+        self.adopt_labels(labels, LabelMap(words, {}), self.name)
 
     @property
     def has_tags(self) -> bool:

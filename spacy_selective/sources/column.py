@@ -12,7 +12,7 @@ from spacy.language import Language
 from ..core import limits
 from ..core.errors import SelectiveError, listed, warn
 from ..core.header import Header
-from ..core.labels import label_key, label_text
+from ..core.labels import LabelMap, label_key, label_text
 from ..io.exports.answers import structured
 from ..io.recorded import recorded_with
 from .abilities import AdaptsToRows
@@ -60,14 +60,15 @@ class RecordedLabels(Annotator, AdaptsToRows):
             dict.fromkeys(filter(None, (self.settings.column, self.settings.score_column)))
         )
 
-    def accompany(self, labels: Sequence[str], rows: Sequence[Texts]) -> None:
+    def accompany(self, labels: Sequence[str], rows: Sequence[Texts], renames: LabelMap) -> None:
         """Take on `labels`, unless most answers are others. Those then count as its own labels."""
         counts, keys = self._count_words(rows), set(map(label_key, labels))
+        keys |= {word for word, name in renames.model.items() if label_key(name) in keys}
         known = sum(count for word, count in counts.items() if label_key(word) in keys)
         if not self.has_tags and 2 * known < counts.total():
             usual = [word for word, count in counts.most_common(limits.LABELS) if count > 1]
             labels = usual if len(usual) > 1 else labels
-        super().accompany(labels, rows)
+        super().accompany(labels, rows, renames)
         self.adapt_to(rows)
 
     def adapt_to(self, rows: Sequence[Texts]) -> None:

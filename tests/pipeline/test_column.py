@@ -256,6 +256,15 @@ def test_a_second_annotator_is_read_from_each_row(words, tmp_path):
         confidences(out, renamed([row], crowd="other"))
 
 
+def test_a_label_map_names_a_second_annotators_words_too(tmp_path):
+    rows = changed(ROWS, crowd=lambda row: "dup" if row["text"][-1] in "12" else row["label"])
+    options = {"second_opinions": "column:crowd", "label_map": {"dup": "same"}}
+    calibrate("column:gpt", rows, tmp_path / "out", **options)
+    said = [rows[0] | {"crowd": x} for x in ("dup", "same", "")]
+    mapped, plain, silent = confidences(tmp_path / "out", said)
+    assert mapped == plain != silent
+
+
 def test_a_column_is_a_second_opinion_on_a_pipeline(tmp_path):
     KINDS["textcat"].save_model(tmp_path / "model", 0)
     calibrate(tmp_path / "model", ROWS, tmp_path / "out", second_opinions="column:gpt")

@@ -101,8 +101,8 @@ class ChatModel(Annotator, AdaptsToRows, TakesDescriptions):
             descriptions = [texts.get(label_key(x)) or earlier.get(x, "") for x in labels]
             self.configure(labels=labels, descriptions=descriptions)
 
-    def accompany(self, labels: Sequence[str], rows: Sequence[Texts]) -> None:
-        super().accompany(labels, rows)
+    def accompany(self, labels: Sequence[str], rows: Sequence[Texts], renames: LabelMap) -> None:
+        super().accompany(labels, rows, renames)
         self.adapt_to(rows)
 
     def adapt_to(self, rows: Sequence[Texts]) -> None:
