@@ -53,7 +53,8 @@ def fill_in(path):
     at = {cell.value: column for column, cell in enumerate(header)}
     for row in rows:
         is_new = "team" in at and row[at["team"]].value == "travel"
-        row[at["label"]].value = "travel" if is_new else row[at["predicted"]].value
+        shown = row[at["predicted" if "predicted" in at else "suggested"]].value
+        row[at["label"]].value = "travel" if is_new else shown
     book.save(path)
 
 

@@ -13,12 +13,13 @@ from ..core.numeric import Array
 from ..core.table import Omissions, SignalTable
 from ..datasets.audits import without_uncertain
 from ..datasets.dataset import Dataset
+from ..datasets.new_labels import as_sample_after
 from ..signals.base import Context, Signal
 from ..signals.kinds import Signals
 from ..sources.abilities import AdaptsToRows, require_backend, switch_word_scores
 from .annotators import instruct
 from .checkpoints import find_checkpoints, watch_checkpoints
-from .gold import as_sample_for, learn_from_training_rows, match_gold, trial_batch
+from .gold import learn_from_training_rows, match_gold, trial_batch
 from .judge import Judge
 from .opening import open_opinion
 from .options import AnnotateOptions
@@ -85,7 +86,8 @@ def annotate(
     judge.selector = None
     switch_word_scores(source, False)
     instruct(source, options, data)
-    data = as_sample_for(source, match_gold(judge, data, renames or LabelMap.parse(None)))
+    data = match_gold(judge, data, renames or LabelMap.parse(None))
+    data = as_sample_after(data, source.added_labels, source.history.trained)
     require_backend(source)
     if isinstance(source, AdaptsToRows):
         source.adapt_to(data.texts)

@@ -12,6 +12,7 @@ from ..core.errors import CertificationError, SelectiveError, listed
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..datasets.dataset import Dataset
+from ..datasets.new_labels import as_sample_after
 from ..promises.attempts import Ledger
 from ..promises.certifying import require_random_sample
 from ..promises.operating_point import OperatingPoint, choose_policy
@@ -19,7 +20,6 @@ from ..promises.sample import Sample
 from ..sources.abilities import switch_word_scores
 from ..sources.migrations import with_outputs
 from ..tasks.base import Task
-from .gold import as_sample_for
 from .judge import Judge
 from .merges import certify_merges, is_about_clusters
 from .wrong_labels import watching_labels
@@ -83,7 +83,7 @@ def set_operating_point(
         return
     watch: AbstractContextManager[None] = nullcontext()
     if data is not None:
-        data = as_sample_for(judge.source, data)
+        data = as_sample_after(data, judge.source.added_labels, judge.source.history.trained)
         table, sample = _fresh_sample(judge, data, point, seed, ledger.including(selector.attempts))
         selector = replace(selector, sample=sample)
         watch = watching_labels(point, sample.cap, table, data.texts)

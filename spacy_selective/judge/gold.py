@@ -7,7 +7,7 @@ from pathlib import Path
 from ..core.errors import SelectiveError, warn
 from ..core.labels import LabelMap
 from ..datasets.dataset import Dataset
-from ..datasets.new_labels import as_sample_after, describe, refuse_typos, train_line, typed_labels
+from ..datasets.new_labels import describe, refuse_typos, train_line, typed_labels
 from ..io.docs import forgetting_words
 from ..io.options import Data
 from ..io.rows import Reader
@@ -62,13 +62,6 @@ def teaching_line(judge: Judge, name: str) -> str:
     """Return the `train` command that teaches the judge's model the labelled file `name`."""
     is_trainable = isinstance(judge.source, SequenceClassifier) and Path(judge.title).is_dir()
     return train_line(name, judge.title if is_trainable else None)
-
-
-def as_sample_for(source: Source, data: Dataset) -> Dataset:
-    """Return `data`, noting how it falls short as a sample of the labels that reviewers added."""
-    if not isinstance(source, SequenceClassifier):
-        return data
-    return as_sample_after(data, source.added_labels, source.history.trained)
 
 
 def rename_labels(judge: Judge, gold: Collection[str], renames: LabelMap, title: str) -> None:

@@ -162,6 +162,11 @@ class Source(ABC):
     def labels(self) -> tuple[str, ...]:
         """Return the labels that it predicts, or none while they are not known."""
 
+    @property
+    def added_labels(self) -> tuple[str, ...]:
+        """Return those of its labels that reviewers added, and that no other training row had."""
+        return ()
+
     @abstractmethod
     def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
         """Settle the labels, given those of the `gold` data and the user's `renames`.

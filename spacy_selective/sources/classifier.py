@@ -270,7 +270,6 @@ class SequenceClassifier(TransformerSource, DetectsTags, HasHiddenStates, HasChe
 
     @property
     def added_labels(self) -> tuple[str, ...]:
-        """Return the labels that reviewers added, and that no other training row had."""
         old = {label for output, label in self.named_outputs if output not in self.history.added}
         return tuple(label for label in self.labels if label not in old)
 

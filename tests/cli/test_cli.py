@@ -49,6 +49,7 @@ def test_the_flags_of_a_command_are_the_keywords_of_its_function(name):
     for other in ("code", "gpu", "verbose", "output"):
         flags.pop(other, None)
     keywords.pop("output", None)
+    flags.pop("labelled", None)  # `cascade` takes it by position in Python.
     assert flags == keywords
     assert all(f"\n    {keyword}: " in function.__doc__ for keyword in keywords)
     required = {x.name: "x" for x in parameters if x.default is x.empty}

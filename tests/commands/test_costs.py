@@ -170,7 +170,8 @@ def test_beyond_the_margin_next_to_no_label_differs(noise, labels, seed):
     margin = TopLabel().margin_for(noisy(held), held.logits)
     close = TopLabel().is_close(lower := noisy(fresh), margin)
     assert ((lower.predicted != fresh.predicted) & ~close).mean() < 0.005
-    assert close.mean() < 0.02 + 0.7 * noise
+    # Three standard deviations of a lead's error, and one step of the margins that are tried.
+    assert margin < 3 * (2**0.5 * noise) * 2**0.5
 
 
 @pytest.fixture

@@ -288,6 +288,8 @@ def test_an_update_routes_the_new_label_and_certifies_only_on_new_traffic(config
             api.calibrate(pipeline, model / "heldout.jsonl", tmp_path / "no", max_risk=0.2)
     with pytest.raises(CertificationError, match="from before reviewers added crypto"):
         api.threshold(router, rows(100, 7), output=tmp_path / "no", max_risk=0.2)
+    with pytest.raises(CertificationError, match="from before reviewers added crypto"):
+        api.cascade([router, router], rows(200, 8), tmp_path / "no", max_risk=0.2)
     assert api.threshold(router, rows(100, 6, TOPICS | new), output=router, max_risk=0.2).certified
 
 

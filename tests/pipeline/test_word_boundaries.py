@@ -172,7 +172,7 @@ def unnumbered(monkeypatch):
         return {key: value for key, value in in_force(self).items() if key != "word_reading"}
 
     monkeypatch.setattr(TokenClassifier, "in_force", property(recorded))
-    monkeypatch.setattr("spacy_selective.sources.upstream.WORD_READING", "factory")
+    monkeypatch.setattr("spacy_selective.sources.migrations.WORD_READING", "factory")
     return monkeypatch
 
 

@@ -62,6 +62,10 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
         return self.stages[0].judge.source.labels if self.stages else ()
 
     @property
+    def added_labels(self) -> tuple[str, ...]:
+        return tuple({x: None for stage in self.stages for x in stage.judge.source.added_labels})
+
+    @property
     def titles(self) -> list[str]:
         return [stamp.title for stamp in self.stamps]
 
