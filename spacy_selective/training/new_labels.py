@@ -10,21 +10,22 @@ import numpy as np
 from ..core.numeric import Array
 from .regression import Regression
 
-_MOST_WEIGHT = 10.0
+_MOST_WEIGHT, _TIMES_TYPICAL = 10.0, 2.0
 _ENOUGH_ROWS = 20
 """An old label with fewer rows than this would lose more than it learns from them."""
 _STAND_INS = 40
 
 
 def with_new_labels_balanced(regression: Regression, is_new: Array) -> Regression:
-    """Return `regression` with each new label's rows weighted up to the median old label's count.
+    """Return `regression` with each new label's rows weighted up, to twice the median old count.
 
-    A new label's rows were sought out, so their number says nothing of how common it is.
+    Those rows were sought out, so their number says nothing of how common the label is. They also
+    show only some of its wordings, and the extra weight lets it reach the others.
     """
     if is_new.all() or not is_new.any():
         return regression
     counts = regression.counts().clip(1)
-    wanted = (np.median(counts[~is_new]) / counts).clip(1, _MOST_WEIGHT) * is_new
+    wanted = (_TIMES_TYPICAL * np.median(counts[~is_new]) / counts).clip(1, _MOST_WEIGHT) * is_new
     applies = regression.objective.applies(regression.gold, len(is_new))
     return replace(regression, row_weights=(applies * wanted).max(axis=1).clip(1))
 
