@@ -118,7 +118,9 @@ class Explanation:
             return ""
         named = [item for item in self.signals.items() if abs(item[1]) >= _LEAST_CHANGE]
         moves = ", ".join(f"{change:+.2f} for {topic}" for topic, change in named[:_MOST_NAMED])
-        return f"A typical confidence is {self.typical:.2f}. This one has {moves}." if moves else ""
+        of = " for a label that the model did not choose" * self._is_relabelled
+        typical = f"A typical confidence{of} is {self.typical:.2f}."
+        return f"{typical} This one has {moves}." if moves else ""
 
 
 class ExplainsItself(ABC):
@@ -210,9 +212,7 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
     if isinstance(decider, Selector) and decider.typical is not None:
         columns = defaultdict(list)
         for name in decider.typical:  # A column that no signal gives is the source's own.
-            columns[topics.get(name, _MODEL_TOPICS[LOGITS])].append(
-                name
-            )  # Else it is the source's.
+            columns[topics.get(name, _MODEL_TOPICS[LOGITS])].append(name)
         start, changes = contributions(decider.estimator, table, decider.typical, columns)
         for row, detail in enumerate(details):
             moves = sorted(
