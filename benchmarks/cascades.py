@@ -124,7 +124,7 @@ def misinfo_split(rows: Rows, work: Path) -> dict[str, dict[str, float]]:
 def misinfo(data: Path, work: Path) -> None:
     rows, runs = distinct_rows(data / "misinfo.csv"), []
     for seed in range(SPLITS):
-        if not (kept := work / f"misinfo-{seed}" / "figures.json").exists():
+        if not (kept := work / f"cascade-misinfo-{seed}" / "figures.json").exists():
             shuffled = random.Random(seed).sample(rows, len(rows))
             kept.write_text(json.dumps(misinfo_split(shuffled, kept.parent)))
         runs.append(json.loads(kept.read_text()))
@@ -138,6 +138,7 @@ def misinfo(data: Path, work: Path) -> None:
 def banking(data: Path, work: Path) -> None:
     labelled, rows, test = banking_rows(data)
     heldout, train = rows[:1000], rows[1000:]
+    (work := work / "cascade-banking").mkdir(parents=True, exist_ok=True)
     if not (work / "words").exists():
         train_textcat(train).to_disk(work / "textcat")
         api.calibrate(work / "textcat", heldout, work / "words", sts_model="none")

@@ -180,7 +180,7 @@ def main() -> None:
     for name in arguments.sets:
         task = SETS[name](arguments.data, arguments.seed)
         print(f"{name}: {len(task.train):,} training rows, {len(task.test):,} test rows\n")
-        compare(task, arguments.methods, arguments.work / name)
+        compare(task, arguments.methods, arguments.work / f"training-{name}")
 
 
 if __name__ == "__main__":
