@@ -70,5 +70,6 @@ def has_poor_scores(table: SignalTable) -> bool:
     """Return True if the model's own scores are likely to say little. The gold is not looked at."""
     if not len(table.logits):
         return False
-    has_ties = len(np.unique(maxprob_log_odds(table).round(6))) < _FEWEST_SCORES
+    scores = maxprob_log_odds(table) if table.logits.shape[1] > 1 else table.logits  # One tag.
+    has_ties = len(np.unique(scores.round(6))) < _FEWEST_SCORES
     return has_ties or not table.header.source.ranks_well

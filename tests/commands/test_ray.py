@@ -163,7 +163,7 @@ def test_a_token_classifier_masks_a_ray_dataset(tmp_path, monkeypatch):
     model, out = tiny.save_model(tmp_path / "model", labels=tiny.IOB, seed=1), tmp_path / "out"
     texts = [row["text"] for row in tiny.texts(150)]
     gold = [{"text": text, "spans": [[0, text.index(" "), "ORG"]]} for text in texts]
-    monkeypatch.setattr("spacy_selective.calibration.mask._MOST_MASKED", 1)  # Its tags are random.
+    monkeypatch.setattr("spacy_selective.promises.mask._MOST_MASKED", 1)  # Its tags are random.
     api.calibrate(model, gold, out, spans="ents", min_recall=0.2)
     ray.init("local", num_cpus=2, include_dashboard=False)
     try:

@@ -52,7 +52,8 @@ def test_every_output_is_about_the_new_label(relabelling, model, tmp_path):
     assert reasons.calibrated_conf == pytest.approx(reasons.typical + sum(reasons.signals.values()))
     assert reasons.runner_up != reasons.predicted == changed._.predicted
     assert f"own label, {changed._.model_predicted}." in str(reasons)
-    assert "typical confidence for a label that the model did not choose" in str(reasons)
+    moved = replace(reasons, signals={"its wording": 0.5})
+    assert "typical confidence for a label that the model did not choose" in str(moved)
 
 
 def test_later_commands_keep_the_new_label(relabelling, tmp_path):

@@ -116,6 +116,7 @@ def test_every_form_of_gold():
 
 
 @pytest.mark.parametrize("values", [(1, 0), ("yes", "no"), ("spam", "ham"), (["spam"], [])])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_one_tag_is_a_binary_classifier(values, tmp_path):
     some = [row | {"label": values["a" not in row["label"]]} for row in rows(300)]
     api.calibrate(saved(tmp_path / "model", names=["spam"]), some, tmp_path / "out", **PLAIN)
