@@ -167,11 +167,13 @@ def test_a_token_classifier_masks_a_ray_dataset(tmp_path, monkeypatch):
     api.calibrate(model, gold, out, spans="ents", min_recall=0.2)
     ray.init("local", num_cpus=2, include_dashboard=False)
     try:
-        dataset = ray.data.from_items([{"text": text} for text in texts], override_num_blocks=1)
-        found = {row["text"]: row["redacted"] for row in api.score_dataset(dataset, out).take_all()}
+        items = [{"id": at, "text": text} for at, text in enumerate(texts)]
+        rows = api.score_dataset(ray.data.from_items(items, override_num_blocks=1), out).take_all()
     finally:
         ray.shutdown()
-    assert found == {doc.text: api.redact(doc) for doc in spacy.load(out).pipe(texts)}
+    assert {tuple(row) for row in rows} == {("id", "redacted", "mask")}
+    found = {row["id"]: row["redacted"] for row in rows}
+    assert found == dict(enumerate(map(api.redact, spacy.load(out).pipe(texts))))
 
 
 def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
