@@ -7,6 +7,7 @@ runs from the rows to the model, with the loading of the encoder and without tha
 import argparse
 import csv
 import importlib
+import json
 import random
 import time
 from collections import defaultdict
@@ -88,6 +89,22 @@ def emotions(data: Path, seed: int, count: int) -> Task:
     return split(read("train")[:count], read("test")[:2000], None, seed)
 
 
+def mixed(data: Path, seed: int) -> Task:
+    """Join sets of single texts, since no one of them has 100,000 rows. 5,000 are for the test."""
+    rows = table(data / "banking77/train.csv", "category")
+    tagged = emotions(data, seed, 50_000)
+    for row in tagged.train + tagged.heldout:
+        rows.append({"text": row["text"], "label": row["label"][0]})
+    for file in ("snli/train_39k", "mnli/dev_matched"):
+        for line in (data / f"{file}.jsonl").read_text("utf-8").splitlines():
+            pair = json.loads(line)
+            rows.append({"text": pair["text_b"], "label": f"{file[:4]} {pair['label']}"})
+            rows.append({"text": pair["text_a"], "label": f"{file[:4]} premise"})
+    distinct = list({row["text"]: row for row in rows}.values())
+    rows = random.Random(seed).sample(distinct, 105_000)
+    return Task(rows[10_000:], rows[5000:10_000], rows[:5000], sorted({x["label"] for x in rows}))
+
+
 def regression(task: Task, work: Path) -> Predict:
     embed = partial(SentenceTransformer(ENCODER, device="cpu").encode, normalize_embeddings=True)
     model, gold = LogisticRegression(C=30, max_iter=1000), task.mask(task.train)
@@ -129,6 +146,7 @@ SETS = {
     "banking": partial(banking, per_label=None),
     "emotions-3000": partial(emotions, count=3000),
     "emotions": partial(emotions, count=50_000),
+    "mixed": mixed,
 }
 METHODS = {
     "regression": regression,
