@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .commands.calibrate import calibrate as calibrate
     from .commands.cascade import cascade as cascade
     from .commands.convert import convert as convert
+    from .commands.distill import distill as distill
     from .commands.evaluate import evaluate as evaluate
     from .commands.explain import explain as explain
     from .commands.fit import fit as fit
@@ -48,6 +49,7 @@ _HOMES = {
     "calibrate": "commands.calibrate",
     "cascade": "commands.cascade",
     "convert": "commands.convert",
+    "distill": "commands.distill",
     "evaluate": "commands.evaluate",
     "explain": "commands.explain",
     "fit": "commands.fit",

@@ -32,10 +32,14 @@ class Sigmoid(Stored):
 
         It uses Platt's smoothed targets, so that 20 right out of 20 gives 21/22, and not 1.
         """
+        right, wrong = correct.sum(), (~correct).sum()
+        return cls.towards(scores, np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2)))
+
+    @classmethod
+    def towards(cls, scores: Array, target: Array) -> "Sigmoid":
+        """Return the map that best predicts the (n,) probabilities `target` from the `scores`."""
         from scipy.optimize import minimize
 
-        right, wrong = correct.sum(), (~correct).sum()
-        target = np.where(correct, (right + 1) / (right + 2), 1 / (wrong + 2))
         centre, spread = scores.mean(), max(scores.std(), 1e-3)
         design = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
 

@@ -10,7 +10,7 @@ import spacy_selective as api
 
 from ..commands import options as declared
 from ..paper.scale import Scale
-from . import evaluate_summary, fit_summary, summaries, suspects_summary
+from . import distill_summary, evaluate_summary, fit_summary, summaries, suspects_summary
 from .options import Program, Setup, command
 
 app = typer.Typer(
@@ -113,6 +113,17 @@ def cascade(
 ) -> None:
     """Join pipelines, so that a costly one runs only on the rows that a cheap one is unsure of."""
     fit_summary.fitted(api.cascade(pipelines, labelled, output, **options), verbose=False)
+
+
+@command(app, declared.DistillOptions, Setup)
+def distill(
+    pipeline: Pipeline,
+    texts: Annotated[list[str], Argument(help="Rows like those you will serve. No labels needed.")],
+    output: Folder,
+    **options: Any,
+) -> None:
+    """Make a pipeline faster: a tiny student learns its answers, and takes the easy rows."""
+    distill_summary.distilled(api.distill(pipeline, texts, output, **options))
 
 
 @command(app, declared.EvaluateOptions, Setup)

@@ -37,7 +37,8 @@ def fitted(result: "FitResult", verbose: bool) -> None:
         say(lead[0], style="bold")
         say(lead[1], "")
     outcome = sentences.outcome(words, result.rows, result.coverage, result.risk)
-    say(f"On the labelled rows, {outcome}", style="bold")
+    lacks_gold = result.coverage and result.risk is None  # As after `distill`.
+    say(f"On the {'held-out' if lacks_gold else 'labelled'} rows, {outcome}", style="bold")
     say(*sentences.without_us(words, result.risk, result.all_risk, result.baseline_risk))
     for cut in (by_label := sentences.label_thresholds(policy)):
         rows, coverage, risk = map(cut.figures.get, ("rows", "coverage", "risk"))

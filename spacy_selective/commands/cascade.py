@@ -11,7 +11,7 @@ from ..core.outputs import check_output_folder
 from ..datasets.audits import as_sample
 from ..io.options import Data, PathName, refuse_to_overwrite
 from ..io.rows import Reader
-from ..judge.cascade.building import MOST_STAGES, fit_cascade, joined
+from ..judge.cascade.building import MOST_STAGES, fit_cascade, joined, stages_of
 from ..judge.fitting import FitJob
 from ..judge.gold import read_gold
 from ..judge.opening import load_judge_of
@@ -44,7 +44,7 @@ def cascade(
     point = OperatingPoint(**vars(options.point), renames=options.reading.renames)
     check_output_folder(Path(output), PIPELINE, None)
     refuse_to_overwrite(output, *pipelines, labelled, *imported_code)
-    judge = joined([load_judge_of(pipeline, None) for pipeline in pipelines])
+    judge = joined(stages_of([load_judge_of(pipeline, None) for pipeline in pipelines], "cascade"))
     refuse_idle_connection()
     fitting = FitOptions(seed=options.seed, method=judge.task.methods[0])
     ledger = ledger_for(output, labelled)

@@ -152,7 +152,7 @@ def save_result(
     answered = selector.answered(rows)
     if not answered.any() and not point.leaves_threshold:
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")
-    all_risk, baseline_risk = share(~rows.correct), None
+    all_risk, baseline_risk = share(~rows.correct[rows.known]), None
     if not judge.task.sampling.keeps_all:  # The calibrator chose which to store.
         all_risk = summary.all_risk if summary else None
     if by_own_score is not None:

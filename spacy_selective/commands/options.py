@@ -11,7 +11,7 @@ from ..core.limits import DEFAULT_CANDIDATES
 from ..core.options import option, public
 from ..io.options import Data, PathName, ReadOptions
 from ..judge import options as judging
-from ..promises.options import PointOptions
+from ..promises.options import DEFAULT_DELTA, PointOptions
 from ..serving.engines import Engine, job_option
 
 
@@ -135,6 +135,21 @@ class CascadeOptions(judging.UnknownLabels, judging.SplitBy, judging.Server, Rea
         if not all(0 <= price < math.inf for price in prices):
             raise SelectiveError("--cost takes a number for each stage, like 0 and 0.002.")
         return prices or None
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class DistillOptions(judging.Component, judging.Server, Reading):
+    """The options of `distill`."""
+
+    max_changed: float = option(0.01, "SHARE", "The most rows that may get another outcome.")
+    delta: float = option(DEFAULT_DELTA, "D", "The chance that this guarantee fails.")
+    seed: int = option(0, "N", "For the split and the student.")
+
+    def __post_init__(self) -> None:
+        for flag, share in (("--max-changed", self.max_changed), ("--delta", self.delta)):
+            if not (isinstance(share, Real) and 1e-9 <= share < 1):
+                raise SelectiveError(f"{flag} is {share!r}. Give a share between 0 and 1.")
 
 
 @public

@@ -12,6 +12,8 @@ LISTED_TEXTS = 5_000_000
 """The most rows in a list for `match`."""
 SUSPECT_SCORES = 50_000_000
 """The most texts times labels for `suspects`."""
+TAUGHT_ROWS, TAUGHT_CHARS = 50_000, 8_000_000
+"""The largest sample of its texts that `distill` works on."""
 CANDIDATES = 100
 """The most candidate pairs that `match` judges for one row."""
 DEFAULT_CANDIDATES = 10

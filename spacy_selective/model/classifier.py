@@ -329,9 +329,8 @@ def _cross_entropy(logits: Array, gold: Array) -> tuple[float, Array]:
 
 
 def _output_names(config: Any) -> tuple[str, ...]:
-    if config.num_labels == 1:
-        return ("0", "1")
-    return tuple(str(config.id2label[index]) for index in range(config.num_labels))
+    names = config.id2label  # Each attribute of a config is slow to get.
+    return ("0", "1") if len(names) == 1 else tuple(str(names[n]) for n in range(len(names)))
 
 
 def _two_or_more(logits: Array) -> Array:

@@ -34,6 +34,8 @@ class Promise(Stored, ABC):
     """If so, a pipeline lacks the thing altogether unless it is asked for."""
     is_fitted: ClassVar[bool] = True
     """If so, its scores come from a fit, whose rows cannot certify it."""
+    rests_on_thresholds: ClassVar[bool] = False
+    """If so, it ends when any threshold moves."""
     unit: ClassVar[str] = "row"
     """What a draw is before any rows are known."""
     lists_labels: ClassVar[bool] = False

@@ -43,6 +43,11 @@ class Cut(Stored):
         """True if it has a certificate that still holds."""
         return self.certificate is not None and self.certificate.void is None
 
+    @property
+    def rests_on_thresholds(self) -> bool:
+        """True if it has a certificate that ends when a threshold moves."""
+        return self.certificate is not None and self.certificate.promise.rests_on_thresholds
+
     def voided(self, reason: str) -> "Cut":
         """Return the same cut, with its certificate ended for this reason."""
         if self.certificate is None or self.certificate.void:
@@ -108,6 +113,9 @@ class Policy(Stored):
         if new.rule == THRESHOLD and new.label is not None:
             reason = "it was for all labels under one threshold, and one now has its own"
             cuts = [cut.voided(reason) if cut is self.overall else cut for cut in cuts]
+        if new.rule == THRESHOLD:
+            reason = "the threshold has moved since"
+            cuts = [cut.voided(reason) if cut.rests_on_thresholds else cut for cut in cuts]
         return replace(self, cuts=(*cuts, new))
 
     def voided(self, reason: str) -> "Policy":

@@ -12,7 +12,8 @@ from .figures import Section, TaskFigures
 _LEAST_KEPT = 0.05
 STRICTER_THAN_ROUTED = (
     "The same rows reach each stage as before, so the cost stays. To hand on the rows that now "
-    "abstain at an earlier stage, run `cascade` again with these options."
+    "abstain at an earlier stage, run `cascade` again with these options, or `distill` on a "
+    "pipeline that has this threshold."
 )
 
 
@@ -71,7 +72,9 @@ def tradeoff_section(titles: Sequence[str], tradeoffs: Tradeoffs) -> Section:
     return Section(
         "Coverage against cost",
         f"These are estimates from the {tradeoffs.rows:,} rows that chose the routing, all at the "
-        "same error rate or threshold. `cascade --max-calls` picks another routing.",
+        "same error rate or threshold."
+        + " `cascade --max-calls` picks another routing."
+        * bool(tradeoffs.others),
         [
             ["", *(f"Rows for {title}" for title in titles[1:]), *costs, "Answered"],
             *([name, *cells(x)] for name, x in named),

@@ -76,8 +76,10 @@ def _expectation(judge: Judge) -> Certificate:
     """Return a stand-in certificate, whose bound is the held-out risk's upper 95% limit."""
     selector = judge.calibrated
     rows = selector.sample.estimates
-    wrong = ~rows.correct[selector.answered(rows) & rows.known]
-    highest = (binomial_interval(int(wrong.sum()), len(wrong)) or (0, 1))[1]
+    answers = rows.take(selector.answered(rows))
+    # A distilled pipeline has seen no gold, so its confidence says how many mistakes to expect.
+    wrong = ~answers.correct[answers.known] if rows.known.any() else 1 - answers.confidence
+    highest = (binomial_interval(round(wrong.sum()), len(wrong)) or (0, 1))[1]
     promise = Risk.for_all_labels(highest, selector.sample.cap)
     return Certificate(promise, 1.0, "row", void="it is only an estimate")
 

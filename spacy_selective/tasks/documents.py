@@ -61,6 +61,10 @@ class Judgement(Mapping[str, Any]):
 
     @cached_property
     def _values(self) -> dict[str, Any]:
+        return self.to_dict()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return its keys and values as a new dict."""
         values = {name: getattr(self, name) for name in _ALWAYS}
         given = {
             name: value for name in _ONLY_IF_GIVEN if (value := getattr(self, name)) is not None
@@ -118,14 +122,14 @@ class DocumentTask(Task):
         return [results[row] for row in range(len(batch))]
 
     def annotate(self, docs: Sequence[Doc], results: Sequence[Judgement]) -> None:
-        require_ours(Doc, {name for result in results for name in result} - {*_ALWAYS})
-        for doc, judgement in zip(docs, results, strict=True):
-            set_judgement(
-                doc, self.source.name, {k: judgement[k] for k in judgement if k != "cats"}
-            )
+        records = [judgement.to_dict() for judgement in results]
+        require_ours(Doc, {name for values in records for name in values} - {*_ALWAYS})
+        for doc, values in zip(docs, records, strict=True):
+            del values["cats"]
+            set_judgement(doc, self.source.name, values)
 
     def records(self, batch: Batch, results: Sequence[Judgement]) -> list[Record]:
-        return [dict(judgement) for judgement in results]
+        return [judgement.to_dict() for judgement in results]
 
     def schema(self, verdict: Mapping[str, type], decider: Decider) -> Mapping[str, Any]:
         scores = {"cats": dict.fromkeys(self.source.labels, float), "maxprob": float}

@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -27,20 +26,20 @@ from ..fitting import FitJob, FitSummary
 from ..judge import Judge
 from ..options import AnnotateOptions
 from .source import Cascade
-from .stage import Stage, Verdicts
+from .stage import PipelineStage, Stage, Verdicts
 
 MOST_STAGES = 3
 _LEAST_ROUTING, _MOST_ROUTING, _ROUTING_SHARE = 50, 1000, 0.25
 
 
-def joined(judges: Sequence[Judge]) -> Judge:
-    """Return the judge of a new pipeline that has `judges` as its stages, and no routing yet.
+def stages_of(judges: Sequence[Judge], command: str) -> list[PipelineStage]:
+    """Return a stage for each of `judges`, for the `command` that messages name.
 
     Raises SelectiveError unless all are calibrated as they run now, for the same labels and rows.
     """
     first = judges[0]
     for judge in judges:
-        judge.task.rules.require_one_label("cascade", judge.title)
+        judge.task.rules.require_one_label(command, judge.title)
         if changes := judge.departures():
             raise SelectiveError(
                 f"{judge.title} does not run as it was calibrated: {changes[0]}. Calibrate again."
@@ -50,14 +49,18 @@ def joined(judges: Sequence[Judge]) -> Judge:
                 f"{first.title} takes {first.inputs}s, and {judge.title} takes {judge.inputs}s. "
                 "The stages of a cascade need to read the same rows."
             )
-    stages = [Stage(judge, first.source.labels) for judge in judges]
-    nlp = spacy.blank(first.source.nlp.lang or "xx")
+    return [PipelineStage(judge, first.source.labels) for judge in judges]
+
+
+def joined(stages: Sequence[Stage]) -> Judge:
+    """Return the judge of a new pipeline that has these `stages`, and no routing yet."""
+    judges = [judge for stage in stages for judge in stage.judges]
+    nlp = spacy.blank(judges[0].source.nlp.lang or "xx")
     needed = (name for judge in judges for name in judge.source.nlp.meta.get("requirements", ()))
     nlp.meta["requirements"] = list(dict.fromkeys(needed))
-    component: Any = nlp.add_pipe(Cascade.factory, config={"inputs": first.inputs})
+    component: Any = nlp.add_pipe(Cascade.factory, config={"inputs": judges[0].inputs})
     source: Cascade = component.judge.source
-    source.stages = stages
-    source.stamps = tuple(x.stamp(Path(x.judge.title).name or x.judge.title) for x in stages)
+    source.stages, source.stamps = stages, tuple(stage.stamp() for stage in stages)
     source.router = Router.passing_on(len(stages))
     source.history = History(trained=reduce(operator.or_, (stage.used for stage in stages)))
     component.judge.title = "The cascade"
@@ -83,14 +86,14 @@ def fit_cascade(
     job.check_rows(data.take(is_new & ~is_routing), source.labels)
     routing, others = data.take(is_routing), data.take(~is_routing)
 
-    scores, seconds = zip(*(_timed(stage, routing.texts) for stage in source.stages), strict=True)
+    verdicts, seconds = zip(*(timed(stage, routing.texts) for stage in source.stages), strict=True)
+    scores = [found.scores for found in verdicts]
     gold = routing.positions(source.labels)
     corrections, corrected = fit_corrections(scores, gold)
     goal = Goal(job.point, int((is_new & ~is_routing).sum()), max_calls, costs)
     handovers, source.tradeoffs = plan(scores, corrected, gold, goal)
     source.router = Router(corrections, handovers)
-    # An annotator's time says nothing of its price: its answers may be recorded or cached.
-    if costs is None and not any(isinstance(part, Annotator) for part in source.parts):
+    if costs is None and is_priced_in_time(source):
         source.tradeoffs = replace(source.tradeoffs, costs=seconds, in_seconds=True)
 
     lost = repeated_mistakes(routing.keys, _never_wrong(corrected, handovers, gold))
@@ -115,21 +118,23 @@ def _routing_rows(data: Dataset, is_new: Array, seed: int) -> Array:
     return is_routing
 
 
-def _timed(stage: Stage, rows: Sequence[Texts]) -> tuple[StageScores, float]:
-    """Return the stage's scores for `rows`, and its seconds for each once its models are loaded."""
+def is_priced_in_time(source: Cascade) -> bool:
+    """Return False if it has an annotator, whose answers may be recorded, cached or paid for."""
+    return not any(isinstance(part, Annotator) for part in source.parts)
+
+
+def timed(stage: Stage, rows: Sequence[Texts]) -> tuple[Verdicts, float]:
+    """Return the stage's verdicts on `rows`, and its seconds for each once it is loaded."""
     stage.run(rows[:1])
     start = time.perf_counter()
-    chunks: list[Verdicts] = run_rows(f"Scoring with {stage.judge.title}", rows, stage.run)
+    verdicts = Verdicts.join(run_rows(f"Scoring with {stage.title}", rows, stage.run))
     seconds = (time.perf_counter() - start) / len(rows)
-    scores = StageScores(
-        *map(np.concatenate, zip(*(vars(x.scores).values() for x in chunks), strict=True))
-    )
-    if scores.failed.all():
+    if verdicts.scores.failed.all():
         raise SelectiveError(
-            f"{stage.judge.title} gave no label for any of {len(rows):,} rows. Check that it runs "
+            f"{stage.title} gave no label for any of {len(rows):,} rows. Check that it runs "
             "on them with `apply`."
         )
-    return scores, float(f"{seconds:.2g}")
+    return verdicts, float(f"{seconds:.2g}")
 
 
 def _never_wrong(stages: Sequence[StageScores], handovers: Sequence[float], gold: Array) -> Array:

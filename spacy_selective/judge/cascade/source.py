@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import spacy
 from spacy.language import Language
 
 from ...calibration.routing import LOG_ODDS, STAGE, UNFAMILIAR, Router
@@ -20,10 +19,12 @@ from ...measures.tradeoffs import Tradeoffs
 from ...sources.base import Batch, Changes, Predictions, Settings, Source, States, Texts, Unscored
 from ...sources.labelled import LabelSource, LabelStamp
 from ...sources.staged import HasStages
+from ...tasks.label.task import LabelTask
 from ..annotators import sources_among
 from ..explanation import ExplainsItself, Explanation
-from ..saving import write_pipeline
-from .stage import Stage, StageStamp, Verdicts
+from ..judge import Judge
+from .stage import PipelineStage, Stage, StageStamp, Verdicts
+from .student import StudentStage
 
 _CORRECTION = "what the cascade knows of its stages"
 
@@ -59,11 +60,11 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
 
     @property
     def outputs(self) -> Sequence[str]:
-        return self.stages[0].judge.source.labels if self.stages else ()
+        return self.stages[0].labels if self.stages else ()
 
     @property
     def added_labels(self) -> tuple[str, ...]:
-        return tuple({x: None for stage in self.stages for x in stage.judge.source.added_labels})
+        return tuple({x: None for judge in self._judges for x in judge.source.added_labels})
 
     @property
     def titles(self) -> list[str]:
@@ -75,17 +76,23 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
 
     @property
     def relabels(self) -> bool:
-        return any(stage.selector.estimator.relabels for stage in self.stages)
+        return any(
+            x.selector and cast(LabelTask, x.task).relabels(x.selector) for x in self._judges
+        )
 
     @property
     def parts(self) -> list[Source]:
-        judges = (stage.judge for stage in self.stages)
-        return [part for judge in judges for part in sources_among(judge.source, judge.signals)]
+        return [part for x in self._judges for part in sources_among(x.source, x.signals)]
+
+    @property
+    def _judges(self) -> list[Judge]:
+        return [judge for stage in self.stages for judge in stage.judges]
 
     def serves(self, request: Request) -> bool:
         raise SelectiveError(
             "That pipeline is a cascade, which takes its confidence from its stages. Move its "
-            "threshold with `threshold`, or calibrate a stage and run `cascade` again."
+            "threshold with `threshold`. Or calibrate the pipeline that it was made from, and run "
+            "`cascade` or `distill` again."
         )
 
     def adopt_labels(self, gold: Collection[str], renames: LabelMap, title: str) -> None:
@@ -105,9 +112,9 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
         retrained, differences = [], list[str]()
         for stage, stamp in zip(self.stages, cast(CascadeStamp, fitted.source).stages, strict=True):
             if not stage.matches(stamp):
-                retrained.append(stage.judge.title)
+                retrained.append(stage.title)
             elif not weights_only:
-                differences += [f"in {stage.judge.title}, {x}" for x in stage.judge.departures()]
+                differences += [f"in {x.title}, {y}" for x in stage.judges for y in x.departures()]
         return Changes(retrained, differences)
 
     def restore(self, annotated: Header) -> bool:
@@ -168,8 +175,8 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
                 last[row] = -1 if verdicts.scores.failed[n] else number
         for number, stage in enumerate(self.stages):
             stopped = [row for row in rows if last[row] == number]
-            reasons = stage.explain([batch.texts[row] for row in stopped]) if stopped else []
-            for row, why in zip(stopped, reasons, strict=True):
+            reasons = stage.explain([batch.texts[row] for row in stopped]) if stopped else None
+            for row, why in zip(stopped, reasons, strict=True) if reasons else ():
                 moved = (found[row].calibrated_conf or 0) - (why.calibrated_conf or 0)
                 moves = sorted(
                     {**why.signals, _CORRECTION: moved}.items(), key=lambda x: -abs(x[1])
@@ -190,22 +197,26 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
 
     def save(self, folder: Path) -> dict[str, Any]:
         for number, stage in enumerate(self.stages, start=1):
-            write_pipeline(stage.judge.source.nlp, folder / f"stage_{number}")
+            stage.save(folder / f"stage_{number}")
         state = {"stages": self.stamps, "router": self.router, "tradeoffs": self.tradeoffs}
         return super().save(folder) | state
 
     def load(self, folder: Path, state: Mapping[str, Any], fitted: Header | None) -> Header | None:
         self.stamps, self.router = tuple(state["stages"]), state["router"]
-        self.tradeoffs, judges = state["tradeoffs"], []
+        self.tradeoffs, stages = state["tradeoffs"], list[Stage]()
         for number, stamp in enumerate(self.stamps, start=1):
+            path, labels = folder / f"stage_{number}", stages[0].labels if stages else ()
             try:
-                component: Any = spacy.load(folder / f"stage_{number}").get_pipe(stamp.component)
+                is_student = stamp.component is None
+                stages.append(
+                    StudentStage.load(path)
+                    if is_student
+                    else PipelineStage.load(path, stamp, labels)
+                )
             except (OSError, KeyError) as error:
                 raise SelectiveError(
                     f"Stage {number} of {self.name} is missing or damaged: {first_line(error)}. "
-                    "Copy the whole pipeline again, or run `cascade` again."
+                    "Copy the whole pipeline again, or make it anew."
                 ) from error
-            component.judge.title = f"stage {number} ({stamp.title})"
-            judges.append(component.judge)
-        self.stages = [Stage(judge, judges[0].source.labels) for judge in judges]
+        self.stages = stages
         return super().load(folder, state, fitted)

@@ -1,9 +1,13 @@
-"""One calibrated pipeline as a stage of a cascade."""
+"""The interface of a cascade's stage, and the stage that a calibrated pipeline makes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import spacy
 
 from ...calibration.routing import StageScores
 from ...core.errors import SelectiveError
@@ -16,6 +20,7 @@ from ...sources.base import Batch, Texts
 from ...sources.labelled import NO_ANSWER
 from ..explanation import Explanation
 from ..judge import Judge
+from ..saving import write_pipeline
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,8 @@ class StageStamp(Stored):
     kind = "stage"
     title: str
     """What the user called its pipeline, without any folders."""
-    component: str
+    component: str | None
+    """The name of its selective component, or None if it is a student."""
     fingerprint: str
     """Of its model."""
     signature: tuple[float, ...]
@@ -52,6 +58,12 @@ class Verdicts:
         logits, probabilities = np.zeros((2, rows, labels))
         return cls(scores, logits, probabilities, reasons, np.zeros(rows, dtype=bool))
 
+    @classmethod
+    def join(cls, chunks: Sequence["Verdicts"]) -> "Verdicts":
+        """Stack the verdicts on several chunks of rows."""
+        arrays = [*map(np.concatenate, zip(*(x._arrays for x in chunks), strict=True))]  # noqa: SLF001
+        return cls(StageScores(*arrays[:4]), *arrays[4:])
+
     def put(self, rows: Array, other: "Verdicts") -> None:
         """Overwrite the `rows` at these positions with all of `other`."""
         for ours, theirs in zip(self._arrays, other._arrays, strict=True):  # noqa: SLF001
@@ -63,12 +75,56 @@ class Verdicts:
         return [*scores, self.logits, self.probabilities, self.reasons, self.truncated]
 
 
-class Stage:
-    """Runs a judge on bare rows. Its own threshold plays no part."""
+class Stage(ABC):
+    """One step of a cascade, which gives a label and a confidence for bare rows."""
 
-    def __init__(self, judge: Judge, labels: Sequence[str]) -> None:
-        """Wrap a calibrated `judge`. Raises SelectiveError unless it has these `labels`."""
+    labels: Sequence[str]
+    """In the cascade's order."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """Return its name in messages."""
+
+    @property
+    @abstractmethod
+    def used(self) -> SeenRows:
+        """Return the rows that its model was trained on, or that shaped its confidence."""
+
+    @property
+    def judges(self) -> Sequence[Judge]:
+        """Return the judge that it runs, if any."""
+        return ()
+
+    @abstractmethod
+    def stamp(self) -> StageStamp:
+        """Return the record by which `matches` knows this stage again."""
+
+    @abstractmethod
+    def matches(self, stamp: StageStamp) -> bool:
+        """Return True if it has the model and the calibrator that `stamp` records."""
+
+    @abstractmethod
+    def run(self, rows: Sequence[Texts]) -> Verdicts:
+        """Return its verdicts on `rows`."""
+
+    @abstractmethod
+    def explain(self, rows: Sequence[Texts]) -> list[Explanation] | None:
+        """Return its own explanation of each of `rows`, or None if it has none to give."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write the stage into `folder`, which does not exist yet."""
+
+
+class PipelineStage(Stage):
+    """Runs a calibrated pipeline. Its own threshold plays no part."""
+
+    def __init__(self, judge: Judge, labels: Sequence[str] = ()) -> None:
+        """Wrap a calibrated `judge`. Raises SelectiveError if it has other `labels` than these."""
         self.judge, self.selector = judge, judge.calibrated
+        self.labels = labels = labels or judge.source.labels
+        self._signature = judge.selector, self.selector.signature
         found = match_labels(labels, theirs := judge.source.labels)
         if len(labels) != len(theirs) or {*found.values()} != {*range(len(theirs))}:
             shared = {theirs[n] for n in found.values() if n is not None}
@@ -79,26 +135,43 @@ class Stage:
             )
         self._order = np.array([found[label] for label in labels])
 
+    @classmethod
+    def load(cls, folder: Path, stamp: StageStamp, labels: Sequence[str]) -> "PipelineStage":
+        """Return the stage that was saved in `folder`, with these `labels` or else its own."""
+        component: Any = spacy.load(folder).get_pipe(stamp.component)
+        component.judge.title = f"{folder.name.replace('_', ' ')} ({stamp.title})"
+        return cls(component.judge, labels)
+
+    @property
+    def title(self) -> str:
+        return self.judge.title
+
+    @property
+    def judges(self) -> Sequence[Judge]:
+        return (self.judge,)
+
     @property
     def used(self) -> SeenRows:
-        """The rows that its model was trained on, or that shaped its confidence in any way."""
         # The baseline keeps no rows apart: those that placed its threshold also scaled its scores.
         is_baseline = self.selector.method == self.judge.task.methods[0]
         return self.judge.seen | self.selector.sample.chosen_on if is_baseline else self.judge.seen
 
-    def stamp(self, title: str) -> StageStamp:
-        """Return the record of this stage, under the name `title`."""
-        fingerprint, signature = self.selector.header.fingerprint, self.selector.signature
-        return StageStamp(title, self.judge.source.name, fingerprint, signature)
+    def stamp(self) -> StageStamp:
+        title, fingerprint = Path(self.title).name or self.title, self.selector.header.fingerprint
+        return StageStamp(title, self.judge.source.name, fingerprint, self.selector.signature)
 
     def matches(self, stamp: StageStamp) -> bool:
-        """Return True if it has the model and the calibrator that `stamp` records."""
         self.judge.drop_outdated_selector()
         if (selector := self.judge.selector) is None:
             return False
-        now, then = selector.signature, stamp.signature
-        is_same = len(now) == len(then) and np.allclose(now, then, rtol=1e-6, atol=1e-6)
+        if selector is not self._signature[0]:
+            self._signature = selector, selector.signature
+        now, then = self._signature[1], stamp.signature
+        is_same = now == then or (len(now) == len(then) and np.allclose(now, then, 1e-6, 1e-6))
         return is_same and selector.header.fingerprint == stamp.fingerprint
+
+    def save(self, folder: Path) -> None:
+        write_pipeline(self.judge.source.nlp, folder)
 
     def run(self, rows: Sequence[Texts]) -> Verdicts:
         """Return its verdicts on `rows`. A row on which one of its components raises has failed.
@@ -121,7 +194,6 @@ class Stage:
         return verdicts
 
     def explain(self, rows: Sequence[Texts]) -> list[Explanation]:
-        """Return its own explanation of each of `rows`."""
         with forgetting_words(self.judge.source.nlp):
             return [found for (found,) in self.judge.explain(self._batch(rows))[1]]
 
