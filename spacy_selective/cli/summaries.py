@@ -124,6 +124,12 @@ def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> 
         f"those are exact copies. {_abstentions(result.abstained)}",
         stderr=stderr,
     )
+    if result.distant:
+        say(
+            f"Another {result.distant:,} pairs have a similarity under {result.min_similarity:g}, "
+            "and were not judged. --min-similarity 0 judges all.",
+            stderr=stderr,
+        )
     if result.unmerged:
         weak = f"Matches too weak to join two clusters, and so in none: {result.unmerged:,}."
         say(weak, stderr=stderr)

@@ -1,6 +1,7 @@
 """`match`: the duplicates in a list. Each text is judged against its nearest others alone."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from ..datasets.dataset import TextRow
 from ..datasets.listing import Listing
 from ..io.options import Data, PathName
 from ..io.rows import Reader
+from ..matching.floor import sampled_floor, similarities
 from ..matching.found import Found, MatchResult, each_pair
 from ..matching.pairing import Pairing
 from ..matching.vectors import VectorFile
-from ..matching.workplace import stored_candidates, stored_vectors, workplace
+from ..matching.workplace import stored_candidates, stored_floor, stored_vectors, workplace
 from ..serving.engines import Engine
 from ..serving.journal import Journal, identity_of
 from ..serving.setup import imported_code
@@ -58,19 +60,26 @@ def match(pipeline: PathName, texts: Data, output: PathName, options: MatchOptio
             candidates,
             options.sts_model,
             against=old is not None,
+            floor=options.min_similarity,
         )
         distinct = (old.first_texts(0) if old else []) + new.first_texts(known)
         del numbers
         asking = None if old is None else np.unique(new.distinct[new.distinct >= 0])
         listed = digest(chain(distinct, map(str, () if asking is None else (known, *asking))))
-        identity = identity_of(judge, reader, (listed, candidates, pairing.encoder))
+        identity = identity_of(judge, reader, (listed, candidates, pairing.encoder, pairing.floor))
         with workplace(journal.resumable(options.resume), identity, options.resume) as folder:
             vectors = stored_vectors(folder / "vectors", pairing, distinct)
             size = len(distinct) if old is None else known
             pairs = stored_candidates(folder / "pairs", vectors, size, asking, candidates)
+            cosines = similarities(vectors, pairs)
+            if pairing.floor is None:
+                choose = partial(sampled_floor, pairing, distinct, vectors, pairs, cosines)
+                pairing.floor = stored_floor(folder / "floor", choose)
+            is_near = pairing.is_near(cosines)
+            pairs, distant = pairs[is_near], pairs[~is_near]
             if not (judged := folder / "judged.jsonl").exists():
                 _judge(pairing, options.engine, distinct, vectors, pairs, Journal([judged]))
-            found = Found(pairing, new, old, pairs, judged, len(distinct), listed)
+            found = Found(pairing, new, old, pairs, distant, judged, len(distinct), listed)
             _write(journal, found.rows())
             if sampled is not None:
                 _write(sampled, found.merged_rows(distinct))

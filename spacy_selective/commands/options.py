@@ -185,6 +185,16 @@ class MatchOptions(LongJob):
     )
     candidates: int = option(DEFAULT_CANDIDATES, "K", "The nearest texts to judge.")
     sts_model: PathName | None = option(None, "NAME", "The encoder to search with.")
+    min_similarity: float | None = option(
+        None, "X", "Judge no pair under this cosine. By default, about 1% of the matches are lost."
+    )
+
+    def __post_init__(self) -> None:
+        floor = self.min_similarity
+        if floor is not None and not (
+            isinstance(floor, Real) and (floor == 0 or 0.01 <= floor <= 1)
+        ):
+            raise SelectiveError(f"--min-similarity is {floor!r}. Give 0 or a cosine, like 0.7.")
 
 
 @public

@@ -1,6 +1,7 @@
 """Tie certificates to the way in which `match` found its pairs, and certify its clusters."""
 
 import json
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from ..promises.checking import Trials
 from ..promises.held_out import HeldOut, Scores
 from ..promises.merges import MergeRisk
 from ..promises.operating_point import OperatingPoint
+from ..promises.policy import Policy
 from ..promises.sample import Sample
 
 if TYPE_CHECKING:
@@ -26,13 +28,25 @@ if TYPE_CHECKING:
 
 WEAKEST_LINK = "weakest_link"
 """The column with the confidence above which two texts no longer share a cluster."""
-_CLUSTERS = "the clusters of "
+_CLUSTERS, _FLOOR = "the clusters of ", " down to a similarity of "
 
 
 def pair_scope(candidates: int, encoder_weights: str, against: bool) -> str:
     """Return the words for pairs that `match` retrieved, within a list or `against` another."""
     command = "match against a second list" if against else "match"
     return f"{command} with {candidates} candidates and the encoder {encoder_weights[:8]}"
+
+
+def with_floor(scope: str, floor: float) -> str:
+    """Return the words for those pairs of `scope` whose similarity is at least `floor`."""
+    return f"{scope}{_FLOOR}{floor:g}" if floor else scope
+
+
+def certified_floor(policy: Policy, scope: str) -> float | None:
+    """Return the floor under which a certificate was made on pairs of `scope`, if there is one."""
+    pattern = re.compile(rf"{re.escape(scope)}(?:{_FLOOR}([\d.]+))?")
+    found = next(filter(None, (pattern.search(x.scope or "") for x in policy.certificates)), None)
+    return None if found is None else float(found[1] or 0)
 
 
 def cluster_scope(judge: "Judge", pairs: str, label: str, texts: int) -> str:

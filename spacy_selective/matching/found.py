@@ -50,6 +50,9 @@ class MatchResult:
     are_clusters_certified: bool = False
     truncated: int = 0
     """Pairs that were too long for the model to read in full."""
+    min_similarity: float = 0.0
+    distant: int = 0
+    """Candidate pairs under that similarity, which were neither judged nor written."""
 
 
 def each_pair(pairs: Array) -> Iterator[list[int]]:
@@ -63,6 +66,7 @@ class Found:
 
     `pairs` is (n, 2), with positions among the `size` distinct texts of the lists `new` and `old`.
     The JSON Lines file `judged` has a record for each pair, and `listed` is a hash of the lists.
+    The `distant` pairs were under the floor. They were not judged, and count as no match.
     """
 
     def __init__(
@@ -71,6 +75,7 @@ class Found:
         new: Listing,
         old: Listing | None,
         pairs: Array,
+        distant: Array,
         judged: Path,
         size: int,
         listed: int,
@@ -84,7 +89,8 @@ class Found:
         )
         support = np.fromiter(verdicts, np.float64, len(pairs))
         is_link = support > 0
-        self._lowest = clusters(size, pairs[is_link], support[is_link], pairs[support < 0])
+        refuted, self._distant = np.r_[pairs[support < 0], distant], len(distant)
+        self._lowest = clusters(size, pairs[is_link], support[is_link], refuted)
         self._links, self._strengths = pairs[is_link], link_strengths(support[is_link])
         self._whole = self._lowest
         self._scope = cluster_scope(pairing.judge, pairing.scope, pairing.label, listed)
@@ -102,7 +108,7 @@ class Found:
             else:
                 warn(
                     f"The certificate for the clusters of {pairing.judge.title} was made with "
-                    "another threshold, encoder or number of candidates, so it does not count."
+                    "another threshold, encoder or choice of candidates, so it does not count."
                 )
         self._tally, self._numbers = Counter[str](), dict[int, int]()
         self._is_merged = [
@@ -180,4 +186,6 @@ class Found:
             certificates=tuple(filter(None, (certificate, self._certificate))),
             are_clusters_certified=self._certificate is not None,
             truncated=int(tally["truncated"]),
+            min_similarity=self._pairing.floor or 0.0,
+            distant=self._distant,
         )

@@ -87,7 +87,7 @@ class Matcher:
             nearest = self._index.nearest(vector[None], pairing.candidates + 1)[0].tolist()
             others = [self._known[place] for place in nearest if place not in (-1, copy)]
             found = [] if copy is None else [(self._known[copy], pairing.copy_record())]
-        if others := others[: pairing.candidates]:
+        if others := [x for x in others[: pairing.candidates] if pairing.is_near(x[2] @ vector)]:
             vectors = np.array([(vector, other[2]) for other in others])
             records = pairing.records([(text, other[1]) for other in others], vectors)
             found += zip(others, map(pairing.written, records, vectors), strict=True)

@@ -14,7 +14,7 @@ from ..core.numeric import Array
 from ..io.options import PathName
 from ..judge.annotators import columns_read
 from ..judge.judge import Judge
-from ..judge.merges import pair_scope
+from ..judge.merges import certified_floor, pair_scope, with_floor
 from ..promises.base import Certificate
 from ..promises.risk import THRESHOLD
 from ..signals.sts import Sts, encoder_for
@@ -27,8 +27,9 @@ class Pairing:
     """A pipeline for pairs, the label that means a match, and the encoder that finds candidates.
 
     `against` says that texts are paired with those of a second list, and not with each other.
-    Creating one raises SelectiveError if the pipeline does not take pairs, if it lacks `label`, or
-    if `candidates` is out of range. It warns if no certificate covers such pairs.
+    Without a `floor`, it takes that of a certificate for such pairs. Creating one raises
+    SelectiveError if the pipeline does not take pairs, if it lacks `label`, or if `candidates` is
+    out of range. It warns if no certificate covers such pairs.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Pairing:
         sts_model: PathName | None,
         *,
         against: bool,
+        floor: float | None = None,
     ) -> None:
         source, self.judge, self.candidates = judge.source, judge, candidates
         self._nlp = nlp
@@ -61,9 +63,19 @@ class Pairing:
             )
         self.label: str = source.labels[position]
         self.encoder: Sts = encoder_for(judge.context(), sts_model and str(sts_model))
-        self.scope: str = pair_scope(candidates, self.encoder.weights, against)
-        """How the pairs are found. Only a certificate that was made on such pairs counts."""
+        self._search = pair_scope(candidates, self.encoder.weights, against)
+        self.floor = certified_floor(judge.policy, self._search) if floor is None else floor
+        """The least similarity of a pair that is judged. 0 is for all, and None is not yet set."""
         self.certificate: Certificate | None = self._certificate()
+
+    @property
+    def scope(self) -> str:
+        """How the pairs are found. Only a certificate that was made on such pairs counts."""
+        return with_floor(self._search, self.floor or 0)
+
+    def is_near(self, cosines: Array) -> Array:
+        """Return a mask of the pairs with these `cosines` that reach the floor."""
+        return np.asarray(cosines >= (self.floor or -np.inf))
 
     def _certificate(self) -> Certificate | None:
         cuts = self.judge.policy.cuts_of(THRESHOLD)

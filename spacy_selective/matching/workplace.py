@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +53,14 @@ def stored_vectors(path: Path, pairing: Pairing, texts: Sequence[str]) -> Vector
 
     run_rows("Embedding", texts, embed, lambda text: [text])
     return vectors
+
+
+def stored_floor(path: Path, choose: Callable[[], float]) -> float:
+    """Return the floor that `choose` finds, from `path` if a run has stored it."""
+    if not path.exists():
+        with atomic_file(path) as draft:
+            draft.write_text(str(choose()), "utf-8")
+    return float(path.read_text("utf-8"))
 
 
 def stored_candidates(

@@ -13,6 +13,8 @@ import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.core import limits, progress
 from spacy_selective.judge.judge import Judge
+from spacy_selective.matching import floor
+from spacy_selective.matching.pairing import Pairing
 from spacy_selective.model.similarity import Similarity
 
 from .. import tiny
@@ -296,3 +298,33 @@ def test_an_audit_of_merged_pairs_certifies_the_clusters(merging, tmp_path):
         assert not matched(out, LONG_LIST, tmp_path)[0].are_clusters_certified
     with pytest.raises(SelectiveError, match="made by another pipeline or threshold"):
         api.threshold(out, answers, output=out, max_risk=0.1)
+
+
+def test_a_sample_sets_the_floor_and_a_certificate_keeps_it(merging, tmp_path, monkeypatch):
+    """Here a pair matches only if it is among the nearer ones."""
+    monkeypatch.setattr(floor, "_LEAST_PAIRS", 100)
+    monkeypatch.setattr(floor, "_MOST_SAMPLED", 0.6)
+    monkeypatch.setattr(floor, "_LEAST_MATCHES", 70)
+    every = matched(merging, LONG_LIST, tmp_path, min_similarity=0)[1]
+    cosines = {(row["text_a"], row["text_b"]): row["similarity"] for row in every}
+    middle, records = sorted(cosines.values())[len(every) // 2], Pairing.records
+
+    def near_ones_only(self, pairs, vectors):
+        found = zip(
+            records(self, pairs, vectors), (vectors[:, 0] * vectors[:, 1]).sum(1), strict=True
+        )
+        return [x | {"abstain": x["abstain"] or bool(cosine < middle)} for x, cosine in found]
+
+    monkeypatch.setattr(Pairing, "records", near_ones_only)
+    result, rows = matched(merging, LONG_LIST, tmp_path)
+    assert middle - 0.011 < result.min_similarity <= min(row["similarity"] for row in rows) + 1e-6
+    assert result.distant == len(every) - len(rows) > 0
+    wanted = [row for row in every if is_accepted(row) and row["similarity"] >= middle]
+    assert sum(map(is_accepted, rows)) >= 0.97 * len(wanted)
+
+    options = {"output": tmp_path / "out", "max_risk": 0.3, "for_labels": ["same"]}
+    api.threshold(merging, [row | {"label": row["predicted"]} for row in rows], **options)
+    again = matched(tmp_path / "out", LONG_LIST[:30], tmp_path)[0]
+    assert (again.certified_risk, again.min_similarity) == (0.3, result.min_similarity)
+    with pytest.warns(SelectiveWarning, match="down to a similarity of"):
+        assert not matched(tmp_path / "out", LONG_LIST, tmp_path, min_similarity=0)[0].certificates
