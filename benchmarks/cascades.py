@@ -16,7 +16,10 @@ import spacy
 from classifiers import banking_rows, train_textcat
 from common import show
 from llm_labels import LABEL, SCORE, distinct_rows, mean_and_reach
+from outside import train_regression
 from samples import certified, fresh_rows, without_advice
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
 
 import spacy_selective as api
 from spacy_selective.calibration.planning import Goal, plan
@@ -101,7 +104,7 @@ def compared(
     figures = {}
     for number, (name, make) in enumerate(contenders.items()):
         # Each has a folder to itself, so that none counts as a retry of another.
-        output = stages[0].parent / f"contender-{number}" / "pipeline"
+        output = stages[0].parent / f"{stages[0].name}-{number}" / "pipeline"
         try:
             make(output=output, max_risk=risk)
         except api.CertificationError:
@@ -135,21 +138,33 @@ def misinfo(data: Path, work: Path) -> None:
     show(["Misinformation", *measures], cells)
 
 
-def banking(data: Path, work: Path) -> None:
-    labelled, rows, test = banking_rows(data)
+def banking_stages(data: Path, work: Path) -> tuple[Path, Path, Path]:
+    """Return two calibrated bags of words and the trained model. 1,500 rows stay unseen."""
+    _, rows, _ = banking_rows(data)
     heldout, train = rows[:1000], rows[1000:]
     (work := work / "cascade-banking").mkdir(parents=True, exist_ok=True)
     if not (work / "words").exists():
         train_textcat(train).to_disk(work / "textcat")
         api.calibrate(work / "textcat", heldout, work / "words", sts_model="none")
+    if not (work / "tfidf").exists():
+        counts = make_union(
+            TfidfVectorizer(sublinear_tf=True),
+            TfidfVectorizer(sublinear_tf=True, analyzer="char_wb", ngram_range=(3, 5), min_df=3),
+        )
+        train_regression(counts, train, work / "regression")
+        api.calibrate(work / "regression", heldout, work / "tfidf", sts_model="none")
     if not (work / "encoder").exists():
         api.train(train, work / "model", heldout=heldout)
         api.calibrate(work / "model", heldout, work / "encoder")
-    figures = compared([work / "words", work / "encoder"], labelled, test, 0.03, 0.4)
-    show(
-        ["banking77", *figures["cascade"]],
-        ([k, *map(percent, v.values())] for k, v in figures.items()),
-    )
+    return work / "words", work / "tfidf", work / "encoder"
+
+
+def banking(data: Path, work: Path) -> None:
+    (labelled, _, test), (*bags, encoder) = banking_rows(data), banking_stages(data, work)
+    for bag in bags:
+        figures = compared([bag, encoder], labelled, test, 0.03, 0.4)
+        cells = ([name, *map(percent, values.values())] for name, values in figures.items())
+        show([f"banking77, {bag.name}", *figures["cascade"]], cells)
 
 
 if __name__ == "__main__":

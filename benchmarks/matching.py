@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import spacy
-from common import public_rows, show
+from common import processor, public_rows, show
 from scipy import sparse
 from sentence_transformers import SentenceTransformer, util
 
@@ -86,9 +86,15 @@ def merges(data: Path, work: Path) -> None:
         both = (api.score(nlp, [pair[::step] for pair in pairs]) for step in (1, -1))
         changed = sum(a["predicted"] != b["predicted"] for a, b in zip(*both, strict=True))
         print(f"{nlp.path.name}: swapping changes {changed} of {len(pairs)} labels.")
-    if not (output := work / "qqp-pairs.jsonl").exists():
-        print(api.match(pipeline, listed, output, as_label=label, resume=True))
-    rows = [json.loads(line) for line in output.open(encoding="utf-8")]
+    runs = {"match --min-similarity 0": 0.0, "match": None}
+    outputs = {name: work / f"qqp-pairs-{floor}.jsonl" for name, floor in runs.items()}
+    for name, output in outputs.items():
+        if not output.exists():
+            start = time.perf_counter()
+            print(api.match(pipeline, listed, output, as_label=label, min_similarity=runs[name]))
+            output.with_suffix(".time").write_text(f"{time.perf_counter() - start:.0f}")
+        print(f"{name}: {output.with_suffix('.time').read_text()} s on {processor()}")
+    every, rows = ([*map(json.loads, x.open(encoding="utf-8"))] for x in outputs.values())
 
     def ends(pair_rows: list[dict[str, Any]]) -> list[list[int]]:
         return [
@@ -97,8 +103,12 @@ def merges(data: Path, work: Path) -> None:
         ]
 
     accepted = [row for row in rows if row["predicted"] == label and not row["abstain"]]
-    ours = questions.joined(ends([row for row in rows if row["cluster"] is not None]))
-    found = {"match": ours, "its accepted pairs, all chained": questions.joined(ends(accepted))}
+    whole, ours = (
+        questions.joined(ends([row for row in some if row["cluster"] is not None]))
+        for some in (every, rows)
+    )
+    found = dict(zip(runs, (whole, ours), strict=True))
+    found["its accepted pairs, all chained"] = questions.joined(ends(accepted))
     encoder = SentenceTransformer(DEFAULT_STS_MODEL, device="cpu")
     mined = np.array(util.paraphrase_mining(encoder, list(questions.numbers), top_k=10))
     cuts = {

@@ -1,6 +1,6 @@
 """Pairs a second, from strings to `calibrated_conf`, against the bare model in its usual runners.
 
-    python benchmarks/speed.py DATA WORK [--peers PYTHON] [--rows N] [--rounds N] [--compared N]
+    python benchmarks/speed.py DATA WORK [--peers PYTHON] [--rows N] [--rounds N] [--int8]
 
 PYTHON is that of the environment for `speed_peers.py`. The pipelines are kept in WORK.
 """
@@ -115,6 +115,27 @@ def unchanged(labels: Sequence[int], exact: Sequence[int]) -> str:
     return f"{same / len(exact):.2%} [{100 * low:.1f}, {100 * high:.1f}]"
 
 
+def int8_alone(data: Path, work: Path, peers: Path, rows: int, rounds: int, compared: int) -> None:
+    """Time only our int8 and OpenVINO's, which takes a fraction of the whole run."""
+    heldout, test = (public_rows(f"MNLI {half}", data) for half in ("matched", "mismatched"))
+    known, test = ([(row["text_a"], row["text_b"]) for row in part] for part in (heldout, test))
+    if not (folder := work / "speed-int8").exists():
+        api.calibrate(CROSS_ENCODER, heldout[:1500], folder, precision="int8", max_slowdown=1.05)
+    nlp, peer = spacy.load(folder), "OpenVINO int8"
+    runners = at_best_batch({peer: elsewhere(peers, known[:300], work)[peer]}, test)
+    runners[f"ours, int8, {BUDGET}"] = partial(ours, nlp)
+    ours(nlp, test[:32])
+    times = interleaved({k: partial(run, test[:rows]) for k, run in runners.items()}, rounds)
+    first, *_ = times.values()
+    exact = nlp.get_pipe(NAME).judge.source.exact_logits(test[:compared]).argmax(axis=1)
+    print(f"{processor()}; {rows} pairs; median of {rounds} rounds")
+    table = (
+        [name, f"{rows / x:.0f}", f"{first / x:.2f}", unchanged(run(test[:compared]), exact)]
+        for (name, x), run in zip(times.items(), runners.values(), strict=True)
+    )
+    show(["Contender", "Pairs a second", "Times the peer", "Labels unchanged"], table)
+
+
 def main(data: Path, work: Path, peers: Path | None, rows: int, rounds: int, compared: int) -> None:
     work.mkdir(parents=True, exist_ok=True)
     heldout, test = (public_rows(f"MNLI {half}", data) for half in ("matched", "mismatched"))
@@ -166,4 +187,6 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=400)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--compared", type=int, default=3000, help="Pairs to compare labels on.")
-    main(**vars(parser.parse_args()))
+    parser.add_argument("--int8", action="store_true", help="Only int8, beside OpenVINO's.")
+    arguments = vars(parser.parse_args())
+    (int8_alone if arguments.pop("int8") else main)(**arguments)
