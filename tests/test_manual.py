@@ -28,6 +28,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 ELSEWHERE = {"benchmarks.md", "paper.md", "other-models.md"}
 GOES_ON_FROM = {
     "cascades.md": ["routing.md"],
+    "distilling.md": ["routing.md"],
     "new-labels.md": ["routing.md"],
     "calibrating.md": ["duplicates.md", "entities.md"],
     **{
