@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from ..core import limits
 from ..core.errors import CertificationError, SelectiveError, note
 from ..core.keywords import with_keywords
+from ..core.labels import label_text
 from ..core.outputs import check_output_folder
 from ..datasets.gold import Decision, earlier_decisions, one_sided
-from ..io.marks import UNCERTAIN, sample_of
+from ..io.marks import GROUP, UNCERTAIN, sample_of
 from ..io.options import Data, PathName, refuse_to_overwrite, several
 from ..io.rows import Reader
 from ..judge.cascade.building import stages_of
@@ -51,6 +52,11 @@ class DistillResult:
     """The teacher's certificates, none of which holds for the new pipeline."""
 
 
+class _Row(NamedTuple):
+    texts: Texts
+    group: str | None
+
+
 @with_keywords
 def distill(
     pipeline: PathName, texts: Data | Sequence[Data], output: PathName, options: DistillOptions
@@ -68,7 +74,8 @@ def distill(
     (teacher,) = stages_of([open_pipeline(pipeline, options.component)], "distill")
     rows = _sample_of(_traffic(reader, files, teacher.judge), options.seed)
     promise, ledger = Agreement(options.max_changed), ledger_for(output, *files)
-    made = distil(teacher, rows, promise, options.delta, options.seed, ledger)
+    sides, groups = [row.texts for row in rows], [row.group for row in rows]
+    made = distil(teacher, sides, groups, promise, options.delta, options.seed, ledger)
     save_pipeline(made.judge.source.nlp, target)
 
     cut = made.judge.policy.cuts_of(Agreement.rule)[None]
@@ -88,7 +95,7 @@ def distill(
     )
 
 
-def _traffic(reader: Reader, files: Sequence[Data], judge: Judge) -> Iterator[Texts]:
+def _traffic(reader: Reader, files: Sequence[Data], judge: Judge) -> Iterator[_Row]:
     """Yield the rows that have text, and then refuse them if they are known to be selected."""
     decisions = Counter[Decision]()
     for file in files:
@@ -96,7 +103,7 @@ def _traffic(reader: Reader, files: Sequence[Data], judge: Judge) -> Iterator[Te
             for row in texts_in(rows, judge.inputs):
                 if all(text.strip() for text in row.texts) and sample_of(row.fields) != UNCERTAIN:
                     decisions.update(earlier_decisions(row.fields))
-                    yield row.texts
+                    yield _Row(row.texts, label_text(row.fields.get(GROUP)) or None)
     if found := one_sided(decisions):
         raise CertificationError(
             f"The texts are {found[1]}, which are no random sample of traffic. After `apply "
@@ -104,16 +111,16 @@ def _traffic(reader: Reader, files: Sequence[Data], judge: Judge) -> Iterator[Te
         )
 
 
-def _sample_of(rows: Iterator[Texts], seed: int) -> list[Texts]:
+def _sample_of(rows: Iterator[_Row], seed: int) -> list[_Row]:
     """Return all `rows` in their order, or as many random ones as the limits allow."""
-    rng, kept, size, dropped = random.Random(seed), list[tuple[float, int, Texts]](), 0, 0.0
+    rng, kept, size, dropped = random.Random(seed), list[tuple[float, int, _Row]](), 0, 0.0
     for number, row in enumerate(rows):
         if (lot := rng.random()) >= dropped:
             heapq.heappush(kept, (lot, number, row))
-            size += sum(map(len, row))
+            size += sum(map(len, row.texts))
         while len(kept) > limits.TAUGHT_ROWS or size > limits.TAUGHT_CHARS:
             dropped, _, left_out = heapq.heappop(kept)
-            size -= sum(map(len, left_out))
+            size -= sum(map(len, left_out.texts))
     if dropped:
         note(f"A random {len(kept):,} of the {number + 1:,} rows are used.")
     return [row for _, _, row in sorted(kept, key=lambda entry: entry[1])]

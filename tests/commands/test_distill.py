@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import zlib
 from collections import Counter
 
 import numpy as np
@@ -51,6 +52,16 @@ def unlabelled(count, seed):
 def counting_cats(doc):
     SEEN.append(doc.text)
     doc.cats = dict(zip(WORDS, chances(doc.text).tolist(), strict=True))
+    return doc
+
+
+def by_heart(text):
+    return "yn"[zlib.crc32(text.encode()) % 2]
+
+
+@Language.component("tests_first_text_cats")
+def first_text_cats(doc):
+    doc.cats = {label: 0.9 if label == by_heart(doc[:6].text) else 0.1 for label in "yn"}
     return doc
 
 
@@ -203,6 +214,33 @@ def test_the_certificate_breaks_no_more_often_than_delta():
         draws = draws_of(score, rng.random(600) < score, numbers, numbers >= 0)
         broken.append((1 - Agreement(0.02).cut(draws, 0.1, 0)) ** 2 / 2 > 0.02)
     assert 0.03 < np.mean(broken) <= 0.12
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+def test_the_relatives_of_a_taught_row_do_not_certify(calibrated, tmp_path, by_column):
+    some = tiny.pairs(800, seed=5)
+    for number, row in enumerate(some):
+        side = "text_a" if number % 2 else "text_b"
+        row |= {"selective_group": number % 80} if by_column else {side: f"w1 w{number // 10}"}
+    with pytest.raises(CertificationError, match=r"There are (7\d|80) groups among the 800"):
+        api.distill(calibrated, some, tmp_path / "out")
+
+
+def test_a_student_that_has_learnt_texts_by_heart_is_not_written(tmp_path):
+    """The teacher's label hangs on the first text alone, in a way that no new one shares."""
+    nlp, rng, words = spacy.blank("en"), random.Random(0), tiny.WORDS
+    nlp.add_pipe("tests_first_text_cats")
+    nlp.to_disk(tmp_path / "model")
+    firsts = [" ".join(rng.sample(words, 6)) for _ in range(400)]
+    some = [
+        {"text_a": text, "text_b": " ".join(rng.sample(words, 6)), "label": by_heart(text)}
+        for text in firsts[:150] + firsts[150:] * 6
+    ]
+    some[0]["label"] = "y" if some[0]["label"] == "n" else "n"
+    options = {"sts_model": "none", "method": "maxprob"}
+    api.calibrate(tmp_path / "model", some[:150], tmp_path / "teacher", **options)
+    with pytest.raises(SelectiveError, match="would save little"):
+        api.distill(tmp_path / "teacher", some[150:], tmp_path / "out", max_changed=0.05)
 
 
 def test_a_taught_text_that_traffic_repeats_counts_when_it_changes():

@@ -15,10 +15,11 @@ from ...calibration.routing import LOG_ODDS, UNFAMILIAR, StageConfidence, StageS
 from ...calibration.selector import Selector
 from ...core.errors import SelectiveError
 from ...core.formatting import percent, stated
-from ...core.identity import content_keys, one_per_group
+from ...core.identity import content_keys, join_groups, one_per_group
 from ...core.numeric import Array, sigmoid
 from ...core.seen import SeenRows
 from ...core.table import Omissions, Provenance
+from ...io.marks import GROUP
 from ...measures.tradeoffs import Tradeoff, Tradeoffs
 from ...promises.agreement import Agreement
 from ...promises.attempts import Ledger
@@ -57,6 +58,7 @@ class Distilled:
 def distil(
     teacher: PipelineStage,
     rows: Sequence[Texts],
+    named_groups: Sequence[str | None],
     promise: Agreement,
     delta: float,
     seed: int,
@@ -64,24 +66,27 @@ def distil(
 ) -> Distilled:
     """Return a pipeline in which a student of `teacher` keeps as many rows as `promise` allows.
 
-    `rows` is a random sample of traffic, with no empty text. Raises CertificationError if too few
-    are new to the teacher, and SelectiveError if the student would keep under `LEAST_KEPT` of them.
+    `rows` is a random sample of traffic, with no empty text, and `named_groups` has each row's
+    group if its file names one. Raises CertificationError if too few are new to the teacher, and
+    SelectiveError if the student would keep under `LEAST_KEPT` of them.
     """
     keys, used = content_keys(rows), _used_by(teacher)
-    calibrates, certifies = _split(keys, ~used.find(keys), promise, delta, seed)
+    groups = _groups(rows, keys, named_groups)
+    calibrates, certifies = _split(keys, groups, ~used.find(keys), promise, delta, seed)
+    held_out = calibrates | certifies
     verdicts, teacher_seconds = timed(teacher, rows)
     if changes := teacher.judge.departures():
         raise SelectiveError(f"{teacher.title} changed during the run: {changes[0]}. Try again.")
-    student = taught_student(teacher, rows, verdicts, ~calibrates & ~certifies, calibrates, seed)
+    teaches = ~np.isin(groups, groups[held_out])
+    student = taught_student(teacher, rows, verdicts, teaches, calibrates, seed)
     stage = StudentStage(student, used.adding(keys))
     guessed, seconds = timed(stage, rows)
     ours, theirs = guessed.scores, verdicts.scores
 
     policy = _thresholds_of(teacher.judge.policy)
     thresholds = policy.thresholds(teacher.labels)
-    draws = _draws(ours, theirs, thresholds, keys, certifies, seed)
-    held_out = calibrates | certifies
-    sample = _sample(ours.take(held_out), keys[held_out])
+    draws = _draws(ours, theirs, thresholds, keys, groups, certifies, seed)
+    sample = _sample(ours.take(held_out), groups[held_out])
     sample = replace(sample, draws={Agreement.rule: draws})
     policy = certify(policy, [promise], sample, teacher.labels, delta=delta, ledger=ledger)
     handover = policy.cuts_of(Agreement.rule)[None].value
@@ -109,7 +114,7 @@ def distil(
         len(goes_on),
         *(((seconds, teacher_seconds), True) if is_priced_in_time(source) else ()),
     )
-    judge.adopt(_selector(source, policy, _sample(final, keys[held_out])))
+    judge.adopt(_selector(source, policy, _sample(final, groups[held_out])))
     return Distilled(judge, alternatives)
 
 
@@ -120,23 +125,40 @@ def _used_by(teacher: PipelineStage) -> SeenRows:
     return teacher.used | teacher.selector.sample.chosen_on if is_chosen else teacher.used
 
 
+def _groups(rows: Sequence[Texts], keys: Array, named: Sequence[str | None]) -> Array:
+    """Return an id that copies share, as do rows of one `named` group, and else pairs with a text.
+
+    A student learns texts by heart, so it would pass a test on the relatives of its own rows.
+    """
+    sides = [content_keys(zip(side)).tolist() for side in zip(*rows, strict=True)]
+    links = [name or text for side in sides for name, text in zip(named, side, strict=True)]
+    return join_groups(np.tile(keys, len(sides)), links)[: len(keys)] if sides else keys
+
+
 def _split(
-    keys: Array, is_new: Array, promise: Agreement, delta: float, seed: int
+    keys: Array, groups: Array, is_new: Array, promise: Agreement, delta: float, seed: int
 ) -> tuple[Array, Array]:
-    """Return masks of the rows that calibrate and that certify. Copies of a text stay together."""
-    distinct, new = np.unique(keys), np.unique(keys[is_new])
+    """Return masks of the new rows that calibrate and that certify. No group is in both."""
+    distinct, new = np.unique(groups), np.unique(groups[is_new])
     least = promise.rows_needed(delta)
     spare = min(len(new), len(distinct) - _LEAST_TEACHING)
     if spare < least + _LEAST_CALIBRATING:
         known = len(distinct) - len(new)
         seen = f", and the pipeline was trained or calibrated on up to {known:,} of them"
+        found, advice = f"{len(distinct):,} different texts", ""
+        if len(distinct) < (count := len(np.unique(keys))):
+            found = f"{len(distinct):,} groups among the {count:,} different rows"
+            advice = (
+                f" Rows with the same {GROUP} are one group, and else pairs that share a text. If "
+                f"new pairs will have those very texts too, give each row its own {GROUP}."
+            )
         raise promise.refusal(
             delta,
             ROW,
-            f"There are {len(distinct):,} different texts{seen * bool(known)}. It takes at least "
+            f"There are {found}{seen * bool(known)}. It takes at least "
             f"{least + _LEAST_CALIBRATING + _LEAST_TEACHING - min(known, _LEAST_TEACHING):,} that "
             "it has not seen, and a few thousand for a good student. They need no labels, so add "
-            "a file of traffic.",
+            f"a file of traffic.{advice}",
         )
     wanted = max(len(distinct) // 3, min(len(distinct) // 2, 2 * least))
     wanted = max(
@@ -145,7 +167,8 @@ def _split(
     size = int(np.clip(min(len(distinct) // 10, spare // 6), _LEAST_CALIBRATING, _MOST_CALIBRATING))
     size = min(size, spare - least)
     order = np.random.default_rng(seed).permutation(new)[:spare]
-    return np.isin(keys, order[:size]), np.isin(keys, order[size : size + wanted])
+    calibrating, certifying = order[:size], order[size : size + wanted]
+    return np.isin(groups, calibrating) & is_new, np.isin(groups, certifying) & is_new
 
 
 def _thresholds_of(policy: Policy) -> Policy:
@@ -164,6 +187,7 @@ def _draws(
     theirs: StageScores,
     thresholds: Array,
     keys: Array,
+    groups: Array,
     certifies: Array,
     seed: int,
 ) -> Draws:
@@ -177,7 +201,7 @@ def _draws(
         np.where(ours.usable, sigmoid(ours.log_odds), NEVER)[counts],
         is_same[counts],
         ours.predicted[counts],
-        keys[counts],
+        groups[counts],
         unused=certifies[counts],
         provenance=Provenance(keys[certifies]),
         omissions=Omissions(),
@@ -186,14 +210,14 @@ def _draws(
     )
 
 
-def _sample(scores: StageScores, keys: Array) -> Sample:
+def _sample(scores: StageScores, groups: Array) -> Sample:
     """Return what `monitor` and `threshold` need of these rows, none of which has a gold label."""
-    omissions = Omissions(texts=len(keys), silent=int(scores.failed.sum()))
-    scores, keys = scores.take(~scores.failed), keys[~scores.failed]
-    confidence, never = sigmoid(scores.log_odds), np.zeros(len(keys), dtype=bool)
-    rows = np.arange(len(keys))
+    omissions = Omissions(texts=len(groups), silent=int(scores.failed.sum()))
+    scores, groups = scores.take(~scores.failed), groups[~scores.failed]
+    confidence, never = sigmoid(scores.log_odds), np.zeros(len(groups), dtype=bool)
+    rows = np.arange(len(groups))
     found = Scores(
-        confidence, never, scores.predicted, keys, never, scores.usable, rows, never, rows
+        confidence, never, scores.predicted, groups, never, scores.usable, rows, never, rows
     )
     unfamiliar = float((~scores.usable).mean())
     return Sample(Estimates.of(found), {}, SeenRows(), (), omissions, unfamiliar)
