@@ -121,7 +121,10 @@ def _is_stretch(item: Any) -> bool:
 
 
 def _hides(mask: list[Any], redacted: str) -> bool:
-    return bool(mask) and all(redacted.count(_BLOCK, a, b) == b - a for a, b in mask)
+    """Return True if each stretch of `mask` has only blocks, and white space that ends a line."""
+    gaps = (gap for start, end in mask for gap in redacted[start:end].split(_BLOCK) if gap)
+    fits = bool(mask) and all(end <= len(redacted) for _, end in mask)
+    return fits and all(gap.isspace() and gap.splitlines() != [gap] for gap in gaps)
 
 
 def _reads_as(redacted: str, text: str) -> bool:

@@ -117,6 +117,10 @@ class HidesText(ABC):
     def refusal(self, policy: Policy) -> str | None:
         """Return why the mask of `policy` may not redact and how to mend that, or None."""
 
+    @abstractmethod
+    def with_placeholders(self, record: Record, text: str) -> Record:
+        """Return the `record` of `text`, with placeholders for blocks in its redacted text."""
+
 
 def with_origin(table: SignalTable, data: Dataset, **graded: Any) -> SignalTable:
     """Return `table` with the keys and groups of its rows in `data`, and the `graded` fields."""

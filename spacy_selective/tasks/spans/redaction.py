@@ -7,7 +7,10 @@ from spacy.tokens import Doc
 
 from ...core.errors import SelectiveError
 from .. import extensions  # noqa: F401  (A Doc read from a DocBin needs them registered.)
+from .placeholders import LINE_BREAK, Labelled, with_placeholders
 
+MASK_LABELS = "selective_mask_labels"
+"""Holds the spans that name the placeholders: on a Doc, and in a record until that is written."""
 _BLOCK = "█"
 _MASKED = "selective_masked"
 """Says that the Doc's mask is ours."""
@@ -16,30 +19,49 @@ _REFUSAL = "selective_mask_refusal"
 
 
 def blanked(text: str, stretches: Sequence[Sequence[int]]) -> str:
-    """Return `text` with a block for each character of these ordered (start, end) `stretches`."""
+    """Return `text` with a block for each character of these ordered (start, end) `stretches`.
+
+    Line breaks stay, with the white space around them. A stretch may run past the end of `text`.
+    """
     parts, done = [], 0
     for start, end in stretches:
-        parts += [text[done:start], _BLOCK * (end - start)]
+        hidden = [_BLOCK] * (end - start)
+        for kept in LINE_BREAK.finditer(text[start:end]):
+            hidden[kept.start() : kept.end()] = kept[0]
+        parts += [text[done:start], "".join(hidden)]
         done = end
     return "".join([*parts, text[done:]])
 
 
-def mask_fields(doc: Doc, mask: list[list[int]] | None) -> dict[str, Any]:
-    """Return a record's `mask` and `redacted`, with any earlier mask of `doc` added to `mask`."""
+def mask_fields(
+    doc: Doc, mask: list[list[int]] | None, spans: Sequence[Labelled]
+) -> dict[str, Any]:
+    """Return a record's `mask` and `redacted`, with any earlier mask of `doc` added to `mask`.
+
+    `spans` go under `MASK_LABELS`, with those of the earlier mask.
+    """
     if mask is None:
         return {}
-    mask = united([*(_mask_of(doc) or ()), *mask])
-    return {"mask": mask, "redacted": blanked(doc.text, mask)}
+    mask, spans = united([*(_mask_of(doc) or ()), *mask]), [*_spans_of(doc), *spans]
+    return {"mask": mask, "redacted": blanked(doc.text, mask), MASK_LABELS: spans}
 
 
 def _mask_of(doc: Doc) -> list[list[int]] | None:
     return united(doc._.mask) if _MASKED in doc.user_data and doc._.mask is not None else None
 
 
-def set_mask(doc: Doc, stretches: list[list[int]], refusal: str | None = None) -> None:
+def _spans_of(doc: Doc) -> list[Labelled]:
+    stored = doc.user_data.get(MASK_LABELS, ()) if _mask_of(doc) is not None else ()
+    return [Labelled(*span) for span in stored]
+
+
+def set_mask(
+    doc: Doc, stretches: list[list[int]], spans: Sequence[Labelled], refusal: str | None = None
+) -> None:
     """Add `stretches` to `doc._.mask`. What any other component has masked stays masked.
 
-    `refusal` says why `redact` must not rely on them, if their certificate is void.
+    `spans` give placeholders their labels. `refusal` says why `redact` must not rely on the
+    stretches, if their certificate is void.
     """
     _, *own_code = Doc.get_extension("mask")
     if any(own_code) or (_MASKED not in doc.user_data and not _is_spare(doc._.mask, stretches)):
@@ -51,6 +73,7 @@ def set_mask(doc: Doc, stretches: list[list[int]], refusal: str | None = None) -
         doc.user_data[_REFUSAL] = refusal
     elif _mask_of(doc) is None:  # A copy has lost the mask that the refusal was about.
         doc.user_data.pop(_REFUSAL, None)
+    doc.user_data[MASK_LABELS] = sorted({tuple(span) for span in (*_spans_of(doc), *spans)})
     doc._.mask = united([*(_mask_of(doc) or ()), *stretches])
     doc.user_data[_MASKED] = True
 
@@ -71,11 +94,12 @@ def united(stretches: Sequence[Sequence[int]]) -> list[list[int]]:
     return found
 
 
-def redact(doc: Doc) -> str:
-    """Return the Doc's text with a block for each character of `doc._.mask`.
+def redact(doc: Doc, *, placeholders: bool = False) -> str:
+    """Return the Doc's text with a block for each character of `doc._.mask` but line breaks.
 
-    All offsets stay as they are. Raises SelectiveError if the Doc has no mask, or if one with a
-    void certificate leaves any of it readable.
+    All offsets stay as they are. With `placeholders`, a name becomes `[PERSON_1]` or the like
+    instead, the same at each mention, which hides its length. Raises SelectiveError if the Doc has
+    no mask, or if one with a void certificate leaves any of it readable.
     """
     if not isinstance(doc, Doc):
         raise SelectiveError(
@@ -90,4 +114,4 @@ def redact(doc: Doc) -> str:
     redacted = blanked(doc.text, mask)
     if _REFUSAL in doc.user_data and redacted.replace(_BLOCK, "").strip():
         raise SelectiveError(doc.user_data[_REFUSAL])
-    return redacted
+    return with_placeholders(doc.text, mask, _spans_of(doc)) if placeholders else redacted

@@ -33,8 +33,9 @@ from ..view import Record
 from .gold import SpanGold, gold_by_place, gold_positions, only_annotated
 from .masks import findable, masked_stretches
 from .measures import SpanMeasures
+from .placeholders import Labelled, with_placeholders
 from .records import SpanForm, SpanView
-from .redaction import mask_fields, set_mask
+from .redaction import MASK_LABELS, mask_fields, set_mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +173,16 @@ class SpanTask(Task, HidesText):
             f"{shlex.join(words)} --output NEW`."
         )
 
+    def with_placeholders(self, record: Record, text: str) -> Record:
+        return record | {"redacted": with_placeholders(text, record["mask"], record[MASK_LABELS])}
+
+    def _labelled(self, verdicts: Sequence[Verdict]) -> list[Labelled]:
+        """Return the verdicts' spans, each with the gold label that it stands for, if any."""
+        spans, source = [Labelled(*key_of(verdict.span)) for verdict in verdicts], self.source
+        positions = {label: source.position_of(label) for label in {span.label for span in spans}}
+        gold = {label: source.labels[n] for label, n in positions.items() if n is not None}
+        return [span._replace(label=gold.get(span.label, span.label)) for span in spans]
+
     def results(self, batch: Batch, found: Predictions, decisions: Decisions) -> list[Verdicts]:
         verdicts = [Verdicts() for _ in batch.docs]
         if cuts := decisions.policy.values_of(Mask.rule, found.table.header.labels):
@@ -192,7 +203,7 @@ class SpanTask(Task, HidesText):
         require_ours(Span)
         for doc, verdicts in zip(docs, results, strict=True):
             if (mask := getattr(verdicts, "mask", None)) is not None:
-                set_mask(doc, mask, getattr(verdicts, "refusal", None))
+                set_mask(doc, mask, self._labelled(verdicts), getattr(verdicts, "refusal", None))
             for verdict in verdicts:
                 set_verdict(
                     verdict.span, {name: getattr(verdict, name) for name in SPAN_ATTRIBUTES}
@@ -206,7 +217,7 @@ class SpanTask(Task, HidesText):
         return [
             {"spans": [x.record() for x in sorted(verdicts, key=lambda v: key_of(v.span)[:2])]}
             | ({"truncated": True} if shortened else {})
-            | mask_fields(doc, verdicts.mask)
+            | mask_fields(doc, verdicts.mask, self._labelled(verdicts) if verdicts.mask else ())
             for doc, verdicts, shortened in zip(batch.docs, results, batch.shortened, strict=True)
         ]
 
@@ -216,6 +227,7 @@ class SpanTask(Task, HidesText):
         return {"spans": [{**span, **verdict}], "truncated": bool, **masked}
 
     def as_written(self, record: Record, row: TextRow | None = None) -> Record:
+        record = {name: value for name, value in record.items() if name != MASK_LABELS}
         if row is not None and "text" not in row.as_given:  # The offsets are about this text.
             record = {"text": row.texts[0], **record}
         if self.source.settings.remove_abstained:
