@@ -143,14 +143,21 @@ def evaluate(
 @command(app, declared.ApplyOptions, Setup)
 def apply(
     pipeline: Pipeline,
-    input: Annotated[str, Argument(help="The rows to score, or - for standard input.")],
-    output: Rows,
+    input: Annotated[
+        str, Argument(help="Rows, a folder of .txt and .md files, or - for standard input.")
+    ],
+    output: Annotated[
+        str,
+        Option(
+            "--output", "-o", metavar="PATH", help=".jsonl, .csv, .tsv, .parquet, - or a folder."
+        ),
+    ],
     **options: Any,
 ) -> None:
     """Score a file: every row, in order, with its confidence and whether to abstain."""
     is_piped = "-" in (output, options["abstained"]) or output.startswith("/dev/")
     result = api.apply(pipeline, input, output, **options)
-    summaries.applied(result, pipeline, output, stderr=is_piped)
+    summaries.applied(result, pipeline, stderr=is_piped)
 
 
 @command(app, declared.MatchOptions, Setup)

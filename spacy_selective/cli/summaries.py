@@ -72,9 +72,9 @@ def _truncation(truncated: int, abstained: Mapping[str, int], stderr: bool) -> N
         say(truncation(truncated, are_answered=True), stderr=stderr)
 
 
-def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> None:
+def applied(result: "ApplyResult", pipeline: str, stderr: bool) -> None:
     """Print what `apply` answered, to standard error if the rows went to standard output."""
-    words, rows = result.words, f"the {result.rows:,} rows"
+    words, rows = result.words, f"the {result.rows:,} {result.unit}s"
     lines = [f"{count:,} of {rows} have {what}." for what, count in result.rows_with.items()]
     where = f"of {rows}" if words.watches_rows else f"{words.watched_unit} in {rows}"
     answers = f"It {words.decides or words.verb} {result.answered:,} {where}."
@@ -96,9 +96,10 @@ def applied(result: "ApplyResult", pipeline: str, output: str, stderr: bool) -> 
             stderr=stderr,
         )
     if not stderr:
-        say(f"Wrote {output}.")
-    command = ("review", pipeline, "INPUT", "--output", "tasks.xlsx")
-    next_step("to learn how many answers are wrong, have some checked", *command, stderr=stderr)
+        say(f"Wrote {result.output}.")
+    if result.unit == "row":  # `review` takes no documents.
+        command = ("review", pipeline, "INPUT", "--output", "tasks.xlsx")
+        next_step("to learn how many answers are wrong, have some checked", *command, stderr=stderr)
     _examples(result.examples, stderr)
 
 

@@ -12,6 +12,7 @@ from ..datasets.gold import Gold
 from ..judge.judge import Judge
 from ..reporting.wording import Wording
 from ..tasks.view import Record
+from .apply_rows import Job
 
 _SHIFT = 0.1
 _SHOWN = 3
@@ -54,6 +55,10 @@ class ApplyResult:
     """Rows that were too long to be read in full, whether or not they abstain."""
     remarks: list[str]
     """Sentences that help to read the counts of this kind of pipeline."""
+    output: str
+    """The file or folder that was written."""
+    unit: str
+    """What `rows` counts: `row`, or `file` if the input was documents."""
 
 
 class Tally:
@@ -88,8 +93,8 @@ class Tally:
                 label, why = task.view.caption(verdict), verdict.get("explanation")
                 self._shown.append(Example(text, label, score, reason, why))
 
-    def result(self, rows: int) -> ApplyResult:
-        """Return the totals of a run of `rows` rows. Warns if its coverage has shifted."""
+    def result(self, job: Job) -> ApplyResult:
+        """Return the totals of the finished `job`. Warns if its coverage has shifted."""
         judge, counts = self._judge, self.counts
         if unknown := counts["unknown"]:
             warn(f"{unknown} rejected rows with no known gold label are left out of the risk.")
@@ -100,7 +105,7 @@ class Tally:
             expected = float(passes.mean())
             _warn_of_shift(counts["passed"], counts["scored"], expected, len(passes))
         return ApplyResult(
-            rows,
+            job.journal.rows,
             counts["answered"],
             self._named(_ABSTAINED),
             counts["covered"] / counted if counted else None,
@@ -111,6 +116,8 @@ class Tally:
             self._named(_HAS),
             counts["truncated"],
             [remark for kind in judge.policy.cuts_by_promise() for remark in kind.on_applying],
+            str(job.output),
+            job.unit,
         )
 
     def _named(self, prefix: str) -> dict[str, int]:

@@ -171,6 +171,7 @@ class ApplyOptions(LongJob):
     abstained: PathName | None = option(None, "FILE", "The rows that abstain go here.")
     explain: bool = option(False, "", "Add the reasons, in words.")
     only: Sequence[str] | None = option(None, "FIELD", "Write only this field.", repeatable=True)
+    placeholders: bool = option(False, "", "With a mask, write a label and a number for a name.")
 
 
 @public

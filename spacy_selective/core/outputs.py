@@ -18,7 +18,7 @@ def check_output_file(target: Path) -> None:
     """Raise SelectiveError if `target` is a folder, cannot be written, or holds edited tasks."""
     if target.is_dir():
         raise SelectiveError(f"{target} is a folder. Give a file name for the output.")
-    _check_writable(target)
+    check_writable(target)
     refuse_if_edited(target)
 
 
@@ -32,7 +32,7 @@ def check_output_folder(target: Path, kind: str, source: Path | None = None) -> 
         raise SelectiveError(f"{target} is a file. Give a folder for the output.")
     if Path.cwd().is_relative_to(target.resolve()):
         raise SelectiveError(f"{target} holds the working folder. Give a new folder as output.")
-    _check_writable(target)
+    check_writable(target)
     if not target.exists() or (source and source.exists() and source.samefile(target)):
         return
     entries = sorted(entry.name for entry in target.iterdir())
@@ -43,7 +43,8 @@ def check_output_folder(target: Path, kind: str, source: Path | None = None) -> 
         )
 
 
-def _check_writable(target: Path) -> None:
+def check_writable(target: Path) -> None:
+    """Raise SelectiveError unless a file or folder can be made at `target`."""
     parent = next(folder for folder in target.resolve().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise SelectiveError(f"Cannot write {target}: {parent} is not a writable folder.")

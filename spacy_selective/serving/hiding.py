@@ -44,6 +44,27 @@ def safe_fields(judge: Judge, named: Sequence[str]) -> list[str]:
     return safe
 
 
+def placeholder_fields(judge: Judge, named: Sequence[str]) -> list[str]:
+    """Return what `safe_fields` does, but for those fields that show the length of a name.
+
+    Raises SelectiveError if the judge has no mask, or if the fields `named` do not suit
+    placeholders.
+    """
+    if not safe_fields(judge, named):
+        raise SelectiveError(
+            f"--placeholders needs a mask, and {judge.source.name} has none. Calibrate with "
+            "--spans ents --min-recall 0.95."
+        )
+    if offsets := [name for name in named if name in ("mask", "spans")]:
+        raise SelectiveError(
+            f"--placeholders hides the length of each name, and the offsets in `{offsets[0]}` "
+            "would show it. Leave that field out of --only."
+        )
+    if named and "redacted" not in named:
+        raise SelectiveError("--placeholders changes the field `redacted`. Add --only redacted.")
+    return ["redacted"]
+
+
 def require_certified_masks(judge: Judge) -> None:
     """Raise SelectiveError if any mask in the judge's pipeline has a void certificate."""
     for other in _masking(judge).values():

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from ..core.atomic import atomic_file, beside, locked
 from ..core.errors import SelectiveError
@@ -22,6 +22,7 @@ from ..io.rows import Reader
 from ..judge.judge import Judge
 
 START_AGAIN = "Leave out --resume to start again."
+_STANDARD_OUTPUT = ("/dev/stdout", "/dev/fd/1")
 
 
 def identity_of(judge: Judge, reader: Reader, form: object) -> str:
@@ -44,27 +45,39 @@ def identity_of(judge: Judge, reader: Reader, form: object) -> str:
     return f"{digest(map(repr, ingredients)):016x}"
 
 
+class Publisher(Protocol):
+    """Makes an output of the JSON Lines that a journal wrote, where that is no file of rows."""
+
+    def check(self) -> None:
+        """Raise a SelectiveError if the output cannot be written, or if something would be lost."""
+
+    def publish(self, rows: Path) -> None:
+        """Write the output from the finished file `rows`. After a kill, it is called again."""
+
+
 class Journal:
     """Write rows to one or more outputs, so that an interrupted job can be resumed.
 
     Inside `lock` and `open`, call `skip` for the rows that are done and `write` for the rest.
     """
 
-    def __init__(self, outputs: Sequence[PathName]) -> None:
+    def __init__(self, outputs: Sequence[PathName], publisher: Publisher | None = None) -> None:
         """Check the `outputs`, and raise a SelectiveError if one is unfit or two are the same.
 
         An output that is `-`, a device or a pipe is written as the rows come, and cannot be
-        resumed.
+        resumed. A `publisher` makes something else than a file of rows of the one output.
         """
-        self._targets = [
-            Path("-" if str(x) in ("/dev/stdout", "/dev/fd/1") else x) for x in outputs
-        ]
+        self._publisher = publisher
+        self._targets = [Path("-" if str(x) in _STANDARD_OUTPUT else x) for x in outputs]
         if len({file_identity(target) for target in self._targets}) < len(outputs):
             raise SelectiveError("--output and --abstained are the same file. Give two.")
-        self._files = [target for target in self._targets if not _is_stream(target)]
+        self._files = [target for target in self._targets if not is_stream(target)]
         for target in self._files:
-            check_output_file(target)
-            check_format(target)
+            if publisher:
+                publisher.check()
+            else:
+                check_output_file(target)
+                check_format(target)
         self._note = beside(self._files[0], "progress") if self._files == self._targets else None
         self._streams: list[IO[bytes]] = []
         self._seen = hashlib.sha256()
@@ -128,7 +141,10 @@ class Journal:
                 self._clean_up()
             raise
         for target in self._files:
-            publish_rows(beside(target, "partial"), target, in_place=in_place)
+            if self._publisher:
+                self._publisher.publish(beside(target, "partial"))
+            else:
+                publish_rows(beside(target, "partial"), target, in_place=in_place)
         self._clean_up()
 
     def skip(self, examples: Iterator[TextRow]) -> None:
@@ -206,8 +222,9 @@ class Journal:
             beside(target, "partial").unlink(missing_ok=True)
 
 
-def _is_stream(target: Path) -> bool:
-    return str(target) == "-" or target.is_fifo() or target.is_char_device()
+def is_stream(target: Path) -> bool:
+    """Return True if `target` is standard output, a pipe or a device."""
+    return str(target) in ("-", *_STANDARD_OUTPUT) or target.is_fifo() or target.is_char_device()
 
 
 def _checksum(target: Path, size: int) -> int:

@@ -176,6 +176,16 @@ def test_a_token_classifier_masks_a_ray_dataset(tmp_path, monkeypatch):
     assert found == dict(enumerate(map(api.redact, spacy.load(out).pipe(texts))))
 
 
+def test_documents_are_redacted_with_placeholders(rules, tmp_path):
+    pipeline, letters, clean = tmp_path / "masking", tmp_path / "letters", tmp_path / "clean"
+    gold = [{"text": f"Ada is in room {n}", "spans": [[0, 3, "PERSON"]]} for n in range(40)]
+    api.calibrate(rules, gold, pipeline, spans="ents", method="precision", min_recall=0.9)
+    letters.mkdir()
+    (letters / "a.txt").write_bytes(b"Ada\r\n\r\nAcme met Ada")
+    api.apply(pipeline, letters, clean, placeholders=True, engine="ray", workers=1)
+    assert (clean / "a.txt").read_bytes() == b"[PERSON_1]\r\n\r\n[ORG_1] met [PERSON_1]"
+
+
 def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
     texts = [{"text": text} for pair in tiny.sides(tiny.pairs(30, seed=7)) for text in pair]
