@@ -87,4 +87,7 @@ def several(data: Any) -> list[Data]:
     """Return `data` as a list of sources, with each file once. A list of rows is one source."""
     if not isinstance(data, list | tuple) or not data or isinstance(data[0], Mapping):
         return [data]
-    return [x for index, x in enumerate(data) if not any(same_file(x, y) for y in data[:index])]
+    first: dict[object, Data] = {}
+    for index, source in enumerate(data):
+        first.setdefault(next(map(file_identity, _paths([source])), index), source)
+    return [*first.values()]
