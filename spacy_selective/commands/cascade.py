@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..core.connection import refuse_idle_connection
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, listed
 from ..core.keywords import with_keywords
 from ..core.outputs import check_output_folder
 from ..datasets.audits import as_sample
@@ -14,7 +14,8 @@ from ..io.rows import Reader
 from ..judge.cascade.building import MOST_STAGES, fit_cascade, joined, stages_of
 from ..judge.fitting import FitJob
 from ..judge.gold import read_gold
-from ..judge.opening import load_judge_of
+from ..judge.judge import Judge
+from ..judge.opening import judge_of, judges_in, load_pipeline
 from ..judge.options import FitOptions
 from ..judge.saving import PIPELINE
 from ..promises.operating_point import OperatingPoint
@@ -44,7 +45,7 @@ def cascade(
     point = OperatingPoint(**vars(options.point), renames=options.reading.renames)
     check_output_folder(Path(output), PIPELINE, None)
     refuse_to_overwrite(output, *pipelines, labelled, *imported_code)
-    judge = joined(stages_of([load_judge_of(pipeline, None) for pipeline in pipelines], "cascade"))
+    judge = joined(stages_of([*map(_only_judge, pipelines)], "cascade"))
     refuse_idle_connection()
     fitting = FitOptions(seed=options.seed, method=judge.task.methods[0])
     ledger = ledger_for(output, labelled)
@@ -54,3 +55,13 @@ def cascade(
     data = as_sample(data, certifying=point.certifies).scorable()
     summary = fit_cascade(judge, data, job, options.max_calls, costs)
     return save_result(judge, point, Path(output), summary, summary.review)
+
+
+def _only_judge(pipeline: PathName) -> Judge:
+    nlp = load_pipeline(pipeline)
+    if len(names := judges_in(nlp)) > 1:
+        raise SelectiveError(
+            f"{pipeline} has the selective components {listed(names)}, and a stage takes one. In a "
+            "copy of it, list the others under `disabled` in config.cfg."
+        )
+    return judge_of(nlp, None, str(pipeline))

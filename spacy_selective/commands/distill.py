@@ -16,6 +16,7 @@ from ..core.outputs import check_output_folder
 from ..datasets.gold import Decision, earlier_decisions, one_sided
 from ..io.marks import GROUP, UNCERTAIN, sample_of
 from ..io.options import Data, PathName, refuse_to_overwrite, several
+from ..io.recorded import require_recorded
 from ..io.rows import Reader
 from ..judge.cascade.building import stages_of
 from ..judge.cascade.distilling import distil
@@ -100,6 +101,8 @@ def _traffic(reader: Reader, files: Sequence[Data], judge: Judge) -> Iterator[_R
     decisions = Counter[Decision]()
     for file in files:
         with read_traffic(reader, file, judge) as rows:
+            if rows.head:  # Even a teacher that has a student cannot teach without them.
+                require_recorded(rows.columns, reader.recorded, rows.recorded)
             for row in texts_in(rows, judge.inputs):
                 if all(text.strip() for text in row.texts) and sample_of(row.fields) != UNCERTAIN:
                     decisions.update(earlier_decisions(row.fields))

@@ -42,7 +42,7 @@ def open_pipeline(
     replaces the saved runtime, and with None the calibrated precision is kept. Raises
     SelectiveError if `model` is no such pipeline.
     """
-    judge = load_judge_of(model, component)
+    judge = judge_of(load_pipeline(model), component, str(model))
     refuse_idle_connection()
     if runtime:
         judge.source.configure(runtime=runtime)
@@ -50,15 +50,15 @@ def open_pipeline(
     return judge
 
 
-def load_judge_of(model: PathName, component: str | None) -> Judge:
-    """Do what `open_pipeline` does, for one of several pipelines that a command takes."""
+def load_pipeline(model: PathName) -> Language:
+    """Return the spaCy pipeline in the folder or package `model`, or raise SelectiveError."""
     nlp = _load(model)
     if nlp is None:
         raise SelectiveError(
             f"{model} is not a spaCy pipeline: no such package is installed, and no such folder "
             "has a config.cfg. Give the output of `fit` or `calibrate`."
         )
-    return judge_of(nlp, component, str(model))
+    return nlp
 
 
 def judge_of(nlp: Language, component: str | None, title: str) -> Judge:

@@ -13,6 +13,7 @@ from ..core.labels import label_text, match_labels
 from ..core.numeric import Array
 from ..io.options import PathName
 from ..judge.annotators import columns_read
+from ..judge.cascade.source import model_judges
 from ..judge.judge import Judge
 from ..judge.merges import certified_floor, pair_scope, with_floor
 from ..promises.base import Certificate
@@ -62,7 +63,11 @@ class Pairing:
                 f"{listed(source.labels)} that means a match."
             )
         self.label: str = source.labels[position]
-        self.encoder: Sts = encoder_for(judge.context(), sts_model and str(sts_model))
+        # A cascade has no encoder of its own, so that of its last stage with one is taken.
+        models = model_judges(judge)[::-1]
+        owner = next((x for x in models if any(isinstance(y, Sts) for y in x.signals)), models[0])
+        self.encoder: Sts = encoder_for(owner.context(), sts_model and str(sts_model))
+        self._embeds_for = owner.source
         self._search = pair_scope(candidates, self.encoder.weights, against)
         self.floor = certified_floor(judge.policy, self._search) if floor is None else floor
         """The least similarity of a pair that is judged. 0 is for all, and None is not yet set."""
@@ -97,7 +102,7 @@ class Pairing:
     def embed(self, texts: Sequence[str]) -> Array:
         """Return the (n, width) float32 embeddings of `texts`, whatever was embedded before."""
         self.encoder.forget()
-        return self.encoder.embed([[text] for text in texts], self.judge.source).astype(np.float32)
+        return self.encoder.embed([[text] for text in texts], self._embeds_for).astype(np.float32)
 
     def records(self, pairs: Sequence[Texts], vectors: Array) -> list[Record]:
         """Judge `pairs` of texts, and return the prediction's record for each.

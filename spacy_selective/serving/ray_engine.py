@@ -22,6 +22,7 @@ from ..io.recorded import (
     with_recorded,
 )
 from ..judge.annotators import columns_read, sources_among
+from ..judge.cascade.source import needs_recorded
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
 from ..judge.saving import write_pipeline
@@ -56,7 +57,9 @@ def score_dataset(
     _import_ray()
     names = columns_read(opened.source, opened.signals)
     found = Columns("The dataset", dataset.columns(), options)
-    require_recorded(found, names, recorded := find_recorded(found, names))
+    recorded = find_recorded(found, names)
+    if needs_recorded(opened):
+        require_recorded(found, names, recorded)
     refuse_double_use(found, recorded)
     texts = found.sparing(recorded.values()).texts(opened.inputs, labelled=False)
     columns = _Read(texts, recorded)

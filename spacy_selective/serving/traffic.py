@@ -9,6 +9,7 @@ from ..datasets.examples import examples_of, text_columns
 from ..io.options import Data, PathName
 from ..io.rows import Reader, Rows
 from ..judge.annotators import columns_read
+from ..judge.cascade.source import needs_recorded
 from ..judge.gold import rename_labels
 from ..judge.judge import Judge
 from ..judge.opening import open_pipeline
@@ -22,6 +23,7 @@ def open_for_traffic(
     `runtime` overrides the stored run time, and the reader's label map renames the labels.
     """
     judge, options = open_pipeline(pipeline, component, runtime), reader.options
+    reader.needs_recorded = needs_recorded(judge)
     if options.label_map:
         rename_labels(judge, (), options.renames, judge.title)
     return judge
@@ -32,6 +34,7 @@ def read_traffic(
 ) -> contextlib.AbstractContextManager[Rows]:
     """Return a context manager for the rows of `data`, which may also be plain lines of text."""
     reader.recorded = columns_read(judge.source, judge.signals)
+    reader.needs_recorded = needs_recorded(judge)
     return reader.open(data, spans=judge.task.traffic_spans, plain_text=True)
 
 

@@ -171,6 +171,29 @@ def test_a_changed_stage_ends_it(joined, tmp_path):
         spacy.load(tmp_path / "copy")
 
 
+def test_another_routing_of_the_same_models_ends_it(joined, stages, tmp_path):
+    other = api.cascade(stages, rows(150, 3), tmp_path / "other", threshold=0.3).output
+    outer = api.cascade([joined.output, stages[1]], rows(200, 15), tmp_path / "outer").output
+    shutil.copytree(other, outer / "selective_cascade/stage_1", dirs_exist_ok=True)
+    with pytest.raises(SelectiveError, match="other weights of stage 1"):
+        spacy.load(outer)
+    for file in (joined.output / "selective_cascade").glob("selector.*"):
+        shutil.copy(file, other / "selective_cascade")
+    with pytest.raises(SelectiveError, match="other weights of the routing"):
+        spacy.load(other)
+
+
+def test_the_advice_for_a_pipeline_with_two_judges_works(stages, tmp_path):
+    nlp = spacy.load(stages[0])
+    nlp.add_pipe("selective_cats", "other")
+    nlp.to_disk(two := tmp_path / "two")
+    with pytest.raises(SelectiveError, match="under `disabled`"):
+        api.cascade([two, stages[1]], rows(150, 3), tmp_path / "out")
+    config = two / "config.cfg"
+    config.write_text(config.read_text().replace("disabled = []", 'disabled = ["other"]'))
+    assert api.cascade([two, stages[1]], rows(150, 3), tmp_path / "out").coverage
+
+
 def test_recorded_labels_are_a_stage(stages, tmp_path):
     def said(some):
         return [

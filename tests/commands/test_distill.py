@@ -16,11 +16,13 @@ from spacy.language import Language
 import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.core.table import Omissions, Provenance
+from spacy_selective.io import options as io_options
 from spacy_selective.promises.agreement import Agreement
 from spacy_selective.promises.draws import Draws
 from spacy_selective.student.ngrams import Ngrams
 
 from .. import tiny, topics
+from ..formats import make  # noqa: F401 It registers `tests_cue_cats`.
 from ..topics import texts
 
 WORDS = {label: [f"{label * 3}{n}x" for n in range(12)] for label in "abc"}
@@ -168,6 +170,19 @@ def test_a_log_of_answers_becomes_a_local_model(cli, tmp_path):
     assert np.mean([not x["abstain"] for x in found]) > 0.5
     assert {x["abstain_reason"] for x in found if x["stage"] == 2} == {"no_answer"}
 
+    bare, out = tiny.write_jsonl(tmp_path / "bare.jsonl", rows(200, 7)), tmp_path / "out"
+    with pytest.warns(SelectiveWarning):
+        api.apply(out, bare, bare)
+        api.monitor(out, bare, tmp_path / "watch", reviewed=rows(50, 8))
+        assert outcomes(tiny.read_jsonl(bare)) == outcomes(found)
+    with pytest.raises(SelectiveError, match="no column llm"):
+        api.distill(out, bare, tmp_path / "again")
+    assert api.threshold(out, logged(rows(200, 9)), output=out, max_risk=0.2).certified
+    with pytest.raises(SelectiveError, match="no column llm"):
+        api.apply(out, bare, tmp_path / "new.jsonl")
+    empty = [row | {"llm": "", "sure": ""} for row in rows(200, 10)]
+    assert api.threshold(out, empty, output=tmp_path / "alone", max_risk=0.2).certified
+
 
 def test_a_student_that_saves_little_is_not_written(tmp_path):
     model = topics.saved(tmp_path / "model", noise=0.3)
@@ -182,6 +197,21 @@ def test_pairs_and_transformers_are_taught_too(calibrated, tmp_path):
     pairs = tiny.sides(tiny.pairs(300, seed=6))
     before, after = (outcomes(api.score(spacy.load(x), pairs)) for x in (calibrated, result.output))
     assert np.mean([old != new for old, new in zip(before, after, strict=True)]) < 0.19
+
+
+def test_a_cascade_passes_on_its_models_symmetry_and_encoder(encoder, tmp_path):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("tests_cue_cats")
+    nlp.to_disk(tmp_path / "model")
+    options = {"sts_model": encoder, "method": "maxprob", "symmetric": True, "unfamiliar": 0}
+    model = api.calibrate(tmp_path / "model", tiny.pairs(60), tmp_path / "one", **options).output
+    both = api.cascade([model, model], tiny.pairs(150, seed=1), tmp_path / "both").output
+    fast = api.distill(both, tiny.pairs(300, seed=2), tmp_path / "out", max_changed=0.2).output
+    nlp, pairs = spacy.load(fast), tiny.sides(tiny.pairs(20, seed=3))
+    assert api.score(nlp, pairs) == api.score(nlp, [pair[::-1] for pair in pairs])
+    with pytest.warns(SelectiveWarning, match="no certificate"):
+        matchers = [api.Matcher(x, ["w1 w2"], as_label="same") for x in (nlp, spacy.load(model))]
+    assert len({x.find("w3 w4")[0]["similarity"] for x in matchers}) == 1
 
 
 @pytest.mark.parametrize(
@@ -199,6 +229,14 @@ def test_what_it_refuses_before_the_teacher_runs(teacher, tmp_path, given_rows, 
     with pytest.raises(SelectiveError, match=message):
         api.distill(teacher, given_rows, tmp_path / "out", **options)
     assert not {*SEEN} & {*texts(given_rows)} and not (tmp_path / "out").exists()
+
+
+def test_a_list_of_texts_is_refused_at_once_as_names_of_files(teacher, tmp_path, monkeypatch):
+    looked_up = []
+    monkeypatch.setattr(io_options, "file_identity", lambda path: looked_up.append(path) or path)
+    with pytest.raises(SelectiveError, match="There is no file"):
+        api.distill(teacher, texts(rows(100, 8)), tmp_path / "out")
+    assert len(looked_up) < 500
 
 
 def draws_of(score, same, groups, unused):

@@ -1,7 +1,8 @@
 """The source of a cascade, whose prediction for a row is that of the stage where the row stops."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,6 +17,7 @@ from ...core.labels import LabelMap
 from ...core.numeric import Array, sigmoid
 from ...core.table import SignalTable
 from ...measures.tradeoffs import Tradeoffs
+from ...promises.agreement import Agreement
 from ...sources.base import Batch, Changes, Predictions, Settings, Source, States, Texts, Unscored
 from ...sources.labelled import LabelSource, LabelStamp
 from ...sources.staged import HasStages
@@ -36,6 +38,12 @@ class CascadeStamp(LabelStamp):
     kind = "cascade"
     stages: tuple[StageStamp, ...]
     router: Router
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of all that gives a row its label and confidence: models, calibrators, routing."""
+        numbers = [(x.fingerprint, x.signature) for x in self.stages], astuple(self.router)
+        return f"{digest([json.dumps(numbers)]):016x}"
 
 
 class Cascade(LabelSource, HasStages, ExplainsItself):
@@ -105,12 +113,13 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
 
     def header(self) -> Header:
         stamp = CascadeStamp(self.named_outputs, self.stamps, self.router)
-        fingerprint = f"{digest([stage.fingerprint for stage in self.stamps]):016x}"
-        return Header(self.request, self.labels, fingerprint, stamp)
+        return Header(self.request, self.labels, stamp.fingerprint, stamp)
 
     def changes_since(self, fitted: Header, *, weights_only: bool = False) -> Changes:
-        retrained, differences = [], list[str]()
-        for stage, stamp in zip(self.stages, cast(CascadeStamp, fitted.source).stages, strict=True):
+        retrained, differences, then = [], list[str](), cast(CascadeStamp, fitted.source)
+        if self.router != then.router:
+            return Changes(["the routing"])
+        for stage, stamp in zip(self.stages, then.stages, strict=True):
             if not stage.matches(stamp):
                 retrained.append(stage.title)
             elif not weights_only:
@@ -220,3 +229,23 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
                 ) from error
         self.stages = stages
         return super().load(folder, state, fitted)
+
+
+def model_judges(judge: Judge) -> list[Judge]:
+    """Return the judges of the models in a cascade, at any depth and in order, or else `judge`."""
+    if not isinstance(judge.source, Cascade):
+        return [judge]
+    inner = (x for stage in judge.source.stages for x in stage.judges)
+    return [found for x in inner for found in model_judges(x)]
+
+
+def needs_recorded(judge: Judge) -> bool:
+    """Return False if traffic may lack an annotator's columns, since a student stands in for it.
+
+    A certificate on the answers was made with the annotator's among them, and needs them still.
+    """
+    stages = judge.source.stages if isinstance(judge.source, Cascade) else ()
+    has_student = any(isinstance(stage, StudentStage) for stage in stages)
+    return not has_student or any(
+        not isinstance(x.promise, Agreement) for x in judge.policy.certificates
+    )

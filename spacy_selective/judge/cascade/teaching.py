@@ -18,6 +18,7 @@ from ...student.ngrams import Lexicon, Ngrams
 from ...student.variants import variants_of
 from ...training.student import train_network
 from ..annotators import sources_among
+from .source import model_judges
 from .stage import PipelineStage, Verdicts
 
 _MOST_NGRAMS, _LEAST_ORDINARY = 60_000, 20
@@ -44,7 +45,8 @@ def taught_student(
         )
     firsts = np.unique(content_keys(compress(rows, teaches)), return_index=True)[1]
     distinct = np.flatnonzero(teaches)[firsts]
-    texts, symmetric = [rows[row] for row in distinct], teacher.judge.source.request.symmetric
+    texts = [rows[row] for row in distinct]
+    symmetric = all(x.source.request.symmetric for x in model_judges(teacher.judge))
     lexicon = Lexicon.of(
         (Ngrams.of(x, symmetric=symmetric) for x in chunks_of(texts)), _MOST_NGRAMS
     )
