@@ -13,7 +13,7 @@ from spacy_selective.commands import apply_documents
 from spacy_selective.core import progress
 from spacy_selective.judge.judge import Judge
 
-from .. import tiny
+from .. import tiny, topics
 
 LETTER = "Dear Ada\r\n\r\n  Acme thanks Ada, café.\r\n"
 BLOCKS = "Dear ███\r\n\r\n  ████ thanks ███, café.\r\n"
@@ -100,6 +100,17 @@ def test_other_pipelines_write_a_row_for_each_file_in_order(entities):
     rows = tiny.read_jsonl("out/results.jsonl")
     assert rows == tiny.read_jsonl("in/rows.jsonl")
     assert [(x["id"], x["text"], len(x["spans"])) for x in rows] == [(x, LETTER, 3) for x in names]
+
+
+def test_a_classifier_reads_a_file_as_one_text(model, cli):
+    api.calibrate(model, topics.rows(300), "cats", method="maxprob")
+    text = "\n\n".join(row["text"] for row in topics.rows(2))
+    write("in", {"a.txt": text, "empty.md": ""})
+    cli("apply", "cats", "in", "-o", "rows.csv", "--abstained", "doubtful.jsonl", "--explain")
+    assert tiny.read_jsonl("doubtful.jsonl")[-1]["abstain_reason"] == "empty"
+    api.apply("cats", "in/a.txt", "row.txt")
+    (record,) = api.score(spacy.load("cats"), [text])
+    assert tiny.read_jsonl("row.txt") == [{"id": "a.txt", "text": text, **record}]
 
 
 @pytest.mark.parametrize("flags", [(), ("--skip-bad-rows",)])
