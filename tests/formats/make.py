@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import spacy
@@ -163,6 +164,20 @@ def _later_kinds(target):
     api.calibrate("tests_cue_cats", tags, target / "tags", **options)
 
 
+def _cascades(target):
+    options = {"sts_model": "none", "method": "maxprob", "unfamiliar": 0}
+    api.calibrate("tests_cue_cats", tiny.pairs(100), "first", **options)
+    options |= {"method": "stacked"}
+    api.calibrate("tests_cue_cats", tiny.pairs(100, seed=1), "second", **options)
+    rows = tiny.pairs(400, seed=2)
+    api.cascade(["first", "second"], rows, target / "cascade", max_risk=0.1, cost=[1, 5])
+    with (
+        mock.patch.multiple("spacy_selective.training.student", _WIDTH=4, _HIDDEN=4),
+        mock.patch("spacy_selective.judge.cascade.teaching._MOST_NGRAMS", 200),
+    ):
+        api.distill("first", tiny.pairs(400, seed=3), target / "distilled", max_changed=0.1)
+
+
 def _spans(target):
     tiny.ruler_pipeline().to_disk("rules")
     gold = tiny.gold_spans(40)
@@ -194,7 +209,7 @@ def main():
     target = Path(__file__).parent.resolve() / f"v{FORMAT_VERSION}"
     target.mkdir()
     with tempfile.TemporaryDirectory() as temporary, contextlib.chdir(temporary):
-        for make in (_classifiers, _cats, _later_kinds, _spans):
+        for make in (_classifiers, _cats, _later_kinds, _cascades, _spans):
             make(target)
         found = {path.name: answers(path) for path in sorted(target.iterdir()) if path.is_dir()}
         found |= {name: refitted(target, name, "refitted") for name in REFITS}
