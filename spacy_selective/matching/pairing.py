@@ -19,7 +19,7 @@ from ..judge.merges import certified_floor, pair_scope, with_floor
 from ..promises.base import Certificate
 from ..promises.risk import THRESHOLD
 from ..signals.sts import Sts, encoder_for
-from ..sources.base import Texts
+from ..sources.base import Source, Texts
 from ..tasks.label.task import LabelTask
 from ..tasks.view import Record
 
@@ -63,13 +63,13 @@ class Pairing:
                 f"{listed(source.labels)} that means a match."
             )
         self.label: str = source.labels[position]
-        # A cascade has no encoder of its own, so that of its last stage with one is taken.
-        models = model_judges(judge)[::-1]
-        owner = next((x for x in models if any(isinstance(y, Sts) for y in x.signals)), models[0])
+        owner = _encoders_owner(judge)
         self.encoder: Sts = encoder_for(owner.context(), sts_model and str(sts_model))
-        self._embeds_for = owner.source
-        self._search = pair_scope(candidates, self.encoder.weights, against)
-        self.floor = certified_floor(judge.policy, self._search) if floor is None else floor
+        self._embeds_for: Source = owner.source
+        self._search: str = pair_scope(candidates, self.encoder.weights, against)
+        self.floor: float | None = (
+            certified_floor(judge.policy, self._search) if floor is None else floor
+        )
         """The least similarity of a pair that is judged. 0 is for all, and None is not yet set."""
         self.certificate: Certificate | None = self._certificate()
 
@@ -130,3 +130,9 @@ class Pairing:
         """Return True if `record` does not abstain and has the label that means a match."""
         position = self.judge.task.view.position_of(record)
         return not record["abstain"] and position == self.judge.source.labels.index(self.label)
+
+
+def _encoders_owner(judge: Judge) -> Judge:
+    """Return `judge`, or for a cascade, which has no encoder, its last stage that has one."""
+    models = model_judges(judge)[::-1]
+    return next((x for x in models if any(isinstance(y, Sts) for y in x.signals)), models[0])

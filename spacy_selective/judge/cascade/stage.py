@@ -138,7 +138,7 @@ class PipelineStage(Stage):
     @classmethod
     def load(cls, folder: Path, stamp: StageStamp, labels: Sequence[str]) -> "PipelineStage":
         """Return the stage that was saved in `folder`, with these `labels` or else its own."""
-        component: Any = spacy.load(folder).get_pipe(stamp.component)
+        component: Any = spacy.load(folder).get_pipe(str(stamp.component))
         component.judge.title = f"{folder.name.replace('_', ' ')} ({stamp.title})"
         return cls(component.judge, labels)
 
