@@ -1,5 +1,6 @@
 """A student that learns a pipeline's answers, and stands in front of it."""
 
+import importlib
 import json
 import random
 import shutil
@@ -11,6 +12,7 @@ import pytest
 import spacy
 from hypothesis import given
 from hypothesis import strategies as st
+from spacy.cli.package import package
 from spacy.language import Language
 
 import spacy_selective as api
@@ -150,6 +152,15 @@ def test_its_files_hold_no_text_and_a_damaged_student_does_not_load(distilled, t
     weights.write_bytes(weights.read_bytes()[:-1] + b"?")
     with pytest.raises(SelectiveError, match="damaged"):
         spacy.load(tmp_path / "copy")
+
+
+def test_it_loads_as_a_package(distilled, tmp_path, monkeypatch):
+    package(distilled.output, tmp_path, name="fast", version="1.0.0", create_sdist=False)
+    shutil.copy((built := tmp_path / "en_fast-1.0.0") / "meta.json", built / "en_fast")  # As setup.
+    monkeypatch.syspath_prepend(built)
+    packaged, some = importlib.import_module("en_fast").load(), texts(rows(40, 2))
+    assert api.score(packaged, some) == api.score(spacy.load(distilled.output), some)
+    assert any(name.startswith("spacy-selective>=") for name in packaged.meta["requirements"])
 
 
 def test_a_log_of_answers_becomes_a_local_model(cli, tmp_path):

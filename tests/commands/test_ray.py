@@ -215,3 +215,30 @@ def test_workers_get_an_annotators_columns(tmp_path):
     for found in (tiny.read_jsonl(tmp_path / "ray.jsonl"), sorted(scored, key=lambda x: x["id"])):
         assert [row["calibrated_conf"] for row in found] == expected
     assert len(set(expected)) > 10
+
+
+def test_a_student_on_the_workers_stands_in_for_a_column_that_is_missing(tmp_path):
+    import ray
+
+    def logged(count, seed):
+        some = tiny.texts(count, seed)
+        return [row | {"gpt": "same" if "yes" in row["text"] else "different"} for row in some]
+
+    options = {"sts_model": "none", "method": "maxprob", "threshold": 0.5}
+    api.calibrate("column:gpt", logged(100, 0), tmp_path / "gpt", **options)
+    out = api.distill(tmp_path / "gpt", logged(400, 1), tmp_path / "out", max_changed=0.05).output
+    rows = [row | {"id": n} for n, row in enumerate(logged(40, 2))]
+    rows[0]["text"] = "x"
+    api.apply(out, rows, tmp_path / "local.jsonl")
+    ray.init("local", num_cpus=2, include_dashboard=False)
+    try:
+        api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
+        items = [{"id": row["id"], "text": row["text"]} for row in rows]
+        bare = api.score_dataset(ray.data.from_items(items, override_num_blocks=1), out).take_all()
+    finally:
+        ray.shutdown()
+    local = tiny.read_jsonl(tmp_path / "local.jsonl")
+    assert local == tiny.read_jsonl(tmp_path / "ray.jsonl")
+    assert {x["stage"] for x in local} == {1, 2}
+    expected = {x["id"]: x["predicted"] if x["stage"] == 1 else None for x in local}
+    assert {x["id"]: x["predicted"] for x in bare} == expected
