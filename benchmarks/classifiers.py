@@ -14,7 +14,8 @@ from common import CROSS_ENCODER, public_rows, show
 from spacy.training import Example
 
 import spacy_selective as api
-from spacy_selective.calibration.methods import FitSettings, fit_method
+from spacy_selective.calibration.choice import fit_method
+from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.core.formatting import decimal, gain_text, percent
 from spacy_selective.datasets.annotations import read_annotations
 from spacy_selective.datasets.examples import read_labelled

@@ -15,7 +15,7 @@ from spacy.lang.en import English
 from typer.testing import CliRunner
 
 import spacy_selective as api
-from spacy_selective.calibration import methods
+from spacy_selective.calibration import choice
 from spacy_selective.cli.arguments import app
 from spacy_selective.promises import attempts
 
@@ -37,7 +37,7 @@ def pytest_collection_finish():
 
 
 # What takes longest, and matters to few tests: the forests that `auto` tries, and drawing plots.
-SHORT_CUTS = {(methods, "_TRIAL_TREES"): 3, (Figure, "savefig"): lambda *_, **__: None}
+SHORT_CUTS = {(choice, "_TRIAL_TREES"): 3, (Figure, "savefig"): lambda *_, **__: None}
 REAL = {place: getattr(*place) for place in SHORT_CUTS}
 
 

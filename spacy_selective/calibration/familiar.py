@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import warn
-from ..core.numeric import Array
+from ..core.numeric import Array, rounded
 from ..core.table import SignalTable
 from .held_out import Sampling
 
 DEFAULT_UNFAMILIAR = 0.02
+LENGTH = "characters"
+_LONGER, _SPARE_CHARS = 2, 100
 _MARGIN = 1e-4
 """This is added to each limit, so that rounding cannot turn away rows that are tied at it."""
 
@@ -47,6 +49,13 @@ def distance_limits(
     return (
         limits_at(max(bisect_right(ranks, allowed + 0.5, key=turned_away) - 1, 0)) if names else {}
     )
+
+
+def length_limit(table: SignalTable) -> dict[str, float]:
+    """Return the limit on `LENGTH`, if `table` has that: about twice that of its longest row."""
+    if LENGTH not in table.columns:
+        return {}
+    return {LENGTH: float(rounded(_LONGER * table.columns[LENGTH].max() + _SPARE_CHARS, np.ceil))}
 
 
 def beyond(table: SignalTable, limits: dict[str, float]) -> Array:

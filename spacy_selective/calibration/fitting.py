@@ -16,13 +16,14 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy
 from ..promises.sample import Sample
 from .ceiling import Calibrated
+from .choice import Fitted, fit_method
 from .contributions import typical_values
 from .estimator import fitting_mask
-from .familiar import distance_limits, within
+from .familiar import distance_limits, length_limit, within
 from .held_out import ByRow, Sampling
 from .look_alikes import EXCHANGE, with_look_alikes
 from .mapped import has_poor_scores
-from .methods import FitSettings, Fitted, fit_method
+from .methods import FitSettings
 from .ranker import Ranker
 from .selector import Selector
 from .unknown import with_unknown_labels
@@ -106,6 +107,7 @@ def fit_selector(
         warn("--max-slowdown leaves no time to check for unfamiliar rows. Raise it to have that.")
         settings = replace(settings, unfamiliar=0.0)
     limits = distance_limits(fitting_rows, fitted.distances, settings.unfamiliar, sampling)
+    limits |= length_limit(table) if settings.unfamiliar else {}
     familiar, familiar_now = (within(rows, limits) for rows in (table, as_served))
     # A row that certifies may have shaped the check. Then its mistake counts if it would now pass.
     familiar |= table.unused & ~table.correct & familiar_now

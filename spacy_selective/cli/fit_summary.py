@@ -74,7 +74,7 @@ def fitted(result: "FitResult", verbose: bool) -> None:
 
 def _truncation(count: int, are_answered: bool) -> None:
     if count:
-        more = " They are not among the rows above. --long-texts truncate answers them."
+        more = " They are not among the rows above. --long-texts truncate answers by their start."
         say(sentences.truncation(count, are_answered) + more * (not are_answered))
 
 

@@ -56,7 +56,9 @@ class ConvertOptions(Reading):
 
 @public
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions):
+class TrainOptions(
+    judging.LongTexts, judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions
+):
     """The options of `train`."""
 
     heldout: Data | None = option(None, "FILE", "The held-out rows. Split off if not given.")

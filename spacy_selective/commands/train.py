@@ -111,7 +111,14 @@ def train(data: Data | Sequence[Data], output: PathName, options: TrainOptions) 
     checkpoint = beside(target, "checkpoint")
     with locked(target):  # Two runs would share the checkpoint.
         model = add_finetuned(
-            nlp, rows, objective, base, recipe, checkpoint, options.trust_remote_code
+            nlp,
+            rows,
+            objective,
+            base,
+            recipe,
+            checkpoint,
+            options.trust_remote_code,
+            options.long_texts,
         )
         with atomic_folder(target, PIPELINE) as folder:
             write_pipeline(nlp, folder)

@@ -20,6 +20,8 @@ class Role(Enum):
     """Only forests read it, since a regression on it would not carry over to a new domain."""
     DISTANCE = auto()
     """No calibrator reads it. The policy abstains on a row as unfamiliar if it is too large."""
+    LIMIT = auto()
+    """Like a distance, but its limit lies well beyond all labelled rows, and so costs none."""
     DOUBT = auto()
     """No calibrator is fitted on it. A large value puts a ceiling on the confidence."""
     INPUT = auto()

@@ -36,8 +36,8 @@ def progress(title: str, total: int | None) -> Iterator[Advance]:
             yield advance
 
 
-def chunks_of(rows: Iterable[Row], texts: TextsOf = tuple) -> Iterator[list[Row]]:
-    """Yield `rows` in lists that end at `CHUNK_ROWS` rows or on reaching `CHUNK_CHARS` characters.
+def chunks_of(rows: Iterable[Row], texts: TextsOf = tuple, chars: int = 0) -> Iterator[list[Row]]:
+    """Yield `rows` in lists that end at `CHUNK_ROWS` rows, or at `chars` or else `CHUNK_CHARS`.
 
     `texts` gives the texts of a row. The same rows always give the same chunks.
     """
@@ -45,7 +45,7 @@ def chunks_of(rows: Iterable[Row], texts: TextsOf = tuple) -> Iterator[list[Row]
     for row in rows:
         chunk.append(row)
         size += sum(map(len, texts(row)))
-        if len(chunk) == CHUNK_ROWS or size >= CHUNK_CHARS:
+        if len(chunk) == CHUNK_ROWS or size >= (chars or CHUNK_CHARS):
             yield chunk
             chunk, size = [], 0
     if chunk:

@@ -16,7 +16,8 @@ from ..calibration.selector import Decider, Selector
 from ..core.header import Header
 from ..core.table import SignalTable
 from ..signals.base import signals_of
-from ..sources.base import Batch
+from ..sources.abilities import ReadsWindows
+from ..sources.base import Batch, Texts
 from ..sources.labelled import DISAGREEMENT
 from ..tasks.base import Task
 from ..tasks.view import Record
@@ -65,6 +66,8 @@ class Explanation:
     """The model's own label if the pipeline relabels. `maxprob` is about that one."""
     route: tuple[str, ...] = ()
     """For a cascade, a sentence on each stage that ran."""
+    passage: str | None = None
+    """If the text was read in windows, the passage that speaks most for the prediction."""
 
     def __str__(self) -> str:
         if self.threshold is None:
@@ -80,6 +83,10 @@ class Explanation:
         changed = f"The other evidence outweighs the model's own label, {self.model_predicted}."
         changed *= self._is_relabelled
         sentences = [f"{opening}: {self._cause()}.", *self.route, changed, partial, self._moves()]
+        if self.passage is not None:
+            side = "against" if self.decision == "no" else "for"
+            quoted = " ".join(self.passage.split())
+            sentences.append(f"The passage that speaks most {side} {self.predicted} is “{quoted}”.")
         return " ".join(filter(None, [*sentences, *map(str, self.others)]))
 
     @property
@@ -186,6 +193,19 @@ def explanations(
         ]
         for verdicts, is_cut in zip(predictions, truncated, strict=True)
     ]
+
+
+def with_passages(
+    source: ReadsWindows, labels: Sequence[str], row: Texts, found: Explanation
+) -> Explanation:
+    """Return the explanation `found` of `row`, with the passage that decided each of its labels."""
+    if found.predicted not in labels or found.abstain_reason == "truncated":
+        return found
+    label, against = labels.index(str(found.predicted)), found.decision == "no"
+    others = tuple(with_passages(source, labels, row, other) for other in found.others)
+    return replace(
+        found, passage=source.deciding_passage(row, label, against=against), others=others
+    )
 
 
 def _details(decider: Decider, table: SignalTable) -> list[Record]:

@@ -19,6 +19,7 @@ from ..training.head_first import Examples, Run, train_head_first
 from ..training.objectives import Objective
 from .base_model import Base
 from .gold import learn_from_training_rows
+from .options import LONG_TEXTS
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def add_finetuned(
     recipe: Recipe,
     checkpoint: Path,
     trust_remote_code: bool,
+    long_texts: str | None,
 ) -> Finetuned:
     """Add a classifier to `nlp`, train it from `base` on `data`, and return it with its history.
 
@@ -58,15 +60,19 @@ def add_finetuned(
     """
     rows, held = data.train, data.heldout
     answers = [rows.plain_row(example)["label"] for example in rows.examples]
-    inputs = digest([json.dumps([asdict(recipe), base.stamp, rows.texts, answers, held.texts])])
+    on_truncation = LONG_TEXTS[long_texts or "windows"]
+    ingredients = [asdict(recipe), on_truncation, base.stamp, rows.texts, answers, held.texts]
+    inputs = digest([json.dumps(ingredients)])
     resumable = Checkpoint(checkpoint, f"{inputs:016x}")
     usual = {*base.labels_kept([rows, held])} - {*base.history.added}  # Before its head changes.
     classifier = base.start(data, objective, recipe, trust_remote_code)
+    classifier.options = replace(classifier.options, windows=on_truncation == "windows")
     settings: dict[str, Any] = {
         "model_name": base.history.base_model or recipe.base_model,
         "inputs": rows.inputs,
         "max_length": classifier.options.max_length,
         "truncation": classifier.options.truncation,
+        "on_truncation": on_truncation,
         "trust_remote_code": trust_remote_code,
         "multi_label": objective.multi_label,
     }
@@ -79,8 +85,12 @@ def add_finetuned(
     else:
         run = Run(finetune(classifier, rows.texts, gold, held.texts, recipe, resumable))
     probabilities = np.stack([objective.probabilities(x.logits) for x in run.epochs], axis=1)
-    watched = exact_keys(held.texts)
-    history = replace(base.history, added=added_by_reviewers([rows, held], source.labels, usual))
-    source.history = replace(history, watched=watched, probabilities=probabilities)
+    source.history = replace(
+        base.history,
+        added=added_by_reviewers([rows, held], source.labels, usual),
+        watched=exact_keys(held.texts),
+        probabilities=probabilities,
+        truncates=on_truncation == "score",
+    )
     learn_from_training_rows(source, rows, recipe.seed)
     return Finetuned(source, objective, held, run)

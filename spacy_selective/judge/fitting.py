@@ -9,11 +9,12 @@ import numpy as np
 from spacy.language import Language
 
 from ..calibration.budget import Budget
+from ..calibration.choice import Fitted
 from ..calibration.comparison import SignalTrial
 from ..calibration.estimator import fitting_mask
 from ..calibration.fitting import fit_selector, for_certifying, least_to_split, set_aside
 from ..calibration.forest import ForestSettings
-from ..calibration.methods import FitSettings, Fitted
+from ..calibration.methods import FitSettings
 from ..calibration.selector import Selector
 from ..core.errors import SelectiveError, warn
 from ..core.header import Header, Request

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from spacy.language import Language
@@ -20,14 +21,14 @@ from ..promises.operating_point import OperatingPoint
 from ..promises.policy import Cut, Policy
 from ..signals.base import Context, Signal, signals_of
 from ..signals.custom import require_registered
-from ..sources.abilities import switch_word_scores
+from ..sources.abilities import ReadsWindows, switch_word_scores
 from ..sources.base import Batch, Changes, Predictions, Source, Texts
 from ..sources.migrations import outdated_readings
 from ..tasks.base import HidesText, Task
 from ..tasks.kinds import task_for
 from ..tasks.measures import Graded
 from ..tasks.view import Record
-from .explanation import ExplainsItself, Explanation, explanations
+from .explanation import ExplainsItself, Explanation, explanations, with_passages
 from .observing import observe
 from .options import AnnotateOptions, FitOptions
 
@@ -150,6 +151,9 @@ class Judge:
         records = self.task.records(batch, self.task.results(batch, found, decisions))
         decider, table = self.decider(found.table.header), self.task.units(found.table)
         explained = explanations(self.task, decider, table, records)
+        if isinstance(self.source, ReadsWindows) and found.windows:
+            name = partial(with_passages, self.source, self.source.labels)
+            explained = [[name(row, x)] for row, (x,) in zip(batch.texts, explained, strict=True)]
         if isinstance(self.source, ExplainsItself):
             explained = [[x] for x in self.source.explained(batch, [x for (x,) in explained])]
         return records, explained

@@ -128,7 +128,8 @@ def open_to_calibrate(
     if given.pop("long_texts", None):
         given["on_truncation"] = LONG_TEXTS[str(options.long_texts)]
     elif getattr(judge.source.settings, "on_truncation", None) == "score":
-        given["on_truncation"] = None  # Each calibration has to earn that anew.
+        # Pipelines of formats 1 and 2 have that value without anyone having chosen it.
+        given["on_truncation"] = "score" if judge.source.history.truncates else "windows"
     judge.source.configure(**given)
     return judge
 

@@ -13,7 +13,7 @@ from ..core.options import Scoped, option
 from ..io.options import PathName, read_option
 from ..promises.options import point_option
 
-LONG_TEXTS = {"abstain": "abstain", "truncate": "score"}
+LONG_TEXTS = {"windows": "windows", "abstain": "abstain", "truncate": "score"}
 """The component's `on_truncation` for each value of `long_texts`."""
 
 _MOST_REQUESTS = 512
@@ -95,7 +95,20 @@ class Seed:
 
 
 @dataclass(frozen=True)
-class ModelOptions(Trust, Runtime):
+class LongTexts:
+    """The option that says what becomes of a text that is too long for a transformer."""
+
+    long_texts: str | None = model_option(
+        None, "HOW", "Read longer texts in `windows` (the default), `abstain`, or `truncate` them."
+    )
+
+    def __post_init__(self) -> None:
+        if self.long_texts is not None:
+            require_choice("--long-texts", self.long_texts, LONG_TEXTS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(LongTexts, Trust, Runtime):
     """Changes to the component's settings. Each is saved with a calibrated pipeline."""
 
     features: Sequence[str] | None = model_option(
@@ -105,18 +118,8 @@ class ModelOptions(Trust, Runtime):
         None, "P", "`float32`, `bfloat16`, `float16` (GPU) or `int8`."
     )
     max_length: int | None = model_option(None, "N", "The most tokens that the model reads.")
-    long_texts: str | None = model_option(
-        None,
-        "HOW",
-        "For longer texts: `abstain`, or `truncate` and answer. By default the labelled rows "
-        "decide.",
-    )
     sts_model: PathName | None = model_option(None, "NAME", "The sentence encoder, or `none`.")
     symmetric: bool | None = model_option(None, "", "One answer for both orders.")
-
-    def __post_init__(self) -> None:
-        if self.long_texts is not None:
-            require_choice("--long-texts", self.long_texts, LONG_TEXTS)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..calibration.methods import Fitted
+from ..calibration.choice import Fitted
 from ..calibration.relabelling import relabelled_out_of_fold
 from ..core.errors import warn
 from ..core.formatting import percent

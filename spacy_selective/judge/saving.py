@@ -20,7 +20,7 @@ from .judge import Judge
 
 PIPELINE = "pipeline"
 """The kind of output folder."""
-_STATE, _SELECTOR, _PACKAGE = COMPONENT_STATE, "selector.json", "spacy-selective"
+_SELECTOR, _PACKAGE = "selector.json", "spacy-selective"
 
 without_selectors: ContextVar[bool] = ContextVar("without_selectors", default=False)
 """Set to open a pipeline whose selector is refused, in order to calibrate it again."""
@@ -32,7 +32,9 @@ def save_judge(judge: Judge, folder: Path) -> None:
         judge.source.history = judge.source.history.without_dynamics()
     state = to_state(judge.source.save(folder))
     judge.drop_outdated_selector()
-    write_bundle(folder / _STATE, {"source": state, "calibrated": judge.selector is not None})
+    write_bundle(
+        folder / COMPONENT_STATE, {"source": state, "calibrated": judge.selector is not None}
+    )
     if judge.selector is not None:
         judge.selector.save(folder / _SELECTOR)
     for signal in judge.signals:
@@ -41,7 +43,7 @@ def save_judge(judge: Judge, folder: Path) -> None:
 
 def load_judge(judge: Judge, folder: Path) -> None:
     """Read what `save_judge` wrote. Refuses a selector that does not belong to its model."""
-    state, source = read_bundle(folder / _STATE, current_component), judge.source
+    state, source = read_bundle(folder / COMPONENT_STATE, current_component), judge.source
     is_wanted = state["calibrated"] and not without_selectors.get()
     judge.adopt(None)
     if state["calibrated"] and not is_wanted:

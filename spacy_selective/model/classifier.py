@@ -1,7 +1,7 @@
 """Load, run and train a Hugging Face sequence classifier."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from ..core.numeric import Array, logsumexp, sigmoid, softmax
 from ..core.progress import run_rows
 from .architecture import Architecture, recognise
 from .container import wrap
-from .encoding import Encoder, Texts, batches_by_length
+from .encoding import Encoded, Encoder, Texts, batches_by_length
 from .head import (
     expose_embedding,
     forget_activation,
@@ -42,17 +42,20 @@ from .vetting import (
     require_whole_classifier,
     score_objection,
 )
+from .windows import Passages
 
 _AUTO = AutoModelForSequenceClassification
 
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """The limit on a row's tokens, how to truncate a pair, and whether a model's code may run."""
+    """The limit on a row's tokens, what becomes of a longer one, and if a model's code may run."""
 
     max_length: int | None = None
     truncation: str = "longest_first"
     trust_remote_code: bool = False
+    windows: bool = False
+    """Whether a longer row is read in windows, whose logits are averaged."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,16 @@ class Inference:
     """The hidden states of the probed token, as (n, requested layers, width)."""
     truncated: Array
     """For each row, whether some of its text was cut off."""
+    windows: Sequence[Array] = ()
+    """If some row was read in windows, the (windows, outputs) logits of each row."""
+
+    def pooled(self, passages: Passages) -> "Inference":
+        """Return the result for whole rows, given that this one is for their `passages`."""
+        if not passages.is_cut:
+            return self
+        logits, states = passages.mean(self.logits), passages.mean(self.states)
+        truncated = passages.mean(self.truncated.astype(float)) > 0
+        return Inference(logits, states, truncated, passages.split(self.logits))
 
 
 class Classifier:
@@ -245,6 +258,13 @@ class Classifier:
         """Drop the fingerprint and the run times, which were made from the earlier weights."""
         self._fingerprint, self._runners = None, {}
 
+    def passages(
+        self, rows: Sequence[Texts], as_input: Callable[[Texts], Texts] = tuple
+    ) -> Passages:
+        """Return the parts in which `rows` are read. `as_input` is as for `Passages.of`."""
+        is_cut = self.options.windows
+        return Passages.of(rows, self.encoder, as_input) if is_cut else Passages.whole(rows)
+
     def infer(
         self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = (), token: int = 0
     ) -> Inference:
@@ -253,6 +273,13 @@ class Classifier:
         The states are those of the first token (`token` is 0) or the last (-1) after each of
         `layers`, which count from 1.
         """
+        passages = self.passages(rows)
+        return self.infer_once(passages.rows, backend, layers, token).pooled(passages)
+
+    def infer_once(
+        self, rows: Sequence[Texts], backend: Backend, layers: Sequence[int] = (), token: int = 0
+    ) -> Inference:
+        """Do what `infer` does, with one pass for each row, which truncates a long one."""
         runner, readout = self._runners.get(backend), Readout(probe_token=token)
         if runner is None or (layers and runner.readout != readout):
             runner = ModelRunner(self.module, self.encoder, readout, backend)
@@ -263,35 +290,58 @@ class Classifier:
     def head_inputs(self, rows: Sequence[Texts], backend: Backend, title: str) -> Array:
         """Return what the last layer reads of each row, as (rows, width), under a progress bar."""
         runner = ModelRunner(self.module, self.encoder, Readout(), backend)
+
+        def run(chunk: Sequence[Texts]) -> Array:
+            passages = self.passages(chunk)  # That layer is linear, so the mean can come first.
+            return passages.mean(runner.run(passages.rows)[0].values)
+
         with last_layer(self.module).register_forward_hook(lambda _, inputs, __: inputs[0]):
-            return np.concatenate(run_rows(title, rows, lambda chunk: runner.run(chunk)[0].values))
+            return np.concatenate(run_rows(title, rows, run))
 
     def backprop(self, rows: Sequence[Texts], gold: Array, *, dropout: bool = True) -> float:
         """Add the gradient of the rows' mean cross-entropy to the weights', and return that loss.
 
         `gold` has each row's label index. For a multi-label model it is (n, labels), with 1, 0, or
         -1 for unknown. The rows run in smaller batches of like length, which gives the same
-        gradient in bounded memory.
+        gradient in bounded memory. For that, a row in windows first runs without a gradient.
         """
         self.weights_changed()
-        encoded, loss = self.encoder.encode(rows), 0.0
-        device, architecture = self.module.device, self._trainable_architecture
-        mixed = self.ignores_padding
+        passages, loss = self.passages(rows), 0.0
+        encoded, device = self.encoder.encode(passages.rows), self.module.device
+        owners = np.repeat(np.arange(len(rows)), passages.counts)
+        is_part = passages.counts[owners] > 1
+        pooled = np.zeros((len(encoded), len(self.outputs)))
+        with torch.no_grad():
+            for indices, raw in self._forward(encoded, np.flatnonzero(is_part), dropout=False):
+                pooled[indices] = _two_or_more(raw.cpu().numpy())
+        pooled = passages.mean(pooled)[owners]
+        for indices, raw in self._forward(encoded, np.arange(len(encoded)), dropout=dropout):
+            logits = _two_or_more(raw.detach().cpu().numpy())
+            logits = np.where(is_part[indices, None], pooled[indices], logits)
+            losses, gradient = _cross_entropy(logits, gold[owners[indices]])
+            weights = passages.weights[indices]
+            loss += float(losses @ weights) / len(rows)
+            gradient = gradient[:, -raw.shape[1] :] * weights[:, None] / len(rows)
+            with torch.autocast(device.type, enabled=False):
+                raw.backward(raw.new_tensor(gradient))
+        return loss
+
+    def _forward(
+        self, encoded: Sequence[Encoded], chosen: Array, *, dropout: bool
+    ) -> Iterator[tuple[Array, torch.Tensor]]:
+        """Yield the positions and the raw logits of each batch of the `chosen` rows."""
+        architecture, mixed = self._trainable_architecture, self.ignores_padding
         self.module.train(dropout)
         if architecture is not None and not dropout:
             architecture = replace(architecture, dropout=0.0, attention_dropout=0.0)
-        for indices in batches_by_length(encoded, 4096 if device.type == "cpu" else 16384, mixed):
-            batch = [encoded[index] for index in indices]
+        rows = [encoded[index] for index in chosen]
+        tokens = 4096 if self.module.device.type == "cpu" else 16384
+        for indices in batches_by_length(rows, tokens, mixed):
+            batch = [rows[index] for index in indices]
             if architecture is None:
-                raw = forward(self.module, batch)["logits"].float()
+                yield chosen[indices], forward(self.module, batch)["logits"].float()
             else:
-                raw = training_logits(architecture, batch).float()
-            logits = _two_or_more(raw.detach().cpu().numpy())
-            batch_loss, gradient = _cross_entropy(logits, gold[indices])
-            loss += batch_loss / len(rows)
-            with torch.autocast(device.type, enabled=False):
-                raw.backward(raw.new_tensor(gradient[:, -raw.shape[1] :] / len(rows)))
-        return loss
+                yield chosen[indices], training_logits(architecture, batch).float()
 
     @cached_property
     def _trainable_architecture(self) -> Architecture | None:
@@ -318,14 +368,14 @@ def declares_tags(name: str) -> bool:
     return False
 
 
-def _cross_entropy(logits: Array, gold: Array) -> tuple[float, Array]:
-    """Return the cross-entropy summed over the rows, and its gradient with respect to `logits`."""
+def _cross_entropy(logits: Array, gold: Array) -> tuple[Array, Array]:
+    """Return each row's cross-entropy, and its gradient with respect to `logits`."""
     if gold.ndim == 2:
         losses = np.logaddexp(0, logits) - gold * logits
-        return float(losses[gold >= 0].sum()), (sigmoid(logits) - gold) * (gold >= 0)
+        return (losses * (gold >= 0)).sum(axis=1), (sigmoid(logits) - gold) * (gold >= 0)
     gradient, gold_cells = softmax(logits), (range(len(gold)), gold)
     gradient[gold_cells] -= 1
-    return float((logsumexp(logits) - logits[gold_cells]).sum()), gradient
+    return logsumexp(logits) - logits[gold_cells], gradient
 
 
 def _output_names(config: Any) -> tuple[str, ...]:

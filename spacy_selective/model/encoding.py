@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from ..core.errors import SelectiveError
 from ..core.numeric import Array
+from ..core.progress import chunks_of
 from .container import replace_backend
 
 Texts = Sequence[str]
@@ -20,6 +22,9 @@ TRUNCATIONS = ("longest_first", "only_first", "only_second")
 _CHARS_PER_TOKEN = 100
 """Text beyond this many characters for each token that fits is not even tokenised."""
 _DEFAULT_LENGTH = 512
+_TOKENIZING = threading.Lock()
+"""A fast tokenizer keeps its truncation as state, so threads take turns."""
+_CHARS_AT_ONCE = 100_000
 _BRACKETED = re.compile(r"[<\[].+[>\]]")
 """This tells [SEP] or </s> from an ordinary token that doubles as padding, like GPT-2's "!"."""
 
@@ -34,10 +39,7 @@ class Encoded:
 
 
 class Encoder:
-    """Tokenize and truncate rows for one model.
-
-    Threads must not share an encoder, since a fast tokenizer keeps its truncation as state.
-    """
+    """Tokenize and truncate rows for one model. Threads may share an encoder."""
 
     def __init__(
         self, tokenizer: Any, module: Any, max_length: int | None, truncation: str, prompt: str = ""
@@ -55,6 +57,7 @@ class Encoder:
         limit = int(min(limits)) if limits else None
         max_length = self.usable(max_length)
         least = max(tokenizer.num_special_tokens_to_add(pair=pair) for pair in (True, False)) + 2
+        self._framing = least
         if max_length is not None and not least <= max_length <= (limit or max_length):
             raise SelectiveError(
                 f"max_length is {max_length}, but this model takes {least} to "
@@ -113,6 +116,22 @@ class Encoder:
             encoded.append(Encoded(ids, types, too_long or row != whole))
         return encoded
 
+    def fits(self, rows: Sequence[Texts]) -> list[bool]:
+        """Return for each row whether `encode` would keep all of its text."""
+        # No byte takes more than a token, apart from the space that some tokenizers put first.
+        room = self.max_length - len(self._prompt.encode()) - self._framing
+        is_tiny = [all(map(str.isascii, row)) and sum(map(len, row)) <= room for row in rows]
+        others = (row for row, known in zip(rows, is_tiny, strict=True) if not known)
+        encoded = (
+            x for chunk in chunks_of(others, chars=_CHARS_AT_ONCE) for x in self.encode(chunk)
+        )
+        return [known or not next(encoded).truncated for known in is_tiny]
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        """Return the number of tokens in each of these short `texts`, without any around them."""
+        rows = [(self._escape(text),) for text in texts]
+        return [len(ids) for ids, _ in self._call(rows, add_special_tokens=False)]
+
     def _truncate(self, row: Texts) -> tuple[list[int], list[int] | None]:
         strategy = self._truncation if len(row) == 2 else "longest_first"
         if strategy != "longest_first":
@@ -124,17 +143,19 @@ class Encoder:
     def _call(
         self, rows: Sequence[Texts], **options: Any
     ) -> list[tuple[list[int], list[int] | None]]:
-        if not rows:
-            return []
-        output = self._tokenizer(
-            *map(list, zip(*rows, strict=True)),
-            split_special_tokens=self._splits,
-            return_attention_mask=False,
-            verbose=False,
-            **options,
-        )
-        types = output.get("token_type_ids") or [None] * len(rows)
-        return list(zip(output["input_ids"], types, strict=True))
+        found = list[tuple[list[int], list[int] | None]]()
+        for chunk in chunks_of(rows, chars=_CHARS_AT_ONCE):
+            with _TOKENIZING:
+                output = self._tokenizer(
+                    *map(list, zip(*chunk, strict=True)),
+                    split_special_tokens=self._splits,
+                    return_attention_mask=False,
+                    verbose=False,
+                    **options,
+                )
+            types = output.get("token_type_ids") or [None] * len(chunk)
+            found += zip(output["input_ids"], types, strict=True)
+        return found
 
 
 def _unusable_positions(module: Any) -> int:

@@ -23,6 +23,7 @@ from .location import ADAPTER_CONFIG, loading
 from .parity import SAMPLE, agree
 from .runtime import Readout
 from .vetting import require_trust
+from .windows import Passages
 
 DEFAULT_STS_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _CACHED_TEXTS = 4096
@@ -57,6 +58,8 @@ class Similarity:
         self._settings = replace(settings, max_length=self._encoder.max_length)
         self._runner: ModelRunner | None = None
         self._cache: OrderedDict[int, Array] = OrderedDict()
+        self._whole = True
+        """How the cached texts were read."""
         self.fingerprint = fingerprint(module, settings.unpooled_tokens, settings.dimensions)
 
     @classmethod
@@ -121,32 +124,45 @@ class Similarity:
         sides = self.embed([text for pair in pairs for text in pair], backend)
         return np.asarray((sides[0::2] * sides[1::2]).sum(axis=1))
 
-    def embed(self, texts: Sequence[str], backend: Backend) -> Array:
-        """Return each text's embedding as a unit vector: (texts, dimensions), in float64."""
-        if self._runner is not None and self._runner.backend != backend:
+    def embed(self, texts: Sequence[str], backend: Backend, *, whole: bool = True) -> Array:
+        """Return each text's embedding as a unit vector: (texts, dimensions), in float64.
+
+        That of a long text is the mean over its windows, or without `whole` that of its start.
+        """
+        if self._runner is not None and (self._runner.backend, self._whole) != (backend, whole):
             self.forget()
+        self._whole = whole
         texts = [text.strip() for text in texts]
         keys, cache = [digest([text]) for text in texts], self._cache
         # Every step on the cache is one call, so threads need no lock around it.
         found = {key: vector for key in keys if (vector := cache.pop(key, None)) is not None}
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
         if missing:
-            vectors = self._embed(list(missing.values()), backend)
+            vectors = self._embed(list(missing.values()), backend, whole)
             found.update(zip(missing, map(np.copy, vectors), strict=True))
         cache.update(found)
         while len(cache) > _CACHED_TEXTS:
             cache.popitem(last=False)
         return np.array([found[key] for key in keys], dtype=np.float64)
 
-    def _embed(self, texts: Sequence[str], backend: Backend) -> Array:
+    def _embed(self, texts: Sequence[str], backend: Backend, whole: bool = False) -> Array:
         runner, settings = self._runner, self._settings
         if runner is None or runner.backend != backend:
             readout = Readout(settings.pooling, settings.unpooled_tokens)
             runner = self._runner = ModelRunner(self._module, self._encoder, readout, backend)
-        prompted = (settings.prompt + text for text in texts)
-        rows = [[text.lower() if settings.lower_case else text] for text in prompted]
-        vectors = runner.run(rows)[0].values[:, : settings.dimensions]
-        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
+
+        def as_input(row: Texts) -> Texts:
+            text = settings.prompt + row[0]
+            return [text.lower() if settings.lower_case else text]
+
+        rows = [(text,) for text in texts]
+        passages = Passages.of(rows, self._encoder, as_input) if whole else Passages.whole(rows)
+        vectors = runner.run([*map(as_input, passages.rows)])[0].values[:, : settings.dimensions]
+        return _unit(passages.mean(_unit(vectors)) if passages.is_cut else vectors)
+
+
+def _unit(vectors: Array) -> Array:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12))
 
 
 def _settings_of(name: str, model: Any) -> _Settings:

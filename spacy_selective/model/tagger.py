@@ -21,6 +21,7 @@ from .location import loading
 from .runtime import Readout
 from .tagger_text import TaggerText
 from .vetting import require_whole_tagger
+from .windows import windows
 
 _AUTO = AutoModelForTokenClassification
 _OVERLAP = 4
@@ -102,10 +103,10 @@ class Tagger:
             runner = self._runner = ModelRunner(self.module, self.encoder, readout, backend)
         prepared = [TaggerText.of(text) for text in texts]
         cuts = [*map(self._escaped, prepared, self._cut(prepared))]
-        windows = [[*self._windows(cut.ids)] for _, cut in cuts]
-        logits = iter(runner.run_tokens([row for rows in windows for row, _ in rows]))
+        inputs = [[*self._windows(cut.ids)] for _, cut in cuts]
+        logits = iter(runner.run_tokens([row for rows in inputs for row, _ in rows]))
         found = []
-        for (text, cut), rows in zip(cuts, windows, strict=True):
+        for (text, cut), rows in zip(cuts, inputs, strict=True):
             outputs = [np.empty((0, len(self.tags))), *(next(logits)[kept] for _, kept in rows)]
             found.append(self._pieces(text, cut, softmax(np.concatenate(outputs))))
         return found
@@ -165,15 +166,12 @@ class Tagger:
         is_special, frame = self._frame["special_tokens_mask"], self._frame["input_ids"]
         before, after = is_special.index(0), len(frame) - is_special[::-1].index(0)
         room = self.encoder.max_length - sum(is_special)
-        margin, types, done = room // _OVERLAP // 2, self._frame.get("token_type_ids"), 0
-        while done < len(ids):
-            start = max(min(done - margin, len(ids) - room), 0)
-            window = ids[start : start + room]
-            end = len(ids) if start + room >= len(ids) else start + room - margin
-            kinds = types and [*types[:before], *[types[before]] * len(window), *types[after:]]
-            row = Encoded([*frame[:before], *window, *frame[after:]], kinds, False)
-            yield row, slice(before + done - start, before + end - start)
-            done = end
+        types = self._frame.get("token_type_ids")
+        for read, kept in windows(len(ids), room, _OVERLAP):
+            inside = ids[read]
+            kinds = types and [*types[:before], *[types[before]] * len(inside), *types[after:]]
+            row = Encoded([*frame[:before], *inside, *frame[after:]], kinds, False)
+            yield row, slice(before + kept.start - read.start, before + kept.stop - read.start)
 
     def save(self, folder: Path) -> None:
         """Write the model and its tokenizer to `folder`, in Hugging Face's format."""

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..calibration.choice import fit_method
 from ..calibration.forest import Forest, ForestSettings
-from ..calibration.methods import FitSettings, fit_method
+from ..calibration.methods import FitSettings
 from ..calibration.stacked import fit_stacked
 from ..calibration.targets import ANNOTATION_SCORES
 from ..commands.annotate import annotate
@@ -125,7 +126,15 @@ def _run(folder: Path, data: _Data, recipe: Recipe, config: PathName | None) -> 
     key = _step(
         model,
         [asdict(recipe), data.train, data.heldout],
-        partial(train, data.train, model, config=config, seed=recipe.seed, **split),
+        partial(
+            train,
+            data.train,
+            model,
+            config=config,
+            seed=recipe.seed,
+            long_texts="truncate",
+            **split,
+        ),
     )
     signals = list(WordFeatures("pair", ()).roles)
     make = partial(annotate, model, model / "heldout.jsonl", annotations)

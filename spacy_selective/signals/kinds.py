@@ -17,17 +17,21 @@ from .surroundings import Surroundings, SurroundingsDistance
 from .tag_neighbours import TagNeighbours
 from .token_scores import TokenScores
 from .vocabulary import VocabularyDistance
+from .windows import Length, WindowScores
 from .word_order import WordOrder
 from .words import WordFeatures
 
 Signals = tuple[type[Signal], ...]
-_DISTANCES = (SubjectDistance, VocabularyDistance, WordingDistance)
+_DISTANCES = (SubjectDistance, VocabularyDistance, WordingDistance, Length)
 
 FOR_LABELS: Signals = (
     *(WordFeatures, ProbeLogits, Sts, Neighbours, SecondOpinion, MappedOpinion, CalibT),
-    *(CustomFeatures, WordOrder, *_DISTANCES),
+    *(CustomFeatures, WindowScores, WordOrder, *_DISTANCES),
 )
-FOR_TAGS: Signals = (WordFeatures, Sts, TagNeighbours, SecondOpinion, CustomFeatures, *_DISTANCES)
+FOR_TAGS: Signals = (
+    *(WordFeatures, Sts, TagNeighbours, SecondOpinion),
+    *(CustomFeatures, WindowScores, *_DISTANCES),
+)
 FOR_SPANS: Signals = (
     *(SpanFeatures, TokenScores, SpanOpinion, CustomFeatures),
     *(Surroundings, SurroundingsDistance),

@@ -37,6 +37,8 @@ class Sts(Signal):
     pairs: bool = True
     similarity: Similarity = not_stored()  # noqa: RUF009
     training: Known | None = not_stored()  # noqa: RUF009
+    whole: bool = False
+    """Whether a long text is read in windows. In formats 1 and 2, only its start is."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
@@ -62,7 +64,7 @@ class Sts(Signal):
                 "unfamiliar subjects. --sts-model names another encoder, or `none`."
             )
             return []
-        signal = cls(name, similarity.fingerprint, pairs, similarity)
+        signal = cls(name, similarity.fingerprint, pairs, similarity, whole=True)
         return [replace(signal, training=signal._embedded(context))]
 
     def _embedded(self, context: Context) -> Known | None:
@@ -78,7 +80,8 @@ class Sts(Signal):
 
     def embed(self, rows: Sequence[Texts], source: Source) -> Array:
         texts = [text for row in rows for text in row]
-        return self.similarity.embed(texts, backend_of(source)).reshape(len(rows), -1)
+        vectors = self.similarity.embed(texts, backend_of(source), whole=self.whole)
+        return vectors.reshape(len(rows), -1)
 
     @property
     def roles(self) -> Mapping[str, Role]:
@@ -149,7 +152,7 @@ def encoder_for(context: Context, name: str | None) -> Sts:
         similarity = _fetch(name, context)
     except SelectiveError as error:
         raise SelectiveError(f"{error} --sts-model names another encoder to search with.") from None
-    return Sts(name, similarity.fingerprint, similarity=similarity)
+    return Sts(name, similarity.fingerprint, similarity=similarity, whole=True)
 
 
 def _default(source: Source) -> str:

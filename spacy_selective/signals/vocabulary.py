@@ -21,7 +21,7 @@ from .base import Context, LabelledRows, Signal
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 """In Chinese, Japanese, Thai and other scripts without spaces, a character stands for a word."""
-_FOLDS, _LEAST_TO_FIT, _MOST_CHARS = 10, 30, 10_000
+_FOLDS, _LEAST_TO_FIT = 10, 30
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,14 @@ class VocabularyDistance(Signal):
     shares: Array | None = None
     """The log of the share of rows that have each word. The last entry is for all other words."""
     served: Array | None = not_stored()  # noqa: RUF009
+    most_chars: int | None = 10_000
+    """How much of each text is read. None is all of it, and the default is for format 2."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         is_of_use = Role.DISTANCE in context.roles
         request = context.source.request
-        return [cls(request.inputs == "pair" and request.lang == "en")] * is_of_use
+        return [cls(request.inputs == "pair" and request.lang == "en", most_chars=None)] * is_of_use
 
     @property
     def does_as_well(self) -> bool:
@@ -62,7 +64,7 @@ class VocabularyDistance(Signal):
     def fit(self, labelled: LabelledRows) -> tuple[Self, SignalTable]:
         """Count the fitting rows' words, and give those rows out-of-fold distances."""
         table, may_fit = labelled.table, fitting_mask(labelled.table)
-        rows = [hashed(labelled.texts[row]) for row in table.rows]
+        rows = [hashed(labelled.texts[row], self.most_chars) for row in table.rows]
         known = np.flatnonzero(may_fit & (table.gold >= 0))
         known = known[np.unique(table.keys[known], return_index=True)[1]]
         folds = group_folds(table.groups, _FOLDS, labelled.seed)
@@ -111,10 +113,10 @@ class VocabularyDistance(Signal):
     def columns(
         self, found: Predictions, wanted: Collection[str], source: Source
     ) -> dict[str, Array]:
-        return {self.kind: self.distances([*map(hashed, found.subjects)])}
+        return {self.kind: self.distances([hashed(row, self.most_chars) for row in found.subjects])}
 
 
-def hashed(texts: Texts) -> Array:
+def hashed(texts: Texts, most_chars: int | None = None) -> Array:
     """Return the sorted CRC-32 hashes of the distinct case-folded words and marks in `texts`."""
-    words = {word for text in texts for word in WORD.findall(text.strip()[:_MOST_CHARS].casefold())}
+    words = {word for text in texts for word in WORD.findall(text.strip()[:most_chars].casefold())}
     return np.sort(np.array([zlib.crc32(word.encode()) for word in words], dtype=np.uint32))

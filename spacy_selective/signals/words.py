@@ -27,14 +27,13 @@ from .negation import negation_words
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"n't\b|\bn'|[{_UNSPACED}]|[^\W{_UNSPACED}]+?(?=n't\b)|[^\W{_UNSPACED}]+")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_MOST_CHARS = 20_000
 
 
 class _Side:
     """One text of a row. Its costlier properties are computed only if a feature reads them."""
 
     def __init__(self, text: str, negations: AbstractSet[str]) -> None:
-        self.text = text[:_MOST_CHARS].replace("\u2019", "'")
+        self.text = text.replace("\u2019", "'")
         self.words = _WORD.findall(self.text.casefold())
         self.types = set(self.words)
         self.negated = not self.types.isdisjoint(negations)
@@ -135,6 +134,8 @@ class WordFeatures(Signal):
     inputs: str
     negations: tuple[str, ...]
     """The negation words, which are saved so that editing the list changes no selector."""
+    most_chars: int | None = 20_000
+    """How much of each text is read. None is all of it, and the default is for formats 1 and 2."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
@@ -147,7 +148,7 @@ class WordFeatures(Signal):
                 f"There are no negation words for the language {request.lang}, so those features "
                 f'are always 0. Register some as "spacy_selective.negation.{request.lang}".'
             )
-        return [cls(context.source.settings.inputs, negations)]
+        return [cls(context.source.settings.inputs, negations, None)]
 
     @property
     def roles(self) -> Mapping[str, Role]:
@@ -165,6 +166,6 @@ class WordFeatures(Signal):
         features = {name: f for name, f in _FEATURES[self.inputs].items() if name in wanted}
         values, negations = np.empty((len(found.subjects), len(features))), set(self.negations)
         for index, texts in enumerate(found.subjects):
-            sides = [_Side(text, negations) for text in texts]
+            sides = [_Side(text[: self.most_chars], negations) for text in texts]
             values[index] = [feature(*sides) for feature in features.values()]
         return dict(zip(features, values.T, strict=True))

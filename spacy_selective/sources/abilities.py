@@ -56,6 +56,20 @@ class AdaptsToRows(ABC):
         """Settle those settings from the texts of `rows`, before it is calibrated on them."""
 
 
+class ReadsWindows(AdaptsToRows):
+    """A source that may read a long text in windows."""
+
+    cut_rows = 0
+    """How many of the rows that it was last adapted to are read so."""
+
+    @abstractmethod
+    def deciding_passage(self, row: Texts, label: int, *, against: bool) -> str | None:
+        """Return the passage that speaks most for the label at this position, or `against` it.
+
+        Returns None if `row` is read in one piece.
+        """
+
+
 class Trimmable(ABC):
     """A source that does optional work for some signals."""
 

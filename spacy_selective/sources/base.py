@@ -112,6 +112,8 @@ class Predictions:
     states: Array = field(default_factory=lambda: np.empty(0))
     words: Sequence[ScoredWords] = ()
     """One for each row of the batch, while `score_words` is on."""
+    windows: Sequence[Array] = ()
+    """If some row was read in windows, the (windows, labels) logits of each prediction."""
 
 
 class Changes(NamedTuple):

@@ -12,7 +12,7 @@ from spacy.language import Language
 from ..calibration.closeness import Boundary, EachTag, TopLabel
 from ..core.errors import SelectiveError, note, require_choice, warn
 from ..core.header import Header, Request
-from ..core.numeric import Array
+from ..core.numeric import Array, label_log_odds
 from ..core.progress import chunks_of, run_rows
 from ..io.docs import blank
 from ..model.classifier import Classifier, Inference, LoadOptions, declares_tags
@@ -21,13 +21,14 @@ from ..model.encoding import TRUNCATIONS
 from ..model.hardware import has_onednn_int8
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
-from .abilities import AdaptsToRows, DetectsTags, HasCheckpoints, HasExactLogits, HasHiddenStates
+from ..model.windows import longer_side, passages_of
+from .abilities import DetectsTags, HasCheckpoints, HasExactLogits, HasHiddenStates, ReadsWindows
 from .base import Batch, Changes, Predictions, Settings, Source, States, Texts, add_component
 from .configs import ClassifierConfig
 from .history import History, history_of
 from .labelled import LabelSource, LabelStamp
 
-_ENOUGH_CUT = 30
+_QUOTED_TOKENS = 48
 _SCORE_SETTINGS = ("max_length", "truncation", "on_truncation", "precision")
 
 
@@ -38,13 +39,14 @@ class ClassifierSettings(ClassifierConfig, Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("truncation", self.truncation, TRUNCATIONS)
-        require_choice("on_truncation", self.on_truncation or "abstain", ("score", "abstain"))
+        require_choice("on_truncation", self.on_truncation, ("windows", "abstain", "score"))
         Backend.choose(self.runtime, self.precision)
 
     @property
     def load_options(self) -> LoadOptions:
         """Return the settings that loading the model depends on."""
-        return LoadOptions(self.max_length, self.truncation, self.trust_remote_code)
+        windows = self.on_truncation == "windows"
+        return LoadOptions(self.max_length, self.truncation, self.trust_remote_code, windows)
 
     @property
     def location(self) -> str:
@@ -77,7 +79,7 @@ def entailment_among(labels: Sequence[str]) -> int | None:
     return next((n for n, name in enumerate(labels) if name.lower().startswith("entail")), None)
 
 
-class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
+class TransformerSource(LabelSource, HasExactLogits, ReadsWindows):
     """A source that holds a Hugging Face sequence classifier. Subclasses say how it is asked."""
 
     needs_docs = False
@@ -141,7 +143,7 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
             self.named_outputs,
             self.classifier.encoder.max_length,
             self.settings.truncation,
-            self.settings.on_truncation or "abstain",
+            self.settings.on_truncation,
             **vars(self.backend),
         )
         return Header(self.request, self.labels, self.classifier.fingerprint, stamp)
@@ -158,21 +160,42 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
         is_vetoed = truncated & (self.settings.on_truncation != "score")
         vetoes = np.where(is_vetoed, "truncated", np.array(None))
         table = self.table(header, result.logits, rows, vetoes=vetoes, truncated=truncated)
-        return Predictions(table, (), states=result.states)
+        windows = [*map(self.by_label, result.windows)]
+        return Predictions(table, (), states=result.states, windows=windows)
+
+    def as_input(self, row: Texts) -> Texts:
+        """Return the longest row that the model is given for `row`."""
+        return row
 
     def adapt_to(self, rows: Sequence[Texts]) -> None:
-        """Score truncated texts too, if enough of `rows` are truncated to calibrate on."""
-        if self.settings.on_truncation is None:
-            count = self.count_truncated(rows)
-            if count >= min(max(_ENOUGH_CUT, len(rows) / 10), len(rows) / 2):
-                self.configure(on_truncation="score")
+        cut = (self.classifier.passages(chunk, self.as_input) for chunk in chunks_of(rows))
+        self.cut_rows = sum(int((passages.counts > 1).sum()) for passages in cut)
 
     def count_truncated(self, rows: Sequence[Texts]) -> int:
-        """Return how many of these rows are too long for the model. Only the tokenizer runs."""
-        encoded = (
-            row for chunk in chunks_of(rows) for row in self.classifier.encoder.encode(chunk)
-        )
-        return sum(row.truncated for row in encoded)
+        """Return how many of these rows the model cannot read in full. Only the tokenizer runs."""
+        count = 0
+        for passages in (self.classifier.passages(x, self.as_input) for x in chunks_of(rows)):
+            fits = self.classifier.encoder.fits([*map(self.as_input, passages.rows)])
+            count += sum(not row.all() for row in passages.split(np.array(fits)))
+        return count
+
+    def deciding_passage(self, row: Texts, label: int, *, against: bool) -> str | None:
+        """Take the window with the strongest score, and within it the strongest few sentences."""
+
+        def strongest(rows: Sequence[Texts]) -> Texts:
+            logits = self.by_label(self.infer(rows, self.backend, None).logits)
+            odds = label_log_odds(logits, np.full(len(rows), label))
+            scores = logits[:, label] if self.has_tags else odds
+            return rows[int(scores.argmin() if against else scores.argmax())]
+
+        passages, encoder = self.classifier.passages([row], self.as_input), self.classifier.encoder
+        if not passages.is_cut:
+            return None
+        side, window = longer_side(row, encoder), strongest(passages.rows)
+        parts = [
+            text for (text,), _ in passages_of(window[side : side + 1], encoder, _QUOTED_TOKENS)
+        ]
+        return strongest([(*window[:side], text, *window[side + 1 :]) for text in parts])[side]
 
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
         orders = [rows, *[[row[::-1] for row in rows]] * self.settings.symmetric]
@@ -205,8 +228,6 @@ class TransformerSource(LabelSource, HasExactLogits, AdaptsToRows):
         if not isinstance(stamp, ClassifierStamp):
             return False
         settings = {name: getattr(stamp, name) for name in (*_SCORE_SETTINGS, "runtime")}
-        if stamp.on_truncation == (self.settings.on_truncation or "abstain"):
-            del settings["on_truncation"]
         self.configure(**settings)
         return self.classifier.fingerprint == annotated.fingerprint and self.restore_labels(stamp)
 

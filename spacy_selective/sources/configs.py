@@ -53,8 +53,7 @@ class SequenceConfig(TransformerConfig, LabelConfig):
     """The settings of a component that runs a sequence classifier."""
 
     truncation: str = "longest_first"
-    on_truncation: str | None = None
-    """None abstains, unless a calibration finds enough labelled rows that are cut too."""
+    on_truncation: str = "windows"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,8 @@ class History(Stored):
     """(watched, epochs, outputs). All outputs are kept, so a corrected gold label still works."""
     added: tuple[str, ...] = ()
     """The outputs that reviewers added, and that no training row from outside a review had."""
+    truncates: bool = False
+    """Whether `train` was told to answer long texts by their start."""
 
     def trained_on(self, keys: Array) -> "History":
         """Return the history with the rows of these content `keys` among its training rows."""
@@ -39,7 +41,7 @@ class History(Stored):
 
     def without_dynamics(self) -> "History":
         """Return the history without the watched rows, whose scores could confirm a guess."""
-        return History(self.base_model, self.trained, added=self.added)
+        return History(self.base_model, self.trained, added=self.added, truncates=self.truncates)
 
     def find(self, keys: Array) -> Array:
         """Return the position of each of these exact `keys` among the watched rows, or -1."""

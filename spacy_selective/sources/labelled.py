@@ -120,6 +120,8 @@ class LabelSource(Source, Reusable):
         if states is not None:
             is_sorted = np.array([a.strip() <= b.strip() for a, b in pairs])
             changes["states"] = np.where(is_sorted[:, None, None], given.states, swapped.states)
+        both_ways = zip(given.windows, swapped.windows, strict=True)
+        changes["windows"] = [(a + b) / 2 for a, b in both_ways]
         subjects = [with_recorded(sorted(x, key=str.strip), recorded_with(x)) for x in pairs]
         return replace(given, table=table, subjects=subjects, probabilities=None, **changes)
 

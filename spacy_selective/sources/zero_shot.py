@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from ..core.labels import NO_LABEL_FITS, LabelMap, label_key, match_labels
 from ..datasets.dataset import MINUS_ONE
 from ..io.docs import blank
 from ..model.classifier import Inference
+from ..model.encoding import Encoder
 from ..model.inference import Backend
 from .abilities import TakesDescriptions
 from .base import Changes, Source, States, Texts, add_component
@@ -162,20 +164,21 @@ class ZeroShot(TransformerSource, TakesDescriptions):
         if not (hypotheses := self.settings.hypotheses):
             raise SelectiveError(f'{self.name} has no labels. Set config={{"labels": [...]}}.')
         entails = cast(int, entailment_among(self.classifier.outputs))
+        passages = self.classifier.passages(rows, self.as_input)
+        rows = passages.rows
         step, results = max(_PAIRS_AT_ONCE // len(hypotheses), 1), []
         for start in range(0, len(rows), step):
             pairs = [(text, x) for (text,) in rows[start : start + step] for x in hypotheses]
-            results.append(self.classifier.infer(pairs, backend))
+            results.append(self.classifier.infer_once(pairs, backend))
         logits = np.concatenate([result.logits for result in results]).reshape(
             len(rows), len(hypotheses), -1
         )
         scores = logits[..., entails] - (logits[..., 0 if entails else -1] if self.has_tags else 0)
         truncated = np.concatenate([result.truncated for result in results]).reshape(len(rows), -1)
-        return Inference(scores, np.empty(0), np.asarray(truncated.any(axis=1)))
+        return Inference(scores, np.empty(0), np.asarray(truncated.any(axis=1))).pooled(passages)
 
-    def count_truncated(self, rows: Sequence[Texts]) -> int:
-        longest = max(self.settings.hypotheses, key=len, default="")
-        return super().count_truncated([(text, longest) for (text,) in rows])
+    def as_input(self, row: Texts) -> Texts:
+        return (*row, _longest(self.settings.hypotheses, self.classifier.encoder))
 
     def header(self) -> Header:
         header = super().header()
@@ -207,6 +210,11 @@ class ZeroShot(TransformerSource, TakesDescriptions):
         changes: dict[str, Any] = {"labels": [output for output, _ in stamp.outputs]}
         self.configure(**changes, descriptions=list(stamp.descriptions))
         return super().restore(annotated)
+
+
+@lru_cache(maxsize=1)
+def _longest(texts: tuple[str, ...], encoder: Encoder) -> str:
+    return texts[int(np.argmax(encoder.count(texts)))] if texts else ""
 
 
 def _has_a_word(label: str) -> bool:

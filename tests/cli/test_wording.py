@@ -9,7 +9,8 @@ import pytest
 from typer.main import get_command
 
 import spacy_selective as api
-from spacy_selective.calibration.methods import FitSettings, fit_method
+from spacy_selective.calibration.choice import fit_method
+from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.cli.arguments import app
 from spacy_selective.core.formatting import percent, with_chance
 from spacy_selective.tasks.label.task import LabelTask

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import spacy_selective as api
 from spacy_selective import SelectiveError
+from spacy_selective.calibration.choice import fit_method
 from spacy_selective.calibration.fitting import fit_selector, set_aside
-from spacy_selective.calibration.methods import FitSettings, fit_method
+from spacy_selective.calibration.methods import FitSettings
 from spacy_selective.core.header import Header, Request, SourceStamp
 from spacy_selective.core.table import Omissions, SignalTable
 from spacy_selective.measures.changes import LabelChanges
