@@ -143,10 +143,11 @@ def _signals(result: "FitResult", verbose: bool) -> None:
         reason = " It stays for rows unlike the labelled ones." * is_idle
         say(f"Running {name} {cost}.{reason}{switch}")
     if result.unfamiliar is not None:
-        unit = result.words.watched_unit
+        unit, where = result.words.watched_unit, " on each stage" * (result.method == "stages")
         say(
             f"{percent(result.unfamiliar)} of the {unit} abstain as unfamiliar: they are unlike "
-            "most labelled ones, whether right or wrong. `calibrate --unfamiliar 0` turns that off."
+            f"most labelled ones, whether right or wrong. `calibrate --unfamiliar 0`{where} turns "
+            "that off."
         )
     for signs, price in details.ceilings.items():
         say(

@@ -30,7 +30,9 @@ def test_its_probabilities_are_those_of_transformers(order, tags, tmp_path):
         tmp_path / "nli", labels=order, label2id={k: at for at, k in enumerate(order)}
     )
     data = rows([["yes", "no"], ["w4"]] if tags else ["yes", "no", "w4"])
-    api.calibrate(model, data, tmp_path / "out", describe=["W4=w5 w6"], **OPTIONS)
+    api.calibrate(
+        model, data, tmp_path / "out", describe=["W4=w5 w6"], long_texts="truncate", **OPTIONS
+    )
     peer = transformers.pipeline("zero-shot-classification", model)
     for doc in spacy.load(tmp_path / "out").pipe(TEXTS):
         found = peer(

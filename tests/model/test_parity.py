@@ -62,7 +62,9 @@ def test_probabilities_equal_the_librarys_before_and_after_saving(
 ):
     expected = build(tmp_path / "source/model", kind)
     assert np.ptp(expected, axis=0).max() > 1e-3, "The model must tell the rows apart."
-    nlp = tiny.blank_with(tmp_path / "source/model", trust_remote_code=build is zoo.own_code)
+    nlp = tiny.blank_with(
+        tmp_path / "source/model", on_truncation="score", trust_remote_code=build is zoo.own_code
+    )
     np.testing.assert_allclose(probabilities(nlp), expected, atol=1e-5)
     nlp.to_disk(tmp_path / "saved")
     shutil.rmtree(tmp_path / "source")
@@ -73,7 +75,7 @@ def test_probabilities_equal_the_librarys_before_and_after_saving(
 
 def test_trust_runs_no_code_that_a_stock_class_does_without(tmp_path):
     expected = zoo.inherited_auto_map(tmp_path, "phi3")
-    nlp = tiny.blank_with(tmp_path, trust_remote_code=True)
+    nlp = tiny.blank_with(tmp_path, on_truncation="score", trust_remote_code=True)
     np.testing.assert_allclose(probabilities(nlp), expected, atol=1e-5)
 
 
@@ -207,4 +209,5 @@ def test_sts_equals_the_librarys_before_and_after_saving(tmp_path, build, settin
     saved = Similarity.load(tmp_path / "saved", trust)
     assert saved.fingerprint == sts.fingerprint
     for encoder in (sts, saved):
-        np.testing.assert_allclose(encoder(rows, Backend()), (a * b).sum(1), atol=1e-5)
+        ours = (encoder.embed(side, Backend(), whole=False) for side in zip(*rows, strict=True))
+        np.testing.assert_allclose(np.multiply(*ours).sum(1), (a * b).sum(1), atol=1e-5)
