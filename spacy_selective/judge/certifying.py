@@ -89,7 +89,9 @@ def set_operating_point(
         watch = watching_labels(point, sample.cap, table, data.texts)
     elif point.needs_unused_rows and not selector.sample.watched.unused.any():
         if not selector.sample.estimates.known.any():
-            raise CertificationError(f"{judge.title} has seen no gold labels. Give a labelled file.")
+            raise CertificationError(
+                f"{judge.title} has seen no gold labels. Give a labelled file."
+            )
         raise CertificationError(
             f"Every held-out row of {judge.title} was fitted on, so none can certify. Give a fresh "
             "labelled file, or calibrate again with this flag, which sets rows aside."

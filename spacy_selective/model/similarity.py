@@ -1,4 +1,4 @@
-"""Compute semantic textual similarity (STS): the cosine of two texts' sentence embeddings."""
+"""Compute sentence embeddings, whose cosine is two texts' semantic textual similarity (STS)."""
 
 import copy
 import json
@@ -118,11 +118,6 @@ class Similarity:
     def remember(self, embedded: Mapping[str, Array]) -> None:
         """Add embeddings that were computed earlier, keyed by their text, to the cache."""
         self._cache.update((digest([text.strip()]), vector) for text, vector in embedded.items())
-
-    def __call__(self, pairs: Sequence[Texts], backend: Backend) -> Array:
-        """Return the cosine similarity of each pair of texts."""
-        sides = self.embed([text for pair in pairs for text in pair], backend)
-        return np.asarray((sides[0::2] * sides[1::2]).sum(axis=1))
 
     def embed(self, texts: Sequence[str], backend: Backend, *, whole: bool = True) -> Array:
         """Return each text's embedding as a unit vector: (texts, dimensions), in float64.

@@ -124,7 +124,8 @@ def test_sts_equals_sentence_transformers_with_a_bounded_cache(tmp_path, monkeyp
     similarity.Similarity.from_name(folder).save(tmp_path / "b")
     sts = similarity.Similarity.load(tmp_path / "b")
     for _ in range(2):
-        np.testing.assert_allclose(sts(ROWS, Backend(runtime)), (a * b).sum(1), atol=1e-5)
+        ours = (sts.embed(side, Backend(runtime), whole=False) for side in zip(*ROWS, strict=True))
+        np.testing.assert_allclose(np.multiply(*ours).sum(1), (a * b).sum(1), atol=1e-5)
     assert len(sts._cache) == 50
 
 

@@ -190,7 +190,7 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
                 moves = sorted(
                     {**why.signals, _CORRECTION: moved}.items(), key=lambda x: -abs(x[1])
                 )
-                changes: dict[str, Any] = {"typical": why.typical, "unfamiliar": why.unfamiliar}
+                changes = {x: getattr(why, x) for x in ("typical", "unfamiliar", "passage")}
                 found[row] = replace(found[row], signals=dict(moves), **changes)
         return [replace(x, route=tuple(routes.get(row, ()))) for row, x in enumerate(found)]
 
