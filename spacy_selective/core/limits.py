@@ -1,6 +1,8 @@
 """The largest input that is accepted. docs/data-formats.md states each one."""
 
 LINE_CHARS = 32_000_000
+TEXT_CHARS = 1_000_000
+"""The longest row that is read in full. It is spaCy's limit for a Doc too."""
 JSON_DEPTH = 100
 LABELS = 5_000
 WHOLE_FILE_BYTES = 512 * 2**20

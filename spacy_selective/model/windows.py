@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.limits import TEXT_CHARS
 from ..core.numeric import Array
 from .encoding import Encoder, Texts
 
@@ -15,7 +16,8 @@ _PIECE = re.compile(r"\s{0,8}\S{1,16}|\s{1,8}")
 """A word with the space before it. A longer run, as in a script without spaces, is several."""
 _OVERLAP = 16
 """Passages overlap by about 1/_OVERLAP of their length, so that one has each phrase whole."""
-_PIECES_AT_ONCE, _SLACK, _TRIES = 4096, 2, 4
+_PIECES_AT_ONCE, _SLACK = 4096, 2
+_FILLS = (1.0, 0.96, 0.8, 0.5)
 _LEAST_ROOM = 0.25
 """The share of a window that the other text of a pair must leave free."""
 
@@ -59,7 +61,8 @@ class Passages:
     ) -> "Passages":
         """Cut the longer text of each row that does not fit. `as_input` adds what a model needs.
 
-        A pair whose shorter text leaves too little room stays as it is, and so is truncated.
+        A row over `TEXT_CHARS`, or a pair whose shorter text leaves too little room, stays as it
+        is, and so is truncated.
         """
         fits = encoder.fits([*map(as_input, rows)])
         if all(fits):
@@ -95,13 +98,12 @@ def _fitting(
     """Return passages of `row` with their weights, all of which the model reads in full."""
     bare = encoder.encode([as_input(with_longer(row, encoder, ""))])[0]
     room = encoder.max_length - len(bare.ids) - _SLACK
-    if room < max(_LEAST_ROOM * encoder.max_length, 1):
+    if room < max(_LEAST_ROOM * encoder.max_length, 1) or sum(map(len, row)) > TEXT_CHARS:
         return [(row, 1.0)]
-    for _ in range(_TRIES):  # Words can take more tokens together than they do apart.
-        found = passages_of(row, encoder, room)
+    for fill in _FILLS:  # A word at a window's edge can make it overflow.
+        found = passages_of(row, encoder, max(int(fill * room), 1))
         if all(encoder.fits([as_input(passage) for passage, _ in found])):
             break
-        room = max(room * 3 // 4, 1)
     return found
 
 

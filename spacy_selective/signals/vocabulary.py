@@ -12,6 +12,7 @@ from ..calibration.estimator import fitting_mask
 from ..calibration.geometry import LEAST_ROWS
 from ..core.header import Role
 from ..core.identity import group_folds
+from ..core.limits import TEXT_CHARS
 from ..core.numeric import Array
 from ..core.stored import not_stored
 from ..core.table import SignalTable
@@ -40,14 +41,16 @@ class VocabularyDistance(Signal):
     shares: Array | None = None
     """The log of the share of rows that have each word. The last entry is for all other words."""
     served: Array | None = not_stored()  # noqa: RUF009
-    most_chars: int | None = 10_000
-    """How much of each text is read. None is all of it, and the default is for format 2."""
+    most_chars: int = 10_000
+    """How much of each text is read. The default is for format 2."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
         is_of_use = Role.DISTANCE in context.roles
         request = context.source.request
-        return [cls(request.inputs == "pair" and request.lang == "en", most_chars=None)] * is_of_use
+        return [
+            cls(request.inputs == "pair" and request.lang == "en", most_chars=TEXT_CHARS)
+        ] * is_of_use
 
     @property
     def does_as_well(self) -> bool:
@@ -116,7 +119,7 @@ class VocabularyDistance(Signal):
         return {self.kind: self.distances([hashed(row, self.most_chars) for row in found.subjects])}
 
 
-def hashed(texts: Texts, most_chars: int | None = None) -> Array:
+def hashed(texts: Texts, most_chars: int = TEXT_CHARS) -> Array:
     """Return the sorted CRC-32 hashes of the distinct case-folded words and marks in `texts`."""
     words = {word for text in texts for word in WORD.findall(text.strip()[:most_chars].casefold())}
     return np.sort(np.array([zlib.crc32(word.encode()) for word in words], dtype=np.uint32))

@@ -19,6 +19,7 @@ import numpy as np
 
 from ..core.errors import warn
 from ..core.header import Role
+from ..core.limits import TEXT_CHARS
 from ..core.numeric import Array
 from ..sources.base import Predictions, Source
 from .base import Context, Signal
@@ -134,8 +135,8 @@ class WordFeatures(Signal):
     inputs: str
     negations: tuple[str, ...]
     """The negation words, which are saved so that editing the list changes no selector."""
-    most_chars: int | None = 20_000
-    """How much of each text is read. None is all of it, and the default is for formats 1 and 2."""
+    most_chars: int = 20_000
+    """How much of each text is read. The default is for formats 1 and 2."""
 
     @classmethod
     def offer(cls, context: Context) -> list[Self]:
@@ -148,7 +149,7 @@ class WordFeatures(Signal):
                 f"There are no negation words for the language {request.lang}, so those features "
                 f'are always 0. Register some as "spacy_selective.negation.{request.lang}".'
             )
-        return [cls(context.source.settings.inputs, negations, None)]
+        return [cls(context.source.settings.inputs, negations, TEXT_CHARS)]
 
     @property
     def roles(self) -> Mapping[str, Role]:
