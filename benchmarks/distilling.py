@@ -1,6 +1,7 @@
 """`distill` on banking77: what the student changes, how sure it is, and what it saves.
 
-    python benchmarks/distilling.py DATA WORK
+    python benchmarks/distilling.py quality DATA WORK
+    python benchmarks/distilling.py speed DATA WORK
 
 The teacher is the trained model of `cascades.py`, and the texts are the 10,003 training rows, of
 which 1,500 are new to it. The student's settings were chosen on those. Half of the test rows
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 import spacy
 import transformers
-from cascades import banking_stages
+from cascades import banking_stages, on_test
 from classifiers import banking_rows
 from common import interleaved, processor, seconds, show
 from matching import with_interval
@@ -64,29 +65,7 @@ def agreement(teacher: spacy.Language, nlp: spacy.Language, test: Records, data:
         print(f"{name}, answered by the teacher and with the student:", *map(percent, shares))
 
 
-def main(data: Path, work: Path) -> None:
-    (fresh, seen, test), made = banking_rows(data / "banking77"), {}
-    made["the teacher"] = teacher = banking_stages(data / "banking77", work)[-1]
-    texts = [{"text": row["text"]} for row in fresh + seen]
-    labelled, measured = np.split(np.array(random.Random(0).sample(test, len(test))), 2)
-    for limit in LIMITS:  # Each has a folder to itself, so that none counts as a retry.
-        made[f"--max-changed {limit}"] = output = work / f"distilled-{limit}" / "pipeline"
-        if not output.exists():
-            print(api.distill(teacher, texts, output, max_changed=limit))
-    for number, (name, folder) in enumerate([*made.items()]):
-        made[f"{name}, certified"] = output = work / f"distilled-certified-{number}" / "pipeline"
-        if not output.exists():
-            api.threshold(folder, labelled.tolist(), output=output, max_risk=RISK)
-    loaded, table = {name: spacy.load(folder) for name, folder in made.items()}, []
-    for limit in LIMITS:
-        print(f"\n--max-changed {limit}")
-        agreement(loaded["the teacher"], loaded[f"--max-changed {limit}"], test, data)
-    for name, nlp in loaded.items():
-        pairs = zip(api.score(nlp, measured.tolist()), measured, strict=True)
-        wrong = [x["predicted"] != row["label"] for x, row in pairs if not x["abstain"]]
-        table.append([name, with_interval(len(wrong), len(measured)), percent(np.mean(wrong))])
-    show(["Pipeline", "Answered", "Wrong among those"], table)
-
+def speed(loaded: dict[str, spacy.Language], teacher: Path, measured: Records) -> None:
     timed = [row["text"] for row in measured[:TIMED]]
     peer = transformers.pipeline("text-classification", str(teacher / "selective_classifier/model"))
     sizes = {x: seconds(partial(peer, timed[:384], batch_size=x)) for x in (1, 4, 8, 16, 32, 64)}
@@ -107,5 +86,31 @@ def main(data: Path, work: Path) -> None:
     )
 
 
+def main(part: str, data: Path, work: Path) -> None:
+    (fresh, seen, test), made = banking_rows(data / "banking77"), {}
+    made["the teacher"] = teacher = banking_stages(data / "banking77", work)[-1]
+    texts = [{"text": row["text"]} for row in fresh + seen]
+    labelled, measured = np.split(np.array(random.Random(0).sample(test, len(test))), 2)
+    for limit in LIMITS:  # Each has a folder to itself, so that none counts as a retry.
+        made[f"--max-changed {limit}"] = output = work / f"distilled-{limit}" / "pipeline"
+        if not output.exists():
+            print(api.distill(teacher, texts, output, max_changed=limit))
+    for number, (name, folder) in enumerate([*made.items()]):
+        made[f"{name}, certified"] = output = work / f"distilled-certified-{number}" / "pipeline"
+        if not output.exists():
+            api.threshold(folder, labelled.tolist(), output=output, max_risk=RISK)
+    loaded, table = {name: spacy.load(folder) for name, folder in made.items()}, []
+    if part == "speed":
+        speed(loaded, teacher, measured.tolist())
+        return
+    for limit in LIMITS:
+        print(f"\n--max-changed {limit}")
+        agreement(loaded["the teacher"], loaded[f"--max-changed {limit}"], test, data)
+    for name, folder in made.items():
+        figures = on_test(folder, measured.tolist(), RISK)
+        table.append([name, *map(percent, [*figures.values()][1:])])
+    show(["Pipeline", "Coverage at the best threshold", "Answered", "Wrong among those"], table)
+
+
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(sys.argv[1], *map(Path, sys.argv[2:]))
