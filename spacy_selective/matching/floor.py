@@ -13,7 +13,7 @@ from .vectors import VectorFile
 
 _KEPT_MATCHES, _CHANCE = 0.99, 0.5
 """The floor is the median estimate of the similarity that 99% of the matches reach."""
-_MATCHES, _LEAST_MATCHES = 400, 150
+_MATCHES, _LEAST_MATCHES = 300, 150
 _LEAST_PAIRS, _MOST_SAMPLED = 5000, 0.1
 _BLOCK = 2**14
 
