@@ -121,10 +121,14 @@ def int8_alone(data: Path, work: Path, peers: Path, rows: int, rounds: int, comp
     known, test = ([(row["text_a"], row["text_b"]) for row in part] for part in (heldout, test))
     if not (folder := work / "speed-int8").exists():
         api.calibrate(CROSS_ENCODER, heldout[:1500], folder, precision="int8", max_slowdown=1.05)
+    if not (certified := work / "speed-int8-certified").exists():
+        api.threshold(folder, heldout[1500:2500], output=certified, max_risk=0.08)
     nlp, peer = spacy.load(folder), "OpenVINO int8"
     runners = at_best_batch({peer: elsewhere(peers, known[:300], work)[peer]}, test)
     runners[f"ours, int8, {BUDGET}"] = partial(ours, nlp)
-    ours(nlp, test[:32])
+    runners["the same, with --max-risk"] = partial(ours, spacy.load(certified))
+    for run in runners.values():
+        run(test[:rows])
     times = interleaved({k: partial(run, test[:rows]) for k, run in runners.items()}, rounds)
     first, *_ = times.values()
     exact = nlp.get_pipe(NAME).judge.source.exact_logits(test[:compared]).argmax(axis=1)

@@ -74,6 +74,15 @@ def onednn_int8_linear(codes: Any, weight: Any, scales: Any, bias: Any) -> torch
     return y
 
 
+def uint8_rows(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return codes from 0 for each row's least value to 255 for its greatest, and its (n, 1) step.
+
+    This kernel needs one pass over `x`, where torch's public operations need four.
+    """
+    packed = torch.ops.quantized.embedding_bag_byte_prepack(x)
+    return packed[:, :-8], packed[:, -8:].reshape(-1).view(torch.float32)[::2, None]
+
+
 def gelu_in_place(x: torch.Tensor) -> torch.Tensor:
     """Overwrite `x` with its GELU, and return it."""
     torch.ops.aten.gelu_(x)

@@ -12,7 +12,7 @@ from .architecture import Architecture, Block
 from .container import onednn_linear, reorder_for_onednn
 from .encoding import Encoded
 from .hardware import has_onednn
-from .int8 import Inputs, Int8AfterGelu, Int8Linear
+from .int8 import Inputs, Int8FeedForward, Int8Linear
 from .runtime import Output, collect, reads_first_token
 
 _BATCH_TOKENS = 1024
@@ -44,6 +44,16 @@ class _Linear:
         return functional.gelu(y) if gelu else y
 
 
+class _FeedForward:
+    """Compute a block's two linear layers with the GELU between them."""
+
+    def __init__(self, block: Block, dtype: torch.dtype) -> None:
+        self._up, self._down = _Linear([block.up], dtype), _Linear([block.down], dtype)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._down(self._up(x, gelu=True))
+
+
 def _split(x: Tensor, runs: Sequence[tuple[int, int]]) -> Sequence[Tensor]:
     """Split `x` by `runs` of (row count, row length). The last piece is `_aligned`'s padding."""
     sizes = [count * length for count, length in runs]
@@ -65,8 +75,9 @@ class _Layer:
             return Int8Linear(layers, seen[layers[0]]) if seen else _Linear(layers, dtype)
 
         self._project, self._out = linear(*projections), linear(block.attention_out)
-        self._up = linear(block.up)
-        self._down = Int8AfterGelu(block.down, seen[block.down]) if seen else linear(block.down)
+        self._feed_forward = (
+            Int8FeedForward(block.up, block.down, seen) if seen else _FeedForward(block, dtype)
+        )
 
     def __call__(self, x: Tensor, runs: Sequence[tuple[int, int]], firsts: Tensor) -> Tensor:
         if self._first_only:
@@ -74,7 +85,7 @@ class _Layer:
         else:
             context = self._attend(x, runs)
         x = self._block.attention_norm(x.add_(self._out(context)))
-        y: Tensor = self._block.norm(x.add_(self._down(self._up(x, gelu=True))))
+        y: Tensor = self._block.norm(x.add_(self._feed_forward(x)))
         return y
 
     def _attend(self, x: Tensor, runs: Sequence[tuple[int, int]]) -> Tensor:
@@ -111,7 +122,6 @@ class _Layer:
 class PackedRuntime:
     """Run an encoder on the CPU with the tokens of a batch laid end to end, without padding."""
 
-    batch_tokens = _BATCH_TOKENS
     mixes_lengths = True
 
     def __init__(
@@ -122,6 +132,8 @@ class PackedRuntime:
         A last layer that runs for the first token alone costs little, and so is not quantized.
         """
         self._architecture, self._pooling, self._layers = architecture, pooling, []
+        # In int8 the products are so quick that each call's fixed cost shows.
+        self.batch_tokens = _BATCH_TOKENS * (2 if precision == "int8" else 1)
         dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
         for block in architecture.blocks:
             first_only = block is architecture.blocks[-1] and reads_first_token(pooling)
