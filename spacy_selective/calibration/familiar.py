@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import warn
+from ..core.header import Role
 from ..core.numeric import Array, rounded
 from ..core.table import SignalTable
 from .held_out import Sampling
 
 DEFAULT_UNFAMILIAR = 0.02
-LENGTH = "characters"
+LENGTH = "row_characters"
 _LONGER, _SPARE_CHARS = 2, 100
 _MARGIN = 1e-4
 """This is added to each limit, so that rounding cannot turn away rows that are tied at it."""
@@ -53,7 +54,7 @@ def distance_limits(
 
 def length_limit(table: SignalTable) -> dict[str, float]:
     """Return the limit on `LENGTH`, if `table` has that: about twice that of its longest row."""
-    if LENGTH not in table.columns:
+    if LENGTH not in table.names(Role.LIMIT):
         return {}
     return {LENGTH: float(rounded(_LONGER * table.columns[LENGTH].max() + _SPARE_CHARS, np.ceil))}
 

@@ -105,7 +105,7 @@ def test_auto_keeps_and_reads_an_encoder_that_shows_no_gain(trained, encoder, no
     assert not gains["sts"]
     selector = spacy.load(tmp_path / "out").get_pipe(NAME).judge.selector
     assert "sts" in selector.estimator.signals
-    assert set(selector.policy.limits) == {"subject_distance", "wording_distance", "characters"}
+    assert set(selector.policy.limits) == {"subject_distance", "wording_distance", "row_characters"}
 
 
 def test_the_encoder_checks_the_subject_for_a_calibrator_that_does_not_read_it(
