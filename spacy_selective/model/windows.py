@@ -96,20 +96,22 @@ def _fitting(
     row: Texts, encoder: Encoder, as_input: Callable[[Texts], Texts]
 ) -> list[tuple[Texts, float]]:
     """Return passages of `row` with their weights, all of which the model reads in full."""
-    bare = encoder.encode([as_input(with_longer(row, encoder, ""))])[0]
+    side = longer_side(row, encoder)
+    bare = encoder.encode([as_input(with_text(row, side, ""))])[0]
     room = encoder.max_length - len(bare.ids) - _SLACK
     if room < max(_LEAST_ROOM * encoder.max_length, 1) or sum(map(len, row)) > TEXT_CHARS:
         return [(row, 1.0)]
     for fill in _FILLS:  # A word at a window's edge can make it overflow.
-        found = passages_of(row, encoder, max(int(fill * room), 1))
+        parts = passages_of(row[side], encoder, max(int(fill * room), 1))
+        found = [(with_text(row, side, text), weight) for text, weight in parts]
         if all(encoder.fits([as_input(passage) for passage, _ in found])):
             break
     return found
 
 
-def passages_of(row: Texts, encoder: Encoder, room: int) -> list[tuple[Texts, float]]:
-    """Return `row` once for each window of `room` tokens in its longer text, with its weight."""
-    text = row[longer_side(row, encoder)].strip()
+def passages_of(text: str, encoder: Encoder, room: int) -> list[tuple[str, float]]:
+    """Return the passage in each window of `room` tokens over `text`, with its weight."""
+    text = text.strip()
     ends, tokens = _measured(text, encoder)
     read = [window.read for window in windows(int(tokens[-1]), room, _OVERLAP)]
     # No word is cut. One at an edge goes to the later window, unless it opens both.
@@ -122,12 +124,8 @@ def passages_of(row: Texts, encoder: Encoder, room: int) -> list[tuple[Texts, fl
         readers[span] += 1
     shares = np.diff(tokens) / readers.clip(1)
     weights = np.array([shares[span].sum() for span in kept])
-    side = longer_side(row, encoder)
     texts = (text[ends[span.start] : ends[span.stop]].strip() for span in kept)
-    return [
-        ((*row[:side], passage, *row[side + 1 :]), weight)
-        for passage, weight in zip(texts, (weights / weights.sum()).tolist(), strict=True)
-    ]
+    return list(zip(texts, (weights / weights.sum()).tolist(), strict=True))
 
 
 def longer_side(row: Texts, encoder: Encoder) -> int:
@@ -138,9 +136,8 @@ def longer_side(row: Texts, encoder: Encoder) -> int:
     return sizes.index(max(sizes))
 
 
-def with_longer(row: Texts, encoder: Encoder, text: str) -> Texts:
-    """Return `row` with `text` in place of its longer text."""
-    side = longer_side(row, encoder)
+def with_text(row: Texts, side: int, text: str) -> Texts:
+    """Return `row` with `text` in place of its text at the position `side`."""
     return (*row[:side], text, *row[side + 1 :])
 
 

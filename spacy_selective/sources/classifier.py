@@ -21,7 +21,7 @@ from ..model.encoding import TRUNCATIONS
 from ..model.hardware import has_onednn_int8
 from ..model.inference import Backend
 from ..model.location import trusts_saved_code
-from ..model.windows import longer_side, passages_of
+from ..model.windows import longer_side, passages_of, with_text
 from .abilities import DetectsTags, HasCheckpoints, HasExactLogits, HasHiddenStates, ReadsWindows
 from .base import Batch, Changes, Predictions, Settings, Source, States, Texts, add_component
 from .configs import ClassifierConfig
@@ -192,10 +192,8 @@ class TransformerSource(LabelSource, HasExactLogits, ReadsWindows):
         if not passages.is_cut:
             return None
         side, window = longer_side(row, encoder), strongest(passages.rows)
-        parts = [
-            text for (text,), _ in passages_of(window[side : side + 1], encoder, _QUOTED_TOKENS)
-        ]
-        return strongest([(*window[:side], text, *window[side + 1 :]) for text in parts])[side]
+        parts = passages_of(window[side], encoder, _QUOTED_TOKENS)
+        return strongest([with_text(window, side, text) for text, _ in parts])[side]
 
     def exact_logits(self, rows: Sequence[Texts]) -> Array:
         orders = [rows, *[[row[::-1] for row in rows]] * self.settings.symmetric]
