@@ -2,17 +2,17 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
 
 from ..core.keywords import set_parameters
-from ..core.options import Option, options_of
+from ..core.options import Option, Panel, options_of
 from ..judge.options import model_option
+from .help import Command
 from .terminal import running
 
 
@@ -21,49 +21,36 @@ class Setup:
     """Flags that have no keyword: a Python program imports its code, and calls `use_gpu`."""
 
     code: list[str] | None = model_option(
-        None, "FILE", "A Python file to import first.", repeatable=True
+        None,
+        "FILE",
+        "A Python file to import first, such as one that defines your own component.",
+        repeatable=True,
     )
-    gpu: bool = model_option(False, "", "Run on the GPU.")
+    gpu: bool = model_option(False, "", "Run the models on the GPU.")
 
 
-def _plain_flags(parameters: list[Any]) -> list[Any]:
-    """Hide the placeholder in the help of each flag that takes no value, --help among them."""
-    for parameter in parameters:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    return parameters
-
-
-class Program(TyperGroup):
-    """The group of all commands, whose help shows no placeholder after a switch."""
-
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _plain_flags(super().get_params(ctx))
-
-
-class _Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _plain_flags(super().get_params(ctx))
-
-
-def _flag(option: Option) -> inspect.Parameter:
+def _flag(option: Option, is_everyday: bool) -> inspect.Parameter:
     """Return the parameter from which Typer makes the option's flag."""
     flag = typer.Option(
         "/".join(option.flags),
         metavar=option.metavar or None,
         min=option.least,
-        help=option.help + " Repeatable." * option.repeatable,
-        rich_help_panel=option.panel,
+        help=option.help + " Can be repeated." * option.repeatable,
+        rich_help_panel=Panel.EVERYDAY if is_everyday else option.panel,
     )
     kind: Any = list[str] if option.repeatable else option.scalar
     kind = kind | None if option.default is None else kind
     return option.parameter().replace(annotation=Annotated[kind, flag])
 
 
-def command(app: typer.Typer, *kinds: type) -> Callable[[Callable[..., None]], None]:
+def command(
+    app: typer.Typer, *kinds: type, section: str | None = None, everyday: Sequence[str] = ()
+) -> Callable[[Callable[..., None]], None]:
     """Return a decorator that adds a command to `app`, with a flag for each option of `kinds`.
 
-    The command gets their values as `**options`, except for those of `Setup`.
+    The command gets their values as `**options`, except for those of `Setup`. The program's help
+    lists it under `section`. Its own help shows the flags `everyday` first, with those that were
+    declared without a panel.
     """
 
     def register(function: Callable[..., None]) -> None:
@@ -76,7 +63,10 @@ def command(app: typer.Typer, *kinds: type) -> Callable[[Callable[..., None]], N
                 function(**arguments)
 
         *arguments, _ = inspect.signature(function).parameters.values()
-        set_parameters(run, [*arguments, *(_flag(x) for kind in kinds for x in options_of(kind))])
-        app.command(cls=_Command)(run)
+        declared = {x.flag: x for kind in kinds for x in options_of(kind)}
+        in_order = {flag: declared[flag] for flag in everyday} | declared
+        flags = (_flag(x, x.flag in everyday) for x in in_order.values())
+        set_parameters(run, [*arguments, *flags])
+        app.command(cls=Command, rich_help_panel=section)(run)
 
     return register

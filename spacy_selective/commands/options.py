@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.errors import SelectiveError
 from ..core.limits import DEFAULT_CANDIDATES
-from ..core.options import option, public
+from ..core.options import Panel, option, public
 from ..io.options import Data, PathName, ReadOptions
 from ..judge import options as judging
 from ..promises.options import DEFAULT_DELTA, PointOptions
@@ -31,7 +31,7 @@ class Scoring(judging.Component, judging.Runtime, judging.Server, Reading):
 class LongJob(Scoring):
     """The options of any command that can be resumed, or spread over Ray."""
 
-    resume: bool = job_option(False, "", "Go on from an interrupted run.")
+    resume: bool = job_option(False, "", "Continue an interrupted run from where it stopped.")
     engine: Engine
 
 
@@ -42,7 +42,9 @@ class Fitting:
     fitting: judging.FitOptions
     point: PointOptions
     features_csv: PathName | None = judging.fit_option(
-        None, "FILE", "Also write the features and outcomes."
+        None,
+        "FILE",
+        "Also write a CSV file with each labelled row's features, and whether the model was right.",
     )
 
 
@@ -51,7 +53,9 @@ class Fitting:
 class ConvertOptions(Reading):
     """The options of `convert`."""
 
-    lang: str = option("en", "CODE", "The language of the texts.")
+    lang: str = option(
+        "en", "CODE", "The language of the texts, as a code such as de.", panel=Panel.MODEL
+    )
 
 
 @public
@@ -61,12 +65,40 @@ class TrainOptions(
 ):
     """The options of `train`."""
 
-    heldout: Data | None = option(None, "FILE", "The held-out rows. Split off if not given.")
-    heldout_size: int | None = option(None, "N", "Rows to split off.")
-    base_model: PathName | None = option(None, "NAME", "An encoder, or a pipeline to go on from.")
-    config: PathName | None = option(None, "CFG", "A file, `quick` or `bert-base`.")
-    epochs: int | None = option(None, "N", "Exactly so many, and not while it improves.")
-    seed: int | None = option(None, "N", "Overrides the config's.")
+    heldout: Data | None = option(
+        None,
+        "FILE",
+        "Labelled rows to keep out of training, for calibrating later. By default, they are split "
+        "off the training files.",
+    )
+    heldout_size: int | None = option(
+        None, "N", "How many rows to keep out of training. By default a fifth, and at most 5,000."
+    )
+    base_model: PathName | None = option(
+        None,
+        "NAME",
+        "The model to start from: a Hugging Face encoder, or a pipeline that train made. The "
+        "default is all-MiniLM-L6-v2, which reads English.",
+    )
+    config: PathName | None = option(
+        None,
+        "CFG",
+        "Training settings: a .cfg file, or the built-in `quick` or `bert-base`.",
+        panel=Panel.TRAINING,
+    )
+    epochs: int | None = option(
+        None,
+        "N",
+        "Train for exactly this many epochs. By default, single texts train until the model stops "
+        "improving, and pairs for 3 epochs.",
+        panel=Panel.TRAINING,
+    )
+    seed: int | None = option(
+        None,
+        "N",
+        "The random seed, in place of the one in the training settings.",
+        panel=Panel.TRAINING,
+    )
 
 
 @public
@@ -99,7 +131,13 @@ class FitFileOptions(judging.Component, judging.Trust, Fitting):
 class CalibrateOptions(AnnotateFileOptions, Fitting):
     """The options of `calibrate`."""
 
-    train: Data | None = option(None, "FILE", "The model's training rows, which help.")
+    train: Data | None = option(
+        None,
+        "FILE",
+        "The rows that the model was trained on. They improve the confidence, and any of them "
+        "among the labelled rows are left out.",
+        panel=Panel.CONFIDENCE,
+    )
 
 
 @public
@@ -116,9 +154,15 @@ class CascadeOptions(judging.UnknownLabels, judging.SplitBy, judging.Server, Rea
     """The options of `cascade`."""
 
     point: PointOptions
-    max_calls: float | None = option(None, "SHARE", "The most rows that reach the last stage.")
+    max_calls: float | None = option(
+        None, "SHARE", "Send at most this share of the rows, such as 0.3, to the last pipeline."
+    )
     cost: Sequence[float | str] | None = option(
-        None, "X", "The price of one row, for each stage in turn. Else its time.", repeatable=True
+        None,
+        "PRICE",
+        "What one row costs in a pipeline. Give it once for each pipeline, in their order. By "
+        "default, the cost is the measured time.",
+        repeatable=True,
     )
 
     def __post_init__(self) -> None:
@@ -144,9 +188,23 @@ class CascadeOptions(judging.UnknownLabels, judging.SplitBy, judging.Server, Rea
 class DistillOptions(judging.Component, judging.Server, Reading):
     """The options of `distill`."""
 
-    max_changed: float = option(0.01, "SHARE", "The most rows that may get another outcome.")
-    delta: float = option(DEFAULT_DELTA, "D", "The chance that this guarantee fails.")
-    seed: int = option(0, "N", "For the split and the student.")
+    max_changed: float = option(
+        0.01,
+        "SHARE",
+        "The largest share of rows whose label, or decision to abstain, may differ from the "
+        "original pipeline's.",
+    )
+    delta: float = option(
+        DEFAULT_DELTA,
+        "D",
+        "The accepted chance that an unlucky sample of texts makes that guarantee false.",
+    )
+    seed: int = option(
+        0,
+        "N",
+        "The random seed for splitting the texts and training the small model.",
+        panel=Panel.OTHER,
+    )
 
     def __post_init__(self) -> None:
         for flag, share in (("--max-changed", self.max_changed), ("--delta", self.delta)):
@@ -159,9 +217,16 @@ class DistillOptions(judging.Component, judging.Server, Reading):
 class EvaluateOptions(judging.UnknownLabels, judging.SplitBy, Scoring):
     """The options of `evaluate`."""
 
-    report_by: str | None = option(None, "COLUMN", "Also report by value.")
+    report_by: str | None = option(
+        None,
+        "COLUMN",
+        "Also give the figures for each value of this column, such as each language.",
+    )
     annotations: PathName | None = option(
-        None, "FILE", "From annotate: adds a list of suspect labels."
+        None,
+        "FILE",
+        "The file that annotate wrote. The report then lists those of its rows whose label may be "
+        "wrong.",
     )
 
 
@@ -170,10 +235,24 @@ class EvaluateOptions(judging.UnknownLabels, judging.SplitBy, Scoring):
 class ApplyOptions(LongJob):
     """The options of `apply`."""
 
-    abstained: PathName | None = option(None, "FILE", "The rows that abstain go here.")
-    explain: bool = option(False, "", "Add the reasons, in words.")
-    only: Sequence[str] | None = option(None, "FIELD", "Write only this field.", repeatable=True)
-    placeholders: bool = option(False, "", "With a mask, write a label and a number for a name.")
+    abstained: PathName | None = option(
+        None,
+        "FILE",
+        "Write the rows on which the pipeline abstains to this file, and only the answered rows "
+        "to the output.",
+    )
+    explain: bool = option(
+        False, "", "Add a column that says in words why each row got its confidence."
+    )
+    only: Sequence[str] | None = option(
+        None, "FIELD", "Write only the fields that are named with this option.", repeatable=True
+    )
+    placeholders: bool = option(
+        False,
+        "",
+        "When redacting, replace a name with a placeholder such as [PERSON_1], and not with "
+        "blocks.",
+    )
 
 
 @public
@@ -181,15 +260,32 @@ class ApplyOptions(LongJob):
 class MatchOptions(LongJob):
     """The options of `match`."""
 
-    as_label: str = option(MISSING, "LABEL", "The label that means a match.", flag="--as")
-    against: Data | None = option(None, "FILE", "Pair the texts with these, not with each other.")
-    merged: PathName | None = option(
-        None, "FILE", "Also write a sample of the pairs in a cluster, to certify."
+    as_label: str = option(
+        MISSING, "LABEL", "Which of the pipeline's labels means that two texts match.", flag="--as"
     )
-    candidates: int = option(DEFAULT_CANDIDATES, "K", "The nearest texts to judge.")
-    sts_model: PathName | None = option(None, "NAME", "The encoder to search with.")
+    against: Data | None = option(
+        None, "FILE", "Look for each text's matches in this other list, and not in its own."
+    )
+    merged: PathName | None = option(
+        None,
+        "FILE",
+        "Also write a random sample of the pairs that ended up in one cluster. Once it is "
+        "labelled, threshold can limit the wrong merges.",
+    )
+    candidates: int = option(
+        DEFAULT_CANDIDATES, "K", "How many of the most similar texts each text is checked against."
+    )
+    sts_model: PathName | None = option(
+        None,
+        "NAME",
+        "The sentence encoder that finds similar texts. By default, the pipeline's own.",
+        panel=Panel.MODEL,
+    )
     min_similarity: float | None = option(
-        None, "X", "Judge no pair under this cosine. By default, about 1% of the matches are lost."
+        None,
+        "X",
+        "Skip pairs whose cosine similarity is under this value. 0 skips none. The default is "
+        "chosen to lose about 1% of the matches.",
     )
 
     def __post_init__(self) -> None:
@@ -206,14 +302,30 @@ class ReviewOptions(Scoring):
     """The options of `review`."""
 
     to: str | None = option(
-        None, "TOOL", "`label-studio` (.json), `prodigy` (.jsonl) or `table` (.csv, .xlsx)."
+        None,
+        "TOOL",
+        "The tool to write tasks for: `label-studio` (.json), `prodigy` (.jsonl) or `table` "
+        "(.csv, .xlsx). By default, the output's suffix decides.",
     )
-    uncertain: int = option(100, "N", "Hard rows, to learn from.")
+    uncertain: int = option(
+        100,
+        "N",
+        "How many rows to pick among those on which the pipeline abstains. Their labels improve "
+        "the model.",
+    )
     like: Data | Sequence[Data] | None = option(
-        None, "FILE", "Take the hard rows that are most like these.", repeatable=True
+        None,
+        "FILE",
+        "Pick the uncertain rows that are most similar to the rows of this file or folder.",
+        repeatable=True,
     )
-    audit: int = option(100, "N", "Random rows, to measure and certify.")
-    seed: int = option(0, "N", "For the draw.")
+    audit: int = option(
+        100,
+        "N",
+        "How many rows to pick at random. Their labels measure the error rate, and can back a "
+        "guarantee.",
+    )
+    seed: int = option(0, "N", "The random seed. Another seed picks other rows.", panel=Panel.OTHER)
 
 
 @public
@@ -221,14 +333,25 @@ class ReviewOptions(Scoring):
 class SuspectsOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions):
     """The options of `suspects`."""
 
-    top: int | None = option(None, "N", "Write only the N most suspect rows.")
+    top: int | None = option(
+        None,
+        "N",
+        "Write only this many of the most suspect rows. By default, all rows are written.",
+    )
     to: str | None = option(
-        None, "TOOL", "`label-studio` (.json), `prodigy` (.jsonl) or `table` (.csv, .xlsx)."
+        None,
+        "TOOL",
+        "The tool to write tasks for: `label-studio` (.json), `prodigy` (.jsonl) or `table` "
+        "(.csv, .xlsx). By default, the output's suffix decides.",
     )
     base_model: str | None = option(
-        None, "NAME", "The sentence encoder, or for pairs the model to fine-tune."
+        None,
+        "NAME",
+        "The sentence encoder that compares texts, or for pairs the model to fine-tune. It must "
+        "not have been trained on these rows.",
+        panel=Panel.MODEL,
     )
-    seed: int = option(0, "N", "For the folds.")
+    seed: int = option(0, "N", "The random seed for splitting the rows.", panel=Panel.OTHER)
 
 
 @public
@@ -237,5 +360,9 @@ class MonitorOptions(judging.UnknownLabels, Scoring):
     """The options of `monitor`."""
 
     reviewed: Data | Sequence[Data] | None = option(
-        None, "FILE", "Answers to review's tasks.", repeatable=True
+        None,
+        "FILE",
+        "A file of review tasks that people have answered, to measure the error rate on. Give the "
+        "oldest file first.",
+        repeatable=True,
     )

@@ -40,7 +40,7 @@ def with_keywords(function: Callable[..., Result]) -> Callable[..., Result]:
 
     set_parameters(call, [*leading, *(entry.parameter() for entry in declared)])
     if lines := [f"    {entry.name}: {entry.help}" for entry in declared if entry.help]:
-        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *lines])
+        call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keyword Args:", *lines])
     return call
 
 

@@ -7,11 +7,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from enum import StrEnum
 from inspect import Parameter
 from types import NoneType
 from typing import Any, TypeVar, get_args
 
 Record = TypeVar("Record")
+
+
+class Panel(StrEnum):
+    """The groups of options in `--help`, in their order."""
+
+    EVERYDAY = "Options"
+    ANSWERING = "How much to answer"
+    TASK = "What the model predicts"
+    TRAINING = "Training"
+    CONFIDENCE = "How the confidence is learnt"
+    READING = "Reading files"
+    MODEL = "Running the model"
+    LLM = "Labels from an LLM"
+    JOBS = "Long jobs"
+    OTHER = "Other options"
 
 
 @dataclass(frozen=True)
@@ -24,7 +40,7 @@ class Option:
     flag: str = ""
     metavar: str = ""
     help: str = ""
-    panel: str | None = None
+    panel: str = Panel.EVERYDAY
     repeatable: bool = False
     least: int | None = None
 
@@ -61,9 +77,10 @@ KEYWORDS: dict[str, Option] = {"--output": Option("output", flag="--output")}
 def option(default: Any, metavar: str, help: str, **details: Any) -> Any:
     """Return the dataclass field for an option. One whose `default` is MISSING is required.
 
-    `metavar` stands for the value, and is empty for a switch. `help` has literal values in
-    backticks. `details` may give a `flag` other than the field's name, the `panel` of `--help`,
-    whether the flag is `repeatable`, and the `least` number that the flag accepts.
+    `metavar` stands for the value, and is empty for a switch. `help` makes sense alone, also as
+    a keyword's documentation, and has literal values in backticks. `details` may give a `flag`
+    other than the field's name, the `Panel` of `--help` as `panel`, whether the flag is
+    `repeatable`, and the `least` number that the flag accepts.
     """
     declared = Option(metavar=metavar, help=help, **details)
     return field(default=default, metadata={"option": declared})

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from ..core.errors import SelectiveError
 from ..core.labels import LabelMap
-from ..core.options import option
+from ..core.options import Panel, option
 from ..core.outputs import file_identity, would_replace
 
 PathName: TypeAlias = str | PathLike[str]
@@ -18,24 +18,46 @@ Data: TypeAlias = PathName | Iterable[Mapping[str, Any]]
 """A file, a folder of DocBins, `-`, an iterable of dicts, a DataFrame or a Hugging Face dataset."""
 
 
-read_option = partial(option, panel="Reading data")
+read_option = partial(option, panel=Panel.READING)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """The options of every command that reads rows. docs/data-formats.md explains them."""
 
-    text_a: str | None = read_option(None, "COLUMN", "The text, or the first text of a pair.")
-    text_b: str | None = read_option(None, "COLUMN", "The second text of a pair.")
-    label: str | None = read_option(None, "COLUMN", "The gold label, or the gold spans.")
-    label_map: Mapping[str, str] | Iterable[str] | None = read_option(
-        None, "FROM=TO", "Rename a label in data and model.", repeatable=True
+    text_a: str | None = read_option(
+        None,
+        "COLUMN",
+        "The column with the text, or with the first text of a pair. Usual names are found "
+        "without it.",
     )
-    delimiter: str | None = read_option(None, "CHAR", "Of a table, if it is not found.")
-    encoding: str | None = read_option(None, "NAME", "If not UTF-8, UTF-16 or Windows-1252.")
-    no_header: bool = read_option(False, "", "The first row is data. Columns are 1, 2, 3.")
-    sheet: str | None = read_option(None, "NAME", "Of an .xlsx file that has several.")
-    skip_bad_rows: bool = read_option(False, "", "Keep malformed rows in a side file, and go on.")
+    text_b: str | None = read_option(None, "COLUMN", "The column with the second text of a pair.")
+    label: str | None = read_option(
+        None, "COLUMN", "The column with the correct label, or the correct entities."
+    )
+    label_map: Mapping[str, str] | Iterable[str] | None = read_option(
+        None,
+        "FROM=TO",
+        "Rename a label, in both the data and the model, as in LABEL_0=negative.",
+        repeatable=True,
+    )
+    delimiter: str | None = read_option(
+        None, "CHAR", "The character between a table's columns. By default, it is detected."
+    )
+    encoding: str | None = read_option(
+        None, "NAME", "The file's encoding, if it is not UTF-8, UTF-16 or Windows-1252."
+    )
+    no_header: bool = read_option(
+        False, "", "The table has no header row. Its columns are then named 1, 2, 3 and so on."
+    )
+    sheet: str | None = read_option(
+        None, "NAME", "The sheet to read, in an .xlsx file that has several."
+    )
+    skip_bad_rows: bool = read_option(
+        False,
+        "",
+        "Do not stop at a malformed row. Such rows are listed in a file beside the output.",
+    )
 
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", "\\t"):

@@ -9,7 +9,7 @@ from os import PathLike
 
 from ..core.connection import connected
 from ..core.errors import SelectiveError, require_choice
-from ..core.options import Scoped, option
+from ..core.options import Panel, Scoped, option
 from ..io.options import PathName, read_option
 from ..promises.options import point_option
 
@@ -18,8 +18,10 @@ LONG_TEXTS = {"windows": "windows", "abstain": "abstain", "truncate": "score"}
 
 _MOST_REQUESTS = 512
 
-model_option = partial(option, panel="Model")
-fit_option = partial(option, panel="The confidence")
+model_option = partial(option, panel=Panel.MODEL)
+task_option = partial(option, panel=Panel.TASK)
+llm_option = partial(option, panel=Panel.LLM)
+fit_option = partial(option, panel=Panel.CONFIDENCE)
 
 
 # An option that commands take without the rest of its group is a base class of that group.
@@ -27,32 +29,41 @@ fit_option = partial(option, panel="The confidence")
 class Component:
     """The option that picks one of a pipeline's selective components."""
 
-    component: str | None = model_option(None, "NAME", "Which one, in a pipeline that has several.")
+    component: str | None = model_option(
+        None, "NAME", "The name of the selective component to use, if the pipeline has several."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
     """The option that picks the library which runs a transformer."""
 
-    runtime: str | None = model_option(None, "NAME", "`torch` or `onnx`.")
+    runtime: str | None = model_option(
+        None, "NAME", "The library that runs a transformer: `torch` or `onnx`."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trust:
     """The option that lets a model run code of its own."""
 
-    trust_remote_code: bool = model_option(False, "", "Run code that comes with the model.")
+    trust_remote_code: bool = model_option(
+        False, "", "Let a Hugging Face model run the Python code that comes with it."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Server(Scoped):
     """The options that say how an LLM is reached. They hold for one command, and are not saved."""
 
-    base_url: str | None = model_option(
-        None, "URL", "Where an llm:NAME is served. OPENAI_BASE_URL if not given."
+    base_url: str | None = llm_option(
+        None,
+        "URL",
+        "The address of the server for an llm:NAME model. By default, the environment variable "
+        "OPENAI_BASE_URL.",
     )
-    concurrency: int | None = model_option(
-        None, "N", "Requests to an LLM at once, 8 by default.", least=1
+    concurrency: int | None = llm_option(
+        None, "N", "How many requests to send to an LLM at once, 8 by default.", least=1
     )
 
     def scope(self) -> AbstractContextManager[None]:
@@ -66,8 +77,8 @@ class Server(Scoped):
 class MultiLabel:
     """The option that says whether labels are tags or exclude each other."""
 
-    multi_label: bool | None = model_option(
-        None, "", "Whether labels are tags, if that is not found."
+    multi_label: bool | None = task_option(
+        None, "", "Whether a text can have several labels. By default, it is detected."
     )
 
 
@@ -75,7 +86,12 @@ class MultiLabel:
 class SplitBy:
     """The option that names the column which groups related rows."""
 
-    split_by: str | None = read_option(None, "COLUMN", "Rows with the same value here are related.")
+    split_by: str | None = read_option(
+        None,
+        "COLUMN",
+        "A column that groups related rows, such as a conversation's id. A group is never split, "
+        "and counts as one row in a guarantee.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +99,10 @@ class UnknownLabels:
     """The option that says what becomes of a gold label that the model lacks."""
 
     unknown_labels: str = read_option(
-        "refuse", "HOW", "For a gold label that the model lacks: `refuse`, or count it as `wrong`."
+        "refuse",
+        "HOW",
+        "What to do with a row whose correct label the model lacks: `refuse` the file, or count "
+        "an answer to that row as `wrong`.",
     )
 
 
@@ -91,7 +110,9 @@ class UnknownLabels:
 class Seed:
     """The option that seeds every random choice of a fit."""
 
-    seed: int = point_option(0, "N", "For splits, folds and forests.")
+    seed: int = option(
+        0, "N", "The random seed for splitting the rows and for fitting.", panel=Panel.OTHER
+    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +120,10 @@ class LongTexts:
     """The option that says what becomes of a text that is too long for a transformer."""
 
     long_texts: str | None = model_option(
-        None, "HOW", "Read longer texts in `windows` (the default), `abstain`, or `truncate` them."
+        None,
+        "HOW",
+        "What to do with a text that is too long for the model: read all of it in `windows` (the "
+        "default), `abstain`, or `truncate` it.",
     )
 
     def __post_init__(self) -> None:
@@ -111,52 +135,92 @@ class LongTexts:
 class ModelOptions(LongTexts, Trust, Runtime):
     """Changes to the component's settings. Each is saved with a calibrated pipeline."""
 
-    features: Sequence[str] | None = model_option(
-        None, "NAME", "A registered feature function.", flag="--feature", repeatable=True
+    features: Sequence[str] | None = fit_option(
+        None,
+        "NAME",
+        "The registered name of a function of yours, whose value helps to predict the model's "
+        "mistakes.",
+        flag="--feature",
+        repeatable=True,
     )
     precision: str | None = model_option(
-        None, "P", "`float32`, `bfloat16`, `float16` (GPU) or `int8`."
+        None,
+        "TYPE",
+        "The number format that a transformer runs in: `float32` (the default), `bfloat16`, "
+        "`float16` (GPU only) or `int8`.",
     )
-    max_length: int | None = model_option(None, "N", "The most tokens that the model reads.")
-    sts_model: PathName | None = model_option(None, "NAME", "The sentence encoder, or `none`.")
-    symmetric: bool | None = model_option(None, "", "One answer for both orders.")
+    max_length: int | None = model_option(
+        None,
+        "N",
+        "The most tokens that the model reads at once. By default, the model's own limit.",
+    )
+    sts_model: PathName | None = fit_option(
+        None,
+        "NAME",
+        "The sentence encoder that finds similar labelled rows, or `none` to do without. By "
+        "default, a small one for the language.",
+    )
+    symmetric: bool | None = task_option(
+        None,
+        "",
+        "Give a pair of texts the same answer in either order. The model then runs twice on each "
+        "pair.",
+    )
 
 
 @dataclass(frozen=True)
 class AnnotateOptions(Component, MultiLabel, UnknownLabels, SplitBy):
     """What to judge, and which further evidence to gather, in the one pass over labelled rows."""
 
-    spans: str | None = model_option(
-        None, "KEY", "Judge spans: `ents`, or the key of a span group."
+    spans: str | None = task_option(
+        None,
+        "KEY",
+        "Give entities a confidence, not whole texts: `ents` for doc.ents, or a key of doc.spans.",
     )
-    beam: bool = model_option(True, "", "Use ner's beam scores: better, and slower.")
-    checkpoints: PathName | None = model_option(
-        None, "DIR", "A Trainer's checkpoints, for the method `forest`."
+    beam: bool = fit_option(
+        True,
+        "",
+        "Whether to score the entities of spaCy's ner by a beam search, which is slower and gives "
+        "a better confidence.",
+    )
+    checkpoints: PathName | None = fit_option(
+        None,
+        "DIR",
+        "A folder with a Hugging Face Trainer's checkpoint of each epoch, which the method "
+        "`forest` learns from.",
     )
     lang: str | None = model_option(
-        None, "CODE", "Of the texts, for a Hugging Face model. `en` if not given."
+        None, "CODE", "The language of the texts, for a Hugging Face model. The default is `en`."
     )
-    force: bool = model_option(False, "", "Accept a precision that changes over 1% of labels.")
-    second_opinions: Sequence[PathName] | PathName | None = model_option(
+    force: bool = model_option(
+        False, "", "Use a lower precision even if it changes over 1% of the predicted labels."
+    )
+    second_opinions: Sequence[PathName] | PathName | None = fit_option(
         None,
         "MODEL",
-        "Another model, whose scores go into the confidence.",
+        "Another model to run on every row. Its scores help to predict the first model's mistakes.",
         flag="--second-opinion",
         repeatable=True,
     )
-    zero_shot: str | None = model_option(
-        None, "TEMPLATE", 'For an NLI model: "This text is about {}."'
+    zero_shot: str | None = task_option(
+        None,
+        "TEMPLATE",
+        "Use an entailment (NLI) model as a classifier, with no training. Give a sentence with {} "
+        'for the label, such as "This text is about {}."',
     )
-    describe: Mapping[str, str] | Sequence[str] | None = model_option(
-        None, "LABEL=TEXT", "What a label means, for --zero-shot or an LLM.", repeatable=True
+    describe: Mapping[str, str] | Sequence[str] | None = llm_option(
+        None, "LABEL=TEXT", "Tell an LLM or a zero-shot model what a label means.", repeatable=True
     )
-    prompt: PathName | None = model_option(
-        None, "FILE", "An LLM's prompt. It may hold {labels} and {text}."
+    prompt: PathName | None = llm_option(
+        None,
+        "FILE",
+        "A text file with your own prompt for an LLM. {labels} and {text} in it are filled in.",
     )
-    score_column: Sequence[str] | str | None = model_option(
+    score_column: Sequence[str] | str | None = llm_option(
         None,
         "COLUMN",
-        "The confidence of a column:NAME. With several of those, NAME=COLUMN says whose.",
+        "The column with the confidence that came with the labels of a column:NAME model. With "
+        "several such models, write NAME=COLUMN.",
         repeatable=True,
     )
 
@@ -191,28 +255,45 @@ class FitOptions(Seed):
 
     method: str = fit_option(
         "auto",
-        "M",
-        "`auto`, `blend`, `stacked`, `evidence`, `forest`, `calib-c`, `calib-t`, `maxprob`. "
-        "Tags: `auto`, `per-tag`, `score`. Spans: `auto`, `context`, `logistic`, `precision`.",
+        "NAME",
+        "How to learn the confidence. `auto` compares methods on your rows. For one label a row, "
+        "the others are `blend`, `stacked`, `evidence`, `forest`, `calib-c`, `calib-t` and "
+        "`maxprob`; for tags, `per-tag` and `score`; for entities, `context`, `logistic` and "
+        "`precision`.",
     )
     relabel: bool = fit_option(
-        False, "", "Answer with the label that all the evidence favours, not always the model's."
+        False,
+        "",
+        "Replace the model's label where the labelled rows show that another is more likely right.",
     )
     annotation_score: str | None = fit_option(
-        None, "S", "The forest's target: `as1`, `as2` or `as3`."
+        None,
+        "NAME",
+        "Which target from the paper the method `forest` learns: `as1`, `as2` or `as3` (the "
+        "default).",
     )
-    unjudged: str | None = fit_option(
-        None, "HOW", "Spans with a label the gold lacks: `abstain`, `keep`."
+    unjudged: str | None = point_option(
+        None,
+        "HOW",
+        "What to do with an entity whose label never occurs in the labelled rows: `abstain` (the "
+        "default) or `keep` it.",
     )
-    unfamiliar: float | None = fit_option(
+    unfamiliar: float | None = point_option(
         None,
         "SHARE",
-        "How many ordinary rows may be turned away as unfamiliar, 0.02 by default. 0 also turns "
-        "off the checks for unknown labels and word order.",
+        "The pipeline abstains on text that is unlike the labelled rows. This is the share of "
+        "ordinary rows that it may lose that way, 0.02 by default. 0 turns the check off, with "
+        "those for unknown labels and swapped phrases.",
     )
-    max_slowdown: float | None = fit_option(None, "X", "At most X times the bare model's time.")
+    max_slowdown: float | None = fit_option(
+        None,
+        "FACTOR",
+        "Limit the time that the confidence adds: 1.05 allows 5% more than the model alone takes.",
+    )
     config: PathName | None = fit_option(
-        None, "CFG", "Settings of the forest, and of calib-t's training."
+        None,
+        "CFG",
+        "A .cfg file with settings for the forests, and for training the method calib-t.",
     )
 
     def __post_init__(self) -> None:

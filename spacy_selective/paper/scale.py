@@ -13,9 +13,21 @@ class Scale:
     Zero rows means all of them, or for the held-out rows, the task's default.
     """
 
-    config: PathName | None = option("bert-base", "CFG", "A file, `quick` or `bert-base`.")
-    seeds: int = option(1, "N", "Runs to average.", least=1)
-    train_rows: int = option(0, "N", "At most. 0 is all.", least=0)
-    heldout_rows: int = option(0, "N", "0 is 800, or 3,000 for nli.", least=0)
-    test_rows: int = option(0, "N", "At most, per set. 0 is all.", least=0)
-    stress_rows: int = option(0, "N", "Likewise, per stress test.", least=0)
+    config: PathName | None = option(
+        "bert-base",
+        "CFG",
+        "Training settings: a .cfg file, or the built-in `quick` or `bert-base`.",
+    )
+    seeds: int = option(
+        1, "N", "How many runs, each with its own random seed, to average.", least=1
+    )
+    train_rows: int = option(0, "N", "The most rows to train on. 0 takes all.", least=0)
+    heldout_rows: int = option(
+        0, "N", "How many rows to calibrate on. 0 takes 800, or 3,000 for nli.", least=0
+    )
+    test_rows: int = option(
+        0, "N", "The most rows to take from each test set. 0 takes all.", least=0
+    )
+    stress_rows: int = option(
+        0, "N", "The most rows to take from each stress test. 0 takes all.", least=0
+    )

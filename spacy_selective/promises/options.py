@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..core.errors import SelectiveError
-from ..core.options import option
+from ..core.options import Panel, option
 
 DEFAULT_DELTA = 0.1
 _SHARES = ("max_risk", "delta", "shortlist", "min_recall")
 
-point_option = partial(option, panel="How much to answer")
+point_option = partial(option, panel=Panel.ANSWERING)
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,42 @@ class PointOptions:
     """An operating point as the user gives it. docs/thresholds.md explains each field."""
 
     threshold: float | None = point_option(
-        None, "T", "Answer above this confidence, 0.8 by default."
+        None, "T", "Answer a row if its confidence is above this value, 0.8 by default."
     )
-    coverage: float | None = point_option(None, "C", "Answer this share of rows.")
+    coverage: float | None = point_option(
+        None, "C", "Set the threshold so that this share of the rows, such as 0.7, is answered."
+    )
     max_risk: float | None = point_option(
-        None, "R", "Guarantee at most this error rate, like 0.05."
+        None,
+        "R",
+        "Set the threshold so that at most this share of the answers, such as 0.05, is wrong, "
+        "with a statistical guarantee.",
     )
     delta: float | None = point_option(
-        None, "D", f"The chance that a guarantee fails, {DEFAULT_DELTA} by default."
+        None,
+        "D",
+        "The accepted chance that an unlucky sample of rows makes a guarantee false, "
+        f"{DEFAULT_DELTA} by default.",
     )
     for_labels: Sequence[str] | str | None = point_option(
-        None, "LABEL", "Only among rows predicted so.", flag="--for-label", repeatable=True
+        None,
+        "LABEL",
+        "Set the threshold only for the rows that are predicted as this label, or a mask only for "
+        "entities of this label.",
+        flag="--for-label",
+        repeatable=True,
     )
     shortlist: float | None = point_option(
-        None, "P", "List labels that hold the right one this often."
+        None,
+        "P",
+        "Also give each row a list of labels that includes the right one for this share of the "
+        "rows, such as 0.95.",
     )
     min_recall: float | None = point_option(
-        None, "R", "Guarantee that a mask hides this share of the entities."
+        None,
+        "R",
+        "For redaction: mask enough words to hide this share of the entities, such as 0.95, with "
+        "a statistical guarantee.",
     )
 
     def __post_init__(self) -> None:

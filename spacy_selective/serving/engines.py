@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..core.errors import SelectiveError, require_choice
-from ..core.options import option
+from ..core.options import Panel, option
 from ..core.progress import chunks_of
 
 if TYPE_CHECKING:  # `--help` reads this module.
@@ -14,16 +14,26 @@ if TYPE_CHECKING:  # `--help` reads this module.
     from ..judge.judge import Judge
     from ..tasks.view import Record
 
-job_option = partial(option, panel="Long jobs")
+job_option = partial(option, panel=Panel.JOBS)
 
 
 @dataclass(frozen=True)
 class Engine:
     """The options that say where rows are scored."""
 
-    engine: str = job_option("local", "NAME", "`local` or `ray`.")
-    workers: int | None = job_option(None, "N", "On Ray.", least=1)
-    address: str | None = job_option(None, "HOST:PORT", "Of a Ray cluster.")
+    engine: str = job_option(
+        "local",
+        "NAME",
+        "Where to score the rows: `local` for this process, or `ray` for a Ray cluster.",
+    )
+    workers: int | None = job_option(
+        None, "N", "The most Ray workers to use. By default, one for each CPU.", least=1
+    )
+    address: str | None = job_option(
+        None,
+        "HOST:PORT",
+        "The address of a running Ray cluster. By default, one is started on this machine.",
+    )
 
     def __post_init__(self) -> None:
         require_choice("--engine", self.engine, ("local", "ray"))

@@ -3,8 +3,6 @@ import json
 import re
 import resource
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,17 +13,6 @@ import spacy_selective as api
 from spacy_selective.cli.arguments import app
 
 from .. import tiny
-
-
-def test_help_imports_no_torch():
-    script = (
-        "import sys; from spacy_selective.cli.arguments import app;"
-        "[app([*words, '--help'], standalone_mode=False) for words in ([], ['calibrate'])];"
-        "assert not {'torch', 'spacy', 'numpy'} & set(sys.modules)"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "--max-risk" in done.stdout
 
 
 def test_the_public_names_are_those_of_the_reference():

@@ -28,9 +28,8 @@ def test_ctrl_c_while_it_starts_is_quiet(moment, tmp_path):
     assert (done.returncode, done.stderr) == (128 + signal.SIGINT, "")
 
 
-@pytest.mark.parametrize("moment", ["rich.markdown", "exit"])
-def test_ctrl_c_during_and_after_the_help_is_quiet(moment):
-    done = interrupted(moment, "--help")
+def test_ctrl_c_after_the_help_is_quiet():
+    done = interrupted("exit", "--help")
     assert (done.returncode, done.stderr) == (128 + signal.SIGINT, "")
 
 

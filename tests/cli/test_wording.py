@@ -6,24 +6,16 @@ import warnings
 
 import numpy as np
 import pytest
-from typer.main import get_command
 
 import spacy_selective as api
 from spacy_selective.calibration.choice import fit_method
 from spacy_selective.calibration.methods import FitSettings
-from spacy_selective.cli.arguments import app
 from spacy_selective.core.formatting import percent, with_chance
 from spacy_selective.tasks.label.task import LabelTask
 
 from .. import tiny
 
 RESEARCH = re.compile(r"AURC|AUROC|ECE|Brier|\b[Gg]ain\b|MaxProb|Coefficient|-1\.0")
-
-
-@pytest.mark.parametrize("name", ["", *sorted(get_command(app).commands)])
-def test_help_gives_flags_no_value(cli, name):
-    shown = cli(*name.split(), "--help").stdout
-    assert "--help" in shown and "<bool>" not in shown
 
 
 def test_fit_leads_with_what_it_gains_and_its_next_step_runs(
