@@ -38,6 +38,10 @@ class CertificationError(SelectiveError):
     """The rows do not support the risk that was asked for."""
 
 
+class Unavailable(SelectiveError):
+    """Something that the pipeline needs has failed, such as an LLM's server. No row is to blame."""
+
+
 class SelectiveWarning(_Message, UserWarning):
     """The work went on, but its result needs a second look."""
 

@@ -1,18 +1,16 @@
 """How a Doc holds two texts, and how any string at all becomes a Doc."""
 
 import contextlib
-import os
 import re
-import threading
 from collections.abc import Iterator
 
 import spacy
 from spacy.language import Language
-from spacy.pipeline import EntityRecognizer
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc, Span
 
 from ..core.errors import SelectiveError, first_line
+from .zones import zone_of
 
 Text = str | Span | Doc
 SEPARATOR = " ||| "
@@ -22,7 +20,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # spaCy's tokenizer takes quadratic time on an unbroken run of punctuation or emoji.
 _LONG_RUN = re.compile(r"(?<!\S)\S{1000,}")
 _PIECE = 50
-_locks: dict[tuple[int, int], threading.RLock] = {}
 
 
 def blank(lang: str) -> Language:
@@ -144,20 +141,16 @@ def _keeps_docs(nlp: Language) -> bool:
 
 @contextlib.contextmanager
 def forgetting_words(nlp: Language) -> Iterator[None]:
-    """Run the block in a spaCy memory zone, which frees the words that it adds to the vocabulary.
+    """Run the block in this thread's turn at `nlp`, and then free the words that it has added.
 
-    Labels that an `ner` takes on from earlier components are kept. Threads take turns, since the
-    end of a zone frees its new words for all of them. There is no zone if a component keeps Docs.
+    Labels that an `ner` takes on from earlier components are kept. So are all words if a component
+    keeps Docs. The block's own Docs stay valid while it steps aside for other threads.
     """
-    labels: list[str] = []
-    with _locks.setdefault((os.getpid(), id(nlp.vocab)), threading.RLock()):
-        try:
-            with contextlib.nullcontext() if _keeps_docs(nlp) else nlp.memory_zone():
-                try:
-                    yield
-                finally:
-                    ners = [pipe for _, pipe in nlp.pipeline if isinstance(pipe, EntityRecognizer)]
-                    labels = [label for ner in ners for label in ner.labels]
-        finally:
-            for label in labels:
-                nlp.vocab.strings.add(label)
+    zone = zone_of(nlp)
+    with contextlib.ExitStack() as stack:
+        if not zone.turns.is_mine:
+            stack.enter_context(zone.turns.taken())
+            if not _keeps_docs(nlp):
+                zone.join(nlp)
+                stack.callback(zone.leave, nlp)
+        yield

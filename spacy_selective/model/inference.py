@@ -12,6 +12,7 @@ import torch
 
 from ..core.errors import SelectiveError, first_line, require_choice
 from ..core.numeric import Array
+from ..core.turns import pass_turn
 from .architecture import Architecture, recognise
 from .encoding import Encoded, Encoder, Texts, batches_by_length
 from .hardware import has_native_bfloat16, has_onednn_int8
@@ -115,10 +116,9 @@ class ModelRunner:
         The output has hidden states for each of `layers`, which count from 1. Raises a
         SelectiveError if the model fails, or gives NaN or infinity.
         """
-        lock, built = self._process_state()
-        with lock:
+        with self._process_state()[0]:
             encoded = self.encoder.encode(rows)
-            order, outputs = self._run(encoded, layers, built)
+        order, outputs = self._run(encoded, layers)
         back = np.argsort(order)
         values = np.concatenate([output.values for output in outputs])[back]
         states = np.concatenate([output.states for output in outputs])[back]
@@ -128,9 +128,7 @@ class ModelRunner:
         """Return a token classifier's logits for each tokenized row, as (tokens, tags)."""
         if not rows:
             return []
-        lock, built = self._process_state()
-        with lock:
-            order, outputs = self._run(rows, (), built)
+        order, outputs = self._run(rows, ())
         ends = np.cumsum([len(rows[index].ids) for index in order])
         logits = np.split(np.concatenate([output.values for output in outputs]), ends[:-1])
         return [logits[index] for index in np.argsort(order)]
@@ -139,16 +137,19 @@ class ModelRunner:
         """Return this process's lock and run time, since neither survives a fork."""
         return self._by_process.setdefault(os.getpid(), (threading.Lock(), []))
 
-    def _run(
-        self, rows: Sequence[Encoded], layers: Sequence[int], built: list[Runtime]
-    ) -> tuple[Array, list[Output]]:
+    def _run(self, rows: Sequence[Encoded], layers: Sequence[int]) -> tuple[Array, list[Output]]:
         """Return the order in which the rows ran, and the output of each batch."""
+        (lock, built), outputs = self._process_state(), []
         try:
-            if not built:
-                built.append(self._build())
+            with lock:
+                if not built:
+                    built.append(self._build())
             runtime = built[0]
             batches = list(batches_by_length(rows, runtime.batch_tokens, runtime.mixes_lengths))
-            outputs = [runtime.run([rows[i] for i in batch], layers) for batch in batches]
+            for batch in batches:
+                pass_turn()
+                with lock:
+                    outputs.append(runtime.run([rows[i] for i in batch], layers))
         except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
             lengths = [len(row.ids) for row in rows]
             raise SelectiveError(

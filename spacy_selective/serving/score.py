@@ -31,9 +31,10 @@ def score(
     A row can also be a dict like a row of `apply`'s input. A pipeline that reads an annotator's
     columns needs that, or a Doc that has them in its `user_data`.
 
-    Any number of threads may call this, and `nlp` keeps no word of the texts. While they do, no
-    thread may use `nlp` in another way. With several selective components and no `component`, a
-    record has the fields of all, the last one's winning, and each one's own under `selective`.
+    Any number of threads may call this, and `nlp` keeps no word of the texts. They take turns, and
+    one that waits for an LLM holds up no other. Meanwhile no thread may use `nlp` in another way.
+    With several selective components and no `component`, a record has the fields of all, the last
+    one's winning, and each one's own under `selective`.
 
     Raises a SelectiveError if `nlp` has no such component, if a row has the wrong number of texts,
     or if `redacted` would come from a mask whose certificate is void.

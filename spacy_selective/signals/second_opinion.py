@@ -10,7 +10,7 @@ import spacy
 
 from ..calibration.estimator import out_of_fold
 from ..calibration.linear import Linear
-from ..core.errors import SelectiveError, first_line, listed, other_weights, warn
+from ..core.errors import SelectiveError, Unavailable, first_line, listed, other_weights, warn
 from ..core.header import Header, Role
 from ..core.labels import match_labels
 from ..core.numeric import Array
@@ -128,7 +128,7 @@ class SecondOpinion(Signal):
 
     def _require_unchanged(self, changes: Sequence[str]) -> None:
         if changes:
-            raise SelectiveError(
+            raise Unavailable(
                 f"The second opinion {self.model} no longer runs as it did: {'; '.join(changes)}. "
                 "Undo that, or calibrate again."
             )

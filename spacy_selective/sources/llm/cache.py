@@ -13,7 +13,7 @@ from typing import Any
 
 import platformdirs
 
-from ...core.errors import SelectiveError, first_line
+from ...core.errors import Unavailable, first_line
 
 FOLDER_VARIABLE = "SPACY_SELECTIVE_CACHE"
 
@@ -83,7 +83,7 @@ class Cache:
             with self._lock:
                 yield
         except (sqlite3.Error, OSError, json.JSONDecodeError) as error:
-            raise SelectiveError(
+            raise Unavailable(
                 f"Cannot use {self._path}, the cache of the LLM's answers: {first_line(error)}. "
                 f"Delete it if it is damaged, or set {FOLDER_VARIABLE} to another folder."
             ) from error

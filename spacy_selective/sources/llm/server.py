@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
 
-from ...core.errors import SelectiveError, clipped
+from ...core.errors import SelectiveError, Unavailable, clipped
 from .prompt import Messages
 
 RETRIES, TIMEOUT_SECONDS = 5, 120.0
@@ -94,7 +94,7 @@ class Server:
         )
 
     def ask(self, messages: Messages, parameters: Mapping[str, Any]) -> Reply | Failure:
-        """Return the reply to `messages`. Raises SelectiveError if no request could succeed."""
+        """Return the reply to `messages`. Raises Unavailable if no request could succeed."""
         import openai
 
         create: Any = self._client.chat.completions.with_raw_response.create
@@ -105,9 +105,9 @@ class Server:
             cause = f"status {error.status_code}: {self._quoted(error.body)}"
             if error.status_code in _ABOUT_THE_REQUEST:
                 return Failure(cause, is_rejected=True)
-            raise SelectiveError(self._advice(error.status_code, cause)) from None
+            raise Unavailable(self._advice(error.status_code, cause)) from None
         except openai.APIConnectionError:
-            raise SelectiveError(
+            raise Unavailable(
                 f"{self.shown} did not answer in {RETRIES + 1} tries. Check --base-url, and that "
                 f"the server is up. {_KEPT} then."
             ) from None

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...core.connection import DEFAULT_CONCURRENCY, Connection
-from ...core.errors import SelectiveError, listed
+from ...core.errors import SelectiveError, Unavailable, listed
 from ...core.progress import finish_row
 from ...core.stored import from_state, to_state
+from ...core.turns import stepping_aside
 from ..annotator import Answer
 from ..base import Texts
 from .cache import Cache, key_of
@@ -32,7 +33,10 @@ _MOST_UNCHECKED = 256
 
 
 class Session:
-    """One model at one address, asked in one wording, for as long as it is taken to be the same."""
+    """One model at one address, asked in one wording, for as long as it is taken to be the same.
+
+    A thread gives up its turn at the pipeline whenever it waits for the server.
+    """
 
     def __init__(
         self, connection: Connection, model: str, wording: Wording, spellings: Mapping[str, int]
@@ -47,6 +51,8 @@ class Session:
         self._server, self._cache = Server(address, model), Cache()
         self._setting = address, model, astuple(wording), sorted(spellings.items())
         self._began, self._process, self._lock = time.monotonic(), os.getpid(), threading.Lock()
+        self._places = threading.Semaphore(connection.concurrency or DEFAULT_CONCURRENCY)
+        self._recognising = threading.Lock()
         self._runs: dict[Style, list[Run]] = {}
         self._names: set[str] = set()
         self._verdicts: dict[Witness, bool] = {}
@@ -110,7 +116,7 @@ class Session:
         if witness is None or self.difference(witness):
             witness = self.meet(calibrated.style if calibrated else None)
         if witness.style.top_logprobs and not self._gives_logprobs:
-            raise SelectiveError(
+            raise Unavailable(
                 f"{self._server.shown} gives no log-probabilities, and the confidence was "
                 "calibrated on them. Use a server that gives them, or calibrate again."
             )
@@ -214,13 +220,17 @@ class Session:
     def _first_reply(self, style: Style) -> Reply | Failure:
         """Return the reply to a trial row, and try a few where the first is refused or garbled."""
         for row in trial_rows(self._wording)[:_TRIES]:
-            reply = self._ask(row, style, is_check=True)
+            with stepping_aside():
+                reply = self._ask(row, style, is_check=True)
             if reply.is_rejected if isinstance(reply, Failure) else reply.text or reply.is_cut:
                 break
         return reply
 
     def _live_runs(self, style: Style, count: int) -> Sequence[Run]:
-        return self._filled(self._runs.setdefault(style, []), style, count)
+        if len(runs := self._runs.setdefault(style, [])) < count:
+            with stepping_aside(), self._recognising:  # One thread pays, and all get the runs.
+                self._filled(runs, style, count)
+        return runs[:count]
 
     def _filled(self, runs: list[Run], style: Style, count: int) -> Sequence[Run]:
         """Add runs of the live model to `runs` until it has `count`, and return that many."""
@@ -235,13 +245,14 @@ class Session:
         return runs[:count]
 
     def _useless(self, failure: Failure) -> SelectiveError:
-        return SelectiveError(
+        return Unavailable(
             f"{self._server.shown} takes no request for {self._setting[1]} ({failure.cause}). "
             "Check the model's name and --base-url. Any answers so far are cached."
         )
 
     def _ask(self, row: Texts, style: Style, *, is_check: bool = False) -> Reply | Failure:
-        reply = self._server.ask(self._wording.messages(row), style.parameters(self._wording))
+        with self._places:
+            reply = self._server.ask(self._wording.messages(row), style.parameters(self._wording))
         with self._lock:
             self._connection.spent.update(calls=1, checks=int(is_check))
             if isinstance(reply, Reply):
@@ -262,14 +273,15 @@ class Session:
     ) -> list[Result]:
         """Return `work(item)` for each item, in order. After an error no further one is begun."""
         pool = ThreadPoolExecutor(self._connection.concurrency or DEFAULT_CONCURRENCY)
-        try:
-            futures = [pool.submit(work, item) for item in items]
-            for future in as_completed(futures):
-                future.result()
-                finish()
-            return [future.result() for future in futures]
-        finally:
-            pool.shutdown(cancel_futures=True)  # Those under way are paid for, so they get cached.
+        with stepping_aside():
+            try:
+                futures = [pool.submit(work, item) for item in items]
+                for future in as_completed(futures):
+                    future.result()
+                    finish()
+                return [future.result() for future in futures]
+            finally:  # Those under way are paid for, so they get cached.
+                pool.shutdown(cancel_futures=True)
 
 
 def _has_spoken(reply: Reply) -> bool:
