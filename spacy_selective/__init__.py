@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .commands.match import match as match
     from .commands.monitor import monitor as monitor
     from .commands.review import review as review
+    from .commands.serve import serve as serve
     from .commands.suspects import suspects as suspects
     from .commands.threshold import threshold as threshold
     from .commands.train import train as train
@@ -61,6 +62,7 @@ _HOMES = {
     "review": "commands.review",
     "score": "serving.score",
     "score_dataset": "serving.ray_engine",
+    "serve": "commands.serve",
     "suspects": "commands.suspects",
     "threshold": "commands.threshold",
     "train": "commands.train",

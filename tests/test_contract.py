@@ -1,5 +1,6 @@
 """What every source and task must do. A kind that is registered has to appear in `KINDS`."""
 
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -22,6 +23,7 @@ from spacy_selective.tasks.label.staged import StagedTask
 
 from . import llm_server, tiny
 from .kinds import KINDS
+from .served import nearly, served
 
 SUBJECTS = [
     name
@@ -115,6 +117,26 @@ def test_every_way_to_run_it_gives_the_same_answers(case, tmp_path):
     assert recorded(case, api.score(case.nlp, case.traffic)) == same
     api.apply(case.out, case.traffic, tmp_path / "out.jsonl")
     assert recorded(case, tiny.read_jsonl(tmp_path / "out.jsonl")) == same
+
+
+def test_the_server_gives_what_apply_gives(case, tmp_path):
+    rows = [{k: row[k] for k in row if k not in ("label", "spans")} for row in case.test[:12]]
+    rows.append(dict.fromkeys(rows[0], ""))
+    api.apply(case.out, rows, tmp_path / "out.jsonl")
+    tasks, form = api.review(case.out, rows[:-1], tmp_path / "t.json", audit=12, uncertain=0).files
+    tasks = json.loads(tasks.read_text("utf-8"))
+    with served(case.out, log=tmp_path / "log.jsonl") as server:
+        found = server.score(*rows)
+        assert server.fits("Request", {"rows": rows}) and not server.fits("Request", {"rows": [{}]})
+        assert server.fits("Response", {"results": found}) and not server.fits("Result", {})
+        asked = server.call("/predict", {"tasks": tasks, "label_config": form.read_text("utf-8")})
+    assert found == nearly(tiny.read_jsonl(tmp_path / "out.jsonl"))
+    assert tiny.read_jsonl(tmp_path / "log.jsonl") == found
+    for task, ours in zip(tasks, asked.json["results"], strict=True):
+        (theirs,) = task["predictions"]
+        values = [x["value"] for x in theirs["result"] if x["value"] != {"choices": []}]
+        assert [x["value"] for x in ours["result"]] == values
+        assert ours["score"] == nearly(theirs.get("score"))
 
 
 def test_annotate_and_fit_equal_calibrate(case, tmp_path):

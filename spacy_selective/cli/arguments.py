@@ -248,6 +248,16 @@ def suspects(
     suspects_summary.searched(api.suspects(data, output, **options), data, options)
 
 
+@command(app, declared.ServeOptions, Setup, section=_JOBS, everyday=["--host", "--port", "--log"])
+def serve(pipeline: Pipeline, **options: Any) -> None:
+    """Run a pipeline as an HTTP server, for programs, for Label Studio and on a page.
+
+    # Answer POST /score on port 8000, and keep the rows for review and monitor.
+    spacy-selective serve pipeline --log traffic.jsonl
+    """
+    summaries.served(api.serve(pipeline, **options))
+
+
 @command(app, declared.MatchOptions, Setup, section=_JOBS)
 def match(
     pipeline: Pipeline,

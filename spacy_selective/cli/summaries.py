@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..commands.convert import ConvertResult
     from ..commands.json_result import JsonResult
     from ..commands.review import ReviewResult
+    from ..commands.serve import ServeResult
     from ..commands.train import TrainResult
     from ..matching.found import MatchResult
     from ..reporting.monitoring import Monitoring
@@ -185,3 +186,8 @@ def reproduced(rows: Sequence[Sequence[str]], output: Path) -> None:
     say(f"Wrote table.md, results.json and the plots in {output}.", style="bold")
     table("Each method's gain over MaxProb, the model's own score", rows[0], rows[1:])
     say(*(f"{name}: {GLOSSARY[name]}" for name in ("AURC", "Gain")))
+
+
+def served(result: "ServeResult") -> None:
+    """Print how many rows a server scored before it was stopped."""
+    say(f"Stopped after scoring {result.rows:,} rows.")

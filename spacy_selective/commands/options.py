@@ -230,17 +230,10 @@ class EvaluateOptions(judging.UnknownLabels, judging.SplitBy, Scoring):
     )
 
 
-@public
 @dataclass(frozen=True, kw_only=True)
-class ApplyOptions(LongJob):
-    """The options of `apply`."""
+class Fields:
+    """The options that say what is written for each row."""
 
-    abstained: PathName | None = option(
-        None,
-        "FILE",
-        "Write the rows on which the pipeline abstains to this file, and only the answered rows "
-        "to the output.",
-    )
     explain: bool = option(
         False, "", "Add a column that says in words why each row got its confidence."
     )
@@ -252,6 +245,43 @@ class ApplyOptions(LongJob):
         "",
         "When redacting, replace a name with a placeholder such as [PERSON_1], and not with "
         "blocks.",
+    )
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class ServeOptions(judging.Component, judging.Runtime, judging.Server, Fields):
+    """The options of `serve`."""
+
+    is_one_job = False
+    host: str = option(
+        "127.0.0.1",
+        "ADDRESS",
+        "The address to listen on. One that other machines can reach needs a key in the "
+        "environment variable SPACY_SELECTIVE_API_KEY.",
+    )
+    port: int = option(8000, "N", "The port to listen on, or 0 for any free one.", least=0)
+    log: PathName | None = option(
+        None,
+        "FILE",
+        "Append each scored row, with its text, to this .jsonl file for review and monitor.",
+    )
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.port, int) and 0 <= self.port < 2**16):
+            raise SelectiveError(f"--port is {self.port!r}. Give a number up to 65535.")
+
+
+@public
+@dataclass(frozen=True, kw_only=True)
+class ApplyOptions(LongJob, Fields):
+    """The options of `apply`."""
+
+    abstained: PathName | None = option(
+        None,
+        "FILE",
+        "Write the rows on which the pipeline abstains to this file, and only the answered rows "
+        "to the output.",
     )
 
 

@@ -15,6 +15,11 @@ from .errors import SelectiveError, note
 
 DEFAULT_CONCURRENCY = 8
 
+may_wait: ContextVar[bool] = ContextVar("may_wait", default=True)
+"""False in a batch that several requests share. A cascade then asks no LLM, and gives the rows that
+need one the reason `PUT_OFF`, so that they can be scored again apart from the others."""
+PUT_OFF = "put_off"
+
 
 @dataclass
 class Connection:
@@ -27,7 +32,7 @@ class Connection:
     has_model: bool = False
     """Whether the command has opened a model that needs it."""
     is_command: bool = False
-    """Whether it lasts for one command, so that any batch may be its last."""
+    """Whether it lasts for one job, so that any batch may be its last. A server's does not."""
 
     @property
     def address(self) -> str | None:
@@ -53,9 +58,9 @@ def refuse_idle_connection() -> None:
 
 
 @contextlib.contextmanager
-def connected(base_url: str | None, concurrency: int | None) -> Iterator[None]:
+def connected(connection: Connection) -> Iterator[None]:
     """Give the models that the block opens this connection, and at its end log what they spent."""
-    token = _current.set(connection := Connection(base_url, concurrency, is_command=True))
+    token = _current.set(connection)
     try:
         yield
     finally:

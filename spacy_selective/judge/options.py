@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from os import PathLike
+from typing import ClassVar
 
-from ..core.connection import connected
+from ..core.connection import Connection, connected
 from ..core.errors import SelectiveError, require_choice
 from ..core.options import Panel, Scoped, option
 from ..io.options import PathName, read_option
@@ -56,6 +57,7 @@ class Trust:
 class Server(Scoped):
     """The options that say how an LLM is reached. They hold for one command, and are not saved."""
 
+    is_one_job: ClassVar[bool] = True
     base_url: str | None = llm_option(
         None,
         "URL",
@@ -70,7 +72,7 @@ class Server(Scoped):
         count = self.concurrency
         if count is not None and not (isinstance(count, int) and 1 <= count <= _MOST_REQUESTS):
             raise SelectiveError(f"--concurrency is {count!r}. Give 1 to {_MOST_REQUESTS}.")
-        return connected(self.base_url, count)
+        return connected(Connection(self.base_url, count, is_command=self.is_one_job))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from spacy.language import Language
 
+from ..core.connection import PUT_OFF
 from ..core.errors import SelectiveError
 from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key
@@ -132,7 +133,8 @@ class LabelSource(Source, Reusable):
 
     def advise_on(self, fault: str) -> None:
         """Warn once of rows with this `fault`, and say what to do about them."""
-        self.warn_once(f"{self.name} {_ADVICE[fault]}")
+        if fault != PUT_OFF:
+            self.warn_once(f"{self.name} {_ADVICE[fault]}")
 
     @property
     def request(self) -> Request:

@@ -10,6 +10,7 @@ import numpy as np
 from spacy.language import Language
 
 from ...calibration.routing import LOG_ODDS, STAGE, UNFAMILIAR, Router
+from ...core.connection import PUT_OFF, may_wait
 from ...core.errors import SelectiveError, first_line
 from ...core.header import Header, Request
 from ...core.identity import digest
@@ -166,6 +167,9 @@ class Cascade(LabelSource, HasStages, ExplainsItself):
         steps = zip(self.stages, self.router.corrections, (*self.handovers, 0.0), strict=True)
         for stage, correction, handover in steps:
             if not len(arrived):
+                return
+            if not may_wait.get() and stage.is_remote:
+                yield arrived, Verdicts.blank(len(arrived), len(self.labels), PUT_OFF)
                 return
             verdicts = stage.run([rows[row] for row in arrived.tolist()])
             scores = correction(verdicts.scores, before)

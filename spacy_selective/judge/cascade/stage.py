@@ -18,6 +18,7 @@ from ...core.stored import Stored
 from ...io.docs import forgetting_words
 from ...sources.base import Batch, Texts
 from ...sources.labelled import NO_ANSWER
+from ..annotators import sources_among
 from ..explanation import Explanation
 from ..judge import Judge
 from ..saving import write_pipeline
@@ -50,11 +51,11 @@ class Verdicts:
     truncated: Array
 
     @classmethod
-    def blank(cls, rows: int, labels: int) -> "Verdicts":
-        """Return the verdicts of a stage that failed on every row."""
+    def blank(cls, rows: int, labels: int, reason: str = NO_ANSWER) -> "Verdicts":
+        """Return the verdicts of a stage that failed on every row, for this `reason`."""
         flags = np.zeros(rows, dtype=bool), np.ones(rows, dtype=bool)
         scores = StageScores(np.zeros(rows, dtype=np.int64), np.zeros(rows), *flags)
-        reasons = np.full(rows, NO_ANSWER, dtype=object)
+        reasons = np.full(rows, reason, dtype=object)
         logits, probabilities = np.zeros((2, rows, labels))
         return cls(scores, logits, probabilities, reasons, np.zeros(rows, dtype=bool))
 
@@ -95,6 +96,11 @@ class Stage(ABC):
     def judges(self) -> Sequence[Judge]:
         """Return the judge that it runs, if any."""
         return ()
+
+    @property
+    def is_remote(self) -> bool:
+        """Return True if it asks a model on a server."""
+        return any(y.is_remote for x in self.judges for y in sources_among(x.source, x.signals))
 
     @abstractmethod
     def stamp(self) -> StageStamp:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from spacy.language import Language
 
-from ...core.connection import take_connection
+from ...core.connection import may_wait, take_connection
 from ...core.errors import SelectiveError, clipped, listed, note, warn
 from ...core.header import Header
 from ...core.labels import LabelMap, label_key
@@ -143,7 +143,8 @@ class ChatModel(Annotator, AdaptsToRows, TakesDescriptions):
             return Changes((), [f"the model is {name}, not {stamp.model_name}"])
         if (wording.prompt, wording.descriptions) != (stamp.prompt, stamp.descriptions):
             return Changes((), ["its prompt has changed"])
-        if weights_only or stamp.witness is None or self._connection.address is None:
+        is_offline = self._connection.address is None or not may_wait.get()
+        if weights_only or stamp.witness is None or is_offline:
             return Changes()
         return Changes((), [*filter(None, [self._session.difference(stamp.witness)])])
 
