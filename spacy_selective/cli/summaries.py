@@ -29,6 +29,7 @@ _REASONS = {
     "no_answer": "for having no usable label (no_answer)",
     "unjudged": "as unjudged",
 }
+_MOST_SHARES = 20
 _DECISIONS = {None: "answered", "low_confidence": "abstained"}
 _HOW_TO_REVIEW = {
     "label-studio": "paste the XML into a new project's labelling interface, and import the tasks",
@@ -173,6 +174,8 @@ def monitored(result: "JsonResult[Monitoring]", output: Path) -> None:
     clusters = f" Clusters of the rows that abstain are in {output / 'clusters'}."
     say(f"Wrote {output / 'monitor.html'} and monitor.json.{clusters * bool(found.clusters)}")
     say(*(f"Next: {step}" for step in found.next_steps()))
+    shares = found.shares.section
+    table(shares.title, shares.table[0], shares.table[1:], legend=shares.note, most=_MOST_SHARES)
 
 
 def converted(result: "ConvertResult", output: Path) -> None:

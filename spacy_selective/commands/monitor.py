@@ -43,7 +43,9 @@ def monitor(
     """Check whether new traffic has shifted, and whether audits bear out the pipeline's promises.
 
     `data` is new traffic, raw or as `apply` wrote it. `reviewed` has answers to `review`'s tasks,
-    the oldest file first. Writes monitor.json and monitor.html into the folder `output`, with the
+    the oldest file first. An audit of this traffic also gives each label's true share of it.
+
+    Writes monitor.json and monitor.html into the folder `output`, with the
     clusters of rows that abstain in `clusters/`, and returns a dict of what the first holds. If the
     pipeline has a mask, `data` must have the raw text, and no file or message quotes any of it.
     """
@@ -58,13 +60,13 @@ def monitor(
     spare_clusters(target)
     refuse_to_overwrite(target, pipeline, data, files, *imported_code)
     judge = open_for_traffic(pipeline, options.component, options.runtime, reader)
-    traffic, names = Traffic(judge, hides_text=hides_text(judge)), []
-    clustering, abstentions = traffic.clustering, [0]
     is_workbook = any(
         isinstance(x, str | Path) and str(x).lower().endswith(".xlsx") for x in several(data)
     )
     with guarding_text(judge):
         answers = _read_reviewed(judge, reader, files, options.unknown_labels, is_workbook)
+        traffic, names = Traffic(judge, answers, hides_text=hides_text(judge)), []
+        clustering, abstentions = traffic.clustering, [0]
         for source in several(data):
             with read_traffic(reader, source, judge) as rows:
                 require_raw_text(rows, judge)
@@ -72,15 +74,14 @@ def monitor(
                 run_rows(f"Reading {rows.name}", examples, traffic.see, lambda row: row.texts)
                 names.append(rows.name)
                 abstentions.append(clustering.abstentions if clustering else 0)
-        shift, risk = traffic.shift(names), audit(judge, answers)
+        shift, risk, shares = traffic.shift(names), audit(judge, answers), traffic.labels.shares()
     # After `apply --abstained`, one file has all the rows that `review --like` can draw.
     richest = several(data)[int(np.diff(abstentions).argmax())]
     command = _review_command(pipeline, richest, target, options)
     with atomic_folder(target, _KIND) as draft:
         clusters = clustering.write(draft) if clustering else []
-        result = JsonResult(
-            Monitoring(judge.title, judge.task.words, judge.policy, shift, risk, clusters, command)
-        )
+        about = judge.title, judge.task.words, judge.policy
+        result = JsonResult(Monitoring(*about, shift, risk, shares, clusters, command))
         result.write(draft / "monitor.json")
         write_page(draft / "monitor.html", found=result.typed)
         spare_clusters(target)  # Someone may have saved one while the rows were being scored.

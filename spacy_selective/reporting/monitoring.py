@@ -6,6 +6,7 @@ from typing import Any
 
 from ..promises.policy import Policy
 from ..promises.watching import Watch
+from .shares import Shares
 from .shift import ShiftCheck
 from .wording import Wording
 
@@ -99,6 +100,7 @@ class Monitoring:
     policy: Policy
     shift: Shift
     risk: Audit
+    shares: Shares
     clusters: Sequence[Cluster] = ()
     """Those most like a new subject come first."""
     review_command: str = ""
@@ -170,6 +172,7 @@ class Monitoring:
             )
         if risk.gaps:
             steps.append(f"Finish the {risk.gaps:,} audit tasks that were passed over.")
+        steps += self.shares.next_steps()
         if not self.reasons:
             if any(check.in_doubt for check in risk.checks) and not risk.gaps:
                 steps.append(
@@ -195,6 +198,7 @@ class Monitoring:
             "operating_point": self.policy.to_dict(),
             "shift": asdict(self.shift) | {"checks": [x.to_dict() for x in self.shift.checks]},
             "risk": asdict(self.risk),
+            **self.shares.to_dict(),
             "clusters": [asdict(cluster) for cluster in self.clusters],
             "findings": self.findings(),
             "next_steps": self.next_steps(),

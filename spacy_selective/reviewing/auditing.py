@@ -60,6 +60,12 @@ def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
     return Audit(int((~is_used).sum()), uncertain, omissions.unsure, omissions.bias, checks)
 
 
+def used_by_pipeline(judge: Judge, data: Dataset) -> Dataset:
+    """Return those of these reviewed rows that were used to make the pipeline or its cuts."""
+    data, batches = _in_order(data, [data])
+    return data.take(_used(judge, data, batches))
+
+
 def _watches(
     judge: Judge, trials: Mapping[str, Trials], rows: Array, gaps: int, looks: int
 ) -> list[Watch]:

@@ -12,6 +12,7 @@ from ..datasets.dataset import TextRow
 from ..datasets.gold import Decision, earlier_decisions
 from ..io.marks import AUDIT, SAMPLE, TASK, UNCERTAIN, task_name
 from ..judge.judge import Judge
+from .frames import Frame
 from .likeness import Likeness
 from .subjects import DOUBTS, Lowest, doubts_of, subjects_of
 
@@ -38,6 +39,7 @@ class Picker:
         self._unsure = Lowest[TextRow](_POOL * uncertain + audit)
         self._unfamiliar = Lowest[TextRow](_POOL * uncertain + audit)
         self._previous: Sequence[str] = ()
+        self._frame = Frame()
         self.count, self.decisions = 0, Counter[Decision]()
 
     def see(self, chunk: Sequence[TextRow]) -> None:
@@ -51,6 +53,7 @@ class Picker:
             self._previous = row.texts
             if row.scorable:
                 self._audit.add(self.count, self._random.random(), row)
+        self._frame = self._frame.adding(content_keys(row.texts for row in chunk if row.scorable))
         if not self._uncertain:
             return
         texts, task = [row.texts for row in chunk], self._judge.task
@@ -116,4 +119,5 @@ class Picker:
         )
         for place, row in enumerate(rows, start=1):
             name = row.task[0] if row.task and kind == AUDIT else ""
-            yield row, {SAMPLE: kind, TASK: task_name(batch, place, name)}
+            task = task_name(batch, place, name)
+            yield row, {SAMPLE: kind, TASK: self._frame.noted_in(task) if kind == AUDIT else task}

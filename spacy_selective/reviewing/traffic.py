@@ -6,21 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.errors import SelectiveError, warn
-from ..datasets.dataset import TextRow
+from ..datasets.dataset import Dataset, TextRow
 from ..judge.judge import Judge
 from ..reporting.monitoring import Shift
 from ..reporting.shift import ANSWERED, Profile, ShiftCheck, compare, scored_share
 from ..tasks.view import Record
 from .clusters import Clustering
+from .shares import ShareCounter
 
 
 class Traffic:
-    """Counts any number of rows in bounded memory.
+    """Counts a stream of rows, without keeping them.
 
-    It keeps a sample of their texts in `clustering`, unless `hides_text` is set.
+    It keeps a sample of their texts in `clustering`, unless `hides_text` is set. `labels` counts
+    their predictions, for the audits among the `reviewed` files to correct.
     """
 
-    def __init__(self, judge: Judge, *, hides_text: bool = False) -> None:
+    def __init__(
+        self, judge: Judge, reviewed: Sequence[Dataset] = (), *, hides_text: bool = False
+    ) -> None:
         self._judge, self._selector = judge, judge.calibrated
         self._labels = self._selector.header.labels
         self._thresholds = self._selector.policy.thresholds(self._labels)
@@ -30,6 +34,7 @@ class Traffic:
         """Whether `apply --abstained` sets each row aside. None is for a row without its result."""
         # Even redacted text is not kept: a mask misses most in the rows that are unfamiliar.
         self.clustering = None if hides_text else Clustering(judge)
+        self.labels = ShareCounter(judge, reviewed)
 
     def see(self, chunk: Sequence[TextRow]) -> None:
         """Count these rows. Those that do not carry a result of `apply` are scored first."""
@@ -38,9 +43,10 @@ class Traffic:
         missing = [row.texts for row, found in zip(chunk, records, strict=True) if found is None]
         scored = iter(self._judge.records(missing) if missing else ())
         self._counts.update(rows=len(chunk), scored_again=len(missing))
-        verdicts, draws = [], 0
-        for row, record in zip(chunk, records, strict=True):
-            every = view.watched(fields := record or next(scored))
+        verdicts, draws, results = [], 0, [record or next(scored) for record in records]
+        self.labels.see(chunk, results)
+        for row, record, fields in zip(chunk, records, results, strict=True):
+            every = view.watched(fields)
             self._counts["truncated"] += bool(fields.get("truncated"))
             judged = [verdict for verdict in every if _is_judged(verdict)]
             self._counts["unscored"] += sum(map(view.counts_for_coverage, every)) - len(judged)

@@ -1,10 +1,12 @@
 """How a task reads labelled files, and checks them against a model's labels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from ..core.header import Request
+from ..core.header import Header, Request
+from ..core.labels import label_key, match_labels
+from ..core.numeric import Array
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.gold import Gold
 from ..io.rows import Reader, Rows
@@ -24,6 +26,13 @@ class GoldReader(ABC):
         """Return every row of the labelled file or rows `data` that `evaluate` should count.
 
         `request` says which inputs and spans are meant, and `split_by` names a column of groups.
+        """
+
+    @abstractmethod
+    def presence(self, data: Dataset, header: Header) -> tuple[list[str], Array]:
+        """Return the labels of `header` and any others of `data`, and which rows have each.
+
+        The array is (rows, labels): 1 or 0, or NaN where the gold does not say.
         """
 
     def to_calibrate(self, data: Dataset) -> Dataset:
@@ -50,3 +59,9 @@ class ReadsRowGold(ABC):
     @abstractmethod
     def row_reader(self, rows: Rows, reader: Reader, source: Source) -> Callable[[TextRow], Gold]:
         """Return a function that gives the gold of one of `rows`, among the source's labels."""
+
+
+def with_other_labels(labels: Sequence[str], names: Collection[str]) -> list[str]:
+    """Return `labels`, and then one spelling of each of the gold `names` that is none of them."""
+    others = [name for name, position in match_labels(names, labels).items() if position is None]
+    return [*labels, *{label_key(name): name for name in sorted(others)}.values()]

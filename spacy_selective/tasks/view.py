@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ..core.labels import label_key
+from ..core.numeric import Array
 from ..sources.base import Source
 
 Record = dict[str, Any]
@@ -13,6 +14,9 @@ Record = dict[str, Any]
 
 class RecordView(ABC):
     """Reads records. A verdict is a dict with `calibrated_conf`, `abstain` and its reason."""
+
+    having: ClassVar[str] = "with each label"
+    """Says what `label_evidence` is about, and follows "the share of the rows"."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -27,6 +31,14 @@ class RecordView(ABC):
     @abstractmethod
     def position_of(self, verdict: Record) -> int | None:
         """Return the position of the verdict's label among the source's, or None."""
+
+    @abstractmethod
+    def label_evidence(self, record: Record) -> Array:
+        """Return (3, labels): what `record` says of whether its row has each label.
+
+        The first row is 1 where that is predicted, answered or not. The second is the label's
+        confidence, where it has one. The third is what is left of another label's confidence.
+        """
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:
         """Return the verdicts in `record`."""

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ...core.errors import SelectiveError, listed, note, warn
-from ...core.header import Request
+from ...core.header import Header, Request
 from ...core.labels import NO_LABEL_FITS, label_key, match_labels
+from ...core.numeric import Array
 from ...datasets.audits import without_uncertain
 from ...datasets.dataset import MINUS_ONE, Dataset, TextRow
 from ...datasets.examples import read_labelled, text_columns
@@ -14,7 +17,7 @@ from ...datasets.new_labels import train_line, typed_rows
 from ...io.marks import UNCERTAIN, sample_of
 from ...io.rows import Reader, Rows
 from ...sources.base import Source
-from ..gold import GoldReader, Predict, ReadsRowGold
+from ..gold import GoldReader, Predict, ReadsRowGold, with_other_labels
 from .advice import other_kind_of_model, proposal
 
 
@@ -25,6 +28,15 @@ class LabelGold(GoldReader, ReadsRowGold):
 
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
         return read_labelled(reader, data, request.inputs, split_by, for_model=True)
+
+    def presence(self, data: Dataset, header: Header) -> tuple[list[str], Array]:
+        data = data.among(header.labels)
+        labels = with_other_labels(header.labels, data.label_names)
+        positions = data.positions(labels)
+        truth = (positions[:, None] == np.arange(len(labels))).astype(float)
+        for row in np.flatnonzero(positions < 0).tolist():  # Only a wrong label is known.
+            truth[row, [data.examples[row].gold.confirms(x) is None for x in labels]] = np.nan
+        return labels, truth
 
     def to_calibrate(self, data: Dataset) -> Dataset:
         data = data.scorable()

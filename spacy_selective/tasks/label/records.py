@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ...core.labels import NO_LABEL_FITS, label_key, label_text
+from ...core.numeric import Array
 from ..documents import DocumentView
 from ..questions import OneLabel
 from ..review import ReviewForm
@@ -19,6 +22,14 @@ class LabelView(DocumentView):
         return (
             None if not verdict or is_uncalibrated else verdict | {"predicted": label_text(label)}
         )
+
+    def label_evidence(self, record: Record) -> Array:
+        evidence = np.zeros((3, len(self.source.labels)))
+        if (position := self.position_of(record)) is not None:
+            confidence = record["calibrated_conf"] or 0
+            evidence[2] = 1 - confidence
+            evidence[:, position] = 1, confidence, 0
+        return evidence
 
 
 class LabelForm(ReviewForm):

@@ -16,7 +16,7 @@ from ...datasets.dataset import Dataset
 from ...datasets.span_examples import read_gold_spans
 from ...io.rows import Reader
 from ...sources.doc_spans import label_positions
-from ..gold import GoldReader
+from ..gold import GoldReader, with_other_labels
 
 
 class SpanGold(GoldReader):
@@ -24,6 +24,18 @@ class SpanGold(GoldReader):
 
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
         return read_gold_spans(reader, data, str(request.spans), split_by)
+
+    def presence(self, data: Dataset, header: Header) -> tuple[list[str], Array]:
+        """Take a text to have a label if any of its gold spans has it."""
+        known = gold_positions(data.label_names, header)
+        labels = with_other_labels(header.labels, data.label_names - set(known))
+        others = match_labels(data.label_names, labels).items()
+        positions = {name: n for name, n in others if n is not None} | known
+        truth = np.zeros((len(data), len(labels)))
+        for row, example in zip(truth, data.examples, strict=True):
+            row[:] = np.nan if example.unannotated else 0
+            row[[positions[span.label] for span in example.spans]] = 1
+        return labels, truth
 
 
 def gold_positions(names: Collection[str], header: Header) -> dict[str, int]:

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from ...core.numeric import Array
 from ...io.exports.answers import structured
 from ...io.exports.gold_spans import GoldSpan
 from ...sources.doc_spans import DocSpans
@@ -15,6 +18,7 @@ class SpanView(RecordView):
     """Reads records that have a verdict for each of their `spans`."""
 
     source: DocSpans
+    having = "with a span of each label"
 
     def verdicts_in(self, record: Record) -> Sequence[Record]:
         return list(record["spans"])
@@ -22,6 +26,14 @@ class SpanView(RecordView):
     def counts_for_coverage(self, verdict: Record) -> bool:
         """Leave out unjudged spans, which calibration never saw."""
         return verdict["calibrated_conf"] is not None
+
+    def label_evidence(self, record: Record) -> Array:
+        """Take a text to have a label if any span has it, with the confidence of the surest."""
+        evidence = np.zeros((3, len(self.source.labels)))
+        for span in record["spans"]:
+            if (position := self.position_of(span)) is not None:
+                evidence[:2, position] = 1, max(evidence[1, position], span["calibrated_conf"] or 0)
+        return evidence
 
     def outcomes_in(self, record: Record) -> Mapping[str, bool]:
         return {"something masked": bool(record["mask"])} if "mask" in record else {}

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import SelectiveError, listed, warn
-from ...core.header import Request
+from ...core.header import Header, Request
 from ...core.labels import match_labels
+from ...core.numeric import Array
 from ...datasets.dataset import Dataset
 from ...datasets.new_labels import train_line, typed_rows
 from ...datasets.tag_examples import read_tags
 from ...datasets.tag_matching import for_tags
 from ...io.rows import Reader
-from ..gold import GoldReader, Predict
+from ..gold import GoldReader, Predict, with_other_labels
 
 
 class TagGold(GoldReader):
@@ -23,6 +24,10 @@ class TagGold(GoldReader):
 
     def read(self, reader: Reader, data: Any, request: Request, split_by: str | None) -> Dataset:
         return read_tags(reader, data, request.inputs, split_by)
+
+    def presence(self, data: Dataset, header: Header) -> tuple[list[str], Array]:
+        truth = data.targets(labels := with_other_labels(header.labels, data.label_names))
+        return labels, np.where(truth < 0, np.nan, truth)
 
     def to_calibrate(self, data: Dataset) -> Dataset:
         return data.scorable()

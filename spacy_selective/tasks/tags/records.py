@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from ...core.numeric import Array
 from ...io.exports.answers import structured
 from ..documents import DocumentView
 from ..questions import AnyTags
@@ -14,6 +17,8 @@ _MOST_EXPLAINED = 5
 
 class TagView(DocumentView):
     """Reads records that have a decision for each of their `tags`."""
+
+    having = "with each tag"
 
     def predictions_in(self, verdict: Record) -> Sequence[Record]:
         """Return the likeliest tags, abstaining ones first. If all are `no`, return the best."""
@@ -29,6 +34,11 @@ class TagView(DocumentView):
         if verdicts[0].get("decision") == "no":
             verdicts[0] |= {"abstain": True, "abstain_reason": "low_confidence"}
         return verdicts
+
+    def label_evidence(self, record: Record) -> Array:
+        tags = (record["tags"].get(label, {}) for label in self.source.labels)
+        chances = np.array([tag.get("calibrated_conf") or 0 for tag in tags], dtype=float)
+        return np.array([chances > 0.5, chances, np.zeros_like(chances)])
 
     def outcomes_in(self, record: Record) -> Mapping[str, bool]:
         decisions = {tag["decision"] for tag in record["tags"].values()}
