@@ -7,7 +7,7 @@ from ..commands.options import ConvertOptions
 from ..core.formatting import percent
 from ..core.options import flags_for
 from ..core.outputs import free_name
-from ..judge.options import MultiLabel, SplitBy
+from ..judge.options import SplitBy
 from .printing import next_step, say
 
 if TYPE_CHECKING:
@@ -46,6 +46,6 @@ def searched(result: "SuspectsResult", data: Sequence[str], options: Mapping[str
     say(f"Wrote {result.written:,} rows to {' and '.join(map(str, result.files))}.")
     say(_HOW_TO_ANSWER[result.to])
     answers = result.files[0] if result.to == "table" else "EXPORT"
-    flags = flags_for(options, ConvertOptions, SplitBy, MultiLabel)
+    flags = flags_for(options, ConvertOptions, SplitBy)
     command = ("train", *data, answers, *flags, "--output", free_name("model"))
     next_step("train on the corrected labels", *command)

@@ -1,5 +1,6 @@
 """`convert`: labelled rows as a DocBin, for `spacy train` and `spacy evaluate`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from ..core.outputs import check_output_file
 from ..datasets.dataset import Dataset, TextRow
 from ..datasets.examples import read_labelled
 from ..datasets.new_labels import describe, settled, train_line
+from ..datasets.peeking import holds_tags
+from ..datasets.tag_examples import read_tags
 from ..io.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
 from ..io.formats.docbin import FIELDS_KEY
 from ..io.marks import UNLABELLED
@@ -28,21 +31,27 @@ class ConvertResult:
 
     rows: int
     labels: tuple[str, ...]
+    has_tags: bool = False
+    """Whether the labels are tags, for spaCy's `textcat_multilabel`."""
 
 
 @with_keywords
 def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertResult:
-    """Write the pairs or single texts of `data` to the DocBin `output`, with gold labels as `cats`.
+    """Write the pairs or single texts of `data` to the DocBin `output`, with the gold as `cats`.
 
-    Returns the number of Docs, and their labels.
+    Unless `multi_label` says, the data show whether their labels are tags. A label or tag that is
+    unknown for a row is left out of its `cats`. Returns the number of Docs, and their labels.
     """
     target = Path(output)
     check_output_file(target)
     refuse_to_overwrite(target, data)
     if target.suffix != ".spacy":
         raise SelectiveError(f"spaCy reads only files that end in .spacy. Rename {target}.")
-    reader = Reader(options.reading, target)
-    (rows,), new = settled([read_labelled(reader, data).scorable()], (), reader.options.renames)
+    reader, has_tags = Reader(options.reading, target), options.multi_label
+    data = list(data) if isinstance(data, Iterator) else data
+    has_tags = holds_tags([data], reader.options) if has_tags is None else has_tags
+    rows = (read_tags if has_tags else read_labelled)(reader, data, None, None)
+    (rows,), new = settled([rows.scorable()], (), reader.options.renames)
     if new:
         warn(
             f"{describe(rows.name, new)} A model learns it only if it is trained anew, by `spacy "
@@ -51,14 +60,9 @@ def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertRes
     nlp, labels = blank(options.lang), tuple(sorted(rows.own_labels(reader.options.renames)))
     rows = rows.among(labels)
     docs = DocBin(store_user_data=True)
-    for example in rows.examples:
+    for example, (cats, shown) in zip(rows.examples, rows.as_cats(labels), strict=True):
         doc = _doc(nlp, rows, example)
-        # To spaCy a label that is left out of the cats is unknown, as all but a rejected one are.
-        verdicts = {label: example.gold.confirms(label) for label in labels}
-        doc.cats = {label: float(holds) for label, holds in verdicts.items() if holds is not None}
-        is_shown = not example.label or example.fits_no_label
-        shown = {"label": example.label or example.rejected} if is_shown else {}
-        fields = rows.other_fields(example) | shown
+        doc.cats, fields = cats, rows.other_fields(example) | shown
         fields.pop(UNLABELLED, None)
         if rows.omissions.unsure and not len(docs):  # A certificate on these Docs must count them.
             fields[UNLABELLED] = rows.omissions.unsure
@@ -66,7 +70,7 @@ def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertRes
         docs.add(doc)
     with atomic_file(target) as draft:
         docs.to_disk(draft)
-    return ConvertResult(len(rows), labels)
+    return ConvertResult(len(rows), labels, has_tags)
 
 
 def _doc(nlp: Language, rows: Dataset, example: TextRow) -> Doc:

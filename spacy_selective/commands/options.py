@@ -50,7 +50,7 @@ class Fitting:
 
 @public
 @dataclass(frozen=True, kw_only=True)
-class ConvertOptions(Reading):
+class ConvertOptions(judging.MultiLabel, Reading):
     """The options of `convert`."""
 
     lang: str = option(
@@ -60,9 +60,7 @@ class ConvertOptions(Reading):
 
 @public
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(
-    judging.LongTexts, judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions
-):
+class TrainOptions(judging.LongTexts, judging.Trust, judging.SplitBy, ConvertOptions):
     """The options of `train`."""
 
     heldout: Data | None = option(
@@ -360,7 +358,7 @@ class ReviewOptions(Scoring):
 
 @public
 @dataclass(frozen=True, kw_only=True)
-class SuspectsOptions(judging.Trust, judging.MultiLabel, judging.SplitBy, ConvertOptions):
+class SuspectsOptions(judging.Trust, judging.SplitBy, ConvertOptions):
     """The options of `suspects`."""
 
     top: int | None = option(

@@ -9,10 +9,11 @@ import numpy as np
 from ..core.errors import SelectiveError
 from ..core.keywords import with_keywords
 from ..datasets.dataset import Dataset
+from ..datasets.peeking import holds_tags
 from ..io.docs import blank
 from ..io.options import Data, PathName
 from ..io.rows import Reader
-from ..judge.requests import holds_tags, readable_twice
+from ..judge.requests import readable_twice
 from ..mislabels.kinds import kind_of
 from ..mislabels.scoring import Scorer
 from ..mislabels.search import check_size, search

@@ -9,6 +9,7 @@ from ..core.errors import SelectiveError, note
 from ..core.keywords import with_keywords
 from ..core.outputs import check_output_folder
 from ..datasets.neighbour_rows import NEIGHBOURS, neighbour_lines
+from ..datasets.peeking import holds_tags
 from ..datasets.training_rows import training_rows
 from ..io.docs import blank
 from ..io.options import (
@@ -22,7 +23,7 @@ from ..io.output.writing import write_jsonl
 from ..io.rows import Reader
 from ..judge.base_model import open_base
 from ..judge.finetuning import add_finetuned
-from ..judge.requests import holds_tags, readable_twice
+from ..judge.requests import readable_twice
 from ..judge.saving import PIPELINE, write_pipeline
 from ..training.config import read_config
 from ..training.finetune import Recipe

@@ -1,6 +1,6 @@
 """Labelled rows in memory."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -12,10 +12,12 @@ from ..core.identity import join_groups
 from ..core.labels import NO_LABEL_FITS, ClassName, LabelMap, label_key, label_text, match_labels
 from ..core.numeric import Array
 from ..core.table import SAMPLES, Omissions, Provenance, SignalTable
-from ..io.columns import cell, column_key, value_in
+from ..io.columns import Columns, cell, column_key, value_in
 from ..io.exports.gold_spans import GoldSpan
+from ..io.exports.taxonomy import Steps, end_alike, spelled
 from ..io.formats.files import Row
 from ..io.marks import UNCERTAIN, UNLABELLED, Place, place_of, review_number, sample_of, scope_of
+from ..io.options import ReadOptions
 from .gold import ANSWER, Gold, verdict_of
 
 MINUS_ONE = "-1"
@@ -77,6 +79,8 @@ class Dataset:
     """Whether answering a row whose label the model lacks is a mistake. If not, it is refused."""
     unanswered: tuple[Place, ...] = ()
     """The audit tasks that are in the file without an answer."""
+    paths: frozenset[Steps] = frozenset()
+    """The paths of a taxonomy, if the labels are those or their last steps."""
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -162,7 +166,11 @@ class Dataset:
         """
         mask = np.array([example.scorable for example in self.examples])
         if not mask.any():
-            raise SelectiveError(f"Every row of {self.name} has an empty text. Check --text-a.")
+            other = self._other_columns().text_flags(self.inputs)
+            raise SelectiveError(
+                f"Every row of {self.name} has an empty text."
+                + (f" If it is in another column, name that, as with {other}." if other else "")
+            )
         if not mask.all():
             warn(f"{self.name}: {(~mask).sum()} rows with an empty text are left out.")
         return self.take(mask)
@@ -193,13 +201,33 @@ class Dataset:
         ]
         return replace(self, examples=examples)
 
+    def spelled_for(self, labels: Iterable[str], paths: Iterable[Steps] = ()) -> "Dataset":
+        """Return the rows with a taxonomy's labels as whole paths, if others need or have them so.
+
+        One export may lack the two paths that end alike, which other files have in their `paths`,
+        or which gave a model its `labels`.
+        """
+        whole = {label_key(path[-1]): spelled(path) for path in self.paths if len(path) > 1}
+        is_known = not {*map(label_key, labels)}.isdisjoint(map(label_key, whole.values()))
+        if not whole or end_alike(self.paths) or not (is_known or end_alike({*self.paths, *paths})):
+            return self
+
+        def named(name: str) -> str:
+            return whole.get(label_key(name), name)
+
+        examples = [
+            replace(row, label=named(row.label), tags=tuple(map(named, row.tags)))
+            for row in self.examples
+        ]
+        return replace(self, examples=examples)
+
     def for_labels(self, labels: Sequence[str]) -> "Dataset":
         """Return a copy with the gold read as a model with these `labels` needs it.
 
         Class names become numbers if the model knows only the numbers. Rows labelled -1 are skipped
         as unlabelled unless -1 is among `labels`, and SelectiveError is raised if no row remains.
         """
-        keys, data = set(map(label_key, labels)), self
+        keys, data = set(map(label_key, labels)), self.spelled_for(labels)
         values = [cell(example.fields, self.used_columns[-1]) for example in self.examples]
         classes = {str(value.number) for value in values if isinstance(value, ClassName)}
         if classes and classes <= keys and keys.isdisjoint(map(label_key, self.label_names)):
@@ -242,12 +270,12 @@ class Dataset:
         if len({*map(label_key, (*labels, *known))}) < 2:
             raise SelectiveError(
                 f"Every training row of {self.name} has the label {labels[0]}. A classifier needs "
-                "two or more: add rows of another, or check --label."
+                f"two or more, so add rows of another.{self.other_labels}"
             )
         if len(labels) > max(len(self) / 2, 20):
             raise SelectiveError(
                 f"{self.name} has {len(labels)} labels in {len(self)} rows, so that column holds "
-                "ids or scores rather than classes. Name another with --label."
+                f"ids or scores rather than classes.{self.other_labels}"
             )
         positions = match_labels(heldout.labels, [*labels, *known])
         if unknown := {name for name, position in positions.items() if position is None}:
@@ -257,6 +285,16 @@ class Dataset:
                 f"{listed(sorted(unknown))}. Add such rows, or rename it with --label-map FROM=TO."
             )
         return labels
+
+    @property
+    def other_labels(self) -> str:
+        """A sentence with the flag for another column that could be the labels, or ""."""
+        other = self._other_columns().label_flag(())
+        return f" If the labels are in another column, name it, as with {other}." if other else ""
+
+    def _other_columns(self) -> Columns:
+        rows = [Row(row.line, self.other_fields(row)) for row in self.examples]
+        return Columns.of(self.name, rows, ReadOptions())
 
     def known(self) -> "Dataset":
         """Return the rows that have a gold label, which are all that a model can learn from.
@@ -294,6 +332,17 @@ class Dataset:
         names = ("text_a", "text_b") if self.inputs == "pair" else ("text",)
         return {**dict(zip(names, example.texts, strict=True)), "label": self._plain_gold(example)}
 
+    def as_cats(self, labels: Sequence[str]) -> Iterator[tuple[dict[str, float], dict[str, Any]]]:
+        """Yield each row's gold as spaCy's `cats` for these `labels`, and fields for the rest.
+
+        To spaCy a label that is left out of the `cats` is unknown, as all but a rejected one are.
+        """
+        for row in self.examples:
+            verdicts = {label: row.gold.confirms(label) for label in labels}
+            cats = {label: float(holds) for label, holds in verdicts.items() if holds is not None}
+            is_shown = not row.label or row.fits_no_label
+            yield cats, {"label": row.label or row.rejected} if is_shown else {}
+
     def _is_settled(self, example: TextRow) -> bool:
         """Return True if the plain form of a rejected row says all that its verdict did."""
         return bool(example.label)
@@ -307,6 +356,13 @@ def joined_by(groups: Array, examples: Sequence[TextRow], column: str | None) ->
     if not column:
         return groups
     return join_groups(groups, [label_text(value_in(ex, column)) or None for ex in examples])
+
+
+def with_paths_alike(datasets: Sequence[Dataset], known: Sequence[str]) -> list[Dataset]:
+    """Return the `datasets` with a taxonomy spelled in one way, also as in the `known` labels."""
+    paths = frozenset().union(*(data.paths for data in datasets))
+    labels = {*known, *(name for data in datasets if paths for name in data.label_names)}
+    return [data.spelled_for(labels, paths) for data in datasets]
 
 
 def join_datasets(datasets: Sequence[Dataset], split_by: str | None = None) -> Dataset:

@@ -1,6 +1,5 @@
 """doccano's exports, which write a row that nobody has opened as one with no tags or entities."""
 
-import shlex
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from ..core.errors import SelectiveError, warn
 from ..io.columns import Columns
 from ..io.exports.answers import GoldColumn, structured
+from ..io.guesses import flag
 from .dataset import TextRow
 
 Origin = Literal["doccano", "like doccano", "other"]
@@ -63,7 +63,7 @@ def require_opened(
             f"{columns.source} has no {things} in {sum(empty)} of {len(empty)} rows, such as id "
             f"{example.fields.get('id')}, and doccano writes a row that nobody has opened in the "
             'same way. Export with "Export only approved documents". Once every row is annotated, '
-            f"pass --label {shlex.quote(column.name)} to say that the empty ones have no {things}."
+            f"pass {flag('--label', column.name)} to say that the empty ones have no {things}."
         )
     if ends_early and (origin != "other" or not are_tags):
         warn(

@@ -12,6 +12,7 @@ from ..core.labels import label_key
 from ..core.table import SAMPLES, Omissions
 from ..io.columns import Columns, value_in
 from ..io.docs import split_pair, text_of
+from ..io.exports.answers import GoldColumn
 from ..io.exports.majority import by_task
 from ..io.marks import AUDIT, GROUP, SAMPLE, TASK, Place, is_suspect, place_of, sample_of, task_name
 from ..io.options import Data
@@ -34,9 +35,11 @@ def text_columns(rows: Rows, inputs: str | None, *, labelled: bool) -> tuple[str
     values = [str(value_in(row, columns[0])) for row in rows.head]
     joined = sum(split_pair(value) is not None for value in values)
     if inputs == "pair" and len(columns) == 1 and not joined:
+        flags = rows.columns.text_flags("pair")
         raise SelectiveError(
             f"{rows.name} has single texts (columns: {listed(rows.columns.names)}), and the model "
-            "takes pairs. Name both sides with --text-a and --text-b, or join them with ' ||| '."
+            "takes pairs. Join the two sides with ' ||| ', or give each a column"
+            + (f" and name both, as with {flags}." if flags else ": text_a and text_b.")
         )
     return inputs or ("pair" if len(columns) == 2 or joined > len(values) / 2 else "text"), columns
 
@@ -123,7 +126,7 @@ class Reading:
             self._unanswered.append(place)
 
     def dataset(
-        self, examples: Sequence[TextRow], gold: str, split_by: str | None, group_column: str
+        self, examples: Sequence[TextRow], gold: GoldColumn, split_by: str | None, group_column: str
     ) -> Dataset:
         """Return the Dataset of `examples`, whose gold column is `gold`, and warn of skipped rows.
 
@@ -137,10 +140,11 @@ class Reading:
         groups = joined_by(keys, examples, group_column if has_groups else None)
         groups = joined_by(groups, examples, split_by and self.columns.find(split_by, "--split-by"))
         data = Dataset(
-            rows.name, rows.unit, self.inputs, examples, keys, groups, (*self.texts, gold)
+            rows.name, rows.unit, self.inputs, examples, keys, groups, (*self.texts, gold.name)
         )
         unsure = self._unsure + self._reader.bad_rows - self._bad_before + data.noted_as_unlabelled
-        return replace(data, omissions=Omissions(unsure), unanswered=tuple(self._unanswered))
+        unanswered = tuple(self._unanswered)
+        return replace(data, omissions=Omissions(unsure), unanswered=unanswered, paths=gold.paths)
 
 
 def _with_known_mark(task: list[TextRow]) -> TextRow:
@@ -192,8 +196,7 @@ def read_labelled(
         examples = [*filter(None, reading.each(by_task(reading.examples), settled))]
         if not any(any(example.gold) for example in examples):
             raise SelectiveError(f"No row of {rows.name} has an answer in `{column.name}` yet.")
-        examples = _with_one_spelling(examples, rows.name)
-        dataset = reading.dataset(examples, column.name, split_by, GROUP)
+        dataset = _with_one_spelling(reading.dataset(examples, column, split_by, GROUP))
     # Whether -1 is a label shows in the file that is corrected, not in a few answers.
     for_model = for_model or is_suspect(examples[0].fields)
     return dataset if for_model or _is_a_scale(dataset) else dataset.for_labels(())
@@ -219,14 +222,14 @@ def rejected_rows(name: str, count: int) -> str | None:
     )
 
 
-def _with_one_spelling(examples: Sequence[TextRow], name: str) -> list[TextRow]:
+def _with_one_spelling(data: Dataset) -> Dataset:
     """Return the rows with each label in its most frequent spelling."""
-    counts = Counter(example.label for example in examples)
+    counts = Counter(data.labels)
     usual = {label_key(label): label for label, _ in reversed(counts.most_common())}
     if len(usual) > limits.LABELS:
         raise SelectiveError(
-            f"{name} has {len(usual):,} different labels, and the limit is {limits.LABELS:,}. "
-            "If that is the wrong column, name the right one with --label."
+            f"{data.name} has {len(usual):,} different labels in `{data.used_columns[-1]}`, and "
+            f"the limit is {limits.LABELS:,}.{data.other_labels}"
         )
     spelling = {label: usual[label_key(label)] for label in counts}
-    return [replace(example, label=spelling[example.label]) for example in examples]
+    return replace(data, examples=[replace(x, label=spelling[x.label]) for x in data.examples])

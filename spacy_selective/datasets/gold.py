@@ -5,14 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, listed
 from ..core.labels import LabelMap, is_missing, label_key
-from ..io.columns import Columns, cell, column_key
+from ..io.columns import Columns, cell, column_key, value_in
 from ..io.docs import text_of
-from ..io.exports.answers import GoldColumn, gold_column
+from ..io.exports.answers import GoldColumn, gold_column, structured
 from ..io.exports.gold_spans import looks_like_spans
 from ..io.exports.majority import most_chosen
+from ..io.exports.repeated import require_a_list
 from ..io.formats.files import Row
+from ..io.guesses import flag, likely_labels
+from .tag_columns import TagColumns
 
 ANSWER = "answer"
 """Prodigy's column for the verdict on the label that it showed."""
@@ -50,7 +53,45 @@ def label_column(columns: Columns, texts: Sequence[str]) -> GoldColumn:
     def suits(value: Any) -> bool:
         return value not in (None, "", []) and not looks_like_spans(value)
 
-    return gold_column(columns, texts, suits, lambda: columns.label(texts))
+    column = gold_column(columns, texts, suits, lambda: _plain_label(columns, texts))
+    if not column.is_question:
+        values = [value_in(row, column.name) for row in columns.rows]
+        require_a_list(values, column.name, columns.source)
+        _require_no_objects(values, column.name, columns)
+    return column
+
+
+def _plain_label(columns: Columns, texts: Sequence[str]) -> str:
+    """Return the label column of a plain table, or refuse and say what other gold it has."""
+    try:
+        return columns.label(texts)
+    except SelectiveError as error:
+        cells = (x for row in columns.rows[:100] for x in map(structured, row.fields.values()))
+        if any(isinstance(x, list) and looks_like_spans(x) for x in cells):
+            other = "Its spans are for `calibrate --spans ents`."
+        elif len((tags := TagColumns.of(columns, texts)).names) > 1:
+            names = listed(tags.names, 4)
+            other = f"If {names} are tags, they need a model from `train --multi-label`."
+        elif len(tags.spoilt) > 1:
+            other = tags.why_spoilt("line or row")
+        else:
+            raise
+        raise SelectiveError(f"{error} {other}") from None
+
+
+def _require_no_objects(values: Sequence[Any], name: str, columns: Columns) -> None:
+    """Refuse labels like `{"name": "bug", "color": "red"}`, with the path to the likeliest part."""
+    first = next(filter(None, values), None)
+    item = first[0] if isinstance(first, list) else first
+    if not isinstance(item, dict) or looks_like_spans(first) or "choices" in item:
+        return
+    parts = {k: v for k, v in columns.values.items() if k.startswith(f"{name}.")}
+    if any(isinstance(value, str) for value in item.values()) and (usable := likely_labels(parts)):
+        usable.sort(key=lambda path: not path.endswith((".name", ".label", ".value")))
+        raise SelectiveError(
+            f"{columns.source} has objects in `{name}`, with the parts {listed(parts)}. Name the "
+            f"one that is the label, as with {flag('--label', usable[0])}."
+        )
 
 
 def read_gold(task: Sequence[Row], column: GoldColumn, renames: LabelMap) -> Gold | None:
@@ -75,8 +116,8 @@ def _vote(value: Any, verdict: str, renames: LabelMap) -> Gold:
     labels = chosen_labels(value)
     if len(set(map(label_key, labels))) > 1:
         raise SelectiveError(
-            "It has several labels, and this model gives one. Tags need a multi-label model, "
-            "which `train --multi-label` makes, or `--zero-shot` with --multi-label."
+            "It has several labels, and this model gives one. For tags, give --multi-label to "
+            "`train`, `convert` or `suspects`, or to `calibrate` with a zero-shot model."
         )
     value = labels[0] if labels else None
     label = text_of(renames.for_data(value))
@@ -93,7 +134,7 @@ def chosen_labels(value: Any) -> list[Any]:
     Raises SelectiveError if the cell holds spans or another kind of object.
     """
     if looks_like_spans(value) and not isinstance(value, str):
-        raise SelectiveError("It has spans, not a label. Spans are for `calibrate --spans`.")
+        raise SelectiveError("It has spans, not a label. Spans are for `calibrate --spans ents`.")
     if isinstance(value, dict) and isinstance(value.get("choices"), list):
         value = value["choices"]
     if isinstance(value, dict) and all(
@@ -102,7 +143,7 @@ def chosen_labels(value: Any) -> list[Any]:
         return [label for label, score in value.items() if (score or 0) > 0.5]
     labels = value if isinstance(value, list) else [value]
     if any(isinstance(label, dict | list) for label in labels):
-        raise SelectiveError("Its label is an object. Name the part that is meant, as --label a.b.")
+        raise SelectiveError("Its label is an object. Write it as a string, or a list of them.")
     return labels
 
 

@@ -10,6 +10,7 @@ from ..core import limits
 from ..core.errors import SelectiveError, listed
 from ..core.numeric import Array
 from ..io.columns import cell
+from ..io.guesses import flag
 from ..io.options import Data
 from ..io.rows import Reader
 from .examples import examples_of, text_columns
@@ -42,7 +43,8 @@ class Listing:
             if inputs == "pair" and len(columns) == 2:
                 raise SelectiveError(
                     f"{rows.name} holds pairs ({listed(columns)}), and match makes its own from "
-                    "single texts. Use `apply`, or name one column with --text-a."
+                    f"single texts. Use `apply`, or name one side with "
+                    f"{flag('--text-a', columns[0])}."
                 )
             for row in examples_of(rows, "text", columns):
                 if len(texts) == limits.LISTED_TEXTS:
@@ -56,9 +58,10 @@ class Listing:
                 key = row.texts[0].strip()
                 distinct.append(numbers.setdefault(key, len(numbers)) if key else -1)
         if max(distinct, default=-1) < 0:
+            other = rows.columns.text_flags("text")
             raise SelectiveError(
-                f"Every text in {listed(columns)} of {rows.name} is empty. Name the right column "
-                "with --text-a."
+                f"Every text in {listed(columns)} of {rows.name} is empty."
+                + (f" Name the right column, as with {other}." if other else "")
             )
         has_ids = any(row_id is not None for row_id in ids)
         indices = np.arange(len(texts)) + np.searchsorted(sorted(reader.bad_lines[before:]), lines)

@@ -20,7 +20,7 @@ from ..io.columns import cell
 from ..io.exports.answers import structured
 from ..io.exports.typed import OFFERED
 from ..io.marks import sample_of
-from .dataset import MINUS_ONE, Dataset
+from .dataset import MINUS_ONE, Dataset, with_paths_alike
 
 _NO_NAMES = (NO_LABEL_FITS, MINUS_ONE, "")
 _CODE = re.compile(r"\d+|\b\w\b")
@@ -218,6 +218,7 @@ def settled(
     spelling in `known` wins, and then that of rows which are from no review. Raises
     SelectiveError for a typo.
     """
+    files = with_paths_alike(files, known)
     plain = [name for file in files for name in sorted(file.take(file.sampled == 0).label_names)]
     offered = [name for file in files for name in offered_labels(file, renames)]
     if plain and offered and is_chain(renames.data):

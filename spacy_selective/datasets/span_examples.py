@@ -11,8 +11,8 @@ from ..io.columns import Columns, cell
 from ..io.exports.answers import GoldColumn, gold_column, structured
 from ..io.exports.gold_spans import GivenSpan, checked, given_spans, looks_like_spans, require_apart
 from ..io.exports.majority import by_task, mostly_marked
-from ..io.formats.conll import DOCUMENT
-from ..io.marks import SAMPLE, UNANNOTATED, UNCERTAIN, sample_of
+from ..io.guesses import flag
+from ..io.marks import DOCUMENT, SAMPLE, UNANNOTATED, UNCERTAIN, sample_of
 from ..io.options import Data
 from ..io.rows import Reader
 from .dataset import Dataset, TextRow
@@ -74,7 +74,7 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
                 f"(columns: {listed(columns.names)}). Give each row `spans` with start, end and "
                 "label."
             )
-        dataset = reading.dataset(examples, column.name, split_by, DOCUMENT)
+        dataset = reading.dataset(examples, column, split_by, DOCUMENT)
     warn_of_cut_words([(row.texts[0], row.spans) for row in examples], rows.name)
     require_opened(examples, columns, column, are_tags=False)
     bias = rejected_rows(rows.name, votes.rejected)
@@ -82,7 +82,8 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
     if not reader.options.label and _is_predicted(values):
         bias = (
             f"the `{column.name}` of {rows.name} are what `apply` predicted, and no gold. If "
-            f"people have checked them all and removed the wrong ones, pass --label {column.name}."
+            f"people have checked them all and removed the wrong ones, pass "
+            f"{flag('--label', column.name)}."
         )
     return replace(dataset, omissions=dataset.omissions + Omissions(bias=bias))
 

@@ -1,65 +1,138 @@
-"""Read tags that are written as 0 and 1: a column for each tag, or one multi-hot vector."""
+"""Read tags that are written as numbers: a column for each tag, or one multi-hot vector."""
 
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
-from ..core.errors import SelectiveError
+from ..core.errors import SelectiveError, listed, warn
 from ..core.labels import label_key
 from ..io.columns import Columns, column_key, is_ours_or_id
 from ..io.formats.files import Row
 
-_MOST_STRAYS = 0.1
+_MOST_STRAYS, _NEARLY_TAGS = 0.1, 0.3
 TRUTH = {"1": True, "yes": True, "0": False, "no": False}
 _BITS = {0: False, 1: True, "0": False, "1": True}
+_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
+_ABOUT_THE_ROW = re.compile(
+    "score|.*(confidence|conf|probability|prob|weight|agreement|similarity|difficulty|rand|random)"
+)
+"""The key of a column whose numbers lie between 0 and 1, and are no votes for a tag."""
 FLAG_COLUMNS = "0/1 columns"
 """The name that stands for the gold column where each tag has a column."""
 
 
-def flag_columns(columns: Columns, texts: Sequence[str]) -> list[str]:
-    """Return the columns besides `texts` that each hold 0 or 1 for a tag.
+@dataclass(frozen=True)
+class TagColumns:
+    """The columns that each say whether one tag applies: as 0 or 1, or as a share of the votes."""
 
-    A few other words in such a column are allowed, and mean unknown. The list is empty if another
-    column has the gold.
+    numbers: Mapping[str, set[float]]
+    """The different numbers in each column."""
+    spoilt: Mapping[str, Row] = field(default_factory=dict)
+    """The columns that would be among them but for a few cells, with the first such row."""
+
+    @classmethod
+    def of(cls, columns: Columns, texts: Sequence[str]) -> "TagColumns":
+        """Find such columns besides `texts`. There are none if another column has the gold.
+
+        A few words in such a column are allowed, and mean unknown.
+        """
+        if columns.options.label or any(row.answers is not None for row in columns.rows):
+            return cls({})
+        found, spoilt = dict[str, set[float]](), dict[str, Row]()
+        for name in columns.names:
+            if name not in texts and not is_ours_or_id(name):
+                numbers, spoiler = _numbers_in(columns.rows, name)
+                if spoiler:
+                    spoilt[name] = spoiler
+                elif numbers:
+                    found[name] = numbers
+        shares = cls(found).shares
+        for name in shares:
+            # Among columns of 0 and 1, one that is never 0 measures something else.
+            is_odd = 0 not in found[name] and 2 * len(shares) <= len(found)
+            if is_odd or _ABOUT_THE_ROW.fullmatch(column_key(name)):
+                del found[name]
+        with contextlib.suppress(SelectiveError):
+            label = columns.label(texts)  # A tag can have a name like `quality` too.
+            if label not in found or column_key(label) == "label" or len(found) < 2:
+                return cls({})
+        return cls(found, spoilt)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns, which are the names of the tags."""
+        return list(self.numbers)
+
+    @property
+    def shares(self) -> list[str]:
+        """The columns that have numbers between 0 and 1."""
+        return [name for name, numbers in self.numbers.items() if numbers - {-1, 0, 1}]
+
+    @cached_property
+    def _are_signs(self) -> bool:
+        """Whether there is only 1 and -1, so that -1 is the way to say no."""
+        return set().union(*self.numbers.values()) == {-1, 1}
+
+    def truth(self, row: Row) -> dict[str, bool | None]:
+        """Return whether each tag applies to `row`, with None where that is unknown."""
+        numbers = {name: _number(str(row.fields.get(name))) for name in self.numbers}
+        return {
+            name: None if number is None or (number < 0 and not self._are_signs) else number > 0.5
+            for name, number in numbers.items()
+        }
+
+    def why_spoilt(self, unit: str) -> str:
+        """Return a sentence on the columns that are nearly tags. Rows are called `unit`."""
+        name, row = next(iter(self.spoilt.items()))
+        return (
+            f"The columns {listed(self.spoilt, 4)} are not read as tags, since not all their "
+            f"cells are 0, 1, -1 or a share: {unit} {row.line} has {listed([row.fields[name]])}."
+        )
+
+    def warn_of_readings(self, source: str, unit: str) -> None:
+        """Say how shares and -1 are read in the file `source`, and which columns are not."""
+        if self.numbers and self.spoilt:
+            warn(f"{source}: {self.why_spoilt(unit)} If they are tags, mend such cells.")
+        if self.shares:
+            warn(
+                f"{source}: the columns {listed(self.shares)} are read as shares of votes, so a "
+                "tag applies where its share is over one half. Remove any that is no tag."
+            )
+        if self._are_signs:
+            warn(f"{source}: its tags have 1 and -1 and never 0, so -1 is read as no.")
+        elif any(-1 in numbers for numbers in self.numbers.values()):
+            warn(f"{source}: -1 is read as unknown, so that tag is not judged on that row.")
+
+
+def _numbers_in(rows: Sequence[Row], name: str) -> tuple[set[float], Row | None]:
+    """Return the numbers in the column `name` if it is a tag's, or the row that keeps it from that.
+
+    Both are empty for a column that is far from being a tag's.
     """
-    if columns.options.label or any(row.answers is not None for row in columns.rows):
-        return []
-    flags = []
-    for name in columns.names:
-        if name not in texts and not is_ours_or_id(name):
-            values = Counter(str(row.fields.get(name, "")) for row in columns.rows)
-            keys = {
-                value: label_key(value)
-                for value in values
-                if len(values) < 20 and value.strip() not in ("", "None")
-            }
-            strays = [value for value, key in keys.items() if key not in TRUTH]
-            is_count = any(value.isdigit() for value in strays)
-            if (
-                keys
-                and not is_count
-                and sum(map(values.__getitem__, strays))
-                <= _MOST_STRAYS * sum(map(values.__getitem__, keys))
-            ):
-                flags.append(name)
-    with contextlib.suppress(SelectiveError):
-        found = columns.label(texts)  # A tag can have a name like `quality` too.
-        if found not in flags or column_key(found) == "label" or len(flags) < 2:
-            return []
-    return flags
+    cells = Counter(str(row.fields.get(name, "")).strip() for row in rows)
+    filled = {cell: _number(cell) for cell in cells if cell not in ("", "None")}
+    odd = {cell for cell, x in filled.items() if x is None or not (0 <= x <= 1 or x == -1)}
+    share = sum(map(cells.__getitem__, odd)) / max(sum(map(cells.__getitem__, filled)), 1)
+    if share <= _MOST_STRAYS and all(filled[cell] is None for cell in odd):
+        return {number for number in filled.values() if number is not None}, None
+    spoilers = (row for row in rows if str(row.fields.get(name)).strip() in odd)
+    return set(), next(spoilers) if share <= _NEARLY_TAGS else None
 
 
-def flags_of(row: Row, names: Sequence[str]) -> dict[str, bool | None]:
-    """Return whether each tag in `names` applies to `row`, with None where that is unknown."""
-    return {name: _truth(row.fields.get(name)) for name in names}
+def _number(cell: str) -> float | None:
+    """Return the number in a cell such as `1`, `yes`, `0.67`, `0,67` or `67%`, or None."""
+    return _short_number(cell.strip()) if len(cell) < 40 else None
 
 
-def _truth(value: Any) -> bool | None:
-    if isinstance(value, int | float):
-        return value > 0.5 if value >= 0 else None
-    return TRUTH.get(value if value in TRUTH else label_key(value))
+@lru_cache(maxsize=4096)
+def _short_number(cell: str) -> float | None:
+    if found := _NUMBER.fullmatch(cell.replace("\u2212", "-")):
+        return float(found[1].replace(",", ".")) / (100 if found[2] else 1)
+    return None if (truth := TRUTH.get(label_key(cell))) is None else float(truth)
 
 
 def bits_of(value: Any) -> list[bool] | None:

@@ -1,6 +1,6 @@
 """Rows with any number of gold tags, in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +65,11 @@ class TagDataset(Dataset):
     def known(self) -> Dataset:
         """Return all rows, since one without tags teaches too."""
         return self
+
+    def as_cats(self, labels: Sequence[str]) -> Iterator[tuple[dict[str, float], dict[str, Any]]]:
+        """Yield each row's tags as spaCy's `cats`, without those that are unknown."""
+        for truth in self.targets(labels).tolist():
+            yield {tag: float(x) for tag, x in zip(labels, truth, strict=True) if x >= 0}, {}
 
     def _is_settled(self, example: TextRow) -> bool:
         return True

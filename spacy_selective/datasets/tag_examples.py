@@ -12,6 +12,7 @@ from ..core.labels import NO_LABEL_FITS, LabelMap, is_missing, label_key
 from ..io.docs import text_of
 from ..io.exports.answers import GoldColumn
 from ..io.exports.majority import by_task, mostly_marked
+from ..io.exports.repeated import Repeated
 from ..io.exports.typed import Typed
 from ..io.formats.files import Row
 from ..io.marks import GROUP, is_suspect, sample_of
@@ -21,7 +22,7 @@ from .dataset import Dataset, TextRow
 from .doccano import origin_of, require_opened
 from .examples import Reading
 from .gold import chosen_labels, label_column, verdict_of
-from .tag_columns import FLAG_COLUMNS, bits_of, flag_columns, flags_of, from_vector, vector_width
+from .tag_columns import FLAG_COLUMNS, TagColumns, bits_of, from_vector, vector_width
 from .tag_dataset import TagDataset
 
 _SEPARATORS = (re.compile(r"[;|\n]"), re.compile(r",|(?<=\w)#(?=\w)"))
@@ -53,7 +54,9 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
     """
     with reader.open(data) as rows:
         reading, renames = Reading(reader, rows, inputs), reader.options.renames
-        flags = flag_columns(reading.columns, reading.texts)
+        tag_columns = TagColumns.of(reading.columns, reading.texts)
+        tag_columns.warn_of_readings(rows.name, rows.unit)
+        flags = tag_columns.names
         column = GoldColumn(FLAG_COLUMNS) if flags else label_column(reading.columns, reading.texts)
         width = (
             0
@@ -65,7 +68,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
             given = [
                 (row, value)
                 for row in task
-                for value in ([flags_of(row, flags)] if flags else column.votes(row))
+                for value in ([tag_columns.truth(row)] if flags else column.votes(row))
             ]
             given = [(row, from_vector(value, width) if width else value) for row, value in given]
             votes = [*filter(None, (_vote(row, value, column, renames) for row, value in given))]
@@ -83,10 +86,10 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
         if not (names or is_correction) or len(names) > limits.LABELS:
             raise SelectiveError(
                 f"{rows.name} has {len(names):,} different tags in `{column.name}`, and needs 1 to "
-                f"{limits.LABELS:,}. Check that the rows are annotated, and --label."
+                f"{limits.LABELS:,}. Check that the rows are annotated, and in that column."
             )
         require_opened(examples, reading.columns, column, are_tags=True)
-        dataset = reading.dataset(examples, column.name, split_by, GROUP)
+        dataset = reading.dataset(examples, column, split_by, GROUP)
     # Rows that we write from these are settled, and must not look like doccano's again.
     marks = ["Comments"] * (origin_of(reading.columns, column) == "doccano")
     values = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
@@ -197,8 +200,10 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
     try:
         column = label_column(reading.columns, reading.texts)
     except SelectiveError:
-        return len(flag_columns(reading.columns, reading.texts)) > 1
+        return len(TagColumns.of(reading.columns, reading.texts).names) > 1
     values = [value for row in reading.examples for value in column.values(row)]
+    if any(isinstance(value, Repeated) and len(value) > 1 for value in values):
+        return True
     if width := vector_width(values):
         return sum(
             sum(bits) > 1 for bits in map(bits_of, values) if bits and len(bits) == width

@@ -15,7 +15,7 @@ def for_tags(data: Dataset, labels: Sequence[str]) -> Dataset:
     A cell may turn out to be one tag, several with spaces between them, or a yes or no for a single
     tag. Warns of 0/1 columns that are missing or that the model has no tag for.
     """
-    keys = set(map(label_key, labels))
+    keys, data = set(map(label_key, labels)), data.spelled_for(labels)
     others = {label_key(row.label) for row in data.examples if row.label} - keys
 
     def settled(row: TextRow) -> TextRow:

@@ -25,7 +25,7 @@ from ..io.marks import (
 )
 from .audits import audit_gaps, without_repeated_tasks, without_uncertain
 from .corrections import Corrected, apply_corrections, is_corrected
-from .dataset import Dataset, join_datasets
+from .dataset import Dataset, join_datasets, with_paths_alike
 from .new_labels import describe, settled, with_typed_tags_denied
 from .splitting import keep_apart, scarce_rows, split_off
 
@@ -62,6 +62,8 @@ def training_rows(
     count as mistakes in a certificate made from it. `seen` has the rows that the base model was
     trained on, which are never held out, and `known` has its labels.
     """
+    if heldout is not None:
+        *files, heldout = with_paths_alike([*files, heldout], known)
     files, new = settled(files, known, renames)
     if new:
         note(describe(listed(file.name for file in files if file.sampled.any()), new))

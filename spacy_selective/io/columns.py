@@ -1,15 +1,15 @@
 """Find which columns of a file hold the texts and the label."""
 
 import re
-import shlex
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from difflib import get_close_matches
+from functools import cached_property, lru_cache
 from typing import Any
 
-from ..core.errors import SelectiveError, clipped, listed, warn, withholds_text
+from ..core.errors import SelectiveError, clipped, listed, warn
 from .formats.files import Row
+from .guesses import flag, header_is_data, likely_labels, likely_texts, values_by_path
 from .options import ReadOptions
 
 _PAIRS = (
@@ -38,6 +38,7 @@ WRITTEN = (
     *("truncated", "explanation", "shortlist", "model_predicted"),
 )
 """The columns that `apply` adds to a row."""
+_NAMED_AS_TEXT = re.compile(r"(?i:(?:^|[\W_])text|^summary)$|[a-z]Text$")
 
 
 def column_key(name: object) -> str:
@@ -59,6 +60,14 @@ def known_keys(options: ReadOptions) -> set[str]:
     return {*(key for pair in _PAIRS for key in pair), *TEXT_KEYS, *LABEL_KEYS, *named}
 
 
+def other_delimiter(header: str, options: ReadOptions) -> str | None:
+    """Return the character at which the one name `header` splits into known columns, or None."""
+    marks = set(re.findall(r"[^\w\s\"]|\t", header))
+    mark = marks.pop() if len(marks) == 1 else None
+    is_known = mark and not known_keys(options).isdisjoint(map(column_key, header.split(mark)))
+    return mark if is_known else None
+
+
 def cell(fields: Mapping[str, Any], name: str) -> Any:
     """Return the value of the column `name` in `fields`, however it is spelled there, or None."""
     if name in fields:
@@ -71,13 +80,18 @@ def value_in(row: Row, name: str) -> Any:
     """Return the value of the column `name` in `row`, or None.
 
     `name` can also be a path into the row as the file has it, like `data.text` or `turns.0`.
+    A path through a list of objects, like `labels.name`, gives a list.
     """
     if (value := cell(row.fields, name)) is not None or name in row.fields:
         return value
-    value = row.as_given
+    if (value := row.as_given).get(name) is not None:
+        return value[name]
     for step in name.split("."):
         if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]
+        elif isinstance(value, list) and not step.isdecimal():
+            items = (cell(item, step) for item in value if isinstance(item, dict))
+            value = [item for item in items if item is not None]
         else:
             value = cell(value, step) if isinstance(value, dict) else None
     return value
@@ -111,14 +125,17 @@ class Columns:
         """Return True if `name` is a column, however it is spelled, or a path into some row."""
         return bool(name) and (
             column_key(name) in map(column_key, self.names)
-            or any(value_in(row, str(name)) is not None for row in self.rows)
+            or any(value_in(row, str(name)) not in (None, []) for row in self.rows)
         )
 
-    def find(self, name: str, flag: str) -> str:
-        """Return `name` as the input spells it, or raise SelectiveError that cites `flag`."""
+    def find(self, name: str, option: str) -> str:
+        """Return `name` as the input spells it, or raise SelectiveError that cites `option`."""
         if not self.has(name):
+            self._require_columns()
+            near = get_close_matches(name[:100], [x for x in self.names if len(x) < 100], n=1)
+            fix = f"Perhaps you mean {flag(option, near[0])}" if near else f"Check {option}"
             raise SelectiveError(
-                f"{self.source} has no column {name} (found: {listed(self.names)}). Check {flag}."
+                f"{self.source} has no column {name} (found: {listed(self.names)}). {fix}."
             )
         return name if name in self.names else self._by_key(column_key(name)) or name
 
@@ -136,49 +153,89 @@ class Columns:
         is_review = "selective_sample" in self.names and not self.has(options.text_a)
         if options.text_a and not is_review:
             named = (("--text-a", options.text_a), ("--text-b", options.text_b))
-            return tuple(self.find(name, flag) for flag, name in named if name)
-        if options.no_header and not is_review:
+            return tuple(self.find(name, option) for option, name in named if name)
+        if options.no_header and not is_review and all(map(str.isdecimal, self.names)):
             return self._by_position(inputs, labelled)
         pair = next((p for p in ([*map(self._by_key, keys)] for keys in _PAIRS) if all(p)), None)
         if pair and inputs in (None, "pair"):
             return tuple(map(str, pair))
-        single = self._one_of(TEXT_KEYS, "--text-a")
+        single = self._jira_summary() or self._one_of(TEXT_KEYS, "--text-a")
         if single:
             return (single,)
         if pair:
             raise SelectiveError(
                 f"{self.source} holds pairs ({listed(pair)}), and the model takes single texts. "
-                f"Name one side with --text-a {pair[0]}, or use a model for pairs."
+                f"Name one side with {flag('--text-a', str(pair[0]))}, or use a model for pairs."
             )
-        return (self._only_prose(inputs),)
+        return (self._only_prose(inputs, labelled),)
 
-    def _only_prose(self, inputs: str | None) -> str:
-        """Return the column with by far the most text in an annotation tool's export.
+    @cached_property
+    def values(self) -> dict[str, list[Any]]:
+        """The filled values of each column or nested path that could be a text or gold."""
+        values = values_by_path(row.fields for row in self.rows)
+        return {k: v for k, v in values.items() if k not in self.recorded and not is_ours_or_id(k)}
+
+    def label_flag(self, taken: Collection[str]) -> str | None:
+        """Return the flag that names the likeliest labels besides the columns `taken`, or None."""
+        usable = likely_labels({k: v for k, v in self.values.items() if k not in taken})
+        return flag("--label", usable[0]) if usable else None
+
+    def text_flags(self, inputs: str | None) -> str | None:
+        """Return the flags that name the likeliest text or pair, or None if there is none."""
+        longest = [name for name, _ in likely_texts(self.values)][: 1 + (inputs == "pair")]
+        names = sorted(longest, key=list(self.values).index)
+        flags = " ".join(map(flag, ("--text-a", "--text-b"), names))
+        return flags if len(names) == 1 + (inputs == "pair") else None
+
+    def _jira_summary(self) -> str | None:
+        """Return the column `Summary` of an export of Jira's, or None for any other input."""
+        summary, description = self._by_key("summary"), self._by_key("description")
+        if self._by_key("text") or not (self._by_key("issuekey") or self._by_key("issueid")):
+            return None
+        if summary and description in self.values:
+            warn(
+                f"{self.source}: {summary} is taken for the text. For the longer one, pass "
+                f"{flag('--text-a', str(description))}."
+            )
+        return summary
+
+    def _only_prose(self, inputs: str | None, labelled: bool) -> str:
+        """Return the column with by far the most text, in a tool's export or if its name says so.
 
         Such an export names its text as the project did. Any other file is refused, with the flag
         to pass.
         """
-        sizes = Counter[str]()
-        for row in self.rows:
-            strings = ((k, v) for k, v in _strings(row.fields) if k not in self.recorded)
-            sizes.update({k: len(v) for k, v in strings if not is_ours_or_id(k)})
-        (longest, size), (_, second) = [*sizes.most_common(2), ("NAME", 0), ("", 0)][:2]
+        self._require_columns()
+        (longest, size), (other, second) = [*likely_texts(self.values), ("", 0), ("", 0)][:2]
         is_export = any(row.answers is not None for row in self.rows)
+        is_named = bool(_NAMED_AS_TEXT.search(longest)) and len(longest.split()) < 3
+        if is_named and longest in self.names and inputs != "pair" and size > second:
+            return longest
         if is_export and size > 2 * second:
             if second:
                 warn(
-                    f"{self.source}: {clipped(longest, 100)} is taken for the text. "
-                    "If not, pass --text-a."
+                    f"{self.source}: {clipped(longest, 100)} is taken for the text. If another "
+                    f"column is, name it, as with {flag('--text-a', other)}."
                 )
             return longest
-        example = "NAME" if withholds_text.get() else shlex.quote(clipped(longest, 200))
-        flags = f"--text-a {example}" + " (and for pairs --text-b)" * (inputs != "text")
-        is_table = all(isinstance(v, str) for row in self.rows for v in row.as_given.values())
-        has_sentence = is_table and any(" " in name or not name.islower() for name in self.names)
-        raise SelectiveError(
-            f"{self.source} has no text column (found: {listed(self.names)}). Name it, as with "
-            f"{flags}." + " If its first row is data, pass --no-header." * has_sentence
-        )
+        problem = f"{self.source} has no text column (found: {listed(self.names)})."
+        if labelled and len(self.names) == 1 and longest in self.names and not is_export:
+            raise SelectiveError(f"{problem} It needs a header, and a second column with the gold.")
+        if not (flags := self.text_flags(inputs) or self.text_flags("text")):
+            raise SelectiveError(f"{problem} Add one named `text`.")
+        if inputs is None and size < 2 * second:
+            flags += f", or for pairs {self.text_flags('pair')}"
+        is_data = not is_export and header_is_data(self.values)
+        fix = "If its first row is data, pass --no-header. If not, name" if is_data else "Name"
+        raise SelectiveError(f"{problem} {fix} it with {flags}.")
+
+    def _require_columns(self) -> None:
+        """Refuse a table that has one column only because it was not split at its delimiter."""
+        if len(self.names) == 1 and (mark := other_delimiter(self.names[0], self.options)):
+            raise SelectiveError(
+                f"{self.source} is read as the one column {listed(self.names)}. To split it, pass "
+                f"{flag('--delimiter', mark.strip() or 'tab')}."
+            )
 
     def label(self, texts: Sequence[str]) -> str:
         """Return the name of the label column, which is none of `texts`, or refuse with a hint."""
@@ -187,43 +244,31 @@ class Columns:
         if self.options.no_header and len(others) == 1:
             return others[0]
         if found is None and "abstain" not in self.names:
-            found = self._by_key("tags")
+            found = self._by_key("tags") or self._by_key("tag")
         if found is None and "cats" in self.names and "abstain" not in self.names:
             return "cats"  # Beside `abstain` they are what `apply` predicted.
         if found is None:
-            usable = [name for name in reversed(others) if self._could_be_labels(name)]
-            usable.sort(key=self._variety)
-            fix = f"Name it with --label {shlex.quote(usable[0])}" if usable else "Add one"
+            fix = f"Name it with {other}" if (other := self.label_flag(texts)) else "Add one"
             besides = f" besides the annotator's {listed(self.recorded)}" * bool(self.recorded)
             raise SelectiveError(
                 f"{self.source} has no label column{besides} (found: {listed(self.names)}). {fix}."
             )
         return found
 
-    def _variety(self, name: str) -> tuple[bool, int]:
-        """Sort first the column that looks most like labels: few values, but more than one."""
-        count = len({str(row.fields.get(name)) for row in self.rows})
-        return count < 2, count
-
-    def _could_be_labels(self, name: str) -> bool:
-        values = [row.fields.get(name) for row in self.rows]
-        is_flat = not any(isinstance(value, dict | list | float) for value in values)
-        return is_flat and not is_ours_or_id(name) and any(v not in (None, "") for v in values)
-
     def _by_key(self, key: str) -> str | None:
         return next((name for name in self.names if column_key(name) == key), None)
 
-    def _one_of(self, keys: Sequence[str], flag: str) -> str | None:
+    def _one_of(self, keys: Sequence[str], option: str) -> str | None:
         """Return the column that has one of `keys`, or None.
 
         `text` and `label` win over other names. Between two others the user has to choose with
-        `flag`.
+        `option`.
         """
         found = [name for name in map(self._by_key, keys) if name]
         if len(found) > 1 and column_key(found[0]) not in ("text", "label"):
             raise SelectiveError(
                 f"{self.source} has the columns {listed(found)}, and any could be meant. "
-                f"Choose with {flag} {found[0]}."
+                f"Choose with {flag(option, found[0])}."
             )
         return found[0] if found else None
 
@@ -232,19 +277,15 @@ class Columns:
         texts = tuple(name for name in self.names if name != label)
         if len(texts) == 1 or (len(texts) == 2 and inputs in (None, "pair")):
             return texts
+        if not texts:
+            raise SelectiveError(f"{self.source} has one column, and needs a text and its gold.")
+        flags = self.text_flags(inputs) or "--text-a 1"
+        if labelled and not self.options.label and (other := self.label_flag(flags.split())):
+            flags += f" {other}"
         raise SelectiveError(
-            f"{self.source} has {len(self.names)} columns and no header. Name them by number, "
-            "like --text-a 1 --text-b 2 --label 3."
+            f"{self.source} has {len(self.names)} columns and no header. Name them by number, as "
+            f"with {flags}."
         )
-
-
-def _strings(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Yield the dotted path and the value of each string in a nested dict."""
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _strings(value, f"{prefix}{name}.")
-        elif isinstance(value, str):
-            yield prefix + name, value
 
 
 def is_ours_or_id(name: str) -> bool:

@@ -82,9 +82,8 @@ def _lines(file: File, most: int) -> Iterator[str]:
     size, is_guess = 0, not file.options.encoding and file.encoding in _UNMARKED
     for number, line in file.lines(keep_ends=True):
         if is_guess or "\0" in line:
-            raise SelectiveError(
-                f"{file.name} is not plain text. Save it as UTF-8, or pass --encoding."
-            )
+            fix = f", or if it is such text, pass --encoding {file.encoding}" * is_guess
+            raise SelectiveError(f"{file.name} is not plain text. Save it as UTF-8{fix}.")
         if bad := undecoded(number, line):
             raise SelectiveError(f"{file.name}, line {number}: {bad.problem}")
         if (size := size + len(line)) > most:

@@ -10,6 +10,8 @@ from .columns import cell
 
 GROUP = "selective_group"
 """The column in which `train` notes which of the held-out rows are related."""
+DOCUMENT = "document"
+"""The column in which a reader says which document a sentence is from, if its file marks them."""
 UNLABELLED = "selective_unlabelled"
 """The column in which `convert` and `train` count the rows that a sample has lost."""
 UNANNOTATED = "selective_unannotated"

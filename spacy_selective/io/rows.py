@@ -14,15 +14,18 @@ from typing import cast
 from ..core.checksums import release
 from ..core.errors import SelectiveError, warn, withholds_text
 from .columns import Columns
-from .exports.kinds import recognised
+from .exports.kinds import in_plain_form, recognised
 from .formats.conll import looks_like_conll, read_conll
-from .formats.delimited import has_known_header, read_delimited
+from .formats.delimited import could_be_table, has_known_header, read_delimited
 from .formats.docbin import read_docbins
 from .formats.fasttext import looks_like_fasttext, read_fasttext
 from .formats.files import BadRow, File, Row, open_file, undecoded
+from .formats.foreign import READ, refuse_by_bytes, refuse_by_opening, refuse_by_suffix
 from .formats.json_rows import read_json
+from .formats.rasa import looks_like_rasa, read_rasa
 from .formats.tables import arrow_files, read_objects, read_parquet, read_saved_dataset
 from .formats.task_files import as_written
+from .formats.webanno import looks_like_webanno, read_webanno
 from .formats.wrapped import rows_inside
 from .formats.xlsx import read_xlsx
 from .options import Data, PathName, ReadOptions
@@ -152,11 +155,11 @@ def _in_plain_form(
     records: Iterator[Row | BadRow], name: str, options: ReadOptions
 ) -> Iterator[Row | BadRow]:
     """Unwrap a file that is one JSON object, and turn each tool's records into plain rows."""
-    first = list(islice(records, 2))
+    first = list(islice(records, _LOOKAHEAD))
     if len(first) == 1 and isinstance(first[0], Row) and not recognised(first[0]):
         first = rows_inside(first[0], name, options) or first
-    for record in chain(first, records):
-        yield (recognised(record) or record) if isinstance(record, Row) else record
+    head = [record for record in first[:_LOOKAHEAD] if isinstance(record, Row)]
+    return in_plain_form(head, chain(first, records), name, options)
 
 
 def _read(
@@ -170,28 +173,44 @@ def _read(
         return "row", read_saved_dataset(file)
     if file.path.is_dir() or file.suffix == ".spacy":
         return "Doc", read_docbins(file, spans, recorded)
-    start, options = file.start(), file.options
+    refuse_by_bytes(file)
+    start = file.start()
     if start.startswith(b"PK\x03\x04"):
         return "row", read_xlsx(file)
     if start.startswith(b"PAR1\x15") or file.suffix == ".parquet":
         return "row", read_parquet(file)
     if start.startswith((b"x\x9c", b"x\xda", b"x\x01")):
         return "Doc", read_docbins(file, spans, recorded)
-    if start.startswith((b"\xd0\xcf\x11\xe0", b"%PDF", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
-        raise SelectiveError(
-            f"{file.name} is in a format that cannot be read. Save it as CSV, JSON Lines or "
-            ".xlsx; of the compressors, only gzip is read."
-        )
+    return "line", _read_text(file, spans, plain_text)
+
+
+def _read_text(file: File, spans: str | None, plain_text: bool) -> Iterator[Row | BadRow]:
+    """Return the rows of a text file, or raise SelectiveError if its format is not one of ours."""
+    options, is_named_table = file.options, file.suffix in (".csv", ".tsv")
+    if looks_like_webanno(file):
+        return read_webanno(file)
+    if not options.no_header:  # Or else the first row's text could open in any way.
+        refuse_by_opening(file)
     if file.suffix in _JSON_SUFFIXES or _JSON_START.match(file.opening):
-        return "line", read_json(file)
-    if file.suffix not in (".csv", ".tsv") and looks_like_fasttext(file):
-        return "line", read_fasttext(file)
-    if spans is not None and looks_like_conll(file):
-        return "line", read_conll(file)
-    is_table = file.suffix in (".csv", ".tsv") or options.delimiter or options.no_header
-    if plain_text and not is_table and not options.text_a and not has_known_header(file):
-        return "line", _read_plain(file)
-    return "line", read_delimited(file)
+        return read_json(file)
+    if looks_like_rasa(file):
+        return read_rasa(file)
+    if not is_named_table and looks_like_fasttext(file):
+        return read_fasttext(file)
+    may_be_conll = spans or not (options.no_header or file.suffix == ".csv")
+    if may_be_conll and looks_like_conll(file, expects_spans=bool(spans)):
+        return read_conll(file)
+    if is_named_table or options.delimiter or options.no_header or has_known_header(file):
+        return read_delimited(file)
+    refuse_by_suffix(file)
+    if plain_text and not options.text_a:
+        return _read_plain(file)
+    if not could_be_table(file):
+        fix = "Leave out --text-a to read a text a line." if plain_text else f"We read {READ}."
+        raise SelectiveError(
+            f"{file.name} is plain text without columns, or in a format that is not read. {fix}"
+        )
+    return read_delimited(file)
 
 
 def _read_plain(file: File) -> Iterator[Row | BadRow]:

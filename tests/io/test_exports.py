@@ -17,6 +17,7 @@ import spacy_selective as api
 from spacy_selective import CertificationError, SelectiveError, SelectiveWarning
 from spacy_selective.datasets.examples import read_labelled
 from spacy_selective.datasets.span_examples import read_gold_spans
+from spacy_selective.datasets.tag_examples import read_tags
 from spacy_selective.io.escaping import escape_row, unescape_row
 from spacy_selective.io.exports.gold_spans import GoldSpan, given_spans, marked_up
 from spacy_selective.io.options import ReadOptions
@@ -62,6 +63,9 @@ def test_each_case_gives_its_rows(name, line_end, tmp_path):
     if "spans" in EXPECTED[name][0]:
         rows = spanned(path).examples
         found = [{"text": row.texts[0], "spans": [s._asdict() for s in row.spans]} for row in rows]
+    elif "tags" in EXPECTED[name][0]:
+        rows = read_tags(Reader(ReadOptions(), "unused"), path, None, None).examples
+        found = [{"text": row.texts[0], "tags": list(row.tags)} for row in rows]
     else:
         rows = labelled(path).among(["billing", "shipping"]).examples
         found = [{"text": row.texts[0], "label": row.label} for row in rows]
@@ -200,7 +204,7 @@ def test_json_min_and_its_csv(file):
         labels(file(pd.DataFrame(rows).sort_index(axis=1).to_csv(index=False), "a.csv")) == expected
     )
     stale = [row | {"label": "a"} for row in rows]
-    with pytest.raises(SelectiveError, match="Choose with label="):
+    with pytest.raises(SelectiveError, match="as with label="):
         labels(file(pd.DataFrame(stale).sort_index(axis=1).to_csv(index=False), "a.csv"))
     base, span = {"text": "Ada left", "id": 1}, {"start": 0, "end": 3, "labels": ["PER"]}
     rows = [

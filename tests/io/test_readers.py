@@ -251,7 +251,7 @@ def test_a_malformed_line_stops_or_is_kept_aside(file, tmp_path, name, first, ba
 def zipped(content):
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("sheet.xml", content)
+        archive.writestr("xl/sheet.xml", content)
     return stream.getvalue()
 
 
@@ -264,8 +264,9 @@ def zipped(content):
             r'no label column \(found: id, text, stars\). Name it with label="stars"',
         ),
         (b"text,class,category\na,b,c\n", "any could be meant"),
-        (b"text,label,Label\na,b,c\n", "two columns named Label"),
-        ("text,label\nЭто русский текст,да\n".encode("cp1251"), "`encoding`"),
+        (b"text,label,Label\na,b,c\n", "2 columns named label"),
+        (b"text,label,Text\na,b,c\n", "two columns named Text"),
+        ("text,label\nЭто русский текст,да\n".encode("cp1251"), 'encoding="cp1251"'),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         (json.dumps(DICTS)[:-1].encode(), "not valid JSON"),
         (zipped(b""), "not a readable .xlsx"),
@@ -305,7 +306,7 @@ def test_the_start_of_a_long_file_may_end_anywhere(encoding, padding, tmp_path, 
 def test_a_byte_of_another_encoding_after_the_start_is_a_bad_row(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_START_BYTES", 2000)
     (file := tmp_path / "a.csv").write_bytes(b"text,label\n" + b"a,x\n" * 999 + b"caf\xe9,x\n")
-    with pytest.raises(SelectiveError, match=r"line 1001: .* another encoding.*`encoding`"):
+    with pytest.raises(SelectiveError, match=r"line 1001: .* another encoding"):
         read(file)
     assert read(file, encoding="cp1252")[-1] == ["café", "x"]
 

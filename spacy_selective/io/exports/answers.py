@@ -4,9 +4,7 @@ import ast
 import contextlib
 import json
 import re
-import shlex
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +12,15 @@ from typing import Any
 from ...core.errors import SelectiveError, listed, warn
 from ..columns import LABEL_KEYS, Columns, cell, column_key, value_in
 from ..formats.files import Row
+from ..guesses import flag
 from ..marks import SAMPLE
 from .doubtful import FlatAnnotation, possible_answers, require_agreement
 from .gold_spans import looks_like_spans
+from .taxonomy import Steps, end_alike, spelled, taxonomy_paths
 
+REMARK = re.compile(r"comment|feedback|remark|explanation|suggestions", re.IGNORECASE)
+"""In the name of a question that asks an annotator for free text, which is no label."""
+_AROUND_A_QUESTION = re.compile(r"^(?i:answer)\.|\.(?:labels?|entities)$")
 _ITEM = re.compile(r"""'[^']*'|"[^"]*"|-?\d++\.?+\d*+""")
 _AS_NUMPY_PRINTS = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern}))+\s*\]")
 
@@ -29,6 +32,8 @@ class GoldColumn:
     name: str
     is_question: bool = False
     """Whether the gold is in the rows' `answers`. A field of the same name is then no gold."""
+    paths: frozenset[Steps] = frozenset()
+    """The paths that the rows have, if the question is a taxonomy."""
     whole_paths: bool = False
     """Whether a taxonomy's labels are spelled `Billing/Other`, since `Other` alone is ambiguous."""
 
@@ -38,8 +43,8 @@ class GoldColumn:
             return [structured(value_in(row, self.name))]
         values = [structured(cell(answer, self.name)) for answer in row.answers or ()]
         return [
-            ["/".join(path) if self.whole_paths else path[-1] for path in paths]
-            if (paths := _taxonomy_paths(value)) is not None
+            [spelled(path) if self.whole_paths else path[-1] for path in paths]
+            if (paths := taxonomy_paths(value)) is not None
             else value
             for value in values
         ]
@@ -51,21 +56,15 @@ class GoldColumn:
         return self.values(row)
 
 
-def _taxonomy_paths(value: Any) -> list[tuple[str, ...]] | None:
-    """Return the paths in Label Studio's `[{"taxonomy": [["Billing", "Other"]]}]`, or else None."""
-    first = value[0] if isinstance(value, list) and value else None
-    if not isinstance(first, dict) or not isinstance(paths := first.get("taxonomy"), list):
-        return None
-    return [tuple(map(str, path)) for path in paths if isinstance(path, list) and path]
-
-
 def _question(name: str, columns: Columns) -> GoldColumn:
-    by_last_step = defaultdict(set)
-    for row in columns.rows:
-        for answer in row.answers or ():
-            for path in _taxonomy_paths(structured(cell(answer, name))) or ():
-                by_last_step[path[-1]].add(path)
-    return GoldColumn(name, True, any(len(paths) > 1 for paths in by_last_step.values()))
+    values = (cell(answer, name) for row in columns.rows for answer in row.answers or ())
+    paths = frozenset(path for value in values for path in taxonomy_paths(structured(value)) or ())
+    return GoldColumn(name, True, paths, end_alike(paths))
+
+
+def question_name(column: str) -> str:
+    """Return the question in a column of Mechanical Turk's: `intent` for `Answer.intent.label`."""
+    return _AROUND_A_QUESTION.sub("", column)
 
 
 def structured(value: Any) -> Any:
@@ -98,8 +97,11 @@ def gold_column(
     asked = dict.fromkeys(k for answer in answers for k in answer)
     is_flat = any(isinstance(answer, FlatAnnotation) for answer in answers)
     questions = [k for k in asked if k not in texts and not (is_flat and k in columns.recorded)]
-    if named and column_key(named) in map(column_key, questions):
-        return _question(named, columns)
+    for name in (named, question_name(named)) if named else ():
+        if column_key(name) in map(column_key, questions):
+            return _question(name, columns)
+    if named and len(parts := [k for k in questions if k.startswith(f"{named}.")]) == 1:
+        return _question(parts[0], columns)  # The one feature of a layer that has labels.
     if SAMPLE in columns.names and not columns.has(named):
         named = None  # The flag is about another file of the same command.
     if all(row.answers is None for row in columns.rows) or columns.has(named):
@@ -111,6 +113,7 @@ def gold_column(
         found = [name for name in found if not name.startswith("input_")]
     if found and is_flat and not named and not (SAMPLE in columns.names and "label" in found):
         return _question(_only_answer(columns, questions, found), columns)
+    found = [name for name in found if not REMARK.search(name)] or found
     usual = [name for name in found if column_key(name) in (*LABEL_KEYS, "spans", "entities")]
     usual = [name for name in usual if name == "label"] or usual or found
     if len(usual) == 1 and not named:
@@ -120,19 +123,22 @@ def gold_column(
             if others:
                 warn(
                     f"{columns.source}: `{usual[0]}` is read as the gold. If that is in "
-                    f"{listed(others, 4)}, pass --label."
+                    f"{listed(others, 4)}, name it, as with {flag('--label', others[0])}."
                 )
             return _question(usual[0], columns)
     if found:
         raise SelectiveError(
-            f"{columns.source} has answers for {listed(found)}. Choose with --label "
-            f"{shlex.quote(found[0])}."
+            f"{columns.source} has answers for {listed(found)}. Choose with "
+            f"{flag('--label', found[0])}."
         )
-    if answers:
+    if any(answer.get(name) not in (None, "", []) for answer in answers for name in questions):
         raise SelectiveError(
             f"The annotations in {columns.source} ({listed(questions)}) are not of the kind that "
-            "this model needs: labels for a classifier, or spans with --spans."
+            "this model needs. A classifier needs labels, and spans are for "
+            "`calibrate --spans ents`."
         )
+    if answers:
+        raise SelectiveError(f"{columns.source} has texts, and no label or span on any of them.")
     raise SelectiveError(
         f"{columns.source} has tasks, and none has a finished annotation. Predictions, drafts and "
         "skipped tasks are no gold. Annotate some, and export them."
@@ -158,6 +164,7 @@ def _only_answer(columns: Columns, questions: Sequence[str], found: Sequence[str
         return possible[0]
     raise SelectiveError(
         f"{columns.source} is a flat export of Label Studio's, and does not show whether "
-        f"{listed(possible or found)} came from the annotators or with the import. Choose with "
-        "--label NAME, the control's name in the labelling interface, or export as JSON."
+        f"{listed(possible or found)} came from the annotators or with the import. Name the "
+        f"control of the labelling interface, as with {flag('--label', (possible or found)[-1])}, "
+        "or export as JSON."
     )

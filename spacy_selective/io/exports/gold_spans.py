@@ -15,6 +15,10 @@ _NAMES = (
     ("label", "labels", "entity_type", "entity_group", "entity", "type", "tag"),
     ("text", "entity_value"),
 )
+_PLACES = ("span", "offset", "offsets", "position", "range")
+"""The keys under which an object has its start and end together."""
+_MENTIONS = ("name", "mention", "surface", "word")
+"""The keys that quote such an object's text, unless they give a name that the text lacks."""
 _MARKED = re.compile(r"\[\[(?!\[)((?:(?!\[\[).)+?)\|([^|\[\]]+)\]\]", re.DOTALL)
 
 
@@ -46,7 +50,19 @@ def looks_like_spans(value: Any) -> bool:
 
 
 def _has_offsets(item: Mapping[str, Any]) -> bool:
-    return not item.keys().isdisjoint(_NAMES[0])
+    return not item.keys().isdisjoint(_NAMES[0]) or _place_in(item) is not None
+
+
+def _place_in(item: Mapping[str, Any]) -> Any:
+    """Return an object's `[start, end]`, or the list of those that Arrow makes, or None."""
+    for place in filter(None, map(item.get, _PLACES)):
+        if isinstance(place, dict) and "start" in place:
+            return [place["start"], place.get("end")]
+        if isinstance(place, list):
+            pair = place[0] if isinstance(place[0], list) else place
+            if len(pair) == 2 and not isinstance(pair[0], dict | list):
+                return place
+    return None
 
 
 def given_spans(value: Any, text: str, key: str) -> list[GivenSpan]:
@@ -66,15 +82,21 @@ def given_spans(value: Any, text: str, key: str) -> list[GivenSpan]:
             value = value.get(key, next(iter(value.values()), []))
     if not isinstance(value, list):
         raise SelectiveError("Its spans are not a list.")
-    return [span for item in value for span in _given(item)]
+    return [span for item in value for span in _given(item, text)]
 
 
-def _given(item: Any) -> list[GivenSpan]:
+def _given(item: Any, whole: str) -> list[GivenSpan]:
     parts = item
     if isinstance(item, dict):
         parts = [
             next((item[k] for k in names if item.get(k) is not None), None) for names in _NAMES
         ]
+        if parts[0] is None and len(place := _place_in(item) or ()) == 2:
+            name = next((item[k] for k in _MENTIONS if isinstance(item.get(k), str)), None)
+            quote = name if name and name in whole else None
+            parts = [*place, parts[2], parts[3] or quote]
+    elif isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], list | tuple):
+        parts = [*item[0], item[1], None]
     elif isinstance(item, list | tuple) and len(item) in (3, 4):
         parts = [*item[:3], None]
         if isinstance(item[0], str) and not isinstance(item[2], str):  # Argilla's label is first.
@@ -178,5 +200,6 @@ def require_apart(spans: Sequence[GoldSpan]) -> None:
         if right.start < left.end:
             raise SelectiveError(
                 f"Its spans {left.start}-{left.end} and {right.start}-{right.end} overlap, which "
-                "entities cannot. Keep one, or calibrate a span group with --spans KEY."
+                "entities cannot. Keep one of them. Spans may overlap only for a pipeline that "
+                "writes a span group, as in `calibrate --spans sc`."
             )

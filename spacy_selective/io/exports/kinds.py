@@ -1,9 +1,10 @@
-"""The list of the tools' record shapes, in the order in which they are tried."""
+"""The lists of the tools' shapes, in the order in which they are tried."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from ..formats.files import BadRow, Row
-from . import argilla, label_studio, presidio, prodigy, tokens
+from ..options import ReadOptions
+from . import argilla, label_studio, mturk, presidio, prodigy, repeated, token_rows, tokens
 
 SHAPES: tuple[Callable[[Row], Row | BadRow | None], ...] = (
     *(label_studio.task, label_studio.flat),
@@ -15,3 +16,21 @@ SHAPES: tuple[Callable[[Row], Row | BadRow | None], ...] = (
 def recognised(row: Row) -> Row | BadRow | None:
     """Return `row` as the first shape that recognises it reshapes it, or None if none does."""
     return next(filter(None, (shape(row) for shape in SHAPES)), None)
+
+
+def in_plain_form(
+    head: Sequence[Row], records: Iterator[Row | BadRow], name: str, options: ReadOptions
+) -> Iterator[Row | BadRow]:
+    """Return the `records` of the input `name` as plain rows, whichever tool wrote them.
+
+    `head` has the first rows, which show the shapes that only a whole table has.
+    """
+    if head and head[0].answers is None and not recognised(head[0]):
+        names = list(head[0].fields)
+        if mturk.is_batch(names):
+            return mturk.assignments(records)
+        if token_rows.holds_tokens(head, options):
+            return token_rows.sentences(records, name, options)
+        if columns := repeated.repeated_columns(names, options.label):
+            return repeated.with_lists(records, columns)
+    return ((recognised(row) or row) if isinstance(row, Row) else row for row in records)

@@ -35,7 +35,7 @@ def mostly_marked(votes: Sequence[Iterable[Vote]]) -> list[Vote] | None:
 
     Returns None if exactly half of them contain some item.
     """
-    counts = Counter(item for vote in votes for item in set(vote))
+    counts = Counter(item for vote in votes for item in dict.fromkeys(vote))
     if any(2 * count == len(votes) for count in counts.values()):
         return None
     return [item for item, count in counts.items() if 2 * count > len(votes)]

@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
 from ...core.errors import SelectiveError, listed, warn
+from ..marks import DOCUMENT
 from .files import BadRow, File, Row, undecoded
-from .tagging import TAG, tagged_text
-
-DOCUMENT = "document"
-"""The field that says which document a sentence is from, where the file marks them."""
+from .tagging import CHUNKS, TAG, tagged_text
 
 _COMMENT = re.compile(r"#(?:\s|$)")
 _DOCSTART = "-DOCSTART-"
-_CHUNKS = {"NP", "VP", "PP"}
 _MISC = 9
 _MISC_TAG = re.compile(r"(?:^|\|)(?:name|ner?|entity|tag)=([^|]+)", re.IGNORECASE)
 _HEAD_LINES = 2000
@@ -27,11 +24,19 @@ class _Layout(NamedTuple):
     width: int
     """The fewest cells that a line with a tag has."""
     is_conllu: bool = False
+    numbers_sentences: bool = False
+    """Whether the first column has the number of the sentence, and not that of the token."""
+    has_entities: bool = True
+    """Whether the first lines have both O and another tag, as no column of class labels does."""
 
 
-def looks_like_conll(file: File) -> bool:
-    """Return True if the first lines of `file` have a column of tags like O and B-PER."""
-    return _layout(file) is not None
+def looks_like_conll(file: File, *, expects_spans: bool) -> bool:
+    """Return True if the first lines of `file` have a column of tags like O and B-PER.
+
+    Unless the command `expects_spans`, that must be beyond doubt. A TSV with a header is a table.
+    """
+    layout = _layout(file)
+    return layout is not None and (expects_spans or layout.has_entities)
 
 
 def _cells(line: str) -> list[str]:
@@ -46,16 +51,20 @@ def _is_comment(line: str) -> bool:
 
 def _layout(file: File) -> _Layout | None:
     lines = (text for _, text in file.lines() if text.strip() and not _is_comment(text))
-    grid = [_cells(text) for text in islice(lines, _HEAD_LINES) if not text.startswith(_DOCSTART)]
+    head = [text for text in islice(lines, _HEAD_LINES) if not text.startswith(_DOCSTART)]
+    grid = [*map(_cells, head)]
     if all(len(cells) == _MISC + 1 for cells in grid) and any(map(_misc_tag, grid)):
         return _Layout(1, [_MISC], _MISC + 1, is_conllu=True)
+    is_delimited = head and ("\t" in head[0].strip() or "," in head[0])
+    if is_delimited and not any(map(TAG.fullmatch, grid[0][1:])):  # The header of a table.
+        return None
     marked = {}
     for column in range(1, min(max(map(len, grid), default=0), 20)):
         tags = [cells[column] for cells in grid if len(cells) > column]
         tags = [tag for tag in tags if TAG.fullmatch(tag)]
         if len(tags) >= 0.7 * len(grid):
             labels = [tag[2:] for tag in tags if tag != "O"]
-            marked[column] = (_CHUNKS.isdisjoint(labels), len(labels), column)
+            marked[column] = (CHUNKS.isdisjoint(labels), len(labels), column)
     if not marked:
         return None
     # Entities come before syntactic chunks, and of nested ones the outer cover more words.
@@ -64,7 +73,10 @@ def _layout(file: File) -> _Layout | None:
         columns = columns if file.options.label else columns[:1]
     numbered = min(marked) > 1 and sum(cells[0].isdigit() for cells in grid) >= 0.9 * len(grid)
     width = min(len(cells) for cells in grid if len(cells) > max(marked))
-    return _Layout(int(numbered), columns, width)
+    repeats = numbered and 2 * sum(a[0] == b[0] for a, b in pairwise(grid)) >= len(grid)
+    outside = sum(cells[columns[0] : columns[0] + 1] == ["O"] for cells in grid)
+    has_entities = outside > 0 and marked[columns[0]][1] > 0
+    return _Layout(int(numbered), columns, width, False, repeats, has_entities)
 
 
 def _misc_tag(cells: Sequence[str]) -> str | None:
@@ -79,7 +91,7 @@ def _tag_column(file: File, layout: _Layout) -> int:
     if named not in (None, "", "spans"):
         raise SelectiveError(
             f"{file.name} has tags in column {listed(sorted(numbers))}, counted from 1, and no "
-            f"column {named}. Give such a number as --label, or leave it out."
+            f"column {named}. Pass --label {numbers[0]}, or leave it out."
         )
     if len(numbers) > 1 and not named:
         warn(
@@ -112,8 +124,12 @@ def read_conll(file: File) -> Iterator[Row | BadRow]:
     # Label Studio opens its whole export with one such line, and its texts are unrelated.
     starts = (line for _, line in file.lines() if line.startswith(_DOCSTART))
     has_documents = len(list(islice(starts, 2))) > 1
-    for blank, block in groupby(file.lines(), key=lambda line: not line[1].strip()):
-        if blank:
+
+    def sentence_of(line: tuple[int, str]) -> list[str] | bool:
+        return line[1].split()[:1] if layout.numbers_sentences else bool(line[1].strip())
+
+    for is_sentence, block in groupby(file.lines(), key=sentence_of):
+        if not is_sentence:
             continue
         lines, tokens, text = list(block), [], None
         fault: BadRow | None = None

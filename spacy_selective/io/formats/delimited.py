@@ -8,9 +8,18 @@ from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from ...core import limits
-from ..columns import column_key
+from ..columns import column_key, other_delimiter
 from .files import BadRow, File, Row, undecoded
-from .grid import HEAD_ROWS, column_names, filled, find_header, fits, named_rows, note_header
+from .grid import (
+    HEAD_ROWS,
+    column_names,
+    filled,
+    find_header,
+    fits,
+    named_rows,
+    note_header,
+    widths_of,
+)
 
 Lines = Iterator[tuple[int, str]]
 Records = Iterator[tuple[int, Sequence[str], str] | BadRow]
@@ -19,7 +28,7 @@ _DELIMITERS = "\t,;|"
 _ONE_COLUMN = "\x1f"
 _DECLARED = re.compile(r'"?sep=(.)"?[\t,;|]*', re.IGNORECASE)
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
-_FIX = "Put quotes around a text that holds the delimiter, or name another with --delimiter."
+_FIX = "Give it a cell for each column, with quotes around a text that holds the delimiter."
 
 
 class _Layout(NamedTuple):
@@ -51,8 +60,9 @@ def read_delimited(file: File) -> Iterator[Row | BadRow]:
         return dropwhile(lambda line: line[0] < layout.body, file.lines(keep_ends=keep_ends))
 
     # With commas or semicolons, quotes are always syntax. A broken one is a bad row.
-    if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, len(names)):
-        records = _quoted(body(keep_ends=True), delimiter, len(names))
+    widths = widths_of(names)
+    if delimiter not in "\t|" + _ONE_COLUMN or _is_quoted(body(), body(), delimiter, widths):
+        records = _quoted(body(keep_ends=True), delimiter, widths)
     else:
         records = _unquoted(body(), delimiter)
     yield from named_rows(records, names, _FIX)
@@ -62,6 +72,18 @@ def has_known_header(file: File) -> bool:
     """Return True if the header of `file` shows that it is a table, and not one text a line."""
     layout = _layout(file)
     return layout is not None and layout.is_certain
+
+
+def could_be_table(file: File) -> bool:
+    """Return True if `file` is empty, has a known column, or has rows of about equal width."""
+    layout = _layout(file)
+    if layout is None or find_header(layout.head, file)[1]:
+        return True
+    if layout.delimiter == _ONE_COLUMN:
+        return other_delimiter(layout.header[0], file.options) is not None
+    rows = layout.head[layout.position :]
+    fitting = sum(fits(cells, widths_of(layout.header)) for cells in rows)
+    return fitting >= 0.8 * len(rows) and len(rows) > layout.position
 
 
 def delimiter_of(file: File) -> str:
@@ -102,7 +124,7 @@ def _try_delimiter(
         )
     is_even = rows == len(grid) > 1 and width > 1
     opens = position == 0 and hits > 0 and (is_even or "text" in map(column_key, header))
-    fitting = sum(fits(cells, len(header)) for cells in grid[position + 1 :])
+    fitting = sum(fits(cells, widths_of(header)) for cells in grid[position + 1 :])
     # Under a line of plain text that happens to list known words, few others have as many parts.
     is_table = hits > 1 and (len(grid) == 1 or fitting > len(grid) - 1 - fitting)
     is_table |= hits > 1 and delimiter != "," and fitting > 0
@@ -125,7 +147,7 @@ def _head_records(
         index += length
 
 
-def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
+def _is_quoted(lines: Lines, again: Lines, delimiter: str, widths: range) -> bool:
     """Return True if quotes are CSV syntax in this file, and False if they are part of the text.
 
     `lines` and `again` are two passes over the whole body, so that no two rows are wrongly merged.
@@ -133,7 +155,7 @@ def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
     misfits, stray_quotes, quotes = 0, False, False
     for _, text in lines:
         cells = text.rstrip("\n").split(delimiter)
-        misfits += bool(text.strip()) and not fits(cells, width)
+        misfits += bool(text.strip()) and not fits(cells, widths)
         if '"' in text:
             quotes = True
             stray_quotes |= any('"' in cell and not _QUOTED.fullmatch(cell) for cell in cells)
@@ -142,8 +164,8 @@ def _is_quoted(lines: Lines, again: Lines, delimiter: str, width: int) -> bool:
     if delimiter in "\t|" and not misfits:
         return not stray_quotes
     faults = sum(
-        isinstance(record, BadRow) or (filled(record[1]) > 0 and not fits(record[1], width))
-        for record in _quoted(again, delimiter, width)
+        isinstance(record, BadRow) or (filled(record[1]) > 0 and not fits(record[1], widths))
+        for record in _quoted(again, delimiter, widths)
     )
     if faults and not misfits:
         return False
@@ -155,7 +177,7 @@ def _unquoted(lines: Lines, delimiter: str) -> Records:
         yield undecoded(number, text) or (number, text.rstrip("\n").split(delimiter), text)
 
 
-def _quoted(lines: Lines, delimiter: str, width: int) -> Records:
+def _quoted(lines: Lines, delimiter: str, widths: range) -> Records:
     """Yield the records of a file whose quotes are CSV syntax.
 
     After a broken record, reading resumes at its second line, so that an open quote loses no other
@@ -185,7 +207,7 @@ def _quoted(lines: Lines, delimiter: str, width: int) -> Records:
                 waiting.extendleft(reversed(taken))
                 reader = new_reader()
                 continue
-            if len(taken) == 1 or fits(cells, width):
+            if len(taken) == 1 or fits(cells, widths):
                 raw = "".join(text for _, text in taken)
                 yield undecoded(taken[0][0], raw) or (taken[0][0], cells, raw)
                 continue

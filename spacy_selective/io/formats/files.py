@@ -24,7 +24,6 @@ from ..options import PathName, ReadOptions
 _BLOCK = 2**20
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _ENCODINGS = ["utf_8", "cp1252", "utf_32", "utf_16", "utf_16_le", "utf_16_be"]
-_IF_DAMAGED = "If it is UTF-8 with a few bad bytes, pass --encoding utf-8 --skip-bad-rows."
 _START_BYTES = 8 * 2**20
 _DEFLATE_RATIO = 1032
 """The highest compression ratio that gzip can reach."""
@@ -135,14 +134,11 @@ class File:
             default=None,
         )
         if match is None:
-            raise SelectiveError(
-                f"{self.name} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with "
-                f"--encoding, or save it as UTF-8. {_IF_DAMAGED}"
-            )
+            raise SelectiveError(_not_a_usual_encoding(self.name, start[:end]))
         if match.encoding == "cp1252":
             warn(
-                f"{self.name} is not UTF-8, so it is read as Windows-1252. If not, pass "
-                f"--encoding. {_IF_DAMAGED}"
+                f"{self.name} is not UTF-8, so it is read as Windows-1252. If its accents come out "
+                f"wrong, name its encoding with --encoding.{_if_damaged(start)}"
             )
         return match.encoding
 
@@ -174,19 +170,37 @@ class File:
                         )
                     yield number, line.removeprefix("\ufeff")
             except UnicodeError as error:
+                fix = "Leave out --encoding, or save" if self.options.encoding else "Save"
                 raise SelectiveError(
-                    f"{self.name} is not valid {encoding} after line {number}. Name its encoding "
-                    "with --encoding, or save it as UTF-8."
+                    f"{self.name} is not valid {encoding} after line {number}. {fix} it as UTF-8."
                 ) from error
+
+
+def _not_a_usual_encoding(name: str, start: bytes) -> str:
+    """Return the message for the file `name`, whose first bytes `start` fit no usual encoding."""
+    if b"\0" in start:
+        return f"{name} is a binary file in a format that is not read. Save its rows as CSV."
+    guess = charset_normalizer.from_bytes(start).best()
+    fix = f", or name its encoding, which may be --encoding {guess.encoding}" if guess else ""
+    return (
+        f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8{fix}."
+        + _if_damaged(start)
+    )
+
+
+def _if_damaged(start: bytes) -> str:
+    """Return how to read `start` as damaged UTF-8, unless that would lose half of its lines."""
+    lines = start.decode("utf-8", "surrogateescape").splitlines()
+    if 2 * sum(bool(_UNDECODED.search(line)) for line in lines) >= len(lines):
+        return ""
+    return " If it is UTF-8 with a few bad bytes, pass --encoding utf-8 --skip-bad-rows."
 
 
 def undecoded(line: int, text: str) -> BadRow | None:
     """Return a BadRow for `line` if `text` has bytes that its encoding does not allow, or None."""
     if text.isascii() or not _UNDECODED.search(text):
         return None
-    return BadRow(
-        line, text, "It has bytes in another encoding. Save the file as UTF-8, or pass --encoding."
-    )
+    return BadRow(line, text, "It has bytes in another encoding. Save the whole file as UTF-8.")
 
 
 def too_large(name: str, most: int) -> SelectiveError:

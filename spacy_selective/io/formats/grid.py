@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 from ...core.errors import SelectiveError, clipped, listed, warn
-from ..columns import column_key, known_keys
+from ..columns import LABEL_KEYS, column_key, known_keys
 from ..escaping import OUR_COLUMNS, plain_cell, unescape_row
 from .files import BadRow, File, Row
 
 HEAD_ROWS = 50
 """A header is looked for among this many rows."""
+_TOOL_KEYS = {"issuekey", "issueid", "hitid", "assignmentid", "workerid", "sentenceid"}
+"""Names that show the header of Jira's and Mechanical Turk's tables, or of a token a row."""
 
 
 def filled(cells: Sequence[Any]) -> int:
@@ -20,7 +23,7 @@ def filled(cells: Sequence[Any]) -> int:
 
 def find_header(head: Sequence[Sequence[Any]], file: File) -> tuple[int, int]:
     """Return the header's position among the first rows `head`, and its number of known names."""
-    known, best, widest = known_keys(file.options), (0, 0), 0
+    known, best, widest = known_keys(file.options) | _TOOL_KEYS, (0, 0), 0
     for position, cells in enumerate(head):
         hits = len(known.intersection(column_key(str(value)[:100]) for value in cells))
         # Known words may be a data row's values, unless only titles, which are shorter, stand
@@ -47,6 +50,7 @@ def note_header(head: Sequence[Sequence[Any]], position: int, line: int, file: F
     `position` is the header's place in `head`, and `line` is its line number in the file.
     """
     header, known = [str(cell).strip() for cell in head[position]], known_keys(file.options)
+    known |= _TOOL_KEYS
     if titles := [cells for cells in head[:position] if filled(cells)]:
         first = clipped(" ".join(str(cell) for cell in titles[0]).strip(), 50)
         warn(
@@ -70,27 +74,41 @@ def note_header(head: Sequence[Sequence[Any]], position: int, line: int, file: F
 def column_names(header: Sequence[Any], file: File) -> list[str]:
     """Return a unique name for each column of `header`, or its number under `--no-header`.
 
-    Trailing empty cells are dropped, and other empty or repeated names get their position added.
-    Raises SelectiveError if a text or label column occurs twice.
+    Trailing empty cells are dropped, and other empty names get their position. A repeated name is
+    numbered as pandas does it: `Labels`, `Labels.1`. Raises SelectiveError if it is that of a text.
     """
     names = ["" if value is None else str(value).strip() for value in header]
     while names and not names[-1]:
         names.pop()
     if file.options.no_header:
         return [str(position) for position in range(1, len(names) + 1)]
-    known, seen = known_keys(file.options), set()
+    texts = known_keys(file.options) - {*LABEL_KEYS, column_key(file.options.label or "")}
+    first, repeats = dict[str, str](), Counter[str]()
     for position, name in enumerate(names):
-        if name and column_key(name) in seen and column_key(name) in known:
+        name = name or f"column_{position + 1}"
+        if (key := column_key(name)) in first and key in texts:
             raise SelectiveError(f"{file.name} has two columns named {name}. Rename one.")
-        if not name or column_key(name) in seen:
-            names[position] = f"{name or 'column'}_{position + 1}"
-        seen.add(column_key(names[position]))
+        while column_key(name) in first:
+            repeats[key] += 1
+            name = f"{first[key]}.{repeats[key]}"
+        names[position] = first[column_key(name)] = name
     return names
 
 
-def fits(cells: Sequence[Any], width: int) -> bool:
-    """Return True if there are at least `width` cells, and any beyond those are empty."""
-    return len(cells) >= width and not filled(cells[width:])
+def widths_of(names: Sequence[str]) -> range:
+    """Return how many cells a row under the header `names` may have.
+
+    Mechanical Turk leaves out its last columns, which are for the requester, and empty answers.
+    """
+    least = len(names)
+    if [*map(column_key, names[-2:])] == ["approve", "reject"]:
+        least = sum(not name.casefold().startswith("answer.") for name in names[:-2])
+    return range(least, len(names) + 1)
+
+
+def fits(cells: Sequence[Any], widths: range) -> bool:
+    """Return True if the number of `cells` is among `widths`, apart from empty ones at the end."""
+    return len(cells) >= widths[0] and not filled(cells[widths[-1] :])
 
 
 def named_rows(
@@ -102,6 +120,7 @@ def named_rows(
     """
     if is_ours := not OUR_COLUMNS.isdisjoint(names):
         names = [*map(plain_cell, names)]
+    widths = widths_of(names)
     for record in records:
         if isinstance(record, BadRow):
             yield record
@@ -109,8 +128,8 @@ def named_rows(
         line, cells, raw = record
         if not filled(cells):
             continue
-        if fits(cells, len(names)):
-            fields = dict(zip(names, cells, strict=False))
+        if fits(cells, widths):
+            fields = dict(zip(names, chain(cells, repeat("")), strict=False))
             yield Row(line, unescape_row(fields) if is_ours else fields)
         else:
             yield BadRow(line, raw, f"It has {len(cells)} fields, not {len(names)}. {fix}")

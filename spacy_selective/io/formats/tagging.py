@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 TAG = re.compile(r"O|[BILUESM][-_]\S.*")
+CHUNKS = {"NP", "VP", "PP"}
+"""The labels of syntactic chunks, which are tagged as entities are."""
 UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef\U00020000-\U0003ffff]")
 
 

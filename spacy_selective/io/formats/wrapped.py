@@ -38,6 +38,8 @@ def rows_inside(only: Row, name: str, options: ReadOptions) -> list[Row | BadRow
 
 def _items(whole: Mapping[str, Any], name: str, options: ReadOptions) -> list[Any]:
     values = list(whole.values())
+    if isinstance(examples := whole.get("common_examples"), list):  # Rasa's JSON.
+        return examples
     if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
         names = [str(column) for column in whole["columns"]]
         return [

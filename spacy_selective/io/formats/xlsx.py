@@ -9,6 +9,7 @@ from typing import Any
 
 from ...core import limits
 from ...core.errors import SelectiveError, first_line, listed
+from ..guesses import flag
 from .files import BadRow, File, Row, too_large
 from .grid import HEAD_ROWS, column_names, filled, find_header, named_rows, note_header
 from .tables import plain
@@ -48,13 +49,14 @@ def _choose_sheet(book: Any, file: File) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if file.options.sheet in sheets:
         return sheets[file.options.sheet]
-    if file.options.sheet is None:
-        heads = {name: list(islice(_cells(sheet), HEAD_ROWS)) for name, sheet in sheets.items()}
-        used = [name for name, head in heads.items() if any(map(filled, head))]
-        found = [name for name in used if find_header(heads[name], file)[1]] or used
-        if len(found) <= 1:
-            return sheets[found[0]] if found else book.worksheets[0]
-    raise SelectiveError(f"{file.name} has the sheets {listed(sheets)}. Choose with --sheet.")
+    heads = {name: list(islice(_cells(sheet), HEAD_ROWS)) for name, sheet in sheets.items()}
+    used = [name for name, head in heads.items() if any(map(filled, head))]
+    found = [name for name in used if find_header(heads[name], file)[1]] or used or [*sheets][:1]
+    if file.options.sheet is None and len(found) == 1:
+        return sheets[found[0]]
+    raise SelectiveError(
+        f"{file.name} has the sheets {listed(sheets)}. Choose with {flag('--sheet', found[0])}."
+    )
 
 
 def _read_sheet(sheet: Any, file: File) -> Iterator[Row | BadRow]:

@@ -1,0 +1,414 @@
+"""Other tools' own files. The rows here and in cases/ are model-written and model-labelled."""
+
+import csv
+import io
+import json
+import re
+
+import pandas as pd
+import pytest
+import spacy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from spacy.tokens import DocBin
+
+import spacy_selective as api
+from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.datasets.dataset import with_paths_alike
+from spacy_selective.datasets.span_examples import read_gold_spans
+from spacy_selective.datasets.tag_examples import has_several_labels, read_tags
+from spacy_selective.io.options import ReadOptions
+from spacy_selective.io.rows import Reader
+
+from .test_exports import CASES, EXPECTED, labelled, labels, spanned, spans
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode())
+        return tmp_path / name
+
+    return write
+
+
+def tagged(data, **options):
+    reader = Reader(ReadOptions(**options), "unused")
+    assert has_several_labels(reader, data)
+    return read_tags(reader, data, None, None)
+
+
+def tags(data, **options):
+    return [list(row.tags) for row in tagged(data, **options).examples]
+
+
+def table(*rows, delimiter=","):
+    csv.writer(stream := io.StringIO(), delimiter=delimiter).writerows(rows)
+    return stream.getvalue()
+
+
+def batch(columns, *rows):
+    """Return MTurk's CSV for rows of a HIT's name, a status, and the cells of `columns`."""
+    header = ["HITId", "Title", "Description", "AssignmentId", "AssignmentStatus", *columns]
+    about = ["Sort a message", "Read the message, and choose what it is about"]
+    body = ([hit, *about, f"A{n}", *cells] for n, (hit, *cells) in enumerate(rows))
+    return table([*header, "Approve", "Reject"], *body)
+
+
+def test_mturk_counts_work_that_was_not_rejected(file):
+    columns = ["Input.tweet", "Answer.mood.label", "Answer.comments"]
+    rows = [
+        ("H1", "Submitted", "two\nlines", "glad"),
+        ("H2", "Approved", "tied", "glad", "{}"),
+        ("H1", "Submitted", "two\nlines", "sad", "a fine task", "", "spam"),
+        ("H1", "Rejected", "two\nlines", "sad", ""),
+        ("H2", "Approved", "tied", "sad", ""),
+        ("H3", "Rejected", "pardoned", "sad", "", "x", ""),
+        ("H4", "Rejected", "lost", "sad", ""),
+    ]
+    path, gold = file(batch(columns, *rows)), [("two\nlines", "glad"), ("pardoned", "sad")]
+    assert labels(path) == gold and labelled(path).omissions.unsure == 2
+    for name in ("mood", "Answer.mood", "Answer.mood.label"):
+        assert labels(path, text_a="Input.tweet", label=name) == gold
+    assert labels(pd.read_csv(path)) == gold
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells"),
+    [
+        (["Answer.topic"], ["late|lost"]),
+        (["Answer.topic.labels"], ['["late","lost"]']),
+        (
+            ["Answer.topic.late", "Answer.topic.lost", "Answer.topic.paid"],
+            ["true", "TRUE", "false"],
+        ),
+        (["Answer.late.on", "Answer.lost.on", "Answer.paid.on"], ["true", "true", "false"]),
+        (["Answer.taskAnswers"], ['[{"topic":{"labels":["late","lost"]}}]']),
+        (["Answer.taskAnswers"], ['[{"topic":{"late":true,"lost":true,"paid":false}}]']),
+    ],
+)
+def test_mturk_forms_of_an_answer(columns, cells, file):
+    path = file(batch(["Input.text", *columns], ("H1", "Approved", "a", *cells)))
+    assert tags(path) == [["late", "lost"]]
+
+
+def test_mturk_lone_boxes_entities_pairs_and_several_texts_a_hit(file):
+    rows = [("H1", "Approved", "a", value) for value in ("true", "false", "false")]
+    assert labels(file(batch(["Input.text", "Answer.toxic.on"], *rows))) == [("a", "0")]
+    marked = json.dumps([{"endOffset": 3, "label": "PER", "startOffset": 0}])
+    path = file(batch(["Input.text", "Answer.ner.entities"], ("H1", "Approved", "Ada ran", marked)))
+    assert spans(path) == [[("Ada", "PER")]]
+    columns = ["Input.premise", "Input.hypothesis", "Answer.Q1Answer"]
+    assert labels(file(batch(columns, ("H1", "Approved", "a", "b", "yes")))) == [("a", "b", "yes")]
+    columns = [f"{name}{n}" for name in ("Input.text", "Answer.q") for n in (1, 2, 3)]
+    rows = [("H1", "Approved", *"abc", *answers) for answers in ("xyz", "xyy", "yxz")]
+    assert labels(file(batch(columns, *rows))) == [("a", "x"), ("b", "y"), ("c", "z")]
+
+
+def test_jira_lists(file, entities, tmp_path):
+    header = ["Summary", "Issue key", "Component/s", "Component/s", "Labels", "Labels"]
+    header += ["Description", "Comment", "Comment"]
+    rows = [
+        ["a", "A-1", "web", "app", "x, y", "z", "more", "hi", "ho"],
+        ["b", "A-2", "web", *[""] * 6],
+    ]
+    path = file(table(header, *rows))
+    with pytest.warns(SelectiveWarning, match='Summary is taken for the text.*"Description"'):
+        assert tags(path) == [["x, y", "z"], []]
+    assert tags(path, label="Component/s") == [["web", "app"], ["web"]]
+    assert tags(pd.read_csv(path)) == tags(path)
+    api.apply(entities, path, tmp_path / "out.csv")
+    assert tags(tmp_path / "out.csv") == tags(path)
+    assert tags(file("text,tag,tag\na,x,y\nb,y,\n")) == [["x", "y"], ["y"]]
+
+
+def test_two_annotators_columns_are_no_list(file):
+    with pytest.raises(SelectiveError, match="2 columns named label, and they differ"):
+        labels(file("text,label,label\na,x,x\nb,x,y\nc,y,\n"))
+    assert labels(file("text,label,label\na,x,x\nb,y,y\n")) == [("a", "x"), ("b", "y")]
+
+
+@pytest.mark.parametrize("shares", [("0.5", "0.51"), ("0,5", "0,75"), ("50%", "67 %"), (0.5, 1.0)])
+def test_a_share_over_one_half_is_true(shares, file):
+    rows = [["a", *shares, 0.9], ["b", 1, "-1.0", 0.4], ["c", 0, 0, 0]]
+    path = file(table(["comment_text", "late", "lost", "confidence"], *rows, delimiter=";"))
+    with pytest.warns(SelectiveWarning, match="shares of votes"):
+        data = tagged(path)
+    assert data.label_names == {"late", "lost"}
+    assert data.targets(["late", "lost"]).tolist() == [[0, 1], [1, -1], [0, 0]]
+
+
+def test_minus_one_is_no_where_there_is_no_zero_and_a_measure_is_no_tag(file):
+    data = tagged(file("text,late,lost,sharpness\na,1,-1,0.9\nb,-1,1,0.7\n"))
+    assert data.label_names == {"late", "lost"}
+    assert data.targets(["late", "lost"]).tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_cell_that_keeps_a_column_from_being_a_tag_is_named(file):
+    rows = "text,late,lost,paid\n" + "a,1,0,0\nb,0,1,1\n" * 2
+    with pytest.warns(SelectiveWarning, match=r"paid are not read as tags.*line 6 has 2"):
+        assert tagged(file(rows + "c,0,0,2")).label_names == {"late", "lost"}
+    with pytest.raises(SelectiveError, match=r"late, lost, paid are not read as tags.* 6 has 2"):
+        labels(file(rows + "Total,2,2,2"))
+
+
+def test_a_taxonomy_is_spelled_alike_in_all_files():
+    tasks = json.loads((CASES / "labelstudio-taxonomy.json").read_text())
+    first, second = labelled(tasks[:3]), labelled(tasks[3:])
+    assert first.for_labels(["Refund", "Late", "Other"]).labels == ["Refund", "Late", "Other"]
+    assert second.for_labels(labelled(tasks).labels).labels == ["Delivery/Other"]
+    both = [label for data in with_paths_alike([first, second], ()) for label in data.labels]
+    assert both == labelled(tasks).labels
+
+
+@pytest.mark.parametrize("name", [name for name, rows in EXPECTED.items() if "tags" in rows[0]])
+def test_convert_writes_tags(name, tmp_path):
+    result, rows = api.convert(CASES / name, tmp_path / "a.spacy"), EXPECTED[name]
+    assert result.has_tags and {*result.labels} == {tag for row in rows for tag in row["tags"]}
+    docs = DocBin().from_disk(tmp_path / "a.spacy").get_docs(spacy.blank("en").vocab)
+    cats = [{tag: float(tag in row["tags"]) for tag in result.labels} for row in rows]
+    assert [doc.cats for doc in docs] == cats
+    assert tags(tmp_path / "a.spacy") == [sorted(row["tags"]) for row in rows]
+
+
+def test_convert_leaves_unknown_tags_out(tmp_path):
+    rows = iter([{"text": "a", "x": 1, "y": -1}, {"text": "b", "x": 0, "y": 1}])
+    api.convert(rows, tmp_path / "a.spacy")
+    assert tagged_truth(tmp_path / "a.spacy") == [[1, -1], [0, 1]]
+    assert api.convert(
+        [{"text": "a", "label": "x;y"}], tmp_path / "b.spacy", multi_label=True
+    ).has_tags
+
+
+def tagged_truth(path):
+    return read_tags(Reader(ReadOptions(), ""), path, None, None).targets(["x", "y"]).tolist()
+
+
+def webanno(*layers):
+    return "\n".join(["#FORMAT=WebAnno TSV 3.3", *layers, "", ""]) + "\n"
+
+
+NER = "#T_SP=de.tudarmstadt.ukp.dkpro.core.api.ner.type.NamedEntity|identifier|value"
+POS = "#T_SP=de.tudarmstadt.ukp.dkpro.core.api.lexmorph.type.pos.POS|PosValue|coarseValue"
+EVENT = "#T_SP=my.Event|ROLE_my.Event:args_my.Link|uima.tcas.Annotation|kind|sure"
+LAYERED = webanno(POS, NER, EVENT, "#T_RL=webanno.custom.Tie|label|BT_webanno.custom.Event") + (
+    "#Sentence.id=s1\n#Text=🎉Oslos Bank\\tof\\r\n#Text=Rome \\\\ won\n"
+    "1-1 0-7 🎉Oslos N * _ _ _ _ _ _ _ _\n"
+    "1-1.1 2-6 Oslo _ _ Q585 LOC _ _ _ _ _ _\n"
+    "1-2 8-12 Bank N * *[1] big\\_ORG\\[2\\][1] _ _ _ _ _ _\n"
+    "1-3 13-15 of P * *[1] big\\_ORG\\[2\\][1] _ _ _ _ _ _\n"
+    "1-4 17-21 Rome N * *[1]|*[2] big\\_ORG\\[2\\][1]|LOC[2] _ _ _ _ _ _\n"
+    "1-5 22-23 \\ S * _ _ _ _ _ _ _ _\n"
+    "1-6 24-27 won V * _ _ who 1-2[1] win true tie 1-2\n\n"
+    "#Text=Ask Dr.\n"
+    "2-1 28-31 Ask V * * * _ _ _ _ _ _\n2-2 32-35 Dr. N * *[3] PER[3] _ _ _ _ _ _\n\n"
+    "#Text=Lee\n3-1 36-39 Lee N * *[3] PER[3] _ _ _ _ _ _\n"
+)
+LAYERED = re.sub(r"(?m)^\d.*", lambda line: line[0].replace(" ", "\t") + "\t", LAYERED)
+
+
+def in_a_group(path, **options):
+    rows = read_gold_spans(Reader(ReadOptions(**options), ""), path, "sc").examples
+    return [[(row.texts[0][s.start : s.end], s.label) for s in row.spans] for row in rows], rows
+
+
+def test_webanno_spans_of_every_kind(file):
+    path = file(LAYERED, "a.tsv")
+    with pytest.warns(SelectiveWarning, match="1 spans have no label"):
+        found, rows = in_a_group(path)
+    assert [row.texts[0] for row in rows] == ["🎉Oslos Bank\tof\r\nRome \\ won", "Ask Dr. Lee"]
+    bank = ("Bank\tof\r\nRome", "big_ORG[2]")
+    assert found == [[("Oslo", "LOC"), bank, ("Rome", "LOC")], [("Dr. Lee", "PER")]]
+    assert rows[1].unannotated == ((0, 3),)
+    for name in ("Event", "Event.kind", "kind"):
+        assert in_a_group(path, label=name)[0] == [[("won", "win")], [], []]
+    assert in_a_group(path, label="POS.PosValue")[0][1][0] == ("Ask", "V")
+
+
+def test_webanno_layers_documents_and_bad_lines(file, entities, tmp_path):
+    sentence = "#Text=Ada ran\n1-1\t0-3\tAda\t{}\t_\t\n1-2\t4-7\tran\t_\t{}\t\n"
+    bare = webanno("#T_SP=my.Person|", "#T_SP=my.Verb|") + sentence.format("*", "*")
+    assert spans(file(bare, "a.tsv")) == [[("Ada", "Person"), ("ran", "Verb")]]
+    two = file(webanno("#T_SP=my.A|label", "#T_SP=my.B|label") + sentence.format("x", "y"), "b.tsv")
+    with pytest.raises(SelectiveError, match=r"answers for A\.label, B\.label"):
+        spans(two)
+    assert api.apply(entities, two, tmp_path / "out.jsonl").rows == 1
+    case = (CASES / "webanno.tsv").read_text()
+    assert len({*spanned(file(case, "c.tsv")).groups}) == 4
+    assert (
+        len({*spanned(file(case + webanno(NER) + sentence.format("_", "_"), "c.tsv")).groups}) == 2
+    )
+    with pytest.raises(SelectiveError, match="line 17: Its token is not in the #Text line"):
+        spans(file(case.replace("\tMills", "\tMill5"), "d.tsv"))
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text("a🎉\\_[|*;é", min_size=1, max_size=3), min_size=1, max_size=5), st.data())
+def test_any_webanno_sentence_is_read_back(tmp_path_factory, words, data):
+    first = data.draw(st.integers(0, len(words) - 1))
+    last = data.draw(st.integers(first, len(words) - 1))
+    escaped = data.draw(st.sampled_from([r"([\\])", r"([\\_[|*;])"]))
+    lines, begin = ["#Text=" + re.sub(escaped, r"\\\1", " ".join(words))], 7
+    for n, word in enumerate(words):
+        end, mark = (
+            begin + len(word.encode("utf-16-le")) // 2,
+            "X[1]" if first <= n <= last else "_",
+        )
+        lines.append(f"2-{n + 1}\t{begin}-{end}\t{word}\t{mark}\t")
+        begin = end + 1
+    path = tmp_path_factory.getbasetemp() / "any.tsv"
+    path.write_text(webanno("#T_SP=custom.Span|label") + "\n".join(lines), "utf-8")
+    assert spans(path) == [[(" ".join(words[first : last + 1]), "X")]]
+
+
+TOKENS = [
+    [("Ada", "B-PER"), ("Lee", "I-PER"), ("said", "O"), ('"', "O"), ("NA", "O"), (",", "O")],
+    [("Oslo", "B-LOC"), ("Rome", "B-LOC"), ("text", "O")],
+    [("No", "O"), ("one", "O")],
+]
+LAYOUTS = {
+    "Sentence #,Word,POS,Tag": lambda s, n, word, tag: [f"Sentence: {s}" * (not n), word, "X", tag],
+    "doc_id,sent_id,token,ner_tag": lambda s, n, word, tag: [s // 2, s % 2, word, tag],
+    "tag,word,tweet": lambda s, n, word, tag: [tag, word, f"t{s}"],
+    "nr,Wort,NE": lambda s, n, word, tag: [n + 1, word, tag],
+    "sentence_id,text,label": lambda s, n, word, tag: [s, word, tag.strip("O")],
+    "sentence_id,word,chunk,ner": lambda s, n, word, tag: [s, word, "B-NP" if n else "O", tag],
+    "token,label": lambda s, n, word, tag: [word, tag],
+}
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+@pytest.mark.parametrize("header", LAYOUTS)
+def test_layouts_of_a_token_a_row(header, delimiter, file):
+    rows = [header.split(",")]
+    for number, sentence in enumerate(TOKENS):
+        rows += [LAYOUTS[header](number, n, *token) for n, token in enumerate(sentence)]
+        rows += [[]] * (header == "token,label")
+    path = file(table(*rows, delimiter=delimiter), "a.csv" if delimiter == "," else "a.tsv")
+    assert spans(path) == [[("Ada Lee", "PER")], [("Oslo", "LOC"), ("Rome", "LOC")], []]
+    assert spanned(path).texts[0] == ('Ada Lee said " NA ,',)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "label"), [("B", "I", "ENTITY"), ("PER-B", "PER-I", "PER"), ("E", "E", "E")]
+)
+def test_other_spellings_of_a_tag(first, second, label, file):
+    path = file(f"sentence_id, word, tag\n1, Ada, {first}\n1, Lee, {second}\n1, ran, O\n")
+    assert spans(path) == [[("Ada Lee", label)]]
+
+
+def test_a_table_of_texts_is_not_taken_for_tokens(file):
+    rows = "it is too cold,heat,B-12\nthe lamp is out,light,O\nno water in here,pipes,\n"
+    assert labelled(file("text,label,room\n" + rows)).labels == ["heat", "light", "pipes"]
+
+
+def test_tokens_without_a_header_or_without_tags(file, entities, tmp_path):
+    lines = (CASES / "token-a-row.csv").read_text().splitlines()
+    gold = spans(CASES / "token-a-row.csv")
+    assert spans(file("\n".join(lines[1:])), no_header=True) == gold
+    assert spans(file("\n".join(lines[1:]).replace(",", "\t"), "a.tsv")) == gold
+    assert spans(pd.read_csv(CASES / "token-a-row.csv")) == gold
+    untagged = file("\n".join(line.rpartition(",")[0] for line in lines))
+    assert api.apply(entities, untagged, tmp_path / "out.jsonl").rows == 4
+    targets = (
+        "sentence,token,label\nIt was a bank holiday,bank,easy\nIt was a bank holiday,was,hard"
+    )
+    assert labels(file(targets))[0] == ("It was a bank holiday", "easy")
+
+
+def test_a_bad_token_costs_its_sentence_and_unclear_sentences_are_refused(file, tmp_path):
+    text = (CASES / "token-a-row.csv").read_text()
+    reader = Reader(ReadOptions(skip_bad_rows=True), tmp_path / "out")
+    rows = read_gold_spans(reader, file(text.replace("2,van,O", "2,,,O")), "ents")
+    assert len(rows) == 3 and list(reader.bad_lines) == [12]
+    with pytest.raises(SelectiveError, match="line 12: Its token has no tag like O"):
+        spans(file(text.replace("2,van,O", "2,van,")))
+    with pytest.raises(SelectiveError, match="nothing shows where a sentence ends"):
+        spans(file("word,tag\n" + "Ada,B-PER\nran,O\n" * 600))
+    with pytest.raises(SelectiveError, match="Sort the rows"):
+        spans(file("sentence_id,word,tag\n" + "1,Ada,B-PER\n2,ran,O\n" * 20))
+
+
+def test_spans_with_both_offsets_under_one_key():
+    forms = [
+        [{"name": "Ada", "span": [4, 7], "type": "PER"}],
+        [{"name": "Ada Lovelace", "offset": [4, 7], "label": "PER"}],
+        [{"span": {"start": 4, "end": 7}, "label": "PER"}],
+        {"name": ["Ada"], "span": [[4, 7]], "type": ["PER"]},
+        [[[4, 7], "PER"]],
+    ]
+    assert spans([{"text": "Ask Ada", "entities": x} for x in forms]) == [[("Ada", "PER")]] * 5
+    with pytest.raises(SelectiveError, match="the end is exclusive"):
+        spans([{"text": "Ask Ada", "entities": [{"name": "Ada", "span": [4, 6], "type": "PER"}]}])
+
+
+RASA = """\
+# A comment
+nlu:
+  - regex: code
+    examples: |
+      - [a-z](x)
+  - intent: no
+    metadata: {mood: flat}
+    examples: |
+      - to [LA](city:Los Angeles): not [now]{"entity": "time", "role": "from"}
+      # later
+
+      -  [Rome][{"entity": "city", "role": "to"}, {"entity": "city", "role": "via"}] [sic] (1)
+  - lookup: city
+    examples: |
+      - Oslo
+  - intent: faq/hours
+    examples:
+    - text: |
+        open in [Oslo](city)?
+      metadata:
+        mood: keen
+    - 007
+responses:
+  utter_faq/hours:
+  - text: Always.
+"""
+
+
+@pytest.mark.parametrize("name", ["nlu.yml", "piped"])
+def test_rasa_gives_intents_and_entities(name, file):
+    path = file(RASA, name)
+    assert labels(path) == [
+        ("to LA: not now", "no"),
+        ("Rome [sic] (1)", "no"),
+        ("open in Oslo?", "faq/hours"),
+        ("007", "faq/hours"),
+    ]
+    city = [("Rome", "city")], [("Oslo", "city")]
+    assert spans(path) == [[("LA", "city"), ("now", "time")], *city, []]
+    assert labelled(path, label="metadata.mood").labels == ["flat", "flat", "keen"]
+    assert [row.line for row in labelled(path).examples] == [9, 12, 18, 22]
+
+
+def test_rasa_faults_and_its_json(file):
+    with pytest.raises(SelectiveError, match="line 9: Its entity is not written like"):
+        labels(file(RASA.replace('"entity": "time"', "entity: time"), "a.yml"))
+    with pytest.raises(SelectiveError, match="line 4: this is not valid YAML"):
+        labels(file(RASA.replace("    examples", "\texamples", 1), "a.yml"))
+    with pytest.warns(SelectiveWarning, match="line 10: 1 lines of this intent"):
+        assert len(labels(file(RASA.replace("# later", "later"), "a.yml"))) == 4
+    example = {"text": "to LA", "intent": "go", "entities": [{"start": 3, "end": 5, "entity": "x"}]}
+    whole = {"rasa_nlu_data": {"common_examples": [example], "entity_synonyms": [{"value": "a"}]}}
+    assert spans(path := file(json.dumps(whole), "a.json")) == [[("LA", "x")]]
+    assert labels(path) == [("to LA", "go")]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("mturk-batch.csv", 9),
+        ("jira-repeated-labels.csv", 8),
+        ("rasa-nlu.yml", 4),
+        ("webanno.tsv", 4),
+    ],
+)
+def test_apply_takes_the_texts(name, rows, entities, tmp_path):
+    api.apply(entities, CASES / name, tmp_path / "out.jsonl")
+    texts = [json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert len(texts) == rows and [*dict.fromkeys(texts)] == [row["text"] for row in EXPECTED[name]]
