@@ -179,6 +179,10 @@ def test_threshold_moves_the_decisions_and_evaluate_counts_them(case, tmp_path):
         verdicts(spacy.load(f).pipe(inputs(case))) for f in (case.out, tmp_path / "out")
     )
     assert after[::2] == before[::2]
+    api.apply(
+        tmp_path / "out", case.traffic, tmp_path / "yes.jsonl", abstained=tmp_path / "no.jsonl"
+    )
+    assert pooled["left_for_people"]["rows"] == len(tiny.read_jsonl(tmp_path / "no.jsonl"))
     abstains, is_below = np.array(after[1::2]), np.array(after[::2]) <= result.threshold
     assert (abstains >= is_below).all()
     assert np.mean(abstains != is_below) <= (result.unfamiliar or 0)
@@ -219,6 +223,10 @@ def test_it_is_explained_reviewed_and_monitored(case, tmp_path):
     found = api.monitor(case.out, traffic, tmp_path / "monitor", reviewed=case.test)
     assert found["shift"]["predictions"] >= len(traffic)
     assert found["risk"]["checks"][0]["answered"]
+    assert found["shares_basis"]["audit"] == len(traffic)  # So every share is known exactly.
+    assert all(
+        x["interval"] == pytest.approx([x["estimate"]] * 2) for x in found["shares"].values()
+    )
 
 
 def test_other_weights_are_noticed(case, tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import listed
-from ..core.formatting import decimal, gain_text, percent
+from ..core.formatting import decimal, gain_for_people, percent
 from ..reporting import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
@@ -21,7 +21,7 @@ def evaluated(result: "JsonResult[Evaluation]", pipeline: str, output: Path, ver
     for name, file in found.files.items():
         first = [*file.task_sentences(leading=True), found.outcome(file.summary)]
         say(*(f"In {name}, {text}" for text in first), style="bold")
-        say(*found.comparisons(file.summary))
+        say(file.left.sentence(found.words), *found.comparisons(file.summary))
         further = file.task_sentences(leading=False)
         further.append(sentences.truncation(file.truncated, found.answers_truncated))
         say(*(f"In {name}, {text}" for text in further if text))
@@ -43,6 +43,9 @@ def evaluated(result: "JsonResult[Evaluation]", pipeline: str, output: Path, ver
     if found.has_recall:
         title = "By label, the worst first: those with many wrong or few found"
     _breakdown(found, title, "Label", found.labels, most)
+    confused = found.confusion_section
+    header, *pairs = confused.table
+    table(confused.title, header, pairs[: most // 2], legend=confused.note, names=2)
     for facet, entries in found.facets.items():
         _breakdown(found, f"By {facet.noun}", facet.noun.capitalize(), entries, most)
     for column, entries in found.report_by.items():
@@ -71,7 +74,7 @@ def _research(found: "Evaluation") -> None:
     files |= {"all together": found.pooled} if len(files) > 1 else {}
     for name, file in files.items():
         pairs = [f"{decimal(ours)} / {decimal(plain)}" for ours, plain in file.summary.side_by_side]
-        rows.append((name, *pairs, gain_text(vars(file.summary))))
+        rows.append((name, *pairs, gain_for_people(vars(file.summary))))
     title = f"The confidence / {found.words.baseline}, which is the baseline"
     table(title, ["File", "AURC", "AUROC", "ECE", "Brier", "Gain [95%]"], rows)
     say(*(f"{name}: {meaning}" for name, meaning in sentences.GLOSSARY.items()))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.formatting import decimal, gain_text, percent, upper_first
+from ..core.formatting import decimal, gain_for_people, percent, upper_first
 from ..reporting import sentences
 from .printing import next_step, review_uses, say, table, unjudged
 
@@ -113,7 +113,7 @@ def _precision_check(check: "PrecisionCheck | None", verbose: bool) -> None:
 
 def _effect(trial: "SignalTrial", verbose: bool) -> str:
     """Say what a signal brings, averaged over all thresholds: none is set before its trial."""
-    gain = f" (a gain of {gain_text(vars(trial))})" * verbose
+    gain = f" (gain: {gain_for_people(vars(trial))})" * verbose
     if not trial.kept:
         return f"no clear drop in wrong answers{gain}"
     return f"about {trial.fewer_errors:.0%} fewer wrong answers{gain}"
@@ -165,7 +165,7 @@ def _calibrator(result: "FitResult") -> None:
             (
                 entry.method + " (chosen)" * (entry.method == result.method),
                 decimal(entry.aurc, 4),
-                gain_text(vars(entry)),
+                gain_for_people(vars(entry)),
                 decimal(entry.brier),
             )
             for entry in result.comparison
@@ -176,6 +176,9 @@ def _calibrator(result: "FitResult") -> None:
     table(
         "The calibrator's regression",
         ["Feature", "Coefficient"],
-        [(name, f"{value:+.2f}") for name, value in result.details.coefficients.items()],
+        [
+            (name.replace("_", " "), f"{value:+.2f}")
+            for name, value in result.details.coefficients.items()
+        ],
         legend="A positive one raises the confidence as the feature grows.",
     )

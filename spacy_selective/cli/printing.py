@@ -45,14 +45,18 @@ def table(
     *,
     legend: str = "",
     most: int = 60,
+    names: int = 1,
     stderr: bool = False,
 ) -> None:
-    """Print the first `most` rows under a title, with a `legend` below. No rows print nothing."""
+    """Print the first `most` rows under a title, with a `legend` below. No rows print nothing.
+
+    The first `names` columns hold words, and are aligned left.
+    """
     grid, body = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False), list(rows)
     if not body:
         return
     for position, name in enumerate(header):
-        side: Any = "right" if position else "left"
+        side: Any = "left" if position < names else "right"
         grid.add_column(Text(printable(name)), justify=side, overflow="fold")
     for row in body[:most]:
         grid.add_row(*(Text(clipped(printable(value), 110)) for value in row))

@@ -106,15 +106,30 @@ def applied(result: "ApplyResult", pipeline: str, stderr: bool) -> None:
 
 
 def _examples(examples: Sequence["Example"], stderr: bool) -> None:
+    is_pair = any(len(example.texts) > 1 for example in examples)
     if any(example.explanation for example in examples):
         for example in examples:
-            say("", clipped(example.text, 300), f"  {example.explanation}", stderr=stderr)
+            sides = zip(("A: ", "B: ") if is_pair else ("",), example.texts, strict=True)
+            texts = (side + clipped(text, 300) for side, text in sides)
+            say("", *texts, f"  {example.explanation}", stderr=stderr)
         return
     rows = [
-        (x.text, x.label, decimal(x.confidence), _DECISIONS.get(x.abstain_reason, x.abstain_reason))
+        (
+            *x.texts,
+            x.label,
+            decimal(x.confidence),
+            _DECISIONS.get(x.abstain_reason, x.abstain_reason),
+        )
         for x in examples
     ]
-    table("Examples", ["Text", "Label", "Confidence", "Decision"], rows, stderr=stderr)
+    names = ["Text A", "Text B"] if is_pair else ["Text"]
+    table(
+        "Examples",
+        [*names, "Label", "Confidence", "Decision"],
+        rows,
+        names=len(names),
+        stderr=stderr,
+    )
 
 
 def matched(result: "MatchResult", pipeline: str, output: str, stderr: bool) -> None:

@@ -23,7 +23,8 @@ _HAS, _ABSTAINED = "has ", "abstained:"
 class Example:
     """One prediction that `apply` wrote, to be shown in the terminal."""
 
-    text: str
+    texts: tuple[str, ...]
+    """The row's text, the two of its pair, or that of a span."""
     label: str
     confidence: float | None
     """The calibrated one, or the model's own score where there is none."""
@@ -88,10 +89,10 @@ class Tally:
                 counts["wrong"] += is_right is False
             most = min(self._most_shown, 1 if "explanation" in verdict else _SHOWN)
             if reason in (None, "low_confidence", "unfamiliar") and counts[outcome] <= most:
-                text = verdict.get("text", " ||| ".join(row.texts))  # A span shows its own.
+                texts = (verdict["text"],) if "text" in verdict else row.texts
                 score = verdict["calibrated_conf"] or verdict.get("maxprob")
                 label, why = task.view.caption(verdict), verdict.get("explanation")
-                self._shown.append(Example(text, label, score, reason, why))
+                self._shown.append(Example(texts, label, score, reason, why))
 
     def result(self, job: Job) -> ApplyResult:
         """Return the totals of the finished `job`. Warns if its coverage has shifted."""

@@ -1,7 +1,11 @@
 """Format figures for people, in the same way in the terminal and in reports."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+_WIDEST_RATE, _WIDEST_GAIN = 0.5, 1.0
+"""Wider intervals say nothing: a gain of 0 is that of no calibrator, and 1 of a perfect one."""
 
 
 def percent(value: float | None) -> str:
@@ -42,6 +46,20 @@ def gain_text(entry: Mapping[str, Any]) -> str:
     spread = entry["gain_interval"]
     bounds = f" [{spread[0] * 100:+.1f}, {spread[1] * 100:+.1f}]" if spread else ""
     return f"{entry['gain'] * 100:+.1f}{bounds}"
+
+
+def gain_for_people(entry: Mapping[str, Any]) -> str:
+    """Format a gain as `gain_text` does, but with words for an interval that says nothing."""
+    low, high = entry["gain_interval"] or (-math.inf, math.inf)
+    if entry["gain"] == 0 and (low == high or math.isinf(low)):
+        return "none"  # The ranking is that of the baseline.
+    is_unknown = entry["gain"] is not None and high - low > _WIDEST_GAIN
+    return "too few to tell" if is_unknown else gain_text(entry)
+
+
+def is_vague(interval: Sequence[float]) -> bool:
+    """Return True if the interval of a rate is too wide to be worth showing."""
+    return interval[1] - interval[0] > _WIDEST_RATE
 
 
 def upper_first(text: str) -> str:

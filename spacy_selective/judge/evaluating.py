@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..calibration.contributions import LOGITS
 from ..calibration.influence import influence
 from ..calibration.targets import difficulty
 from ..core.errors import SelectiveError, warn
@@ -17,15 +18,25 @@ from ..datasets.dataset import Dataset, join_datasets
 from ..io.columns import Columns, value_in
 from ..io.options import ReadOptions
 from ..promises.checking import Check, Trials, check
-from ..reporting.evaluation import Breakdown, Evaluation, FileMetrics, Report
+from ..reporting.evaluation import (
+    Breakdown,
+    Confusion,
+    Evaluation,
+    FileMetrics,
+    LeftForPeople,
+    Report,
+)
 from ..reporting.kinds import FACETS
 from ..reporting.summary import Case, Outcomes, Summary, summarise
-from .explanation import topics_of
+from ..tasks.measures import row_name
+from .explanation import by_topic
 from .judge import Judge
 from .outcomes import SHOWN, Judged, judge_file
 
 Annotations = tuple[SignalTable, Sequence[Mapping[str, Any]]]
 _MOST_VALUES = 1000
+_MOST_CONFUSIONS = 100
+_LEAST_INFLUENCE = 0.0005
 _BREAKDOWN_DRAWS = 200
 _SUSPECT_BELOW = 0.25
 
@@ -49,20 +60,37 @@ def evaluate_files(
     if bias := whole.omissions.bias:
         warn(f"These figures may not hold for new rows: {bias}")
     judged = {name: judge_file(judge, rows, name) for name, rows in files.items()}
-    selector, tables = judge.selector, [file.graded.table for file in judged.values()]
     mistakes = [case for file in judged.values() for case in file.mistakes]
     heldout, suspects = _heldout(*annotations) if annotations else ({}, [])
     return Report(
         evaluation=_evaluation(judge, judged, columns, review_counts(whole, "measure")),
         outcomes={name: file.outcomes for name, file in judged.items()},
-        influence=influence(selector.estimator, SignalTable.join(tables)) if selector else {},
-        topics=topics_of(tables[0].header),
+        influence=_influence(judge, [file.graded.table for file in judged.values()]),
         mistakes=sorted(mistakes, key=lambda case: -case.score)[:SHOWN],
         unfamiliar=[case for file in judged.values() for case in file.unfamiliar][:SHOWN],
         heldout=heldout,
         suspects=suspects,
         least_threshold=judge.task.rules.least_threshold,
     )
+
+
+def _influence(judge: Judge, tables: Sequence[SignalTable]) -> dict[str, float]:
+    """Return how far each kind of evidence moves the confidence, without those that do not."""
+    if judge.selector is None:
+        return {}
+    estimator, table = judge.selector.estimator, SignalTable.join(tables)
+    topics = by_topic(table.header, [*estimator.signals, *[LOGITS] * bool(len(table.logits))])
+    changes = influence(estimator, table, topics)
+    return {topic: change for topic, change in changes.items() if change >= _LEAST_INFLUENCE}
+
+
+def _confusions(files: Sequence[Judged]) -> list[Confusion]:
+    """Return the most frequent pairs of a gold label and the label that was predicted instead."""
+    found = [entry for file in files for entry in file.confusions]
+    counts = Counter((gold, predicted) for gold, predicted, _ in found)
+    answered = Counter((gold, predicted) for gold, predicted, is_answered in found if is_answered)
+    order = sorted(counts, key=lambda pair: (-counts[pair], -answered[pair], pair))
+    return [Confusion(*pair, counts[pair], answered[pair]) for pair in order[:_MOST_CONFUSIONS]]
 
 
 def _sampled(datasets: Mapping[str, Dataset], whole: Dataset) -> dict[str, Dataset]:
@@ -158,13 +186,16 @@ def _evaluation(
         name: FileMetrics(
             summarise(x.outcomes, x.graded.gold_counts),
             x.graded.table.omissions.truncated,
+            x.left,
             x.figures,
         )
         for name, x in judged.items()
     }
     pooled, *others = files.values()
     if others:
-        pooled = FileMetrics(summarise(outcomes, gold), sum(x.truncated for x in files.values()))
+        left = LeftForPeople(sum(x.left.rows for x in every), sum(x.left.of for x in every))
+        truncated = sum(x.truncated for x in files.values())
+        pooled = FileMetrics(summarise(outcomes, gold), truncated, left)
     return Evaluation(
         task=judge.task.measures.title,
         words=judge.task.words,
@@ -176,6 +207,7 @@ def _evaluation(
         pooled=pooled,
         files=files,
         labels=dict(sorted(labels.items(), key=lambda entry: _worst_first(entry[1]))),
+        confusions=_confusions(every),
         report_by={column: by_column(cells) for column, cells in columns.items()},
         facets={FACETS[k]: breakdown(v, dict.fromkeys({*v}, gold)) for k, v in facets.items()},
         unjudged=dict(sum((file.graded.unjudged for file in every), Counter[str]())),
@@ -204,11 +236,14 @@ def _heldout(
             texts[row],
             rows[row]["predicted"],
             rows[row]["label"] or f"not {rows[row]['predicted']}",
-            f"Held-out row {row + 1}",
+            row_name(rows[row], f"held-out row {row + 1}"),
             hardness[row],
         )
         for row in rejected[np.argsort(-hardness[rejected], kind="stable")[:SHOWN]]
         if not table.correct[row]
     ]
-    series = {"MaxProb": (table.maxprob, table.correct), "Difficulty": (hardness, table.correct)}
+    series = {
+        "The model's own score": (table.maxprob, table.correct),
+        "Difficulty": (hardness, table.correct),
+    }
     return series, suspects

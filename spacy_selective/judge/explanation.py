@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -213,7 +213,7 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
     if not len(table):
         return []
     labels, policy = table.header.labels, decider.policy
-    topics = topics_of(table.header)
+    topics = _topics_of(table.header)
     thresholds = policy.thresholds(labels)[table.predicted].tolist()
     details: list[Record] = [
         {
@@ -230,9 +230,7 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
         for detail, second in zip(details, seconds, strict=True):
             detail["runner_up"] = labels[second]
     if isinstance(decider, Selector) and decider.typical is not None:
-        columns = defaultdict(list)
-        for name in decider.typical:  # A column that no signal gives is the source's own.
-            columns[topics.get(name, _MODEL_TOPICS[LOGITS])].append(name)
+        columns = by_topic(table.header, decider.typical)
         start, changes = contributions(decider.estimator, table, decider.typical, columns)
         for row, detail in enumerate(details):
             moves = sorted(
@@ -242,7 +240,15 @@ def _details(decider: Decider, table: SignalTable) -> list[Record]:
     return details
 
 
-def topics_of(header: Header) -> dict[str, str]:
+def by_topic(header: Header, columns: Iterable[str]) -> dict[str, list[str]]:
+    """Return the names of `columns`, grouped under the phrases by which people are told of them."""
+    topics, groups = _topics_of(header), defaultdict(list)
+    for name in columns:  # A column that no signal gives is the source's own.
+        groups[topics.get(name, _MODEL_TOPICS[LOGITS])].append(name)
+    return dict(groups)
+
+
+def _topics_of(header: Header) -> dict[str, str]:
     """Return the phrase by which explanations refer to each column, keyed by the column's name."""
     topics = {name: signal.topic(name) for signal in signals_of(header) for name in signal.roles}
     return _MODEL_TOPICS | topics

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from spacy.language import Language
 
 from ..calibration.selector import Decider, Decisions, Selector
@@ -226,7 +227,8 @@ class Judge:
         """Predict labelled rows, with the signals that the selector reads, and add their gold."""
         header, wanted = self._wanted()
         found = self.predict(data.texts, header, wanted, f"Scoring {data.name}", serving=serving)
-        return self.task.grade(found, data, self.title)
+        unscored = np.array([entry.row for entry in found.unscored], dtype=np.int64)
+        return replace(self.task.grade(found, data, self.title), unscored=unscored)
 
     def decider(self, header: Header) -> Decider:
         """Return what decides for predictions with this header, and warn if it is not as saved."""

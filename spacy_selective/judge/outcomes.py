@@ -13,10 +13,11 @@ from ..datasets.dataset import Dataset
 from ..promises.checking import Trials
 from ..promises.merges import MergeRisk
 from ..promises.risk import THRESHOLD
+from ..reporting.evaluation import LeftForPeople
 from ..reporting.figures import TaskFigures
 from ..reporting.summary import Case, Outcomes
 from ..sources.base import Texts
-from ..tasks.measures import Graded
+from ..tasks.measures import Graded, row_name
 from .judge import Judge
 from .merges import is_about_clusters, merge_trials
 
@@ -42,6 +43,9 @@ class Judged:
     """The first few rows that were turned away as unfamiliar."""
     trials: Mapping[str, Trials]
     """What the promises of each rule are tested on."""
+    left: LeftForPeople
+    confusions: Sequence[tuple[str, str, bool]]
+    """For each label taken for another: the gold, the prediction, and whether it was answered."""
 
 
 def decide_file(judge: Judge, data: Dataset) -> tuple[Graded, Decisions, dict[str, Trials]]:
@@ -67,6 +71,7 @@ def judge_file(judge: Judge, data: Dataset, name: str) -> Judged:
     """Return all that `evaluate` reports of one labelled file, which messages call `name`."""
     graded, decisions, trials = decide_file(judge, data)
     figures = judge.task.measures.figures(graded, decisions, data)
+    left = judge.task.measures.left_for_people(graded, decisions, data)
     is_counted, is_ranked = judge.task.measures.counted(graded.table, decisions)
     table, is_ranked = graded.table.take(is_counted), is_ranked[is_counted]
     confidence, reasons = decisions.confidence[is_counted], decisions.reasons[is_counted]
@@ -76,7 +81,8 @@ def judge_file(judge: Judge, data: Dataset, name: str) -> Judged:
         return np.concatenate([values, np.full(len(graded.unanswered), otherwise, values.dtype)])
 
     def place(row: int) -> str:
-        return f"{name}, {data.unit} {data.examples[row].line}"
+        example = data.examples[row]
+        return row_name(example.fields, f"{name}, {data.unit} {example.line}")
 
     def rerun(texts: Texts) -> tuple[Doc, Any]:
         batch = judge.source.batch(judge.source.nlp, [texts])
@@ -97,8 +103,12 @@ def judge_file(judge: Judge, data: Dataset, name: str) -> Judged:
     worst = wrong[np.argsort(-confidence[wrong], kind="stable")[:SHOWN]]
     cases = judge.task.measures.mistakes(table.take(worst), data, rerun)
     mistakes = [
-        replace(case, where=place(row), score=score)
-        for case, row, score in zip(cases, rows[worst], confidence[worst], strict=True)
+        replace(case, where=place(rows[n]), score=confidence[n], abstain_reason=reasons[n])
+        for case, n in zip(cases, worst, strict=True)
+    ]
+    confusions = [
+        (gold, labels[n], bool(outcomes.answered[n]))
+        for n, gold in judge.task.measures.confused_labels(table, data)
     ]
     facets = {facet: padded(values, None) for facet, values in facets.items()}
     unfamiliar = [
@@ -106,4 +116,16 @@ def judge_file(judge: Judge, data: Dataset, name: str) -> Judged:
         for row in np.unique(rows[outcomes.unfamiliar])[: SHOWN // 3]
     ]
     graded = replace(graded, table=table)
-    return Judged(data, graded, outcomes, rows, facets, mistakes, figures, unfamiliar, trials)
+    return Judged(
+        data,
+        graded,
+        outcomes,
+        rows,
+        facets,
+        mistakes,
+        figures,
+        unfamiliar,
+        trials,
+        left,
+        confusions,
+    )

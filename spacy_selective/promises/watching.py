@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.formatting import percent, stated
+from ..core.formatting import is_vague, percent, stated
 from ..measures.intervals import Interval, binomial_interval
 from .alarm import first_alarm, power
 from .base import Certificate
@@ -85,10 +85,10 @@ def watch(certificate: Certificate, trials: Trials, gaps: int, level: float) -> 
         verdict += "." if spread[1] <= bound else ", but so few cannot rule out a higher rate."
     finding = f"The audit has no {promise.items} yet."
     if spread is not None:
+        reach = f", with a 95% interval of {percent(spread[0])} to {percent(spread[1])}"
         finding = (
             f"{failures:,} of {count:,} audited {promise.items} are {promise.failure}: "
-            f"{percent(rate)}, with a 95% interval of {percent(spread[0])} to "
-            f"{percent(spread[1])}. {verdict}"
+            f"{percent(rate)}{reach * (not is_vague(spread))}. {verdict}"
         )
     if alarm is None and count and chance is not None and (needed is None or count < needed):
         finding += f" If the rate had doubled to {percent(2 * bound)}, an audit of this size would"

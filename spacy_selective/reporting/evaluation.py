@@ -9,7 +9,7 @@ from ..core.numeric import Array
 from ..promises.checking import Check
 from ..promises.policy import Policy
 from . import sentences
-from .figures import Facet, TaskFigures
+from .figures import Facet, Section, TaskFigures
 from .summary import Case, Outcomes, Summary
 from .wording import Wording
 
@@ -19,12 +19,40 @@ Breakdown = Mapping[str, Summary]
 
 
 @dataclass(frozen=True)
+class LeftForPeople:
+    """How many rows have anything that abstains, which `apply --abstained` would set aside."""
+
+    rows: int
+    of: int
+
+    def sentence(self, words: Wording) -> str:
+        """Return that as a sentence, in the task's words."""
+        if not self.rows:
+            return "No row is left for people."
+        which = f": those with one or more {words.unit} that abstain" * (not words.counts_rows)
+        verb = "is" if self.rows == 1 else "are"
+        return f"{self.rows:,} of the {self.of:,} rows {verb} left for people{which}."
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """How often the model gives one label where another is right. An entry of `confusions`."""
+
+    gold: str
+    predicted: str
+    count: int
+    answered: int
+    """How many of those mistakes the pipeline let through."""
+
+
+@dataclass(frozen=True)
 class FileMetrics:
     """The metrics of one labelled file, or of several together."""
 
     summary: Summary
     truncated: int
     """The number of rows that are too long for the model to read in full."""
+    left: LeftForPeople
     figures: Sequence[TaskFigures] = ()
 
     def task_sentences(self, *, leading: bool) -> list[str]:
@@ -50,6 +78,8 @@ class Evaluation:
     files: Mapping[str, FileMetrics]
     labels: Breakdown
     """By predicted label, the worst first."""
+    confusions: Sequence[Confusion]
+    """The most frequent first."""
     report_by: Mapping[str, Breakdown]
     """For each column that the user named."""
     facets: Mapping[Facet, Breakdown]
@@ -67,6 +97,17 @@ class Evaluation:
     def is_contradicted(self) -> bool:
         """True if any file contradicts a certificate."""
         return any(check.status == "contradicted" for check in self.checks)
+
+    @property
+    def confusion_section(self) -> Section:
+        """The table of the labels that are taken for each other."""
+        rows = [(x.gold, x.predicted, f"{x.count:,}", f"{x.answered:,}") for x in self.confusions]
+        return Section(
+            "The labels that are most often confused",
+            "These are the model's mistakes. The last column counts those that the pipeline let "
+            "through.",
+            [("True label", "Taken for", self.words.unit.capitalize(), self.words.column), *rows],
+        )
 
     def outcome(self, summary: Summary) -> str:
         """Return the coverage and risk of a summary as a sentence that starts in lower case."""
@@ -92,6 +133,7 @@ class Evaluation:
         def entry(file: FileMetrics, name: str) -> dict[str, Any]:
             found = file.summary.to_dict(self.baseline, self.words.unit)
             found["truncated"] = file.truncated
+            found["left_for_people"] = asdict(file.left)
             for figures in file.figures:
                 found |= figures.to_dict([check for check in self.checks if check.file == name])
             return found
@@ -108,6 +150,7 @@ class Evaluation:
             "pooled": entry(self.pooled, next(iter(self.files))),  # Only a lone file has figures.
             "files": {name: entry(file, name) for name, file in self.files.items()},
             "labels": entries(self.labels),
+            "confusions": [*map(asdict, self.confusions)],
             "report_by": {column: entries(found) for column, found in self.report_by.items()},
             **{facet.key: entries(found) for facet, found in self.facets.items()},
             **({"unjudged": self.unjudged} if self.has_recall else {}),
@@ -123,9 +166,7 @@ class Report:
     outcomes: Mapping[str, Outcomes]
     """Those of each file."""
     influence: Mapping[str, float]
-    """For each signal, how far the confidence moves when it is shuffled."""
-    topics: Mapping[str, str]
-    """What those signals are about, in words."""
+    """For each kind of evidence, named in words, how far the confidence moves if it is shuffled."""
     mistakes: Sequence[Case]
     unfamiliar: Sequence[Case]
     heldout: Mapping[str, tuple[Array, Array]]

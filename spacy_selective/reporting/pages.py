@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from ..core.errors import clipped
-from ..core.formatting import decimal, gain_text, percent, upper_first
+from ..core.formatting import decimal, gain_for_people, percent, upper_first
 from . import sentences
 
 
@@ -18,7 +18,9 @@ def write_page(path: Path, **values: object) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=percent, decimal=decimal, clipped=clipped)
-    environment.filters.update(upper_first=upper_first, gain=lambda found: gain_text(vars(found)))
+    environment.filters.update(
+        upper_first=upper_first, gain=lambda found: gain_for_people(vars(found))
+    )
     environment.globals["sentences"] = sentences
     page = environment.get_template(f"{path.name}.jinja").render(values)
     path.write_text(page, "utf-8", errors="replace")

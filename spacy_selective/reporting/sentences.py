@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from ..core.errors import clipped
-from ..core.formatting import percent
+from ..core.formatting import is_vague, percent
 
 if TYPE_CHECKING:  # `--help` imports this module, and must not wait for numpy.
+    from ..measures.intervals import Interval
     from ..promises.policy import Cut, Policy
     from .wording import Wording
 
@@ -18,6 +19,12 @@ GLOSSARY = {
     "Brier": "the mean squared gap between the confidence and 1 for right, 0 for wrong. Lower is "
     "better.",
 }
+ABSTAINED_FOR = {
+    "low_confidence": "the confidence is too low",
+    "unfamiliar": "it is unlike the labelled rows",
+    "truncated": "the text is too long",
+}
+"""Why a prediction that has a confidence is not answered."""
 
 
 def outcome(words: "Wording", count: int, coverage: float | None, risk: float | None) -> str:
@@ -29,6 +36,19 @@ def outcome(words: "Wording", count: int, coverage: float | None, risk: float | 
         return f"it {words.verb} none of {things}."
     answers = f"it {words.verb} {percent(coverage)} of {things}"
     return f"{answers}." if risk is None else f"{answers}, and {percent(risk)} of those are wrong."
+
+
+def chance(words: "Wording", interval: "Interval | None") -> str:
+    """Return a sentence on the 95% interval of the error rate, or "" if nothing is answered."""
+    if interval is None:
+        return ""
+    if is_vague(interval):
+        return f"It {words.verb} too few {words.unit} to tell its error rate on others."
+    low, high = map(percent, interval)
+    return (
+        f"Allowing for chance, its error rate is {low} to {high} (the 95% interval, if the "
+        f"{words.unit} are independent)."
+    )
 
 
 def without_us(

@@ -25,6 +25,8 @@ class Case:
     score: float = 0.0
     html: str | None = None
     """Shown in place of the texts, as it is: it must come escaped."""
+    abstain_reason: str | None = None
+    """Why the pipeline did not answer it, if it did not."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,15 @@ import numpy as np
 from spacy.tokens import Doc
 
 from ..calibration.selector import Decisions
+from ..core.errors import clipped
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..core.words import ScoredWords
 from ..datasets.dataset import Dataset
+from ..io.columns import cell
 from ..promises.checking import Trials
 from ..promises.policy import Policy
+from ..reporting.evaluation import LeftForPeople
 from ..reporting.figures import Section, TaskFigures
 from ..reporting.summary import Case
 from ..sources.base import Source, Texts
@@ -38,6 +41,14 @@ class Graded:
     gold_counts: Array | None = None
     """(rows, labels): how much there was to find, for a task that has a recall."""
     words: Sequence[ScoredWords] = ()
+    unscored: Array = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    """The row of each text or span that got no confidence."""
+
+
+def row_name(fields: Mapping[str, Any], place: str) -> str:
+    """Return how a report names the row with these `fields`: by any `id`, and then its `place`."""
+    name = cell(fields, "id")
+    return place if name in (None, "") else f"id {clipped(str(name), 80)} ({place})"
 
 
 class Measures(ABC):
@@ -58,6 +69,16 @@ class Measures(ABC):
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         """Return the metrics of `data` that only this task has. `graded` holds its `units`."""
         return []
+
+    def left_for_people(self, graded: Graded, decisions: Decisions, data: Dataset) -> LeftForPeople:
+        """Count the rows of `data` that have anything that abstains. `graded` holds its `units`."""
+        left = int((~decisions.answered).sum()) + len(graded.unanswered)
+        return LeftForPeople(left, len(graded.table) + len(graded.unanswered))
+
+    def confused_labels(self, table: SignalTable, data: Dataset) -> Iterator[tuple[int, str]]:
+        """Yield the position of each wrong prediction in `table` with the label that was right."""
+        for n in np.flatnonzero(~table.correct & (table.gold >= 0)).tolist():
+            yield n, table.header.labels[table.gold[n]]
 
     def on_fitting(self, policy: Policy, before: Policy | None) -> tuple[list[str], list[Section]]:
         """Return further sentences and tables for the summary of a command that set `policy`.

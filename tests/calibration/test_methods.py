@@ -6,6 +6,7 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.calibration.contributions import LOGITS
 from spacy_selective.calibration.fitting import fit_selector
 from spacy_selective.calibration.forest import ForestSettings, Trees
 from spacy_selective.calibration.influence import influence
@@ -182,11 +183,10 @@ def test_influence_is_the_mean_change_when_a_signal_is_shuffled():
     table, rng = signal_table(2000), np.random.default_rng(5)
     table = table.with_columns({"coin": rng.choice([-1.0, 1.0], 2000), "flat": np.ones(2000)})
     sigmoid = Sigmoid(np.log(3), 0.0)  # A confidence of 0.25 or 0.75, which half the shuffles swap.
-    assert influence(Mapped("coin", sigmoid), table) == {
-        "coin": pytest.approx(0.25, abs=0.02),
-        "the model's own probabilities": 0,
-    }
-    assert influence(Mapped("flat", sigmoid), table)["flat"] == 0
+    topics = {"luck": ["coin", "flat"], "the rest": ["flat", LOGITS]}
+    expected = {"luck": pytest.approx(0.25, abs=0.02), "the rest": 0}
+    assert influence(Mapped("coin", sigmoid), table, topics) == expected
+    assert influence(Mapped("flat", sigmoid), table, topics)["luck"] == 0
 
 
 def test_a_column_that_no_one_has_listed_is_read():

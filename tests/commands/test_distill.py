@@ -138,7 +138,9 @@ def test_the_later_commands_take_it(distilled, tmp_path):
     assert first["name"] == "the student" and first["answered"] > 0.5
     api.apply(pipeline, some, out := tmp_path / "out.jsonl", explain=True)
     assert "Stage 1 (the student) said" in out.read_text()
-    assert not api.monitor(pipeline, out, tmp_path / "good", reviewed=some)["alarm"]
+    assert not (found := api.monitor(pipeline, out, tmp_path / "good", reviewed=some))["alarm"]
+    share = np.mean([row["label"] == "a" for row in some])
+    assert found["shares"]["a"]["interval"] == pytest.approx([share, share])
     wrong = [row | {"label": "a"} for row in some]
     assert api.monitor(pipeline, out, tmp_path / "bad", reviewed=wrong)["alarm"]
 

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shlex
 import shutil
 
@@ -21,6 +22,7 @@ def report(calibrated, annotations, tmp_path_factory):
     folder = tmp_path_factory.mktemp("evaluate")
     hostile = [
         {"text_a": HTML, "text_b": f"{cue} w1 w2 w3", "label": label, "domain": HTML}
+        | {"ID": f"<i>007-{cue}"}
         for cue, label in [("yes", "different"), ("no", "same")]
     ]
     empty = {"text_a": "", "text_b": "w1", "label": "same"}
@@ -46,6 +48,35 @@ def test_metrics_per_file_value_and_label(report):
         "accuracy",
         "difficulty",
     }
+
+
+def test_rows_left_for_people_and_confused_labels_add_up(report):
+    metrics = json.loads((report / "metrics.json").read_text())
+    pooled, confusions = metrics["pooled"], metrics["confusions"]
+    answered = round(60 * pooled["coverage"])
+    assert pooled["left_for_people"] == {"rows": 60 - answered, "of": 60}
+    assert sum(x["count"] for x in confusions) == round(59 * (1 - pooled["accuracy"]))
+    assert sum(x["answered"] for x in confusions) == round(answered * pooled["risk"])
+    for label, entry in metrics["labels"].items():
+        wrong = sum(x["count"] for x in confusions if x["predicted"] == label != x["gold"])
+        assert wrong == round(entry["rows"] * (1 - entry["accuracy"]))
+
+
+def test_the_page_speaks_the_users_language(report):
+    page, metrics = ((report / name).read_text() for name in ("report.html", "metrics.json"))
+    confusions = json.loads(metrics)["confusions"]
+    words = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", page, flags=re.S)
+    assert "id &lt;i&gt;007-yes ($away$&lt;b&gt;.jsonl, line 18)" in words
+    assert not re.search(r"\|\|\||probe|MaxProb|[a-z]_\d", words)
+    mistakes = page.partition("The most confident mistakes")[2].partition("</ol>")[0]
+    let_through = min(sum(x["answered"] for x in confusions), listed := mistakes.count("<li>"))
+    assert mistakes.count('class="caught"') >= listed - let_through > 0
+    assert mistakes.count('data-side="B"') == listed
+    evidence = re.findall("<bdi>(.*?)</bdi>", page.partition("leans on")[2].partition("<h2>")[0])
+    assert len(evidence) == len(set(evidence)) > 1
+    gains = re.findall(r"\[([+-][\d.]+), ([+-][\d.]+)\]", words)
+    assert "too few to tell" in words
+    assert all(0 < float(high) - float(low) <= 100 for low, high in gains)
 
 
 def test_rows_that_were_fitted_on_are_pointed_out(calibrated, trained, tmp_path):
@@ -90,3 +121,4 @@ def test_the_result_is_what_the_file_holds_and_can_be_pickled(entities, tmp_path
     written = json.loads((tmp_path / "report/metrics.json").read_text())
     assert found == written == pickle.loads(pickle.dumps(found))
     assert (written["pooled"]["gold_spans"], written["words"]["unit"]) == (60, "spans")
+    assert written["pooled"]["left_for_people"] == {"rows": 20, "of": 20}  # Each has an Apple.

@@ -1,6 +1,6 @@
 """What is measured of exclusive labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from ...core.identity import exact_keys
 from ...core.numeric import Array, softmax
 from ...core.table import SignalTable
 from ...datasets.dataset import Dataset
+from ...io.columns import cell
 from ...measures.changes import LabelChanges
 from ...measures.intervals import binomial_interval
 from ...measures.metrics import share
@@ -46,6 +47,7 @@ class LabelMeasures(Measures):
         labels = (*table.header.labels, None)  # An unknown gold label has the position -1.
         return replace(table, gold_probs=gold_probs), [
             data.plain_row(example)
+            | ({} if (row_id := cell(example.fields, "id")) is None else {"id": str(row_id)})
             | {"label": labels[table.gold[n]]}
             | {name: float(column[n]) for name, column in columns.items()}
             for n, example in enumerate(examples)
@@ -75,6 +77,13 @@ class LabelMeasures(Measures):
             Case(data.texts_at(row), labels[top], gold.label or f"not {labels[top]}")
             for row, top, gold in zip(table.rows, table.predicted, rows, strict=True)
         ]
+
+    def confused_labels(self, table: SignalTable, data: Dataset) -> Iterator[tuple[int, str]]:
+        """Also yield the gold labels that the model lacks."""
+        yield from super().confused_labels(table, data)
+        for n in np.flatnonzero(table.gold < 0).tolist():
+            if label := data.examples[table.rows[n]].label:
+                yield n, label
 
     def trials(self, graded: Graded, decisions: Decisions, data: Dataset) -> dict[str, Trials]:
         if (lists := shortlists(graded.table, decisions)) is None:

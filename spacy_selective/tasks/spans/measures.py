@@ -11,8 +11,10 @@ from ...core.table import SignalTable
 from ...datasets.dataset import Dataset
 from ...promises.checking import Trials
 from ...promises.mask import Mask
+from ...reporting.evaluation import LeftForPeople
 from ...reporting.figures import TaskFigures
 from ...reporting.summary import Case
+from ...sources.doc_spans import DocSpans
 from ..measures import Graded, Measures, Rerun
 from ..view import Record
 from .gold import gold_positions
@@ -25,6 +27,8 @@ _CONTEXT_TOKENS, _MOST_CHARS_SHOWN = 20, 3000
 class SpanMeasures(Measures):
     """Breaks metrics down by annotator, and adds the figures of a mask to reports."""
 
+    source: DocSpans
+
     @property
     def title(self) -> str:
         return "spans"
@@ -36,6 +40,12 @@ class SpanMeasures(Measures):
     def figures(self, graded: Graded, decisions: Decisions, data: Dataset) -> list[TaskFigures]:
         found = _under_mask(graded, decisions, data)
         return [] if found is None else [found.figures()]
+
+    def left_for_people(self, graded: Graded, decisions: Decisions, data: Dataset) -> LeftForPeople:
+        rows = set(graded.table.rows[~decisions.answered].tolist())
+        if self.source.settings.unjudged != "keep":
+            rows.update(graded.unscored.tolist())
+        return LeftForPeople(len(rows), len(data))
 
     def annotation_rows(
         self, table: SignalTable, data: Dataset

@@ -1,5 +1,7 @@
 """What is measured of tags."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...calibration.selector import Decisions
@@ -9,6 +11,7 @@ from ...core.numeric import Array
 from ...core.table import SignalTable
 from ...datasets.dataset import Dataset
 from ...measures.metrics import share
+from ...reporting.evaluation import LeftForPeople
 from ...reporting.figures import TaskFigures
 from ...reporting.kinds import TagFigures
 from ...reporting.summary import Case
@@ -32,6 +35,19 @@ class TagMeasures(Measures):
         width, is_no = len(self.source.labels), decisions.refuted
         is_decided = np.asarray((decisions.answered | is_no).reshape(-1, width).all(axis=1))
         return [TagFigures(len(is_decided), share(is_decided), share(is_no[graded.table.correct]))]
+
+    def left_for_people(self, graded: Graded, decisions: Decisions, data: Dataset) -> LeftForPeople:
+        rows = graded.table.rows
+        decided = np.setdiff1d(rows, rows[~(decisions.answered | decisions.refuted)])
+        return LeftForPeople(len(data) - len(decided), len(data))
+
+    def confused_labels(self, table: SignalTable, data: Dataset) -> Iterator[tuple[int, str]]:
+        """Pair each wrong tag of a text with each of its true tags that was missed."""
+        is_missed = data.targets(table.header.labels) > 0
+        is_missed[table.rows, table.predicted] = False
+        for n in np.flatnonzero(~table.correct).tolist():
+            for tag in np.flatnonzero(is_missed[table.rows[n]]).tolist():
+                yield n, table.header.labels[tag]
 
     def annotation_rows(
         self, table: SignalTable, data: Dataset
