@@ -255,6 +255,10 @@ class Columns:
             )
         return found
 
+    def _is_id(self, name: str | None) -> bool:
+        values = [*map(str, self.values.get(str(name), ()))]
+        return len(set(values)) == len(values) > 20
+
     def _by_key(self, key: str) -> str | None:
         return next((name for name in self.names if column_key(name) == key), None)
 
@@ -275,7 +279,9 @@ class Columns:
     def _by_position(self, inputs: str | None, labelled: bool) -> tuple[str, ...]:
         label = self.options.label or (self.names[-1] if labelled else None)
         texts = tuple(name for name in self.names if name != label)
-        if len(texts) == 1 or (len(texts) == 2 and inputs in (None, "pair")):
+        # Three columns are a pair and its label, unless the last looks like an id.
+        has_label = not labelled or self.options.label or not self._is_id(label)
+        if len(texts) == 1 or (len(texts) == 2 and inputs in (None, "pair") and has_label):
             return texts
         if not texts:
             raise SelectiveError(f"{self.source} has one column, and needs a text and its gold.")

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..core.errors import clipped, withholds_text
+from .exports.gold_spans import looks_like_spans
 
 Values = Mapping[str, Sequence[Any]]
 """The filled cells of each column, or of each path into nested rows."""
 _LETTER = re.compile(r"[^\W\d_]")
-_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*|0,\d{3,}")
 
 
 def flag(name: str, value: str) -> str:
@@ -20,7 +21,10 @@ def flag(name: str, value: str) -> str:
 
 
 def values_by_path(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Return the filled values of each column in `rows`, and of each dotted path into them."""
+    """Return the filled values of each column in `rows`, and of each dotted path into them.
+
+    Lists of spans are left out, since no part of one is a text or a label.
+    """
     values = defaultdict(list)
     for fields in rows:
         for path, value in _leaves(fields):
@@ -31,6 +35,8 @@ def values_by_path(rows: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 def _leaves(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
+        if isinstance(value, list) and looks_like_spans(value):
+            continue
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{name}.")
         elif isinstance(value, list) and value and all(isinstance(x, dict) for x in value):

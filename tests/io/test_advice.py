@@ -84,6 +84,7 @@ FILES = {
         jsonl({"Body": "it is #", "a": "x", "b": "#"}, {"Body": "no #", "a": "y"}),
         {"no_header": True},
     ),
+    "no-header-ids.tsv": (lines("", "where is my parcel {n}?\t{k}\te{n}"), {}),
     "pairs.csv": (lines("left,right,label", "where is {n},where was {n},{k}"), {}),
     "half-a-pair.csv": (lines("text,reply,label", "where {n},here {n},{k}"), {"inputs": "pair"}),
     "one-side.csv": (lines("premise,hypothesis,label", "p {n},h {n},{k}"), {"inputs": "text"}),
@@ -241,6 +242,10 @@ def test_no_flag_is_offered_where_none_would_help(tmp_path):
     ):
         assert "--" not in run(saved("a.csv", content, tmp_path), {})[0]
     assert "--" not in run(saved("a.csv", lines("text,label", "note {n},a"), tmp_path), {})[0]
+
+
+def test_no_part_of_a_span_is_offered_as_a_label():
+    assert [*suggestions(run(CASES / "span-pair.json", {})[0])] == [{"spans": "ents"}]
 
 
 def zipped(member):

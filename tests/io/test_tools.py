@@ -77,6 +77,7 @@ def test_mturk_counts_work_that_was_not_rejected(file):
     ("columns", "cells"),
     [
         (["Answer.topic"], ["late|lost"]),
+        (["Answer.late", "Answer.lost.lost", "Answer.paid"], ["true", "true", "false"]),
         (["Answer.topic.labels"], ['["late","lost"]']),
         (
             ["Answer.topic.late", "Answer.topic.lost", "Answer.topic.paid"],

@@ -71,17 +71,21 @@ def _by_question(given: Mapping[str, Any]) -> dict[str, Any]:
     answer, buttons = dict[str, Any](), defaultdict[str, dict[str, bool]](dict)
     for name, value in _flattened(given):
         truth = _TRUTH.get(str(value).strip().casefold())
-        if truth is not None and "." in name and question_name(name) == name:
+        if truth is not None and question_name(name) == name:
             group, _, option = name.removesuffix(".on").rpartition(".")
-            buttons[group or "choice"][option] = truth
+            buttons[group][option] = truth
         elif isinstance(value, str) and "|" in value:  # A plain form joins its ticked boxes so.
             answer[question_name(name)] = value.split("|")
         else:
             answer[question_name(name)] = value
+    boxes = buttons.pop("", {})
     for group, options in buttons.items():
-        # A lone box is a question of its own, on which an empty box is an answer too.
-        answer |= {group: [x for x in options if options[x]]} if len(options) > 1 else options
-    return answer
+        if len(options) > 1:
+            answer[group] = [option for option in options if options[option]]
+        else:
+            boxes |= options
+    # A lone box is a question of its own, on which an empty box is an answer too.
+    return answer | ({"boxes": [box for box in boxes if boxes[box]]} if len(boxes) > 1 else boxes)
 
 
 def _flattened(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
