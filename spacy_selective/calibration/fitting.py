@@ -124,7 +124,7 @@ def fit_selector(
     read = {name: table.columns[name] for name in (*fitted.estimator.signals, *limits)}
     contested = fitting_rows.take(settings.baseline.contested(fitting_rows))
     selector = Selector(
-        table.header.giving(read),
+        table.header.kept_for(read),
         method=fitted.method,
         estimator=fitted.estimator,
         widths={name: column.shape[1] if column.ndim > 1 else 0 for name, column in read.items()},

@@ -26,6 +26,8 @@ class Role(Enum):
     """No calibrator is fitted on it. A large value puts a ceiling on the confidence."""
     INPUT = auto()
     """No calibrator reads it. It exists because another signal needs it."""
+    WORDS = auto()
+    """It is no column, but stands for the scores of words, which a mask may be asked for later."""
 
 
 @dataclass(frozen=True)
@@ -125,3 +127,7 @@ class Header(Stored):
         needed = self.needed_for(columns)
         signals = tuple(signal for signal in self.signals if needed & signal.roles.keys())
         return replace(self, signals=signals)
+
+    def kept_for(self, columns: Collection[str]) -> "Header":
+        """Return a copy with the signals that a selector has to keep if it reads `columns`."""
+        return self.giving([*columns, *(k for k, role in self.roles.items() if role is Role.WORDS)])

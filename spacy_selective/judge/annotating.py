@@ -16,6 +16,7 @@ from ..datasets.dataset import Dataset
 from ..datasets.new_labels import as_sample_after
 from ..signals.base import Context, Signal
 from ..signals.kinds import Signals
+from ..signals.mask_scores import ALONE
 from ..sources.abilities import AdaptsToRows, require_backend, switch_word_scores
 from .annotators import instruct
 from .checkpoints import find_checkpoints, watch_checkpoints
@@ -28,6 +29,8 @@ from .timing import slowdowns
 
 if TYPE_CHECKING:
     from .fitting import FitJob
+
+_UNREAD = (Role.INPUT, Role.WORDS)
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ def annotate(
         training = replace(known, unknown_is_wrong=data.unknown_is_wrong)
         training = task.gold.check(training, source.labels, judge.predict)
     context = judge.context(earlier=earlier, roles=roles, opinions=opinions, training=training)
+    context = replace(context, labelled=data, point=job.point if job else None)
+    switch_word_scores(source, options.beam)
     with trial_batch(source, data) as trial:
         signals = _offered(task.signals, replace(context, trial=trial))
     if training:  # Only now, since a wrong name of a signal's model should fail before long work.
@@ -110,10 +115,9 @@ def annotate(
     if checkpoints:
         watch_checkpoints(source, data, checkpoints)
     header = with_margin(judge, replace(source.header(), signals=signals), data)
-    wanted = [k for k, role in header.roles.items() if role in roles and role is not Role.INPUT]
+    wanted = [k for k, role in header.roles.items() if role in roles and role not in _UNREAD]
     wanted += [name for signal in signals for name in signal.needs]
-    switch_word_scores(source, options.beam)
-    found = judge.predict(data.texts, header, wanted, f"Scoring {data.name}")
+    found = judge.predict(data.texts, header, [*wanted, ALONE], f"Scoring {data.name}")
     switch_word_scores(source, False)
     graded = task.grade(found, data, judge.title)
     table, rows = task.measures.annotation_rows(graded.table, data)

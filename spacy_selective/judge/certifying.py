@@ -17,6 +17,7 @@ from ..promises.attempts import Ledger
 from ..promises.certifying import require_random_sample
 from ..promises.operating_point import OperatingPoint, choose_policy
 from ..promises.sample import Sample
+from ..signals.mask_scores import ALONE, reading_as
 from ..sources.abilities import switch_word_scores
 from ..sources.migrations import with_outputs
 from ..tasks.base import Task
@@ -84,7 +85,11 @@ def set_operating_point(
     watch: AbstractContextManager[None] = nullcontext()
     if data is not None:
         data = as_sample_after(data, judge.source.added_labels, judge.source.history.trained)
-        table, sample = _fresh_sample(judge, data, point, seed, ledger.including(selector.attempts))
+        if point.min_recall is not None:
+            selector = replace(selector, header=reading_as(data, selector.header, judge.source))
+            switch_word_scores(judge.source, True)
+        known = ledger.including(selector.attempts)
+        table, sample = _fresh_sample(judge, selector, data, point, seed, known)
         selector = replace(selector, sample=sample)
         watch = watching_labels(point, sample.cap, table, data.texts)
     elif point.needs_unused_rows and not selector.sample.watched.unused.any():
@@ -103,18 +108,23 @@ def set_operating_point(
 
 
 def _fresh_sample(
-    judge: Judge, data: Dataset, point: OperatingPoint, seed: int, ledger: Ledger
+    judge: Judge,
+    selector: Selector,
+    data: Dataset,
+    point: OperatingPoint,
+    seed: int,
+    ledger: Ledger,
 ) -> tuple[SignalTable, Sample]:
     """Return the graded predictions for `data`, and the selector's sample with those rows."""
-    selector, is_seen = judge.calibrated, judge.seen.find(data.keys)
+    is_seen = judge.seen.find(data.keys)
     uses_confidence = point.sets_threshold or point.needs_unused_rows
     if uses_confidence:
         data.without(is_seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, data, ~is_seen)
-    if point.min_recall is not None:
-        switch_word_scores(judge.source, True)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    table = judge.task.units(graded := judge.grade(data).table)
+    wanted = [*selector.widths, ALONE]
+    found = judge.predict(data.texts, selector.header, wanted, f"Scoring {data.name}")
+    table = judge.task.units(graded := judge.task.grade(found, data, judge.title).table)
     table = replace(table, unused=~is_seen[table.rows])
     if uses_confidence and not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")

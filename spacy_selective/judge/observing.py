@@ -12,8 +12,10 @@ from ..core.header import Header
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..signals.base import signals_of
+from ..signals.mask_scores import ALONE, MaskScores
 from ..sources.abilities import HasExactLogits
 from ..sources.base import Batch, Predictions, Source
+from ..sources.doc_spans import DocSpans
 
 if TYPE_CHECKING:
     from .judge import Judge
@@ -28,8 +30,15 @@ def observe(
     In lower precision, rows near another label are run again in float32, and when `serving`, those
     near the threshold too.
     """
-    found = _in_precision(judge, batch, header, wanted, serving)
-    if judge.selector is None or header is not judge.selector.header:
+    found, source = _in_precision(judge, batch, header, wanted, serving), judge.source
+    if header and isinstance(source, DocSpans) and source.scores_words:
+        words = MaskScores.of(header).words(batch.docs, source, header, alone=ALONE in wanted)
+        found = replace(found, words=words)
+    if (
+        judge.selector is None
+        or header is None
+        or header.signals is not judge.selector.header.signals
+    ):
         return found
     return replace(found, table=judge.selector.estimator.labelled(found.table))
 

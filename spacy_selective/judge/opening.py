@@ -164,7 +164,7 @@ def open_opinion(
             f"{judge.inputs}s. Give one that reads the same rows."
         )
     other.selector, other.source.learnt = None, {}
-    switch_word_scores(other.source, True, for_mask=False)
+    switch_word_scores(other.source, True)
     if data is not None and isinstance(other.source, Annotator):
         given, renames = given or AnnotateOptions(), renames or LabelMap.parse(None)
         instruct_opinion(other.source, source, given, data, renames)

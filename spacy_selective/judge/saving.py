@@ -55,7 +55,7 @@ def load_judge(judge: Judge, folder: Path) -> None:
         return
     if names := source.changes_since(header, weights_only=True).retrained:
         raise other_weights(source.name, names[0])
-    read = signals_of(header.giving(selector.widths))
+    read = signals_of(header.kept_for(selector.widths))
     signals = tuple(signal.ready(judge.context(folder=folder)) for signal in read)
     judge.adopt(replace(selector, header=replace(header, signals=signals)))
     judge.warn_of(judge.departures())

@@ -58,6 +58,7 @@ class Tagger:
         model = tokenizer.backend_tokenizer.model
         self.word_piece_prefix: str = getattr(model, "continuing_subword_prefix", None) or ""
         """WordPiece's ##. It is empty for a tokenizer that does not mark the inside of a word."""
+        self.is_cased = self._cutter.tokenize("Anna") != self._cutter.tokenize("anna")
 
     @classmethod
     def load(cls, name: str, max_length: int | None, trust: bool) -> "Tagger":

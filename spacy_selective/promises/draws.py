@@ -58,6 +58,8 @@ class Draws(Stored):
     """Only for a test that takes the items of one text together: equal for those."""
     passing: Array = field(default_factory=lambda: np.empty(0))
     """A sample of all the scores that a cut applies to, from which its cost is estimated."""
+    alone: "Draws | None" = None
+    """For a mask: the same items, with the scores that they get if each sentence is read alone."""
 
     def __post_init__(self) -> None:
         arrays = {"f": self.score, "b": self.correct, "i": self.label, "u": self.role}

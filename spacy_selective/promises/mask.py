@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.errors import clipped
+from ..core.errors import clipped, warn
 from ..core.formatting import percent, stated
 from ..core.numeric import Array
 from ..core.table import Omissions
@@ -47,30 +47,37 @@ class Mask(Recall):
     def draws(cls, held: HeldOut, *, by_label: bool) -> Draws | None:
         if (found := held.findable) is None:
             return None
-        every = np.ones(len(found.labels), dtype=bool)  # Nothing is fitted, so all rows certify.
-        draws = Draws.of(
-            _coarse(found.scores[:, int(not by_label)]),
-            every,
-            found.labels,
-            found.groups,
-            unused=every,
-            provenance=held.provenance,
-            omissions=Omissions(found.unsure, found.bias),
-            unit=DOCUMENT,
-            seed=held.seed,
-            by_label=by_label,
+        unused = np.ones(len(found.labels), dtype=bool) if found.fitted is None else ~found.fitted
+
+        def of(scores: Array) -> Draws:
+            return Draws.of(
+                _coarse(scores[:, int(not by_label)]),
+                np.ones_like(unused),
+                found.labels,
+                found.groups,
+                unused=unused,
+                provenance=held.provenance,
+                omissions=Omissions(found.unsure, found.bias),
+                unit=DOCUMENT,
+                seed=held.seed,
+                by_label=by_label,
+            )
+
+        alone = None if found.alone is None else of(found.alone)
+        return replace(
+            of(found.scores), passing=_coarse(found.words).astype(np.float32), alone=alone
         )
-        return replace(draws, passing=_coarse(found.words).astype(np.float32))
 
     def select(self, draws: Draws, label: int | None, others: Mapping[int | None, float]) -> Draws:
         """Also keep only that label's word scores, with 1 for a word that is masked already."""
         scores = draws.passing[:, -1 if label is None else label]
         passing = np.where(hidden_words(draws.passing, others), 1, scores)
-        return replace(super().select(draws, label, others), passing=passing)
+        alone = draws.alone and super().select(draws.alone, label, others)
+        return replace(super().select(draws, label, others), passing=passing, alone=alone)
 
     def cut(self, draws: Draws, delta: float, seed: int) -> float:
         if (masked := self._share_masked(draws, delta)) <= _MOST_MASKED:
-            return self._cut(draws, delta)
+            return self._also_for_sentences(self._cut(draws, delta), draws, delta)
         cause = (
             f"It would need {masked:.0%} of the words masked. Of the {len(draws):,} gold spans, "
             f"{(draws.score <= 0).mean():.1%} have a word that no annotator sees as part of any "
@@ -101,6 +108,18 @@ class Mask(Recall):
             f"The mask hides {percent(figures['masked'])} of the words.",
             "`apply` writes the masked texts. The next figures are about single spans.",
         )
+
+    def _also_for_sentences(self, cut: float, draws: Draws, delta: float) -> float:
+        """Return `cut`, lowered until it also holds for the rows' sentences, each given alone."""
+        lower = min(cut, self._cut(draws.alone, delta)) if draws.alone else cut
+        if (masked := (draws.passing >= lower).mean()) <= _MOST_MASKED:
+            return lower
+        warn(
+            f"This mask holds only for whole texts like your labelled ones, since it finds many "
+            f"{self.items} through other sentences of the text. To hold for single sentences too, "
+            f"it would have to hide {masked:.0%} of the words. Do not cut the texts that you give it."
+        )
+        return cut
 
     def _cut(self, draws: Draws, delta: float) -> float:
         return max(self.highest_cut(draws, delta), 0.0) * _MARGIN

@@ -15,6 +15,7 @@ from ..core.stored import not_stored
 from ..core.table import SignalTable
 from ..datasets.dataset import Dataset
 from ..io.options import PathName
+from ..promises.operating_point import OperatingPoint
 from ..sources.base import Batch, Predictions, Source, States, Texts
 
 Kind = TypeVar("Kind", bound="Signal")
@@ -41,6 +42,10 @@ class Context:
     """The signals that are loaded already, whose models need not be fetched again."""
     trial: Batch = field(default_factory=lambda: Batch("text"))
     """While signals are offered, a few of the held-out rows."""
+    labelled: Dataset | None = None
+    """While signals are offered, all of the held-out rows."""
+    point: OperatingPoint | None = None
+    """While signals are offered, the operating point that will be asked for, if it is known."""
     folder: Path | None = None
     """While a saved component is loaded, its folder."""
 

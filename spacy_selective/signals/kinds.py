@@ -7,6 +7,7 @@ from .base import Signal
 from .calib_t import CalibT
 from .custom import CustomFeatures
 from .familiarity import SubjectDistance, WordingDistance
+from .mask_scores import MaskScores
 from .neighbours import Neighbours
 from .probes import ProbeLogits
 from .second_opinion import MappedOpinion, SecondOpinion
@@ -34,5 +35,5 @@ FOR_TAGS: Signals = (
 )
 FOR_SPANS: Signals = (
     *(SpanFeatures, TokenScores, SpanOpinion, CustomFeatures),
-    *(Surroundings, SurroundingsDistance),
+    *(Surroundings, SurroundingsDistance, MaskScores),
 )

@@ -41,15 +41,16 @@ class SpanOpinion(SecondOpinion):
 
     @property
     def roles(self) -> Mapping[str, Role]:
-        names = [
-            *view_names(self.name, self.header.labels),
-            *(f"{self.name}:{x}" for x in _MATCHES),
-        ]
-        return dict.fromkeys(names, Role.GENERAL)
+        """Its columns, and its own name, by which the scores of a mask say that they need it."""
+        return dict.fromkeys(self._names, Role.GENERAL) | {self.name: Role.INPUT}
+
+    @property
+    def _names(self) -> list[str]:
+        return [*view_names(self.name, self.header.labels), *(f"{self.name}:{x}" for x in _MATCHES)]
 
     def _restored(self, source: Source) -> Source:
         source.adopt_labels(self.header.labels, LabelMap.parse(None), self.cost)
-        switch_word_scores(source, True, for_mask=False)
+        switch_word_scores(source, True)
         return source
 
     def columns(
@@ -79,7 +80,7 @@ class SpanOpinion(SecondOpinion):
         matched[:, -1] = logit(matched[:, -1], margin=1e-4)
         noted = [(notes[doc_id], start, end) for doc_id, start, end in places]
         viewed = span_views(noted, self.header.labels, found)
-        columns = zip(self.roles, np.c_[viewed, matched].T, strict=True)
+        columns = zip(self._names, np.c_[viewed, matched].T, strict=True)
         return {name: column for name, column in columns if name in wanted}
 
 

@@ -135,9 +135,11 @@ class HasCheckpoints(ABC):
 class ScoresWords(ABC):
     """A source that can score every word of a text, for masks and for signals."""
 
+    scores_words = False
+
     @abstractmethod
-    def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
-        """Switch `Predictions.words` on or off. Without `for_mask`, skip what only a mask needs."""
+    def score_words(self, is_on: bool) -> None:
+        """Set `scores_words`, and have the annotators leave notes on every word while it is on."""
 
 
 class PicksOpinions(ABC):
@@ -163,7 +165,7 @@ def require_backend(source: Source) -> None:
         source.require_backend()
 
 
-def switch_word_scores(source: Source, is_on: bool, *, for_mask: bool = True) -> None:
-    """Call the source's `score_words` with these arguments, if it has word scores."""
+def switch_word_scores(source: Source, is_on: bool) -> None:
+    """Call the source's `score_words` with `is_on`, if it has word scores."""
     if isinstance(source, ScoresWords):
-        source.score_words(is_on, for_mask=for_mask)
+        source.score_words(is_on)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -17,7 +17,6 @@ from ..core.header import Header, Request, SourceStamp
 from ..core.labels import LabelMap, label_key, match_labels
 from ..core.numeric import Array
 from ..core.table import SignalTable
-from ..core.words import ScoredWords
 from ..io.docs import blank, make_doc
 from ..model.inference import Backend
 from .abilities import HasExactAgreement, PicksOpinions, ScoresWords, Trimmable
@@ -26,7 +25,8 @@ from .configs import SpanConfig
 from .origins import key_of, origin_of, origins, proposes_spans, spans_in
 from .token_classifier import TokenClassifier
 from .upstream import DownstreamSource, Upstream, token_classifier_of
-from .word_scores import score_words
+from .word_notes import span_notes, views
+from .word_scores import Reading
 
 _TRACE, _UNTRACED, _TAGGER = "selective_trace", "untraced", "selective_token_classifier"
 _INPUT = "input"
@@ -71,7 +71,7 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
     settings: SpanSettings
     _labels: tuple[str, ...] = ()
     _renames: Mapping[str, str] = {}
-    _met_untraced = _scores_words = False
+    _met_untraced = False
 
     @classmethod
     def install(cls, nlp: Language | None, model: str, request: Request) -> Source | None:
@@ -181,42 +181,57 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
             rows=np.array([row for row, *_ in judged], dtype=np.int64),
             offsets=np.array([(span.start_char, span.end_char) for span in spans]),
         )
-        words = self._words(batch.docs, header) if self._scores_words and fitted else []
-        return Predictions(table, unscored, [[span] for span in spans], words=words)
+        return Predictions(table, unscored, [[span] for span in spans])
 
     def noting(
         self, header: Header, factories: Collection[str] = (*_RECOGNIZERS, _TAGGER)
     ) -> list[str]:
         """Return the annotators from these `factories` that ran when `header` was made."""
-        components = cast(SpansStamp, header.source).upstream.components or {}
         return [
             name
-            for name, config in components.items()
+            for name, config in _components(header).items()
             if config.get("factory") in factories and proposes_spans(config, self.settings.spans)
         ]
 
-    def score_words(self, is_on: bool, *, for_mask: bool = True) -> None:
-        self._scores_words, factories = is_on, self.nlp.pipe_factories
+    def score_words(self, is_on: bool) -> None:
+        self.scores_words, factories = is_on, self.nlp.pipe_factories
         for name in _ours(self.nlp, self.settings.spans, _TRACE):
             trace: Any = self.nlp.get_pipe(name)
             factory = factories.get(self.nlp.get_pipe_config(name)["annotator"])
             trace.notes_words = is_on and factory in _RECOGNIZERS
-            trace.notes_matches = is_on and for_mask and factory in _RULERS
-        for tagger in self.taggers:
-            tagger.reads_twice = is_on and for_mask
+            trace.notes_matches = is_on and factory in _RULERS
 
-    def _words(self, docs: Sequence[Doc], header: Header) -> list[ScoredWords]:
-        noting = self.noting(header, (*_RECOGNIZERS, *_RULERS, _TAGGER))
-        names = noting, self.noting(header, [_TAGGER])
-        joins = cache(lambda labels: label_joins(labels, header))
-        found = [
-            score_words(doc, self.settings.spans, *names, lambda labels: joins(tuple(labels)))
-            for doc in docs
-        ]
-        then = (cast(SpansStamp, header.source).upstream.components or {}).values()
+    def annotated(self, texts: Sequence[str], header: Header) -> list[Doc]:
+        """Return the `texts` as Docs that have been through the components in `header`."""
+        others = [name for name in self.nlp.pipe_names if name not in _components(header)]
+        return list(self.nlp.pipe((make_doc(self.nlp, text) for text in texts), disable=others))
+
+    def readings(
+        self, docs: Sequence[Doc], header: Header, *, twice: bool = True
+    ) -> list[list[Reading] | None]:
+        """Return what the annotators in `header` think of each Doc's words, or None if one is off.
+
+        With `twice`, each token classifier reads the text once more, with capitals put in.
+        """
+        key, graded, then = self.settings.spans, self.noting(header), _components(header).values()
         traced = {config["annotator"] for config in then if config.get("factory") == _TRACE}
-        all_ran = traced <= {_INPUT, *self.nlp.pipe_names}
-        return found if all_ran else [words._replace(is_read=False) for words in found]
+        if not traced <= {_INPUT, *self.nlp.pipe_names}:
+            return [None] * len(docs)
+        noting = self.noting(header, (*_RECOGNIZERS, *_RULERS, _TAGGER))
+        again = [x.with_capitals(docs) for x in self.taggers if twice and x.name in graded]
+        found: list[list[Reading] | None] = []
+        for doc, *more in zip(docs, *again, strict=True):
+            if (noted := views(doc, key, noting)) is None:
+                found.append(None)
+                continue
+            readings = [
+                Reading(notes, is_graded=name in graded)
+                for name, notes in zip([*noting, None], noted, strict=True)
+            ]
+            if key == "ents":  # Nobody expects to read what the pipeline itself calls an entity.
+                readings.append(Reading(span_notes([(span, 1.0) for span in doc.ents])))
+            found.append([*readings, *chain(*more)])
+        return found
 
     @property
     def taggers(self) -> list[TokenClassifier]:
@@ -300,6 +315,10 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
                 raise SelectiveError(f'{self.name} was calibrated with spans = "{key}". Set that.')
             self._labels, self._renames = fitted.labels, cast(SpansStamp, fitted.source).renames
         return super().load(folder, state, fitted)
+
+
+def _components(header: Header) -> Mapping[str, Mapping[str, Any]]:
+    return cast(SpansStamp, header.source).upstream.components or {}
 
 
 def label_positions(names: Collection[str], header: Header) -> dict[str, int]:

@@ -20,20 +20,15 @@ from ..model.tagger import Pieces, Tagger
 from .configs import TaggerConfig
 from .origins import Origin, key_of, note_origins, origins, spans_in
 from .token_splits import can_split, fine_offsets, split_tokens, tokens_matter_after
-from .word_notes import (
-    Notes,
-    names_with_capitals,
-    overlapping,
-    with_capitals,
-    word_offsets,
-    write_notes,
-)
+from .word_notes import Notes, overlapping, word_offsets, write_notes
+from .word_scores import Reading
 
 _UNTYPED = "ENTITY"
 _ALSO_NAMES = ("will", "may")
 """Stop words that are common names. With a capital, the others would glue names together."""
-_SURE = 0.99
-"""With capitals put in, ordinary words look like names, so a span must score this to be one."""
+_WITH_CAPITALS, _SURE = 0.001, 0.99
+"""With capitals put in, ordinary words look like names. So that reading has little weight, but for
+a span that scores `_SURE`."""
 WORD_READING = "word_reading"
 """The setting that numbers the way from a text to its words' scores. Certificates depend on it."""
 _READING = 2
@@ -53,7 +48,6 @@ class Proposal(NamedTuple):
     spans: Sequence[tuple[int, int, str, float]]
     """In characters, with the label and the mean probability of the words' tags."""
     notes: Notes
-    with_capitals: "Proposal | None" = None
 
 
 def scheme_of(tags: Sequence[str], name: str) -> list[str]:
@@ -77,8 +71,6 @@ class TokenClassifier:
         self.thinc_model, self.warn_once = holder(), WarnOnce()
         self._loaded: Tagger | None = None
         self._scheme: list[str] = []
-        self.reads_twice = False
-        """For a mask: once more with capitals, which shows names that were typed without."""
 
     @property
     def tagger(self) -> Tagger:
@@ -147,21 +139,30 @@ class TokenClassifier:
 
     def propose(self, docs: Sequence[Doc], backend: Backend | None = None) -> list[Proposal]:
         """Return the spans and the notes on words for each Doc, which is left as it is."""
-        backend = backend or self.backend
-        found = self._read(docs, [doc.text for doc in docs], backend)
-        if not self.reads_twice:
-            return found
-        again = self._read(docs, ["".join(map(_capitalised, doc)) for doc in docs], backend)
-        return [a._replace(with_capitals=b) for a, b in zip(found, again, strict=True)]
+        may_split = not tokens_matter_after(self.nlp, self.name)
+        places = [fine_offsets(x) if may_split and can_split(x) else word_offsets(x) for x in docs]
+        return self._read([doc.text for doc in docs], places, backend or self.backend)
 
-    def _read(self, docs: Sequence[Doc], texts: Sequence[str], backend: Backend) -> list[Proposal]:
-        """Return a proposal for each Doc from its text in `texts`, which has the Doc's offsets."""
+    def with_capitals(self, docs: Sequence[Doc]) -> list[list[Reading]]:
+        """Read each Doc again with capitals put in, which shows names that were typed without."""
+        if not self.tagger.is_cased:
+            return [[] for _ in docs]
+        texts = ["".join(map(_capitalised, doc)) for doc in docs]
+        found = self._read(texts, [*map(fine_offsets, docs)], self.backend)
+        return [
+            [Reading(again.notes, _WITH_CAPITALS, True), Reading(_sure_names(doc.text, again))]
+            for doc, again in zip(docs, found, strict=True)
+        ]
+
+    def _read(
+        self, texts: Sequence[str], words: Sequence[Array], backend: Backend
+    ) -> list[Proposal]:
+        """Return a proposal for each text, whose spans are made of the `words` at these offsets."""
         read, labels = self.tagger.read(texts, backend), self.labels
         has_label = np.array([[tag[2:] == label for label in labels] for tag in self._scheme])
         goes_on = np.array([tag[0] in "ILEM" for tag in self._scheme])
-        proposals, may_split = [], not tokens_matter_after(self.nlp, self.name)
-        for doc, pieces in zip(docs, read, strict=True):
-            places = fine_offsets(doc) if may_split and can_split(doc) else word_offsets(doc)
+        proposals = []
+        for pieces, places in zip(read, words, strict=True):
             offsets, probabilities = _units(pieces, places)
             notes = Notes(labels, offsets, probabilities @ has_label, probabilities @ goes_on)
             proposals.append(Proposal([*self._spans(pieces, places)], notes))
@@ -219,10 +220,6 @@ class TokenClassifier:
             doc.spans[key] = spans
         note_origins(doc, key, origins(doc, key) | {k: origin for k, (_, origin) in new.items()})
         write_notes(doc, key, self.name, proposal.notes)
-        if proposal.with_capitals is not None:
-            write_notes(doc, key, with_capitals(self.name), proposal.with_capitals.notes)
-            names = _sure_names(doc.text, proposal.with_capitals)
-            write_notes(doc, key, names_with_capitals(self.name), names)
 
     def save(self, folder: Path) -> None:
         """Write the model into `folder`."""

@@ -22,16 +22,6 @@ class Notes(NamedTuple):
     """(n,): the probability of being in the same span as the stretch before."""
 
 
-def with_capitals(annotator: str) -> str:
-    """Return the name for an annotator's notes on the text with capital letters put in."""
-    return f"{annotator} with capitals"
-
-
-def names_with_capitals(annotator: str) -> str:
-    """Return the name for its notes on the spans of that second reading which count in full."""
-    return f"names of {with_capitals(annotator)}"
-
-
 def _place(key: str, annotator: str) -> str:
     return f"selective_words:{key}:{annotator}"
 

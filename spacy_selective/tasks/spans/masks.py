@@ -38,16 +38,25 @@ def _all_words(data: Dataset, words: Sequence[ScoredWords]) -> Array:
     return np.concatenate([words[0].scores[:0], *kept])
 
 
-def findable(data: Dataset, words: Sequence[ScoredWords], positions: Mapping[str, int]) -> Findable:
+def findable(
+    data: Dataset, words: Sequence[ScoredWords], positions: Mapping[str, int], fitted: Array
+) -> Findable:
     """Return the score at which a mask covers each gold span of `data`.
 
     `words` has the word scores of each row, and `positions` the column of each gold label in them.
+    `fitted` marks the rows that those scores were fitted on.
     """
-    rows, labels, scores = [], [], []
-    for row, span, of_span in _gold(data, words):
-        rows.append(row)
-        labels.append(positions.get(span.label, -1))
-        scores.append(of_span[:, [labels[-1], -1]].min(axis=0, initial=1))
+
+    def lowest(scored: Sequence[ScoredWords]) -> Array:
+        found = [
+            scores[:, [positions.get(span.label, -1), -1]].min(axis=0, initial=1)
+            for _, span, scores in _gold(data, scored)
+        ]
+        return np.array(found, dtype=np.float32).reshape(-1, 2)
+
+    gold = [(row, positions.get(span.label, -1)) for row, span, _ in _gold(data, words)]
+    rows, labels = np.array(gold, dtype=np.int64).reshape(-1, 2).T
+    alone = [x if x.alone is None else x._replace(scores=x.alone) for x in words]
     every, bias = _all_words(data, words), data.omissions.bias
     if any(example.unannotated for example in data.examples):
         bias = (
@@ -55,12 +64,14 @@ def findable(data: Dataset, words: Sequence[ScoredWords], positions: Mapping[str
             "whole texts."
         )
     return Findable(
-        np.array(labels, dtype=np.int64),
+        labels,
         data.groups[rows],
-        np.array(scores, dtype=np.float32).reshape(-1, 2),
+        lowest(words),
         np.random.default_rng(0).permutation(every)[:_SAMPLED_WORDS],
         data.omissions.unsure,
         bias,
+        lowest(alone) if any(x.alone is not None for x in words) else None,
+        fitted[rows],
     )
 
 

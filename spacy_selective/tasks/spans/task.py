@@ -21,6 +21,7 @@ from ...promises.mask import Mask
 from ...promises.policy import Policy
 from ...reporting.wording import Wording
 from ...signals.kinds import FOR_SPANS
+from ...signals.mask_scores import MaskScores
 from ...sources.base import Batch, Predictions
 from ...sources.doc_spans import DocSpans
 from ...sources.origins import key_of, origins, spans_in
@@ -150,7 +151,8 @@ class SpanTask(Task, HidesText):
         )
         if found.words:
             positions = gold_positions(data.label_names, table.header)
-            table = replace(table, findable=findable(data, found.words, positions))
+            fitted = MaskScores.of(table.header).was_fitted_on(data)
+            table = replace(table, findable=findable(data, found.words, positions, fitted))
         table = only_annotated(table, data)
         return Graded(table, unjudged=unjudged, gold_counts=counts, words=found.words)
 
