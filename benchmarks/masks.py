@@ -1,6 +1,6 @@
-"""A transformer for entities: its confidence, its use as a second opinion, masks, and speed.
+"""A transformer for entities: its confidence, its use as a second opinion, its masks' promise, and speed.
 
-    python benchmarks/masks.py DATA WORK [quality] [masks] [guarantee] [agreement] [speed]
+    python benchmarks/masks.py DATA WORK [quality] [guarantee] [agreement] [speed]
 
 DATA holds uner_ewt/ and wnut17/. Each pipeline is kept in WORK.
 """
@@ -68,25 +68,6 @@ def quality(data: Path, work: Path) -> None:
     show(["Test", "Confidence", "Right", "AUROC", "ECE", "Gain [95%]"], rows)
 
 
-def masks(data: Path, work: Path) -> None:
-    rows = []
-    for name, target in (("tagger", TARGET), ("tagger", 0.9), ("small", TARGET), ("small", 0.8)):
-        folder = work / f"mask-{name}-{target}"
-        try:
-            if not folder.exists():  # Each row is an example of its own, and no second try.
-                (work / ".spacy-selective-attempts.json").unlink(missing_ok=True)
-                api.threshold(pipeline(name, data, work), output=folder, min_recall=target)
-        except api.CertificationError as error:
-            print(f"{name}: {error}\n")
-            continue
-        found = (evaluated(folder, data, test)["mask"] for test in TESTS)
-        figures = (
-            percent(measured[key]) for measured in found for key in ("recall", "words_masked")
-        )
-        rows.append([name, target, *figures])
-    show(["Model", "Target", "UNER: recall", "Masked", "WNUT: recall", "Masked"], rows)
-
-
 def guarantee(data: Path, work: Path) -> None:
     """Print how often the mask's promise breaks, with the test documents as the population."""
     _, table = graded(pipeline("tagger", data, work), data / TEST, words=True)
@@ -129,11 +110,13 @@ def agreement(data: Path, work: Path) -> None:
 
 
 def speed(data: Path, work: Path) -> None:
-    """Print the tagger's speed beside that of transformers' pipeline. Run `masks` first."""
+    """Print the tagger's speed beside that of transformers' pipeline."""
     sentences, nlp, peer = _contest(data, work)
     texts = sentences[::8]
     print(processor())
-    masking = spacy.load(work / f"mask-tagger-{TARGET}")
+    if not (work / "masking").exists():
+        api.threshold(pipeline("tagger", data, work), output=work / "masking", min_recall=TARGET)
+    masking = spacy.load(work / "masking")
     sizes = (1, 2, 4, 8, 16)
     peers = {f"transformers, batches of {n}": partial(peer, texts, batch_size=n) for n in sizes}
     contenders = {
@@ -152,7 +135,7 @@ def speed(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"quality": quality, "masks": masks, "guarantee": guarantee}
+    parts = {"quality": quality, "guarantee": guarantee}
     parts |= {"agreement": agreement, "speed": speed}
     Path(sys.argv[2]).mkdir(parents=True, exist_ok=True)
     for part in sys.argv[3:] or parts:

@@ -81,9 +81,8 @@ class Documents:
         shifts = self._starts[drawn] - (np.cumsum(sizes) - sizes)
         taken = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
         groups = np.repeat(np.arange(count, dtype=np.uint64), sizes)
-        return replace(
-            self._spans, labels=self._labels[taken], groups=groups, scores=self._scores[taken]
-        )
+        drawn = {"labels": self._labels[taken], "groups": groups, "scores": self._scores[taken]}
+        return replace(self._spans, **drawn, alone=None, fitted=None)
 
     def recalls(self, cut: float) -> Sequence[float]:
         """Return the recall of a mask's cut: on average over documents, and over all spans."""

@@ -117,7 +117,7 @@ class Mask(Recall):
         warn(
             f"This mask holds only for whole texts like your labelled ones, since it finds many "
             f"{self.items} through other sentences of the text. To hold for single sentences too, "
-            f"it would have to hide {masked:.0%} of the words. Do not cut the texts that you give it."
+            f"it would have to hide {masked:.0%} of the words. Give it whole texts."
         )
         return cut
 

@@ -157,7 +157,7 @@ class MaskScores(Signal):
                     texts.append(text)
                     in_span.append(spread(text.offsets, gold, np.ones(len(gold))) > 0)
 
-        run_rows("Learning the words' scores", rows.examples, read)
+        run_rows("Learning the words' scores", rows.examples, read, lambda row: row.texts)
         calibrator = WordCalibrator.fit(texts, in_span)
         return replace(self, calibrator=calibrator, fitted_on=SeenRows().adding(rows.keys))
 

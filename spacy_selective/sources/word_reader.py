@@ -71,7 +71,7 @@ class WordReader:
 
 
 def _pieces(doc: Doc, most: int) -> list[tuple[int, str]]:
-    """Return the start and text of even pieces of at most `most` sentences, or none if it is one."""
+    """Return the start and text of even pieces of at most `most` sentences, if there are more."""
     if len(sentences := sentence_offsets(doc)) <= most:
         return []
     text, parts = doc.text, np.array_split(sentences, math.ceil(len(sentences) / most))
