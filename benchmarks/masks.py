@@ -1,4 +1,4 @@
-"""A transformer for entities: its confidence, its use as a second opinion, its masks' promise, and speed.
+"""A transformer for entities: its confidence, its use as a second opinion, its promise, its speed.
 
     python benchmarks/masks.py DATA WORK [quality] [guarantee] [agreement] [speed]
 

@@ -34,11 +34,7 @@ def observe(
     if header and isinstance(source, DocSpans) and source.scores_words:
         words = MaskScores.of(header).words(batch.docs, source, header, alone=ALONE in wanted)
         found = replace(found, words=words)
-    if (
-        judge.selector is None
-        or header is None
-        or header.signals is not judge.selector.header.signals
-    ):
+    if judge.selector is None or header is not judge.selector.header:
         return found
     return replace(found, table=judge.selector.estimator.labelled(found.table))
 

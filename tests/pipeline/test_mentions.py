@@ -109,7 +109,8 @@ def test_the_certificate_and_the_report_count_every_mention(tmp_path):
         for n in range(60)
     ]
     options = {"spans": "ents", "method": "precision", "min_recall": 0.9}
-    assert api.calibrate(tmp_path / "model", rows, tmp_path / "out", **options).certified
+    with pytest.warns(api.SelectiveWarning, match="holds only for whole texts"):
+        assert api.calibrate(tmp_path / "model", rows, tmp_path / "out", **options).certified
     report = api.evaluate(tmp_path / "out", rows, tmp_path / "report")["pooled"]["mask"]
     assert (report["recall"], report["words_masked"]) == (1, 0.3)
     docs = spacy.load(tmp_path / "out").pipe(["Varga met Dr Ilse Varga", "Varga left"])
