@@ -15,6 +15,7 @@ from ...promises.mask import hidden_words
 from ...reporting.figures import Miss
 from ...reporting.kinds import MaskFigures, MissCount
 from ...sources.word_notes import overlapping
+from ..measures import row_name
 
 _SAMPLED_WORDS, _EXAMPLES, _CONTEXT = 10_000, 15, 60
 
@@ -134,4 +135,6 @@ class MaskedFile:
 def _miss(data: Dataset, row: int, span: GoldSpan, label: str) -> Miss:
     (text,), where = data.texts_at(row), f"{data.unit} {data.examples[row].line}"
     context = text[max(span.start - _CONTEXT, 0) : span.end + _CONTEXT]
-    return Miss(text[span.start : span.end], label, context, where)
+    return Miss(
+        text[span.start : span.end], label, context, row_name(data.examples[row].fields, where)
+    )
