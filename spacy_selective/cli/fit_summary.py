@@ -48,8 +48,9 @@ def fitted(result: "FitResult", verbose: bool) -> None:
     if any(cut.certified for cut in (policy.overall, *by_label)):
         if result.independent < result.rows:
             say(
-                f"It rests on {result.independent:,} independent rows, since copies, related rows "
-                "and the parts of one text count once. With more, it could answer more."
+                f"The guarantee rests on {result.independent:,} independent rows, since copies, "
+                "related rows and the parts of one text count once. With more labelled rows, the "
+                "pipeline could answer more."
             )
     else:
         say("These figures are estimates. --max-risk sets a threshold with a guarantee.")
@@ -87,7 +88,7 @@ def _other_thresholds(result: "FitResult") -> None:
             (sentences.threshold(x.threshold, result.policy), percent(x.coverage), percent(x.risk))
             for x in result.alternatives
         ],
-        legend="These are estimates. `spacy-selective threshold` moves it without fitting again.",
+        legend="These are estimates. `spacy-selective threshold` switches to another threshold.",
     )
 
 
@@ -140,7 +141,7 @@ def _signals(result: "FitResult", verbose: bool) -> None:
         is_idle = is_plain or (bool(trials) and not (name in costly and costly[name].kept))
         flag = "--sts-model none" if details.annotated else "`annotate --sts-model none`"
         switch = "" if name in details.asked_for else f" {flag} turns it off."
-        reason = " It stays for rows unlike the labelled ones." * is_idle
+        reason = " It is kept to notice text unlike the labelled rows." * is_idle
         say(f"Running {name} {cost}.{reason}{switch}")
     if result.unfamiliar is not None:
         unit, where = result.words.watched_unit, " on each stage" * (result.method == "stages")

@@ -118,7 +118,7 @@ class Promise(Stored, ABC):
                 delta,
                 unit,
                 f"It needs {needed} independent {units} even if none of the {self.items} is "
-                f"{self.failure}, and there are {count} that can count. Label more, or ask for "
+                f"{self.failure}, and there are only {count}. Label more, or ask for "
                 f"less with --{self.option.replace('_', '-')}.",
             )
 
@@ -151,7 +151,7 @@ class Certificate(Stored):
         sentences = [f"Certified for {rows}: {with_chance(self.delta)}, {claim}."]
         if self.unit in _OF_MANY_ITEMS:
             sentences.append(
-                f"Each {self.unit} weighs the same in that share. A rare one with many "
-                f"{self.promise.items} can make the share over all of them worse."
+                f"Each {self.unit} weighs the same in that share, whatever its size, so a rare "
+                "large one can make the overall share worse."
             )
         return " ".join(sentences)

@@ -70,7 +70,7 @@ def proposal(
             f"{gold_name}={model}" if gold_name.lstrip("-").isdigit() else f"{model}={gold_name}"
         )
     return (
-        f"Labels are never matched by position. On {len(gold)} rows, this fits best, with "
+        f"Pair the names that mean the same label. On {len(gold)} rows, this fits best, with "
         f"{agreement:.0%} right: {' '.join(f'--label-map {shlex.quote(flag)}' for flag in flags)}"
     )
 
