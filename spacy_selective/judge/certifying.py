@@ -1,5 +1,6 @@
 """Set a judge's operating point, on its stored scores or on fresh labelled rows."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -9,15 +10,17 @@ import numpy as np
 from ..calibration.ranker import Ranker
 from ..calibration.selector import Selector
 from ..core.errors import CertificationError, SelectiveError, listed
+from ..core.header import Header
 from ..core.numeric import Array
 from ..core.table import SignalTable
 from ..datasets.dataset import Dataset
 from ..datasets.new_labels import as_sample_after
 from ..promises.attempts import Ledger
 from ..promises.certifying import require_random_sample
+from ..promises.mask import Mask
 from ..promises.operating_point import OperatingPoint, choose_policy
 from ..promises.sample import Sample
-from ..signals.mask_scores import ALONE, reading_as
+from ..signals.mask_scores import ALONE, MaskScores, reading_as
 from ..sources.abilities import switch_word_scores
 from ..sources.migrations import with_outputs
 from ..tasks.base import Task
@@ -86,7 +89,7 @@ def set_operating_point(
     if data is not None:
         data = as_sample_after(data, judge.source.added_labels, judge.source.history.trained)
         if point.min_recall is not None:
-            selector = replace(selector, header=reading_as(data, selector.header, judge.source))
+            selector = replace(selector, header=_header_for_mask(judge, selector, data, point))
             switch_word_scores(judge.source, True)
         known = ledger.including(selector.attempts)
         table, sample = _fresh_sample(judge, selector, data, point, seed, known)
@@ -107,6 +110,28 @@ def set_operating_point(
         judge.source.configure(threshold=None)
 
 
+def _header_for_mask(
+    judge: Judge, selector: Selector, data: Dataset, point: OperatingPoint
+) -> Header:
+    """Return the header that reads texts as `data` has them, unless an earlier mask is to stay.
+
+    That mask was certified on the scores of the old reading, and all masks share one.
+    """
+    old, new = selector.header, reading_as(data, selector.header, judge.source)
+    asked = point.labels_among(old.labels)
+    kept = [label for label in selector.policy.cuts_of(Mask.rule) if label not in asked]
+    if None in asked or not kept:
+        return new
+    if MaskScores.of(new).sentences == 1 != MaskScores.of(old).sentences:
+        more = " ".join(f"--for-label {shlex.quote(str(label))}" for label in kept)
+        raise SelectiveError(
+            f"Most rows of {data.name} are single sentences, and {judge.title} has a mask that was "
+            "set on longer texts. All its masks must read a text alike. Give longer rows, or "
+            f"{'leave out --for-label' if None in kept else f'add {more}'} to set them all anew."
+        )
+    return old
+
+
 def _fresh_sample(
     judge: Judge,
     selector: Selector,
@@ -122,10 +147,12 @@ def _fresh_sample(
         data.without(is_seen, "trained or fitted")
     require_enough_rows(point, selector.header.labels, data, ~is_seen)
     # The rows that were seen are scored too: traffic repeats them, so a certificate covers them.
-    wanted = [*selector.widths, ALONE]
+    wanted = [*selector.widths, *[ALONE] * (point.min_recall is not None)]
     found = judge.predict(data.texts, selector.header, wanted, f"Scoring {data.name}")
     table = judge.task.units(graded := judge.task.grade(found, data, judge.title).table)
     table = replace(table, unused=~is_seen[table.rows])
+    if point.min_recall is None:  # Texts are not read as these rows are, so no mask may use them.
+        table = replace(table, findable=None)
     if uses_confidence and not table.unused.any():
         raise SelectiveError(f"No new row of {data.name} could be judged. Give other rows.")
     sampling = judge.task.sampling

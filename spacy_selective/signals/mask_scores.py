@@ -33,8 +33,9 @@ ALONE = "word_scores_alone"
 _SHARE_TO_FIT, _LEAST_DOCUMENTS, _MOST_DOCUMENTS, _LEAST_SPANS = 0.2, 15, 300, 50
 _LATER_TARGETS = (0.95, 0.98, 0.99)
 """If no mask is asked for yet, the fit must not take documents that these targets would need."""
-_SENTENCE_ROWS = 0.9
-"""If this share of the rows is one sentence each, the others are taken for badly cut ones."""
+_SENTENCE_ROWS = 0.5
+"""If this share of the rows is one sentence each, the others are cut too. A few long rows cannot
+show that a mask holds for texts of their length."""
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,12 @@ class MaskScores(Signal):
         return replace(self, sentences=min(most, self.sentences or most))
 
     def was_fitted_on(self, data: Dataset) -> Array:
-        """Return a mask of the rows of `data` whose document the calibrator was fitted on."""
+        """Return a mask of the rows that were fitted on, or whose document mostly was."""
         group = np.unique(data.groups, return_inverse=True)[1]
+        found = self.fitted_on.find(data.keys)
         # A saved filter also says yes to some other rows, so one row does not decide for many.
-        hits = np.bincount(group, self.fitted_on.find(data.keys)) / np.bincount(group)
-        return np.asarray(hits[group] >= 0.5)
+        hits = np.bincount(group, found) / np.bincount(group)
+        return np.asarray(found | (hits[group] >= 0.5))
 
     def words(
         self, docs: Sequence[Doc], source: DocSpans, header: Header, *, alone: bool = False

@@ -10,6 +10,8 @@ from spacy.language import Language
 from spacy.tokens import SpanGroup
 
 import spacy_selective as api
+from spacy_selective.promises.draws import REPEAT
+from spacy_selective.signals.mask_scores import MaskScores
 from spacy_selective.sources.sentences import sentence_offsets
 
 from .. import taggers
@@ -111,9 +113,12 @@ def tagger(tmp_path_factory):
     return taggers.save_tagger(tmp_path_factory.mktemp("tagger"), taggers.tokenizer_of("cased"))
 
 
+def judge_of(pipeline):
+    return spacy.load(pipeline).get_pipe("selective_spans").judge
+
+
 def documents(pipeline):
-    cut = spacy.load(pipeline).get_pipe("selective_spans").judge.policy.cuts_of("mask")[None]
-    return cut.figures["documents"]
+    return judge_of(pipeline).policy.cuts_of("mask")[None].figures["documents"]
 
 
 def test_a_fifth_of_the_documents_teach_the_scores_and_never_certify(tagger, tmp_path):
@@ -140,5 +145,50 @@ def test_a_second_opinion_counts_in_the_mask(tagger, tmp_path):
     with pytest.raises(api.CertificationError, match="of the words masked"):
         api.calibrate(tagger, letters(50, 0), tmp_path / "alone", **MASK)
     opinions = [str(tmp_path / "other")]
-    api.calibrate(tagger, letters(50, 0), tmp_path / "out", second_opinions=opinions, **MASK | {"method": "auto"})
+    api.calibrate(
+        tagger,
+        letters(50, 0),
+        tmp_path / "out",
+        second_opinions=opinions,
+        **MASK | {"method": "auto"},
+    )
     assert api.redact(spacy.load(tmp_path / "out")("ab cd ef. Zed\n\ngh")) == "ab cd ef. ███\n\ngh"
+
+
+@pytest.fixture(scope="module")
+def worse_when_long(tmp_path_factory):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("tests_swayed_by_length", config={"power": -1})
+    nlp.to_disk(model := tmp_path_factory.mktemp("swayed"))
+    return model
+
+
+def test_some_longer_rows_among_sentences_do_not_stop_the_cutting(worse_when_long, tmp_path):
+    rows = texts(85, 1, 1) + texts(14, 2, 3) + texts(1, 8, 4)
+    api.calibrate(worse_when_long, rows, tmp_path / "out", **MASK | {"spans": "sc"})
+    assert figures(tmp_path / "out", texts(40, 8, 2), tmp_path)["recall"] >= 0.9
+
+
+def test_a_file_for_the_threshold_leaves_the_scores_of_the_mask(worse_when_long, tmp_path):
+    api.calibrate(worse_when_long, texts(60, 5, 1), tmp_path / "a", **MASK | {"spans": "sc"})
+    api.threshold(tmp_path / "a", texts(100, 1, 3), output=tmp_path / "b", coverage=0.5)
+    api.threshold(tmp_path / "b", output=tmp_path / "c", min_recall=0.9)
+    assert figures(tmp_path / "c", texts(40, 5, 2), tmp_path)["recall"] >= 0.9
+
+
+def test_a_mask_for_one_label_leaves_the_reading_of_the_others(worse_when_long, tmp_path):
+    first, out = tmp_path / "first", tmp_path / "out"
+    api.calibrate(worse_when_long, texts(60, 6, 1), first, **MASK | {"spans": "sc"})
+    later = {"output": out, "min_recall": 0.9, "for_labels": ["PER"]}
+    with pytest.raises(api.SelectiveError, match="single sentences"):
+        api.threshold(first, texts(60, 1, 3), **later)
+    api.threshold(first, texts(60, 3, 3), **later)
+    assert MaskScores.of(judge_of(out).selector.header).sentences == 6
+
+
+def test_rows_that_taught_the_scores_never_certify_in_other_groups(tagger, tmp_path):
+    rows = [row | {"file": n // 10} for n, row in enumerate(letters(100, 0))]
+    api.calibrate(tagger, rows, tmp_path / "a", **MASK)
+    api.threshold(tmp_path / "a", rows, output=tmp_path / "b", min_recall=0.6, split_by="file")
+    draws = judge_of(tmp_path / "b").selector.sample.draws["mask"]
+    assert (draws.role == REPEAT).sum() >= 20 * 3
