@@ -33,7 +33,7 @@ test-lowest: $(VENV)/.dev
 	$(BIN)/python scripts/check_lowest.py
 
 # Label Studio pins other versions than ours, so it gets an environment of its own too.
-test-label-studio: $(VENV)/.base $(LABEL_STUDIO)/bin/label-studio
+test-label-studio: $(VENV)/.serve $(LABEL_STUDIO)/bin/label-studio
 	scripts/loopback-only $(BIN)/python scripts/check_label_studio.py $(LABEL_STUDIO)/bin/label-studio
 
 $(LABEL_STUDIO)/bin/label-studio:
@@ -63,6 +63,10 @@ $(VENV)/.base: pyproject.toml constraints.txt
 
 $(VENV)/.dev: $(VENV)/.base
 	$(INSTALL) -e '.[dev]'
+	touch $@
+
+$(VENV)/.serve: $(VENV)/.base
+	$(INSTALL) -e '.[serve]'
 	touch $@
 
 $(VENV)/.ray: $(VENV)/.dev

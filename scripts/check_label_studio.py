@@ -1,4 +1,4 @@
-"""The review loop through a real Label Studio: tasks in, answers by its API, exports back.
+"""The review loop through a real Label Studio, and `serve` as its backend.
 
 scripts/loopback-only python scripts/check_label_studio.py PATH/TO/label-studio
 """
@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import secrets
 import socket
 import subprocess
@@ -19,6 +20,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 import spacy
 from environments import ROOT
@@ -27,6 +29,7 @@ from spacy.training import Example
 import spacy_selective as api
 
 PORT = 8765
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 Call = Callable[..., bytes]
 TOPICS = {
     "billing": "invoice charge refund fee card paid price",
@@ -40,6 +43,9 @@ QUIET = {
     "FRONTEND_SENTRY_DSN": "",
     "FEATURE_FLAGS_OFFLINE": "true",
     "ENABLE_LEGACY_API_TOKEN": "true",
+    # As docs/serving.md says, for a backend on the same machine, and the webhook that it gets.
+    "ML_BLOCK_LOCAL_IP": "false",
+    "SSRF_PROTECTION_ENABLED": "false",
 }
 
 
@@ -50,16 +56,18 @@ def server(program: str, folder: Path) -> Iterator[Call]:
     token, settings = secrets.token_hex(20), {f"LABEL_STUDIO_{k}": v for k, v in QUIET.items()}
     login = ["--username", "check@example.invalid", "--password", token, "--user-token", token]
     place = ["--internal-host", "127.0.0.1", "--port", str(PORT), "--data-dir", str(folder)]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def call(path: str, body: Any = None) -> bytes:
+    def call(path: str, body: Any = None, *, refused: bool = False) -> bytes:
         headers = {"Authorization": f"Token {token}", "Content-Type": "application/json"}
         content = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(f"http://127.0.0.1:{PORT}/{path}", content, headers)
         try:
-            with opener.open(request, timeout=300) as response:
+            with OPENER.open(request, timeout=300) as response:
+                assert not refused, path
                 return response.read()
         except urllib.error.HTTPError as error:
+            if refused:
+                return error.read()
             sys.exit(f"{path}: {error.code} {error.read()[:2000]!r}")
 
     with (log := folder / "server.log").open("w") as stream:
@@ -121,7 +129,8 @@ def rules(folder: Path) -> tuple[Path, list[dict[str, Any]]]:
     )
     nlp.to_disk(folder / "rules")
     gold, test = (ROOT / f"assets/entities_{part}.jsonl" for part in ("dev", "test"))
-    api.calibrate(folder / "rules", gold, folder / "entities", spans="ents")
+    # A third of the test spans would be unfamiliar, which leaves too few answers to certify.
+    api.calibrate(folder / "rules", gold, folder / "entities", spans="ents", unfamiliar=0)
     return folder / "entities", [*map(json.loads, test.read_text("utf-8").splitlines())]
 
 
@@ -182,14 +191,76 @@ def loop(call: Call, pipeline: Path, rows: list[dict[str, Any]], audit: int, ris
     assert not api.monitor(pipeline, traffic, folder / "monitor", reviewed=export)["risk"]["gaps"]
 
 
+@contextlib.contextmanager
+def backend(pipeline: Path, key: str) -> Iterator[str]:
+    command = [sys.executable, "-m", "spacy_selective", "serve", str(pipeline), "--port", "0"]
+    environment = os.environ | {"SPACY_SELECTIVE_API_KEY": key}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield next(x[0] for line in process.stderr if (x := re.search(r"http://\S+\d", line)))
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+def prefill(call: Call, pipeline: Path, texts: list[str], control: str, key: str) -> None:
+    """Tasks in a project of the user's own making must get our answers, and sort by our score."""
+    nlp = spacy.load(pipeline)
+    judge, expected = (
+        nlp.pipeline[-1][1].judge,
+        dict(zip(texts, api.score(nlp, texts), strict=True)),
+    )
+    options = "".join(f"<{control[:-1]} value={quoteattr(x)}/>" for x in judge.source.labels)
+    form = f'<View><Text name="shown" value="$body"/><{control} name="ours" toName="shown">'
+    settings = {
+        "title": f"{pipeline.name} live",
+        "label_config": f"{form}{options}</{control}></View>",
+    }
+    project = json.loads(call("api/projects", settings))["id"]
+    call(f"api/projects/{project}/import", [{"body": text} for text in expected])
+    with backend(pipeline, key) as url:
+        # Label Studio sorts only by those predictions whose version is the model's title.
+        info = urllib.request.Request(f"{url}/info", headers={"Authorization": f"Bearer {key}"})
+        with OPENER.open(info) as response:
+            model = {"project": project, "title": json.load(response)["model_version"], "url": url}
+        if key:
+            model |= {"auth_method": "BASIC_AUTH", "basic_auth_user": "any"}
+            assert b"401" in call("api/ml/", model | {"basic_auth_pass": "wrong"}, refused=True)
+            model |= {"basic_auth_pass": key}
+        assert json.loads(call("api/ml/", model))["state"] == "CO"
+        every = {"selectedItems": {"all": True, "excluded": []}}
+        for _ in range(2):  # The second time, it knows our version and asks for nothing.
+            call(f"api/dm/actions?id=retrieve_tasks_predictions&project={project}", every)
+    order = {"project": project, "data": {"ordering": ["tasks:predictions_score"]}}
+    view = json.loads(call("api/dm/views/", order))["id"]
+    listing = f"api/tasks?project={project}&view={view}&fields=all&page_size={len(texts)}"
+    tasks, scores = json.loads(call(listing))["tasks"], []
+    assert len(tasks) == len(expected)
+    for task in tasks:
+        (prediction,), record = task["predictions"], expected[task["data"]["body"]]
+        verdicts = [x for x in record.get("spans", [record]) if x["calibrated_conf"] is not None]
+        found = [
+            (x["value"].get("start"), *x["value"][control.lower()]) for x in prediction["result"]
+        ]
+        assert found == [(x.get("start"), x.get("label") or x["predicted"]) for x in verdicts]
+        if verdicts:
+            assert abs(prediction["score"] - min(x["calibrated_conf"] for x in verdicts)) < 1e-4
+            scores.append(prediction["score"])
+    assert scores == sorted(scores) and len(set(scores)) > 10
+    print(f"{pipeline.name}, backend: {len(tasks)} tasks prefilled, and {len(scores)} sorted")
+
+
 def main(program: str) -> None:
     warnings.simplefilter("ignore", api.SelectiveWarning)
     with (
         tempfile.TemporaryDirectory() as temporary,
         server(program, folder := Path(temporary)) as call,
     ):
-        loop(call, router(folder), tickets(1000, 2), audit=200, risk=0.1)
-        loop(call, *rules(folder), audit=60, risk=0.4)
+        labels, (spans, sentences) = router(folder), rules(folder)
+        loop(call, labels, tickets(1000, 2), audit=200, risk=0.1)
+        loop(call, spans, sentences, audit=60, risk=0.4)
+        prefill(call, labels, [x["text"] for x in tickets(150, 3)], "Choices", secrets.token_hex())
+        prefill(call, spans, [x["text"] for x in sentences], "Labels", key="")
 
 
 if __name__ == "__main__":

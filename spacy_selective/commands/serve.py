@@ -21,7 +21,7 @@ class ServeResult:
 
     url: str
     rows: int
-    """The number of rows that `/score` returned."""
+    """The number of rows that were scored."""
 
 
 @with_keywords
@@ -53,4 +53,4 @@ def serve(pipeline: PathName, options: ServeOptions) -> ServeResult:
         with guarding_text(judge), dropping_other_warnings():
             server = Server(service := Service(judge, layout, log), access, bound)
             server.run_until_stopped()
-    return ServeResult(server.url, service.metrics.rows)
+    return ServeResult(server.url, service.rows)

@@ -17,8 +17,6 @@ class Metrics:
 
     def __init__(self, view: RecordView) -> None:
         self._view, self.registry = view, CollectorRegistry()
-        self.rows = 0
-        """The rows that `/score` has returned."""
         ProcessCollector(registry=self.registry)
 
         def made(kind: type[Metric], name: str, meaning: str, *labels: str, **more: Any) -> Metric:
@@ -39,7 +37,6 @@ class Metrics:
     def count(self, records: Iterable[Record]) -> None:
         """Count `records` and their verdicts. Outside a cascade, the stage is 1."""
         for record in records:
-            self.rows += 1
             self._rows.inc()
             stage = record.get("stage", 1) or 0
             for verdict in self._view.verdicts_in(record):

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import SelectiveError, SelectiveWarning, WarnOnce
+from ...core.errors import SelectiveError, SelectiveWarning, WarnOnce, note
 from ...core.identity import digest
-from ...datasets.dataset import TextRow
 from ...io.columns import id_columns
 from ...io.docs import forgetting_words
 from ...judge.annotators import sources_among
@@ -48,6 +47,9 @@ class Service:
         self._control = judge.task.review.question(self._warm_up()).control
         known_by = [judge.source.header().fingerprint, judge.selector and judge.selector.signature]
         self._version = f"{self.name}-{digest(map(str, known_by)) % 16**8:08x}"
+        self._has_met_label_studio = False
+        self.rows = 0
+        """The rows and tasks that have been scored."""
         self.metrics = Metrics(judge.task.view)
         self.batcher = Batcher(judge, layout.explain, self.metrics.batches.observe)
         if log:
@@ -76,6 +78,7 @@ class Service:
             lines = layout.lines(scored, kept, check=is_traffic)
         except SelectiveError as error:
             raise Refusal(422, str(error)) from None
+        self.rows += len(rows)
         if is_traffic:
             self.metrics.count(records)
         if is_traffic and self._log:
@@ -114,6 +117,9 @@ class Service:
     async def setup(self, body: Mapping[str, Any]) -> Record:
         """Tell Label Studio the model's version, or refuse a project that we cannot fill in."""
         self._form(body.get("schema"))
+        if not self._has_met_label_studio:
+            self._has_met_label_studio = True
+            note(f"Label Studio has connected. To sort by score, name the model {self._version}.")
         return {"model_version": self._version}
 
     async def predict(self, body: Mapping[str, Any]) -> Record:
@@ -124,12 +130,13 @@ class Service:
         for start in range(0, len(tasks), _TASKS_AT_ONCE):
             some = tasks[start : start + _TASKS_AT_ONCE]
             results += await asyncio.gather(*(self._prediction(form, task) for task in some))
+        self.rows += len(results)
         return {"results": results, "model_version": self._version}
 
     async def _prediction(self, form: Form, task: Any) -> Record:
         """Give a bad task an empty prediction, since an error would cost all tasks theirs."""
         try:
-            row: TextRow = self._reader.row(form.fields(task), 0)
+            row = self._reader.row(form.fields(task), 0)
             (record,) = await self.batcher.records([row.texts])
             found = form.prediction(self._judge, record, row.texts[0], quotes=not self._hides)
         except (Refusal, RowFailure):
