@@ -1,7 +1,9 @@
 """Score the rows of requests that arrive together in one batch, and keep slow rows out of it."""
 
 import asyncio
+import contextlib
 import contextvars
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +20,7 @@ from ..tasks.view import Record
 Result = TypeVar("Result")
 _BATCH_CHARS = 8_000
 """Enough to spread the fixed cost of a batch, and little enough that the next comes soon."""
+_LINGER_SHARE, _LINGER_SECONDS = 0.2, 0.05
 _LONG_THREADS, _WAITING_THREADS = 2, 512
 
 
@@ -54,6 +57,7 @@ class Batcher:
         self._pools = [*map(ThreadPoolExecutor, (1, _LONG_THREADS, _WAITING_THREADS))]
         self._shared, self._long, self._apart = self._pools
         self._queue: deque[_Piece] = deque()
+        self._arrived = asyncio.Event()
         self._draining: asyncio.Task[None] | None = None
 
     def close(self) -> None:
@@ -92,13 +96,14 @@ class Batcher:
         if _size(rows) > 2 * _BATCH_CHARS:
             return await self._run(self._long, self._attempt, rows)
         self._queue.append(piece := _Piece(rows, asyncio.get_running_loop().create_future()))
+        self._arrived.set()
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await piece.found
 
     async def _drain(self) -> None:
         while self._queue:
-            pieces, rows, size = [], list[Texts](), 0
+            pieces, rows, size, began = [], list[Texts](), 0, time.monotonic()
             while self._queue and size < _BATCH_CHARS and len(rows) < CHUNK_ROWS:
                 pieces.append(piece := self._queue.popleft())
                 rows += piece.rows
@@ -108,6 +113,20 @@ class Batcher:
                 records = [next(found) for _ in piece.rows]
                 if not piece.found.cancelled():
                     piece.found.set_result(records)
+            if size < _BATCH_CHARS:
+                took = time.monotonic() - began
+                await self._linger(len(self._queue) + len(pieces), _LINGER_SHARE * took)
+
+    async def _linger(self, expected: int, seconds: float) -> None:
+        """Give the clients that were just answered a moment to send their next rows.
+
+        Otherwise steady clients fall into two groups, and each pays the fixed cost of a batch.
+        """
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, _LINGER_SECONDS)):
+                while len(self._queue) < expected:
+                    self._arrived.clear()
+                    await self._arrived.wait()
 
     def _attempt(self, rows: Sequence[Texts]) -> Sequence[Record | None]:
         """Return the records of `rows`, with None for each that has to be scored apart."""

@@ -72,7 +72,7 @@ def test_info_and_metrics(router):
         (b'{"rows": [', 422, None, "not valid JSON"),
         (b'{"rows": [{"text": "\xe9"}]}', 422, None, "Byte 20"),
         (b'{"rows": ' + b"[" * 200 + b"]" * 200 + b"}", 422, None, "deeper than 100"),
-        (b"[" * 100_000, 422, None, "too deep"),
+        (b"[" * 100_000, 422, None, "deeper than 100"),
         ({"rows": ROWS * 18}, 413, None, "1,080 rows"),
         ({"rows": [ROWS[0], {"text": "w" * 100_001}]}, 413, 1, "100,001 characters"),
     ],

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core import limits
+from ...core.errors import SelectiveError
 from .files import BadRow, File, Row, undecoded
 from .wrapped import as_record
 
@@ -47,6 +48,17 @@ def read_json(file: File) -> Iterator[Row | BadRow]:
             yield BadRow(number, text, _problem(error))
 
 
+def parse_json(text: str) -> Any:
+    """Return the value in `text`, read as a file's rows are. Raises SelectiveError if malformed."""
+    try:
+        value = _DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise SelectiveError(_problem(error)) from None
+    if isinstance(value, dict | list) and _too_deep(value, text):
+        raise SelectiveError(_TOO_DEEP)
+    return value
+
+
 def _runs_on(first: str, file: File) -> bool:
     """Return True if the first object goes on after its first line, or may be the whole file."""
     return first.endswith(("{", "[")) or (
@@ -84,12 +96,14 @@ def _read_whole(file: File) -> Iterator[Row | BadRow]:
 def _row(line: int, value: Any, raw: str) -> Row | BadRow:
     if (value := as_record(value)) is None:
         return BadRow(line, raw, 'It is not a JSON object. Write each row like {"text": "..."}.')
-    if raw.count("{") + raw.count("[") > limits.JSON_DEPTH and _too_deep(value):
+    if _too_deep(value, raw):
         return BadRow(line, raw, _TOO_DEEP)
     return Row(line, value)
 
 
-def _too_deep(value: Any) -> bool:
+def _too_deep(value: Any, raw: str) -> bool:
+    if raw.count("{") + raw.count("[") <= limits.JSON_DEPTH:
+        return False
     level = [value]
     for _ in range(limits.JSON_DEPTH):
         inner = (item.values() if isinstance(item, dict) else item for item in level)

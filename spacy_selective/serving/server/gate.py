@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import json
-import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,8 +10,8 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...core import limits
-from ...core.errors import Unavailable, WarnOnce
+from ...core.errors import SelectiveError, Unavailable, WarnOnce
+from ...io.formats.json_rows import parse_json
 from ...io.output.writing import json_line
 from . import refusals
 from .access import Access
@@ -22,12 +20,6 @@ from .page import page
 from .refusals import Refusal
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
-# As in files. What is read is written back, and JSON has neither NaN nor infinity.
-_DECODER = json.JSONDecoder(
-    parse_float=lambda typed: typed if math.isinf(float(typed)) else float(typed),
-    parse_constant=lambda _: None,
-    strict=False,
-)
 
 
 def json_response(
@@ -127,27 +119,14 @@ class Gate:
 
 def _parsed(body: bytearray) -> dict[str, Any]:
     try:
-        content = _DECODER.decode(body.decode("utf-8-sig"))
+        content = parse_json(body.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise Refusal(422, f"Byte {error.start:,} of the body is not UTF-8. Send that.") from None
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at character {error.pos:,}"
-        raise Refusal(422, f"The body is not valid JSON: {cause}.") from None
-    except (ValueError, RecursionError):
-        raise Refusal(422, "The body has a number too long, or nests too deep, to read.") from None
+    except SelectiveError as error:
+        raise Refusal(422, f"The body cannot be read. {error}") from None
     if not isinstance(content, dict):
         raise Refusal(422, 'The body is no JSON object. For rows, send {"rows": [...]}.')
-    if body.count(b"{") + body.count(b"[") > limits.JSON_DEPTH and _too_deep(content):
-        raise Refusal(422, f"The body nests deeper than {limits.JSON_DEPTH} levels.")
     return content
-
-
-def _too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.JSON_DEPTH):
-        inner = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [item for items in inner for item in items if isinstance(item, dict | list)]
-    return bool(level)
 
 
 def _too_large(most: int) -> Refusal:
