@@ -74,7 +74,8 @@ def monitor(
                 run_rows(f"Reading {rows.name}", examples, traffic.see, lambda row: row.texts)
                 names.append(rows.name)
                 abstentions.append(clustering.abstentions if clustering else 0)
-        shift, risk, shares = traffic.shift(names), audit(judge, answers), traffic.labels.shares()
+        shift, risk = traffic.shift(names), audit(judge, answers, traffic.labels.keys)
+        shares = traffic.labels.shares()
     # After `apply --abstained`, one file has all the rows that `review --like` can draw.
     richest = several(data)[int(np.diff(abstentions).argmax())]
     command = _review_command(pipeline, richest, target, options)

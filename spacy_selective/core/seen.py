@@ -110,6 +110,11 @@ class SeenRows(Stored):
                 found |= saved.hits(keys)
         return found
 
+    def hit_rate(self, keys: Array) -> float:
+        """Return the share of these rows that `find` would count in a file that has used rows."""
+        hits = [np.isin(keys, self.keys), *(saved.hits(keys) for saved in self.filters)]
+        return float(np.any(hits, axis=0).mean()) if len(keys) else 1.0
+
     def for_saving(self) -> "SeenRows":
         """Return a copy in which a coarse filter takes the place of the exact keys."""
         if not len(self.keys):

@@ -1,6 +1,7 @@
 """Which labelled rows are a random sample, and so may fit, certify and estimate a risk."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +19,8 @@ from ..io.marks import (
     scope_of,
     task_id_of,
 )
-from .dataset import Dataset
-from .gold import earlier_decisions, one_sided
+from .dataset import Dataset, TextRow
+from .gold import Decision, earlier_decisions, one_sided
 
 
 def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
@@ -38,12 +39,26 @@ def as_sample(data: Dataset, *, certifying: bool = False) -> Dataset:
         note(f"{data.name}: {is_copy.sum()} pairs of exact copies are left out.")
         data = data.take(~is_copy)
     rows, bias = without_uncertain(data, certifying=certifying).examples, None
-    if found := one_sided(Counter(mark for row in rows for mark in earlier_decisions(row.fields))):
+    if found := _one_sided(rows):
         bias = (
             f"{data.name} has {found[1]}, which are no random sample. Label rows drawn at random "
             f"from all traffic. If these are, remove `{found[0]}`."
         )
     return replace(data, omissions=data.omissions + Omissions(gaps, bias))
+
+
+def _one_sided(rows: Sequence[TextRow]) -> tuple[str, str] | None:
+    """Detect rows that were selected by a decision, in all of `rows` or in one review of them.
+
+    An audit of each file of `apply --abstained` has both sides, but not in the traffic's shares.
+    """
+    reviews = defaultdict[str | None, Counter[Decision]](Counter)
+    for row in rows:
+        marks, place = [*earlier_decisions(row.fields)], place_of(row.fields)
+        for name in {None, place[0] if place else None}:
+            reviews[name].update(marks)
+    found = one_sided(reviews.pop(None, Counter())), *map(one_sided, reviews.values())
+    return next(filter(None, found), None)
 
 
 def without_uncertain(data: Dataset, *, certifying: bool = False) -> Dataset:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.formatting import is_vague, percent, stated
+from ..core.numeric import Array
 from ..measures.intervals import Interval, binomial_interval
 from .alarm import first_alarm, power
-from .base import Certificate
+from .base import Certificate, Promise
 from .checking import Trials, check
 
 
@@ -39,11 +40,14 @@ class Watch:
     """All of this in sentences."""
 
 
-def watch(certificate: Certificate, trials: Trials, gaps: int, level: float) -> Watch:
+def watch(
+    certificate: Certificate, trials: Trials, gaps: int, level: float, weights: Array | None = None
+) -> Watch:
     """Test a promise on trials that are in the order of time.
 
     `gaps` is the number of audit tasks that were passed over, and `level` the chance that the
-    alarm may ever sound while the promise holds.
+    alarm may ever sound while the promise holds. `weights` says for each trial how many rows of
+    the traffic at hand it stands for, if any.
     """
     promise, bound, is_certified = (
         certificate.promise,
@@ -78,6 +82,11 @@ def watch(certificate: Certificate, trials: Trials, gaps: int, level: float) -> 
             f"But {gaps:,} tasks were passed over. If those are mistakes, it is {percent(worst)}, "
             f"so this audit cannot show that the rate is within {limit}."
         )
+    elif weights is not None and (weighted := _weighted_rate(trials, weights, promise)) > bound:
+        verdict = (
+            f"But the parts of this traffic were audited at different rates. With each weighted by "
+            f"its size, it is {percent(weighted)}, though not yet proven to be above {limit}."
+        )
     elif is_certified and together.status == "contradicted":
         verdict = f"That counts each text once. {together.message}"
     else:
@@ -98,3 +107,12 @@ def watch(certificate: Certificate, trials: Trials, gaps: int, level: float) -> 
         *(promise.kind, promise.label, is_certified, bound, count, failures, rate, spread),
         *(alarm is not None, alarm, chance, needed, in_doubt and bool(count), gaps_alarm, finding),
     )
+
+
+def _weighted_rate(trials: Trials, weights: Array, promise: Promise) -> float:
+    """Return the rate of failures in the traffic, or 0 if its audit rows all weigh the same."""
+    distinct = np.unique(weights[weights > 0])
+    parts = (trials.take(weights == weight).under(promise) for weight in distinct)
+    failed = [part.independent(part.rows, promise) for part in parts]
+    total = float(distinct @ [len(x) for x in failed])
+    return float(distinct @ [x.sum() for x in failed]) / total if total and len(failed) > 1 else 0

@@ -15,6 +15,14 @@ UNLIKE = (
     "the reviewed rows are no random sample of this traffic, since the pipeline gives them other "
     "labels, or abstains on another share of them"
 )
+OTHER_REPEATS = (
+    "the reviewed rows are no random sample of this traffic, since texts that come many times have "
+    "another share of them, as when duplicates were removed"
+)
+UNEVEN = (
+    "the reviewed rows are no random sample of this traffic, since they are mostly from one "
+    "stretch of it, and its labels change from start to end"
+)
 
 
 @dataclass(frozen=True)

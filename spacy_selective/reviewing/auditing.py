@@ -8,6 +8,7 @@ import numpy as np
 from ..core.errors import warn
 from ..core.identity import digest
 from ..core.numeric import Array
+from ..core.seen import exceeds_chance
 from ..datasets.audits import as_sample
 from ..datasets.dataset import Dataset, join_datasets
 from ..io.marks import place_of, review_number
@@ -20,16 +21,20 @@ from ..promises.checking import Trials
 from ..promises.risk import THRESHOLD, Risk
 from ..promises.watching import Watch, watch
 from ..reporting.monitoring import Audit
+from .parts import Parts
+from .sampling import drawn_by_review
 
 _LEAST_USED = 20
 """A run of this many known texts marks rows that the pipeline used. Fewer can be repeats."""
+_LEAST_EXCESS = 0.1
+"""So does a share of known texts that is this much higher in a file than in the traffic."""
 
 
-def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
+def audit(judge: Judge, files: Sequence[Dataset], traffic: Array) -> Audit:
     """Test every certificate of the judge on reviewed files, given the oldest first.
 
     Returns the counts of rows and a check for each promise. Rows that made the pipeline or its
-    cuts are left out, unless they sound an alarm.
+    cuts are left out, unless they sound an alarm. `traffic` has the content keys of the new rows.
     """
     if not files:
         return Audit()
@@ -41,11 +46,14 @@ def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
     uncertain = int(data.is_uncertain.sum())
     data, batches = _in_order(data.take(~data.is_uncertain), files)
     graded, _, trials = decide_file(judge, data)
-    omissions, is_used = graded.table.omissions, _used(judge, data, batches)
-    checks = _watches(judge, trials, ~is_used, omissions.unsure, 2 if is_used.any() else 1)
+    omissions, is_used = graded.table.omissions, _used(judge, data, batches, traffic)
+    parts = Parts.of(data, drawn_by_review(files, traffic))
+    if parts.has_both_sides:
+        omissions = replace(omissions, bias=None)
+    checks = _watches(judge, trials, parts, ~is_used, omissions.unsure, 2 if is_used.any() else 1)
     if is_used.any():
         # Rows that made the cuts look too good, if anything. So an alarm on them is a true one.
-        everything = _watches(judge, trials, np.ones_like(is_used), omissions.unsure, 2)
+        everything = _watches(judge, trials, parts, np.ones_like(is_used), omissions.unsure, 2)
         if any(check.alarm for check in everything):
             checks, is_used = everything, np.zeros_like(is_used)
         else:
@@ -60,22 +68,26 @@ def audit(judge: Judge, files: Sequence[Dataset]) -> Audit:
     return Audit(int((~is_used).sum()), uncertain, omissions.unsure, omissions.bias, checks)
 
 
-def used_by_pipeline(judge: Judge, data: Dataset) -> Dataset:
+def used_by_pipeline(judge: Judge, data: Dataset, traffic: Array) -> Dataset:
     """Return those of these reviewed rows that were used to make the pipeline or its cuts."""
     data, batches = _in_order(data, [data])
-    return data.take(_used(judge, data, batches))
+    return data.take(_used(judge, data, batches, traffic))
 
 
 def _watches(
-    judge: Judge, trials: Mapping[str, Trials], rows: Array, gaps: int, looks: int
+    judge: Judge, trials: Mapping[str, Trials], parts: Parts, rows: Array, gaps: int, looks: int
 ) -> list[Watch]:
     """Test each promise on the masked `rows`. The false-alarm rate is split among all `looks`."""
     certificates = [x for x in judge.policy.certificates if x.promise.rule in trials]
     if THRESHOLD in trials and all(x.promise.rule != THRESHOLD for x in certificates):
         certificates.insert(0, _expectation(judge))
     level = FALSE_ALARMS / max(len(certificates), 1) / looks
-    selected = {rule: found.take(rows[found.rows]) for rule, found in trials.items()}
-    return [watch(x, selected[x.promise.rule], gaps, level) for x in certificates]
+    checks = []
+    for certificate in certificates:
+        found = trials[certificate.promise.rule].under(certificate.promise)
+        found, weights = parts.for_watching(found.take(rows[found.rows]))
+        checks.append(watch(certificate, found, gaps, level, weights))
+    return checks
 
 
 def _expectation(judge: Judge) -> Certificate:
@@ -90,10 +102,12 @@ def _expectation(judge: Judge) -> Certificate:
     return Certificate(promise, 1.0, "row", void="it is only an estimate")
 
 
-def _used(judge: Judge, data: Dataset, batches: Array) -> Array:
+def _used(judge: Judge, data: Dataset, batches: Array, traffic: Array) -> Array:
     """Return a mask of the leading rows of each review that were used to make the pipeline.
 
     A review that the pipeline never met is fresh, whatever texts it has: traffic repeats.
+    A file that `review` did not draw has no order. Its known texts were used if it has more of
+    them than repeats in the `traffic` explain.
     """
     sample, is_used = judge.calibrated.sample, np.zeros(len(data), dtype=bool)
     seen = judge.seen | sample.chosen_on
@@ -102,8 +116,13 @@ def _used(judge: Judge, data: Dataset, batches: Array) -> Array:
         place = place_of(data.examples[rows[0]].fields)
         if place and sample.reviews is not None and review_number(place[0]) not in sample.reviews:
             continue
-        start = rows[np.cumsum(~seen.find(data.keys[rows])) == 0]
+        is_known = seen.find(data.keys[rows])
+        start = rows[np.cumsum(~is_known) == 0]
         is_used[start] = len(start) >= min(_LEAST_USED, len(rows))
+        if not place and is_known.any():
+            usual = seen.hit_rate(traffic)
+            if is_known.mean() > usual + _LEAST_EXCESS and exceeds_chance(is_known, usual):
+                is_used[rows[is_known]] = True
     return is_used
 
 

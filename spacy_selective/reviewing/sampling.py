@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from ..core.numeric import Array
 from ..datasets.dataset import Dataset, join_datasets
@@ -63,15 +64,53 @@ def drawn_otherwise(
     audits = [file.take(~file.is_uncertain) for file in files if not file.is_uncertain.all()]
     unframed = [x for x in audits if not any(frame_of(place_of(y.fields)) for y in x.examples)]
     within: list[Dataset] = []
-    for audit in reversed(unframed):
-        keys = _each_task_once(join_datasets([audit, *within])).keys.tolist()
-        if all(count <= copies.get(key, 0) for key, count in Counter(keys).items()):
-            within.insert(0, audit)
+    available, taken = Counter(copies), Counter[int]()
+    for audit in sorted(unframed, key=len)[::-1]:  # Of equal ones, the newest comes first.
+        counts = Counter(_each_task_once(audit).keys.tolist())
+        if counts <= available and not counts <= taken:  # A later export has the earlier one again.
+            within.append(audit)
+            taken += counts
     if not (chosen := within or [x for x in unframed if x is audits[-1]]):
         return None, False
     whole = join_datasets(chosen)
     gaps = count_gaps(filter(None, (place_of(x.fields) for x in whole.examples)), whole.unanswered)
-    return Stratum(rows, _each_task_once(whole), gaps + whole.omissions.unsure), bool(within)
+    audit = _union([*map(_each_task_once, within)], copies) if within else whole
+    return Stratum(rows, _each_task_once(audit), gaps + whole.omissions.unsure), bool(within)
+
+
+def chance_of_repeats(audit: Array, traffic: Array) -> float:
+    """Return the p-value of how often the texts of an audit come in the traffic, given their keys.
+
+    A sample of distinct texts has too few of the frequent ones.
+    """
+    distinct, counts = np.unique(traffic, return_counts=True)
+    copies = counts[np.searchsorted(distinct, audit)]
+    return float(stats.ks_2samp(copies, np.repeat(counts, counts), method="asymp").pvalue)
+
+
+def chance_of_places(audit: Array, traffic: Array) -> float:
+    """Return the p-value of how evenly an audit is spread from the traffic's start to its end."""
+    order, rng = np.argsort(traffic, kind="stable"), np.random.default_rng(0)
+    first, end = (np.searchsorted(traffic[order], audit, side) for side in ("left", "right"))
+    places = order[rng.integers(first, end)] + 0.5  # Any copy of a text may be the one.
+    return float(stats.kstest(places / len(traffic), "uniform").pvalue)
+
+
+def _union(audits: Sequence[Dataset], copies: Mapping[int, int]) -> Dataset:
+    """Join separate samples of the traffic, so that a row which several drew counts once.
+
+    Which copies of a text they drew is not known, so as many are left out as chance makes the same.
+    """
+    taken, kept, rng = Counter[int](), [], np.random.default_rng(0)
+    for audit in audits:
+        is_new = np.ones(len(audit), dtype=bool)
+        for key in sorted(taken.keys() & set(audit.keys.tolist())):
+            rows = np.flatnonzero(audit.keys == key)
+            same = rng.hypergeometric(taken[key], copies[key] - taken[key], len(rows))
+            is_new[rows[:same]] = False
+        kept.append(audit.take(is_new))
+        taken.update(kept[-1].keys.tolist())
+    return join_datasets(kept)
 
 
 def _each_task_once(audit: Dataset) -> Dataset:

@@ -18,14 +18,16 @@ from ..reporting import shares as report
 from ..reporting.shares import LabelShare, Shares
 from ..tasks.view import Record
 from .auditing import used_by_pipeline
-from .sampling import Stratum, drawn_by_review, drawn_otherwise
+from .sampling import Stratum, chance_of_places, chance_of_repeats, drawn_by_review, drawn_otherwise
 
 _MOST_UNCOVERED = 0.1
 """Rows that no audit was drawn from widen each interval by their share, until it says nothing."""
 _LEAST_TAUGHT = 0.25
 """Of rows that the pipeline used, a smaller share can be repeats of those that it learnt from."""
 _CHANCE = 0.001
-"""The level of each of the two tests that refuse a file as no sample of the traffic."""
+"""The level of each test that refuses a file as no sample of the traffic."""
+_DRIFT, _MILESTONES = 0.05, 64
+"""The level at which predictions change along the traffic, and at how many rows that is tested."""
 
 
 class ShareCounter:
@@ -42,12 +44,24 @@ class ShareCounter:
         self._total, self._most = np.zeros((2, 3, len(self._labels) + 1))
         self._sums: dict[int, Array] = {}
         self._copies = Counter[int]()
+        self._milestones, self._step = list[Array](), 1
+        """The counts of the predictions so far, after every `_step` rows."""
+
+    @property
+    def keys(self) -> Array:
+        """The content key of each row so far that has a text, or none if there is no audit."""
+        return np.array(self._keys, dtype=np.uint64)
 
     def see(self, chunk: Sequence[TextRow], records: Sequence[Record]) -> None:
         """Count these rows, given the record of each. A row without a text has no label."""
         if not (kept := [x for x in zip(chunk, records, strict=True) if x[0].scorable]):
             return
         evidence = np.array([self._evidence(record) for _, record in kept])
+        for count, so_far in enumerate(evidence[:, 0].cumsum(axis=0), start=self._rows + 1):
+            if not count % self._step:
+                self._milestones.append(self._total[0] + so_far)
+            if len(self._milestones) == _MILESTONES:
+                self._milestones, self._step = self._milestones[1::2], 2 * self._step
         self._rows += len(kept)
         self._total += evidence.sum(axis=0)
         self._most = np.maximum(self._most, evidence.max(axis=0))
@@ -77,7 +91,7 @@ class ShareCounter:
         predicted = {label: count / max(rows, 1) for label, count in counts}
         if not self._files or not rows:
             return Shares(having, rows, predicted)
-        strata, is_within = drawn_by_review(self._files, np.asarray(self._keys)), True
+        strata, is_within = drawn_by_review(self._files, self.keys), True
         uncovered = rows - sum(stratum.rows for stratum in strata)
         if is_assumed := uncovered > _MOST_UNCOVERED * rows:
             stratum, is_within = drawn_otherwise(self._files, self._copies, rows)
@@ -86,12 +100,12 @@ class ShareCounter:
                 return Shares(having, rows, predicted, uncovered=uncovered, problem=problem)
             strata, uncovered = [stratum], 0
         audit = join_datasets([stratum.audit for stratum in strata])
-        used = used_by_pipeline(self._judge, audit)
+        used = used_by_pipeline(self._judge, audit, self.keys)
         if len(used) and not is_within:
             return Shares(having, rows, predicted, problem=report.OF_OTHER_ROWS)
         evidence = self._evidence_on(audit)
-        if is_assumed and self._is_unlike_traffic(evidence[:, 0]):
-            return Shares(having, rows, predicted, problem=report.UNLIKE)
+        if is_assumed and (flaw := self._why_no_sample(audit, evidence[:, 0], is_within)):
+            return Shares(having, rows, predicted, problem=flaw)
         # Predictions are too good on rows that the pipeline learnt from, and are then not used.
         # Rows that only set a threshold changed no prediction.
         is_taught = self._judge.seen.find(used.keys).sum() > _LEAST_TAUGHT * len(used)
@@ -139,12 +153,31 @@ class ShareCounter:
             ]
         )
 
-    def _is_unlike_traffic(self, marks: Array) -> bool:
+    def _why_no_sample(self, audit: Dataset, marks: Array, is_within: bool) -> str | None:
+        """Return what shows that rows which `review` did not draw are no random sample."""
+        if self._is_unlike_traffic(marks, is_within):
+            return report.UNLIKE
+        if is_within and chance_of_repeats(audit.keys, self.keys) < _CHANCE:
+            return report.OTHER_REPEATS
+        # Any stretch of traffic that is in a random order is a random sample.
+        if is_within and self._drifts() and chance_of_places(audit.keys, self.keys) < _CHANCE:
+            return report.UNEVEN
+        return None
+
+    def _drifts(self) -> bool:
+        """Return True if the predictions change from the traffic's start to its end."""
+        rate = self._total[0] / self._rows
+        expected = self._step * np.arange(1, len(self._milestones) + 1)[:, None] * rate
+        spread = np.sqrt(self._rows * rate * (1 - rate)).clip(1)
+        farthest = (np.abs(np.array(self._milestones) - expected) / spread).max()
+        return bool(stats.kstwobign.sf(farthest) * len(rate) < _DRIFT)
+
+    def _is_unlike_traffic(self, marks: Array, is_within: bool) -> bool:
         """Return True if chance cannot explain an audit's predicted labels, or its abstentions."""
-        counts, chance = (
-            marks.sum(axis=0).round(),
-            stats.binom(len(marks), self._total[0] / self._rows),
-        )
+        counts, totals, size = marks.sum(axis=0).round(), self._total[0], len(marks)
+        chance = stats.binom(size, totals / self._rows)
+        if not is_within:  # The traffic is then only another sample, which may lack a rare label.
+            chance = stats.hypergeom(self._rows + size, totals + counts, size)
         p_values = 2 * np.minimum(chance.cdf(counts), chance.sf(counts - 1))
         return bool(min(p_values[:-1].min() * len(self._labels), p_values[-1]) < _CHANCE)
 

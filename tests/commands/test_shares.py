@@ -2,9 +2,11 @@
 
 import csv
 import json
+import random
 from collections import Counter
 
 import pytest
+import spacy
 
 import spacy_selective as api
 from spacy_selective.io.options import ReadOptions, several
@@ -12,6 +14,7 @@ from spacy_selective.io.rows import Reader
 from spacy_selective.judge.gold import read_gold
 from spacy_selective.judge.judge import Judge
 from spacy_selective.reporting import shares as report
+from spacy_selective.reviewing.auditing import audit as check_audit
 from spacy_selective.reviewing.traffic import Traffic
 from spacy_selective.serving.traffic import open_for_traffic, read_traffic, texts_in
 
@@ -35,13 +38,14 @@ def shares(plain):
     reader = Reader(ReadOptions(), "unused")
     judge = open_for_traffic(plain, None, None, reader)
 
-    def count(data, *reviewed):
+    def count(data, *reviewed, with_risk=False):
         files = [read_gold(judge, reader, x, None, "refuse", is_first=False) for x in reviewed]
         counted = Traffic(judge, files, hides_text=True)
         for source in several(data):
             with read_traffic(reader, source, judge) as found:
                 counted.see(list(texts_in(found, judge.inputs)))
-        return counted.labels.shares().to_dict()
+        risk = check_audit(judge, files, counted.labels.keys) if with_risk else None
+        return counted.labels.shares().to_dict() | {"risk": risk}
 
     return count
 
@@ -144,6 +148,76 @@ def test_a_labelled_file_is_taken_for_a_sample_unless_it_made_the_pipeline(share
         assert_covers(found := shares(some, *reviewed), some)
         assert found["shares_basis"]["audit"] == 150
     assert "shares" not in shares(some, rows(300))
+
+
+def labelled(some):
+    return [{"text": row["text"], "label": row["truth"]} for row in some]
+
+
+def test_a_labelled_file_of_distinct_texts_or_of_one_stretch_is_no_sample(shares):
+    some, rng = traffic(400, 10), random.Random(0)
+    repeated = rng.sample(some + some[:40] * 10, 800)
+    assert_covers(shares(repeated, labelled(rng.sample(repeated, 100))), repeated)
+    found = shares(repeated, labelled(rng.sample(some, 100)))
+    assert found["shares_basis"]["problem"] == report.OTHER_REPEATS
+    drifting = some + traffic(150, 11, "a")
+    assert_covers(shares(drifting, labelled(rng.sample(drifting, 50))), drifting, most=0.3)
+    found = shares(drifting, labelled(rng.sample(some, 30)))
+    assert found["shares_basis"]["problem"] == report.UNEVEN
+
+
+def test_labelled_files_that_overlap_count_each_row_once(shares):
+    some = list({row["text"]: row for row in traffic(400, 12)}.values())
+    found = shares(some, labelled(some[:150]), labelled(some[140:170]))
+    assert found["shares_basis"]["audit"] == 170
+    assert shares(some[:30] * 20, *[labelled(some[:30])] * 2)["shares_basis"]["audit"] == 30
+
+
+def test_a_label_that_only_the_labelled_file_is_predicted_to_have(plain, shares):
+    some = traffic(300, 13)
+    said = api.score(spacy.load(plain), [row["text"] for row in some])
+    rare = [row for row, x in zip(some, said, strict=True) if x["predicted"] == "d"]
+    others = [row for row in some if row not in rare]
+    assert "shares" in shares(others[80:], labelled(others[:80] + rare[:1]))
+
+
+def test_rows_that_made_the_pipeline_are_found_anywhere_in_a_labelled_file(shares):
+    grown = random.Random(0).sample(rows(300) + rows(100, 14), 400)
+    found = shares(rows(500, 15), grown, with_risk=True)
+    assert 60 < found["risk"].audit <= 100
+    assert "shares" not in found
+
+
+def test_a_large_part_with_many_mistakes_is_not_hidden_by_a_small_one(plain, shares, tmp_path):
+    large, small = traffic(600, 16), traffic(150, 17)
+    audits = [answered(plain, part, tmp_path, audit=n) for part, n in ((small, 150), (large, 40))]
+    right = [[row | {"label": row["predicted"]} for row in audit] for audit in audits]
+    (check,) = shares(small + large, *right, with_risk=True)["risk"].checks
+    assert not check.in_doubt
+    for row in right[1][:: int(0.5 / check.bound)]:
+        row["label"] = "none of these"
+    (check,) = shares(small + large, *right, with_risk=True)["risk"].checks
+    assert check.risk < check.bound
+    assert check.in_doubt
+    assert "weighted by its size" in check.finding
+
+
+def test_audits_of_both_files_of_a_split_count_by_their_size(model, tmp_path):
+    options = {"method": "maxprob", "coverage": 0.8, "shortlist": 0.8}
+    pipeline = api.calibrate(model, rows(300), tmp_path / "p", **options).output
+    files = [tmp_path / "yes.csv", tmp_path / "no.csv"]
+    api.apply(pipeline, traffic(500, 18), files[0], abstained=files[1])
+    easy, hard = (answered(pipeline, file, tmp_path, audit=80) for file in files)
+    easy = [row | {"label": row["predicted"]} for row in easy]
+    hard[::2] = [row | {"label": "none of these"} for row in hard[::2]]
+    reader = Reader(ReadOptions(), "unused")
+    judge = open_for_traffic(pipeline, None, None, reader)
+    read = [read_gold(judge, reader, x, None, "refuse", is_first=False) for x in (hard, easy)]
+    found = check_audit(judge, read, read[0].keys[:0])
+    assert (found.alarm, found.bias) == (False, None)
+    assert [x.answered < 110 for x in found.checks] == [True, True]
+    with pytest.raises(api.CertificationError, match="no random sample"):
+        api.threshold(pipeline, easy + hard, max_risk=0.5, output=tmp_path / "t")
 
 
 def test_a_column_of_labels_with_no_answer_on_some_rows(tmp_path):
