@@ -112,17 +112,21 @@ def _fitting(
 def passages_of(text: str, encoder: Encoder, room: int) -> list[tuple[str, float]]:
     """Return the passage in each window of `room` tokens over `text`, with its weight."""
     text = text.strip()
-    ends, tokens = _measured(text, encoder)
+    ends, counts = _measured(text, encoder)
+    # A piece without tokens takes room too, or a window could have too many characters.
+    tokens = np.r_[0, counts.clip(1).cumsum()]
     read = [window.read for window in windows(int(tokens[-1]), room, _OVERLAP)]
     # No word is cut. One at an edge goes to the later window, unless it opens both.
     firsts = np.searchsorted(tokens, [window.start for window in read], "right") - 1
     lasts = np.searchsorted(tokens, [window.stop for window in read], "right") - 1
     spans = dict.fromkeys(zip(firsts.tolist(), np.maximum(lasts, firsts + 1).tolist(), strict=True))
     kept = [slice(a, b) for a, b in spans if text[ends[a] : ends[b]].strip()]
+    counts = counts if any(counts[span].any() for span in kept) else counts + 1
+    kept = [span for span in kept if counts[span].any()]
     readers = np.zeros(len(ends) - 1)
     for span in kept:
         readers[span] += 1
-    shares = np.diff(tokens) / readers.clip(1)
+    shares = counts / readers.clip(1)
     weights = np.array([shares[span].sum() for span in kept])
     texts = (text[ends[span.start] : ends[span.stop]].strip() for span in kept)
     return list(zip(texts, (weights / weights.sum()).tolist(), strict=True))
@@ -142,14 +146,14 @@ def with_text(row: Texts, side: int, text: str) -> Texts:
 
 
 def _measured(text: str, encoder: Encoder) -> tuple[Array, Array]:
-    """Return the characters and the tokens before each piece of `text`, and before its end.
+    """Return the characters before each piece of `text` and before its end, and each one's tokens.
 
     The tokenizer sees only a few thousand words at a time, since it needs much memory for each.
     """
-    pieces, sizes, counts = (match[0] for match in _PIECE.finditer(text)), [[0]], [[0]]
+    pieces, sizes, counts = (match[0] for match in _PIECE.finditer(text)), [[0]], []
     while block := list(islice(pieces, _PIECES_AT_ONCE)):
         distinct = list(dict.fromkeys(block))
         known = dict(zip(distinct, encoder.count(distinct), strict=True))
         sizes.append([*map(len, block)])
-        counts.append([max(known[piece], 1) for piece in block])
-    return np.concatenate(sizes).cumsum(), np.concatenate(counts).cumsum()
+        counts.append([known[piece] for piece in block])
+    return np.concatenate(sizes).cumsum(), np.concatenate(counts)

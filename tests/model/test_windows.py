@@ -51,6 +51,18 @@ def test_short_rows_are_as_without_windows_and_a_long_one_is_the_mean(classifier
     assert (found.windows[1].min(0) < found.logits[1]).all()
 
 
+def test_what_the_model_does_not_see_has_no_weight(classifier):
+    passages = Passages.of([("yes" + " " * 4000 + "no " * 199,)], classifier.encoder)
+    has_body = np.array(["no" in text for (text,) in passages.rows])
+    assert passages.weights[~has_body].tolist() == pytest.approx([1 / 200])
+
+
+def test_a_long_text_without_tokens_is_read(classifier):
+    assert Passages.of([("\u200b " * 20_000,)], classifier.encoder).weights.sum() == pytest.approx(
+        1
+    )
+
+
 def test_a_pair_of_two_long_texts_is_truncated(classifier):
     assert classifier.infer([("w1 " * 90, "w2 " * 90)], Backend()).truncated.all()
 
