@@ -11,7 +11,7 @@ from ..core.numeric import Array
 from ..core.table import Omissions
 from .base import Figures
 from .blurring import log_rounded_down
-from .draws import DOCUMENT, Draws
+from .draws import DOCUMENT, REPEAT, Draws
 from .held_out import HeldOut
 from .order_statistic import Recall
 
@@ -76,6 +76,14 @@ class Mask(Recall):
         return replace(super().select(draws, label, others), passing=passing, alone=alone)
 
     def cut(self, draws: Draws, delta: float, seed: int) -> float:
+        if draws.count < (needed := self.rows_needed(delta)) and (draws.role == REPEAT).any():
+            raise self.refusal(
+                delta,
+                draws.unit,
+                f"It needs {needed} independent documents, and only {draws.count} count, since the "
+                "others taught the words' scores. Label more, or give these options to "
+                "`calibrate`, which takes none that the promise needs.",
+            )
         if (masked := self._share_masked(draws, delta)) <= _MOST_MASKED:
             return self._also_for_sentences(self._cut(draws, delta), draws, delta)
         cause = (

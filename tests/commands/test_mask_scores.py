@@ -130,6 +130,8 @@ def test_a_fifth_of_the_documents_teach_the_scores_and_never_certify(tagger, tmp
     assert (found["recall"], found["words_masked"]) == (1, 0.25)
     api.threshold(tmp_path / "out", rows, output=tmp_path / "again", min_recall=0.85)
     assert 65 < documents(tmp_path / "again") <= 80
+    with pytest.raises(api.CertificationError, match=r"only 80.*taught.*calibrate"):
+        api.threshold(tmp_path / "out", output=tmp_path / "more", min_recall=0.975)
 
 
 def test_the_fit_takes_no_documents_that_the_promise_needs(tagger, tmp_path):
