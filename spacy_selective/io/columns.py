@@ -169,6 +169,16 @@ class Columns:
             )
         return (self._only_prose(inputs, labelled),)
 
+    def texts_by_name(self, inputs: str) -> tuple[str, ...]:
+        """Return the text columns of a row on its own, or none if they lack a usual name.
+
+        A guess from its values would take another field for the text in each row.
+        """
+        try:
+            return replace(self, rows=()).texts(inputs, labelled=False)
+        except SelectiveError:
+            return ()
+
     @cached_property
     def values(self) -> dict[str, list[Any]]:
         """The filled values of each column or nested path that could be a text or gold."""
@@ -260,6 +270,8 @@ class Columns:
         return len(set(values)) == len(values) > 20
 
     def _by_key(self, key: str) -> str | None:
+        if key in self.names:  # `text` wins over a `Text` beside it.
+            return key
         return next((name for name in self.names if column_key(name) == key), None)
 
     def _one_of(self, keys: Sequence[str], option: str) -> str | None:

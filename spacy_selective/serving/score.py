@@ -70,13 +70,10 @@ def _row(row: Given, takes_pairs: bool, names: Sequence[str]) -> Texts:
     given = Row(1, dict(row))
     columns = Columns.of("A row", [given], ReadOptions())
     places = find_recorded(columns, names)
-    try:
-        found = columns.sparing(places.values()).texts(
-            "pair" if takes_pairs else "text", labelled=False
-        )
-    except SelectiveError:
+    found = columns.sparing(places.values()).texts_by_name("pair" if takes_pairs else "text")
+    if not found:
         wanted = "text_a and text_b" if takes_pairs else "text"
-        raise SelectiveError(f"A row that is a dict needs {wanted} among its keys.") from None
+        raise SelectiveError(f"A row that is a dict needs {wanted} among its keys.")
     values = (value_in(given, name) for name in found)
     texts = ("" if value is None else text_of(value) for value in values)
     return with_recorded(texts, read_recorded(given, places))

@@ -43,6 +43,17 @@ def test_odd_rows_get_what_apply_gives(server, router, tmp_path):
     assert (found["abstain_reason"], found["n"]) == ("empty", "1e999")
 
 
+def test_a_rows_text_is_found_by_its_name_and_not_by_its_length(server, router):
+    nlp, (expected,) = spacy.load(router), server.score("w1")
+    for row in ({"message": "w1", "note_text": "w9 w8 w7"}, {"Text": "w9 w8", "text": "w1"}):
+        for (found,) in (server.score(row), api.score(nlp, [row])):
+            assert found["cats"] == nearly(expected["cats"])
+    either = {"subject_text": "w1 w2 w3", "body_text": "w9"}
+    assert server.call("/score", {"rows": [either]}).status == 422
+    with pytest.raises(SelectiveError, match="needs text"):
+        api.score(nlp, [either])
+
+
 def test_info_and_metrics(router):
     with served(router, explain=True) as server:
         info, found = server.call("/info").json, server.score(*ROWS, "", "zzz qqq xxx yyy kkk")

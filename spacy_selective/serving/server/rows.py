@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...core.errors import SelectiveError
 from ...datasets.dataset import TextRow
 from ...datasets.examples import texts_from
 from ...io.columns import Columns, value_in
@@ -47,10 +46,7 @@ class RowReader:
         given = Row(position, fields)
         columns = Columns.of("It", [given], _OPTIONS)
         places = find_recorded(columns, self.columns)
-        try:
-            names = columns.sparing(places.values()).texts(self.inputs, labelled=False)
-        except SelectiveError:
-            names = ()
+        names = columns.sparing(places.values()).texts_by_name(self.inputs)
         values = [value_in(given, name) for name in names]
         if not all(isinstance(value, str | None) for value in values):
             raise Refusal(422, f"Its text is no string. Write it like {self._example}.", position)
