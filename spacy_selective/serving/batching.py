@@ -22,6 +22,12 @@ _BATCH_CHARS = 8_000
 """Enough to spread the fixed cost of a batch, and little enough that the next comes soon."""
 _LINGER_SHARE, _LINGER_SECONDS = 0.2, 0.05
 _LONG_THREADS, _WAITING_THREADS = 2, 512
+_MOST_APART = 256
+"""Half of the server's queue, so that a stalled LLM leaves room for the rows that need none."""
+
+
+class Crowded(SelectiveError):
+    """The rows would have to wait for an LLM, as too many requests already do."""
 
 
 class RowFailure(SelectiveError):
@@ -54,9 +60,11 @@ class Batcher:
         source = judge.source
         direct = (x for x in sources_among(source, judge.signals) if x not in source.parts)
         self._always_waits = any(x.is_remote for x in direct)
+        self._sometimes_waits = not self._always_waits and any(x.is_remote for x in source.parts)
         self._pools = [*map(ThreadPoolExecutor, (1, _LONG_THREADS, _WAITING_THREADS))]
         self._shared, self._long, self._apart = self._pools
         self._queue: deque[_Piece] = deque()
+        self._waiting = 0
         self._arrived = asyncio.Event()
         self._draining: asyncio.Task[None] | None = None
 
@@ -69,7 +77,7 @@ class Batcher:
         """Return the judge's record for each of one request's `rows`.
 
         Raises RowFailure if the pipeline fails on them, and Unavailable if it fails for another
-        reason.
+        reason. Raises Crowded if they cannot wait for an LLM.
         """
         records: list[Record | None] = []
         # One piece at a time, so that a large request lets the others in between.
@@ -77,9 +85,18 @@ class Batcher:
             start = len(records)
             records += await self._without_waiting(piece)
             if left := [n for n in range(start, len(records)) if records[n] is None]:
-                for n, record in zip(left, await self.apart(self._alone, rows, left), strict=True):
+                for n, record in zip(left, await self._waited_for(rows, left), strict=True):
                     records[n] = record
         return cast(list[Record], records)
+
+    async def _waited_for(self, rows: Sequence[Texts], positions: Sequence[int]) -> list[Record]:
+        if self._sometimes_waits and self._waiting >= _MOST_APART:
+            raise Crowded("Too many requests are waiting for the LLM. Try again in a moment.")
+        self._waiting += 1
+        try:
+            return await self.apart(self._alone, rows, positions)
+        finally:
+            self._waiting -= 1
 
     async def apart(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Return `work(*arguments)`, from a thread in which it may wait as long as it needs."""

@@ -90,6 +90,22 @@ def test_a_cascade_answers_easy_rows_while_its_llm_is_down(llm, monkeypatch):
         api.serve(llm.folder / "cascade", port=0)
 
 
+def test_requests_that_wait_for_an_llm_leave_room_in_the_queue(llm, slow, monkeypatch):
+    monkeypatch.setattr(batching, "_MOST_APART", 2)
+    with served(llm.folder / "cascade", explain=True) as server, ThreadPoolExecutor(2) as pool:
+        waiting = []
+        for n in range(2):
+            slow.entered.clear()
+            waiting.append(pool.submit(server.score, f"no tardy crowd {n}"))
+            assert slow.entered.wait(20)
+        refused = server.call("/score", {"rows": [{"text": "no third"}]})
+        (easy,) = server.score("yes w5 w6")
+        slow.released.set()
+        assert (refused.status, easy["stage"]) == (429, 1)
+        assert [x.result()[0]["stage"] for x in waiting] == [2, 2]
+        assert server.score("no third")[0]["explanation"]
+
+
 def test_the_server_pays_once_a_row_and_keeps_to_its_concurrency(llm, monkeypatch):
     texts, active, most = [f"no paid {n}" for n in range(12)], [], []
 

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ...core.errors import SelectiveError, Unavailable, WarnOnce
 from ...io.formats.json_rows import parse_json
 from ...io.output.writing import json_line
+from ..batching import Crowded
 from . import refusals
 from .access import Access
 from .metrics import Metrics
@@ -107,6 +108,8 @@ class Gate:
                 "such as an LLM's server. Its response has the cause."
             )
             error = Refusal(503, str(error))
+        elif isinstance(error, Crowded):
+            error = Refusal(429, str(error))
         elif not isinstance(error, Refusal):
             cause = f"The server failed with {type(error).__name__}, which is a bug."
             self._warn_once(f"{cause} To see where, give the same rows to `apply`.")
