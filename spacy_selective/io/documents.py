@@ -33,7 +33,7 @@ def holds_rows(folder: Path) -> bool:
     """Return True if `folder` is a saved data set or holds DocBins, and so is read as rows."""
     if arrow_files(File(str(folder), folder, ReadOptions())):
         return True
-    return any(name.endswith(".spacy") for _, _, names in os.walk(folder) for name in names)
+    return any(entry.name.endswith(".spacy") for entry in entries_in(folder))
 
 
 def entries_in(folder: Path, prefix: str = "") -> Iterator[Entry]:

@@ -50,7 +50,7 @@ def read(folder):
 
 def test_a_folder_becomes_a_folder(masking, cli):
     encoded = {f"sub/{name}.TXT": LETTER.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")}
-    others = dict.fromkeys(("a.docx", ".hidden.txt", ".git/a.txt"), LETTER)
+    others = dict.fromkeys(("a.docx", ".hidden.txt", ".git/a.txt", ".old/a.spacy"), LETTER)
     write("in", {"a.Md": LETTER, "empty.txt": "", **encoded, **others})
     Path("in/link.txt").symlink_to("a.Md")
     Path("in/loop").symlink_to(".")

@@ -182,7 +182,7 @@ def test_what_cannot_be_promised(names, masking, nli, tmp_path):
         CertificationError, match=r"100% of the words.*50.0% have a word.*would pass"
     ):
         api.calibrate(names, unseen, out, min_recall=0.9, **SPANS)
-    with pytest.raises(CertificationError, match=r"needs 45 independent documents.*there are 44"):
+    with pytest.raises(CertificationError, match=r"needs 45 independent documents.*only 44"):
         api.calibrate(names, rows(44) * 3, out, min_recall=0.95, **SPANS)
     answers = [
         row | {"spans": row["spans"][1:], "answer": "accept", "_view_id": "ner"} for row in rows(99)
