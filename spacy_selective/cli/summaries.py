@@ -176,7 +176,7 @@ def reviewed(result: "ReviewResult") -> None:
     )
     say(f"Wrote {' and '.join(map(str, result.files))}.")
     next_step(_HOW_TO_REVIEW[result.to])
-    say("Have the tasks done in order. threshold, calibrate, train and monitor take the export.")
+    say("Have the tasks done in order. Then give the answers to threshold, monitor or train.")
 
 
 def monitored(result: "JsonResult[Monitoring]", output: Path) -> None:

@@ -39,7 +39,8 @@ def with_keywords(function: Callable[..., Result]) -> Callable[..., Result]:
             verbatim.reset(token)
 
     set_parameters(call, [*leading, *(entry.parameter() for entry in declared)])
-    if lines := [f"    {entry.name}: {entry.help}" for entry in declared if entry.help]:
+    helps = {x.name: x.help + " A list gives several." * x.repeatable for x in declared if x.help}
+    if lines := [f"    {name}: {sentences}" for name, sentences in helps.items()]:
         call.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keyword Args:", *lines])
     return call
 

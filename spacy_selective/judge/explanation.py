@@ -104,7 +104,7 @@ class Explanation:
         if self.abstain_reason == "unfamiliar":
             verb = "is" if len(self.unfamiliar) == 1 else "are"
             unlike = f"{' and '.join(self.unfamiliar)} {verb} unlike that of the labelled rows"
-            return f"{unlike}, so it counts for nothing that {stated}"
+            return f"{unlike}, so {name} of {value:.{digits}f} cannot be trusted"
         if self.abstain_reason == "truncated":
             return "the text is too long for the model to read in full"
         if self.threshold < 0:

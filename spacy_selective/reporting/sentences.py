@@ -64,10 +64,10 @@ def without_us(
     sentence = f"{words.everything}, {percent(all_risk)} would be wrong."
     if baseline_risk is None:
         return [sentence]
-    sentence += f" Picking as many by {words.baseline}"
     if percent(baseline_risk) == percent(risk):
-        return [f"{sentence} does just as well."]
-    return [f"{sentence} alone, {percent(baseline_risk)} would be."]
+        return [f"{sentence} Picking by {words.baseline} would do just as well."]
+    picked = f"If {words.baseline} picked the same number"
+    return [f"{sentence} {picked}, {percent(baseline_risk)} of those would be wrong."]
 
 
 def threshold(value: float, policy: "Policy") -> str:
