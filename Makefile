@@ -5,7 +5,7 @@ LLAMA ?= $(VENV)/llama
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint test-ray test-wheel test-installs test-lowest test-label-studio test-llm fuzz
+.PHONY: run test lint docs guides test-ray test-wheel test-installs test-lowest test-label-studio test-llm fuzz
 
 run: $(VENV)/.base
 	$(BIN)/python -m spacy project run all
@@ -18,6 +18,19 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+# Runs the guides, or only those in PAGES, with the real models, and rewrites the output that they
+# show. It goes on where it stopped, unless the code or the sample has changed since.
+guides: $(VENV)/.dev build/guides/.started
+	$(BIN)/python -m tests.manual.refresh build/guides $(PAGES)
+
+build/guides/.started: $(wildcard $(shell git ls-files spacy_selective assets 2>/dev/null))
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	touch $@
 
 # Ray listens on every interface and looks for cloud hosts, so it gets a network of its own.
 test-ray: $(VENV)/.ray
@@ -67,6 +80,10 @@ $(VENV)/.dev: $(VENV)/.base
 
 $(VENV)/.serve: $(VENV)/.base
 	$(INSTALL) -e '.[serve]'
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.base
+	$(INSTALL) -e '.[docs]'
 	touch $@
 
 $(VENV)/.ray: $(VENV)/.dev
