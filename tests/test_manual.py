@@ -60,10 +60,19 @@ def walk(tmp_path_factory):
     imported_code.clear()
 
 
+def wording(text):
+    return re.sub(r"<?\d[\d,.]*", "0", " ".join(text.split()))
+
+
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_a_page_runs_and_gives_what_it_says(walk, name):
-    names, _ = walk(name)
+    names, printed = walk(name)
     checks.check(name, names)
+    for snippet, output in zip(pages.snippets(name), printed, strict=True):
+        # Other models give other figures and remarks, and maybe an alarm, but the same headline.
+        if snippet.shown and re.match("spacy-selective (?!monitor)", snippet.code):
+            headline = pages.without_warnings(snippet.shown).splitlines()[0]
+            assert wording(headline) in wording(output), f"Run `make guides PAGES={name}`."
 
 
 @pytest.mark.parametrize("name", GUIDES)

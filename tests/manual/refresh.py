@@ -13,6 +13,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from spacy_selective.serving.setup import imported_code
+
 from . import checks, pages
 
 _JOURNAL = ".printed.json"
@@ -50,6 +52,7 @@ def run_page(name, work):
     """Run the page's commands that have not run yet. Return its variables and its output."""
     folder, names, printed = _folder(name, work), {}, []
     done = json.loads((folder / _JOURNAL).read_text("utf-8"))
+    imported_code.clear()  # Or this page's advice would name the `--code` of the one before.
     sys.path.insert(0, str(folder))
     with contextlib.chdir(folder):
         for snippet in pages.snippets(name):
