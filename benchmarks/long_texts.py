@@ -2,18 +2,20 @@
 
 python benchmarks/long_texts.py reviews DATA WORK
 python benchmarks/long_texts.py growth DATA WORK
+python benchmarks/long_texts.py short DATA WORK
 """
 
 import json
 import random
 import resource
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import spacy
-from common import processor, seconds, show
+from common import interleaved, processor, seconds, show
 from matching import with_interval
 from sklearn.metrics import roc_auc_score
 
@@ -65,5 +67,19 @@ def growth(data: Path, work: Path) -> None:
     show(["Characters", "Seconds for 10,000", "Peak MB"], table)
 
 
+def short(data: Path, work: Path) -> None:
+    """Print what the default costs on texts that fit: ten words, or a hundred with an accent."""
+    texts, table = [row["text"].split() for row in film_reviews(data)], []
+    pipelines = {how: spacy.blank("en") for how in ("abstain", "windows")}
+    for how, nlp in pipelines.items():
+        config = {"model_name": MODEL, "inputs": "text", "on_truncation": how}
+        nlp.add_pipe("selective_classifier", config=config)
+    for length, count, ending in ((10, 300, ""), (100, 40, " é")):
+        rows = [" ".join(words[:length]) + ending for words in texts[:count]]
+        times = interleaved({k: partial(api.score, nlp, rows) for k, nlp in pipelines.items()}, 5)
+        table.append([length, f"{times['windows'] / times['abstain']:.3f}"])
+    show(["Words", "Time with windows, as a multiple of that without"], table)
+
+
 if __name__ == "__main__":
-    {"reviews": reviews, "growth": growth}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    {"reviews": reviews, "growth": growth, "short": short}[sys.argv[1]](*map(Path, sys.argv[2:]))
