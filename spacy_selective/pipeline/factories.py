@@ -122,9 +122,7 @@ def make_trace(nlp: Language, name: str, options: configs.TraceConfig) -> Any:
     """Return a component that notes which spans the one before it has added."""
     from .trace import SelectiveTrace
 
-    return SelectiveTrace(
-        nlp, name, options.annotator, options.spans, options.beam, options.span_score
-    )
+    return SelectiveTrace(nlp, name, options)
 
 
 @_factory("selective_token_classifier", assigns=["doc.ents", "token.ent_iob", "token.ent_type"])

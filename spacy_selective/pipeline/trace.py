@@ -11,26 +11,27 @@ from spacy.tokens import Doc, Span
 from spacy.util import minibatch
 
 from ..core.errors import SelectiveError
+from ..sources.configs import TraceConfig
 from ..sources.origins import Key, Origin, key_of, note_origins, origin_of, origins, spans_in
 from ..sources.word_notes import span_notes, write_notes
-from .beam import beam_notes, beam_scores
+from .beam import beam_scores
+from .ner_words import word_notes
 
 
 class SelectiveTrace:
     """Credit the component `annotator` with the spans that are new, as `selective_trace`.
 
-    It runs right after that component, and reads the span group `key`, or `doc.ents` for "ents".
+    It runs right after that component, and reads the span group `spans`, or `doc.ents` for "ents".
     With `beam`, the annotator is an `ner`, and a beam search scores each of its entities. With
-    `span_score`, a span's `_.score` counts as the annotator's score.
+    `span_score`, a span's `_.score` counts as the annotator's score. `by_moves` says how an `ner`
+    scores words, as in `word_notes`.
     """
 
-    def __init__(
-        self, nlp: Language, name: str, annotator: str, key: str, beam: bool, span_score: bool
-    ) -> None:
-        self.name, self._nlp, self._annotator, self._key = name, nlp, annotator, key
-        self.beam, self.span_score = beam, span_score
+    def __init__(self, nlp: Language, name: str, config: TraceConfig) -> None:
+        self.name, self._nlp, self._annotator, self._key = name, nlp, config.annotator, config.spans
+        self.beam, self.span_score, self.by_moves = config.beam, config.span_score, config.by_moves
         self.notes_words = False
-        """Whether a beam also scores every word. `DocSpans` switches it on for a mask."""
+        """Whether the `ner` also scores every word. `DocSpans` switches it on for a mask."""
         self.notes_matches = False
         """Whether all of a ruler's matches are noted, which a mask also needs."""
 
@@ -68,8 +69,9 @@ class SelectiveTrace:
         for doc, now in zip(docs, notes, strict=True):
             note_origins(doc, self._key, now)
         if self.notes_words:
-            for doc, word_notes in zip(docs, beam_notes(self._recognizer(), docs), strict=True):
-                write_notes(doc, self._key, self._annotator, word_notes)
+            of_words = word_notes(self._recognizer(), docs, self.by_moves)
+            for doc, noted in zip(docs, of_words, strict=True):
+                write_notes(doc, self._key, self._annotator, noted)
         ruler = dict(self._nlp.components).get(self._annotator) if self.notes_matches else None
         if isinstance(ruler, EntityRuler | SpanRuler):
             for doc, new, _ in jobs:

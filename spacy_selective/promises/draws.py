@@ -15,6 +15,7 @@ from ..core.numeric import Array
 from ..core.stored import Stored
 from ..core.table import Omissions, Provenance
 from .attempts import SampleId
+from .document_mean import places
 from .held_out import NEVER
 
 INDEPENDENT, RELATED, REPEAT = range(3)
@@ -58,6 +59,8 @@ class Draws(Stored):
     """Only for a test that takes the items of one text together: equal for those."""
     passing: Array = field(default_factory=lambda: np.empty(0))
     """A sample of all the scores that a cut applies to, from which its cost is estimated."""
+    places: Array = field(default_factory=lambda: np.empty((0, 2), dtype=np.uint8))
+    """Only for a test of each group's share of misses: see `document_mean.places`."""
     alone: "Draws | None" = None
     """For a mask: the same items, with the scores that they get if each sentence is read alone."""
 
@@ -82,12 +85,13 @@ class Draws(Stored):
         seed: int,
         by_label: bool = False,
         text: Array | None = None,
+        as_shares: bool = False,
     ) -> "Draws":
         """Work out how each item counts.
 
         `score` must be coarsened already. `unused` marks the items that nothing was fitted on, and
         the others are repeats. With `by_label`, a group has one independent item for each label.
-        With `text`, the items of one text are drawn together.
+        With `text`, the items of one text are drawn together. `as_shares` adds `places`.
         """
         group = np.unique(groups, return_inverse=True)[1]
         if by_label:
@@ -116,7 +120,10 @@ class Draws(Stored):
             provenance.scope,
             np.empty(0, dtype=np.int64) if text is None else text,
         )
-        order = np.lexsort((role, correct, label, score))
+        if as_shares:
+            draws = replace(draws, places=np.zeros((len(score), 2), dtype=np.uint8))
+            draws.places[unused] = places(score[unused], group[unused], seed)
+        order = np.lexsort((*draws.places.T[: 2 * as_shares], role, correct, label, score))
         return draws.take(order[is_kept[order]])
 
     def take(self, items: Array) -> "Draws":
@@ -128,6 +135,7 @@ class Draws(Stored):
             label=self.label[items],
             role=self.role[items],
             text=self.text[items] if len(self.text) else self.text,
+            places=self.places[items] if len(self.places) else self.places,
         )
 
     @property

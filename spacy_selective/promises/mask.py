@@ -61,6 +61,7 @@ class Mask(Recall):
                 unit=DOCUMENT,
                 seed=held.seed,
                 by_label=by_label,
+                as_shares=True,
             )
 
         alone = None if found.alone is None else of(found.alone)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.numeric import Array
 from .base import Promise
+from .document_mean import highest_mean_cut
 from .draws import Draws
 from .held_out import NEVER
 
@@ -41,7 +42,10 @@ class Recall(Promise, ABC):
         """Return the highest cut that passes under every counting, or `NEVER` if none does."""
         self.require_draws(draws.count, delta, draws.unit)
         unsure = np.full(draws.omissions.unsure, NEVER)
-        return min(
+        cuts = [
             order_statistic(np.r_[counted.score, unsure], self.target, delta, copies)
             for counted, copies in draws.countings()
-        )
+        ]
+        if len(draws.places):  # A group's share of misses says more than one random item of it.
+            cuts[0] = highest_mean_cut(draws.score, draws.places, len(unsure), self.bound, delta)
+        return min(cuts)

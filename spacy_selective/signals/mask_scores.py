@@ -191,4 +191,4 @@ def _rows_to_fit(data: Dataset, point: OperatingPoint, labels: Sequence[str]) ->
         before, after = (len(np.unique(data.groups[x])) for x in (counted, counted & ~is_taken))
         if after < mask.rows_needed(delta) <= before:
             return np.zeros(len(data), dtype=bool)
-    return is_taken
+    return np.asarray(is_taken)

@@ -50,6 +50,7 @@ class SpanOpinion(SecondOpinion):
 
     def _restored(self, source: Source) -> Source:
         source.adopt_labels(self.header.labels, LabelMap.parse(None), self.cost)
+        cast(DocSpans, source).trace_as(self.header)
         switch_word_scores(source, True)
         return source
 

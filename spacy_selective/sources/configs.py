@@ -144,3 +144,4 @@ class TraceConfig(SpanKeyConfig):
     annotator: str = "input"
     beam: bool = False
     span_score: bool = False
+    by_moves: bool = False

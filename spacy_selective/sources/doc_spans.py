@@ -107,6 +107,7 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
                     "spans": key,
                     "beam": request.beam and is_ner,
                     "span_score": is_foreign,
+                    "by_moves": is_ner,
                 },
                 before=None if position else annotators[0],
                 after=annotator if position else None,
@@ -293,10 +294,14 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
         then = annotated.source.upstream.components or {}
         for tagger in self.taggers:
             tagger.restore(then.get(tagger.name, {}))
-        for name in _ours(self.nlp, self.settings.spans, _TRACE):
-            if "span_score" not in then.get(name, {}):  # Format 1 did not read it.
-                self._set_trace(name, span_score=False)
+        self.trace_as(annotated)
         return self.is_unchanged(annotated)
+
+    def trace_as(self, header: Header) -> None:
+        """Switch off, in each trace, what did not yet exist when `header` was made."""
+        for name in _ours(self.nlp, self.settings.spans, _TRACE):
+            lacking = {"span_score", "by_moves"} - _components(header).get(name, {}).keys()
+            self._set_trace(name, **dict.fromkeys(lacking, False))
 
     def _set_trace(self, name: str, **settings: bool) -> None:
         self.nlp.get_pipe_config(name).update(settings)

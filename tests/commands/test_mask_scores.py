@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import spacy
 from hypothesis import given
@@ -10,11 +11,13 @@ from spacy.language import Language
 from spacy.tokens import SpanGroup
 
 import spacy_selective as api
+from spacy_selective.pipeline.ner_words import word_notes
 from spacy_selective.promises.draws import REPEAT
 from spacy_selective.signals.mask_scores import MaskScores
 from spacy_selective.sources.sentences import sentence_offsets
 
-from .. import taggers
+from .. import taggers, tiny
+from ..formats.make import ner_pipeline
 
 ENGLISH = spacy.blank("en")
 MASK = {"spans": "ents", "method": "precision", "min_recall": 0.9}
@@ -194,3 +197,13 @@ def test_rows_that_taught_the_scores_never_certify_in_other_groups(tagger, tmp_p
     api.threshold(tmp_path / "a", rows, output=tmp_path / "b", min_recall=0.6, split_by="file")
     draws = judge_of(tmp_path / "b").selector.sample.draws["mask"]
     assert (draws.role == REPEAT).sum() >= 20 * 3
+
+
+def test_an_ner_scores_a_word_by_the_move_that_it_made_there():
+    nlp = ner_pipeline()
+    docs = list(nlp.pipe([" ".join(row["text"] for row in tiny.texts(30)), "w1", ""]))
+    (long, short, empty) = word_notes(nlp.get_pipe("ner"), docs, by_moves=True)
+    inside, is_entity = long.inside.sum(axis=1), np.array([bool(t.ent_type) for t in docs[0]])
+    assert len(inside) > 100 and (len(short.inside), len(empty.inside)) == (1, 0)
+    assert 0 < inside.min() <= inside.max() < 1 + 1e-6 and 0 < is_entity.mean() < 1
+    assert inside[is_entity].mean() > inside[~is_entity].mean()
