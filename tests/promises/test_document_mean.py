@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import bdtr
 
 from spacy_selective.promises.document_mean import highest_mean_cut, p_value, places
+from spacy_selective.promises.held_out import NEVER
 from spacy_selective.promises.order_statistic import order_statistic
 
 
@@ -28,7 +29,7 @@ def test_partial_misses_give_the_chance_under_random_weights():
 def test_with_one_item_each_the_cut_is_the_order_statistic(unsure):
     scores = np.random.default_rng(0).random(200).round(2)
     found = highest_mean_cut(scores, places(scores, np.arange(200), 0), unsure, 0.05, 0.1)
-    assert found == max(order_statistic(np.r_[scores, [-np.inf] * unsure], 0.95, 0.1), -np.inf)
+    assert found == order_statistic(np.r_[scores, [NEVER] * unsure], 0.95, 0.1)
 
 
 @pytest.mark.parametrize("related", [0, 0.5, 1])
