@@ -36,6 +36,8 @@ _LATER_TARGETS = (0.95, 0.98, 0.99)
 _SENTENCE_ROWS = 0.5
 """If this share of the rows is one sentence each, the others are cut too. A few long rows cannot
 show that a mask holds for texts of their length."""
+_USUAL = 0.9
+"""Otherwise no text is read whole that is longer than this share of the rows."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,12 @@ class MaskScores(Signal):
         return self.opinions
 
     def for_rows(self, data: Dataset, source: Source) -> Self:
-        """Return a copy that reads no more sentences together than the rows of `data` have."""
+        """Return a copy that reads no more sentences together than usual rows of `data` have."""
         with forgetting_words(source.nlp):
             counts = np.array(
                 [len(sentence_offsets(make_doc(source.nlp, x))) for (x,) in data.texts]
             )
-        most = 1 if (counts <= 1).mean() >= _SENTENCE_ROWS else int(counts.max())
+        most = 1 if (counts <= 1).mean() >= _SENTENCE_ROWS else int(np.quantile(counts, _USUAL))
         return replace(self, sentences=min(most, self.sentences or most))
 
     def was_fitted_on(self, data: Dataset) -> Array:

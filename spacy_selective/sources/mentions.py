@@ -109,7 +109,7 @@ def _spellings_in(token: str) -> set[str]:
     runs = runs_in(token)
     joined = ["".join(runs), *map("".join, pairwise(runs))]  # For O'Brien and acme.com.
     found = {*map(_folded, [*words_in(token), *camel_case_words(token), *joined])}
-    return found | {f"@{spelling}" for spelling in found if "@" in token}
+    return found | {f"@{spelling}" for spelling in found if "@" in token or "/" in token}
 
 
 def _names(
@@ -118,7 +118,7 @@ def _names(
     """Yield the first and last position of each name, with a folded spelling that it can have.
 
     A word inside a token is a name only if the document has it with a capital somewhere, which
-    rules out "com" and "https". A spelling that starts with @ counts only in an address.
+    rules out "com" and "https". A spelling that starts with @ counts only in an address or path.
     """
     inner = {word: [] if is_plain(word) else words_in(word) for word in set(words)}
     spelled = {x for word, found in inner.items() for x in found or [word]}
