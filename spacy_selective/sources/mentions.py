@@ -3,6 +3,7 @@
 Scores only rise, and the mentions end up equal, so at any cut they are masked all or none.
 """
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
@@ -20,6 +21,8 @@ _PARTICLES = frozenset(
 )
 """Words that often open or join a name, and are none themselves. Some languages, such as
 spaCy's `xx`, have no list of stop words."""
+_ADDRESS = re.compile(r"@|\w\.\w+/")
+"""An e-mail address or a link."""
 _LONGEST_NUMBER = 3
 """Such as 12, 3rd and a4. A longer one may identify someone."""
 _LONGEST_RUN = 3
@@ -109,7 +112,7 @@ def _spellings_in(token: str) -> set[str]:
     runs = runs_in(token)
     joined = ["".join(runs), *map("".join, pairwise(runs))]  # For O'Brien and acme.com.
     found = {*map(_folded, [*words_in(token), *camel_case_words(token), *joined])}
-    return found | {f"@{spelling}" for spelling in found if "@" in token or "/" in token}
+    return found | {f"@{spelling}" for spelling in found if _ADDRESS.search(token)}
 
 
 def _names(
@@ -118,7 +121,7 @@ def _names(
     """Yield the first and last position of each name, with a folded spelling that it can have.
 
     A word inside a token is a name only if the document has it with a capital somewhere, which
-    rules out "com" and "https". A spelling that starts with @ counts only in an address or path.
+    rules out "com" and "https". A spelling that starts with @ counts only in an address.
     """
     inner = {word: [] if is_plain(word) else words_in(word) for word in set(words)}
     spelled = {x for word, found in inner.items() for x in found or [word]}

@@ -194,7 +194,7 @@ def _spans(target):
     ]
     api.calibrate("ner", early, target / "ner", spans="ents", method="logistic")
     tiny.save_model("tagger", labels=tiny.IOB, seed=2)
-    docs = tiny.tagging("tagger").pipe(row["text"] for row in tiny.texts(60))
+    docs = tiny.tagging("tagger").pipe(row["text"] for row in tiny.texts(300))
     sure = [
         {"text": d.text, "spans": [[e.start_char, e.end_char, e.label_] for e in d.ents[::2]]}
         for d in docs

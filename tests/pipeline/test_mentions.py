@@ -53,6 +53,7 @@ def test_names_spread_and_incidental_words_do_not(first, rest, lang):
         ("*Tom", r"*C:\tom atom.pdf"),
         ("*Müller", "*mu\u0308ller_cv.pdf *muller@acme.com"),
         ("*Sam *Hall", "*samhall *hallsam@acme.com *shall@acme.com Shall shall/must"),
+        ("*Sam *Hall", "*https://x.org/shall"),
         ("*Will *Wu", "*will@acme.com *wu:3 willow.pdf"),
         ("*o'brien", "*o'brien:12 *obrien@acme.com"),
         ("*ab1234", "*id=AB1234 id=cd1234"),
