@@ -71,6 +71,7 @@ nav:
       - docs/training.md
       - docs/reference/llms.md
       - docs/reference/entities.md
+      - docs/reference/masks.md
       - docs/reference/tags.md
       - docs/reference/matching.md
       - docs/reference/review.md
