@@ -233,7 +233,7 @@ class Fields:
     """The options that say what is written for each row."""
 
     explain: bool = option(
-        False, "", "Add a column that says in words why each row got its confidence."
+        False, "", "Add a field that says in words why each row got its confidence."
     )
     only: Sequence[str] | None = option(
         None, "FIELD", "Write only the fields that are named with this option.", repeatable=True

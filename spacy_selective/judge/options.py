@@ -284,8 +284,8 @@ class FitOptions(Seed):
         None,
         "SHARE",
         "The pipeline abstains on text that is unlike the labelled rows. This is the share of "
-        "ordinary rows that it may lose that way, 0.02 by default. 0 turns the check off, with "
-        "those for unknown labels and swapped phrases.",
+        "ordinary rows that it may lose that way, 0.02 by default. 0 turns the check off, and "
+        "also the checks for rows that fit no label and for pairs with swapped phrases.",
     )
     max_slowdown: float | None = fit_option(
         None,

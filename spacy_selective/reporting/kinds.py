@@ -95,7 +95,7 @@ class RelabelFigures(TaskFigures):
         """Return a sentence on what relabelling does to the labelled rows, or else would do."""
         if is_on:
             return f"Relabelling changes {self._effect()}."
-        return f"Consider --relabel, which lets the evidence change {self._effect()}."
+        return f"Consider --relabel, which would change {self._effect()}."
 
     def section(self, file: str) -> Section:
         return Section(

@@ -78,7 +78,7 @@ class SpanTask(Task, HidesText):
     words = Wording(
         unit="spans",
         share_right="Precision",
-        baseline="their annotators' precision",
+        baseline="component and label alone",
         candidates="spans",
         verb="accepts",
         column="Accepted",
