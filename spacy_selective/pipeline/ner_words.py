@@ -24,7 +24,7 @@ def word_notes(ner: Any, docs: Sequence[Doc], by_moves: bool) -> list[Notes]:
     found = [np.zeros((len(doc), len(labels) + 1)) for doc in docs]
     size, read = (_WINDOW, _by_moves) if by_moves else (_BEAM_WINDOW, _by_beam)
     windows = ((index, *window) for index, doc in enumerate(docs) for window in _windows(doc, size))
-    for batch in minibatch(windows, size=64):
+    for batch in minibatch(windows if labels else (), size=64):
         scored = read(ner, [blank for _, blank, *_ in batch], labels)
         for (index, _, start, kept), shares in zip(batch, scored, strict=True):
             found[index][kept] = shares[kept.start - start : kept.stop - start]

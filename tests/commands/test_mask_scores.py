@@ -207,3 +207,11 @@ def test_an_ner_scores_a_word_by_the_move_that_it_made_there():
     assert len(inside) > 100 and (len(short.inside), len(empty.inside)) == (1, 0)
     assert 0 < inside.min() <= inside.max() < 1 + 1e-6 and 0 < is_entity.mean() < 1
     assert inside[is_entity].mean() > inside[~is_entity].mean()
+
+
+def test_an_ner_without_labels_scores_no_word():
+    nlp = spacy.blank("en")
+    ner = nlp.add_pipe("ner")
+    nlp.initialize()
+    (notes,) = word_notes(ner, [nlp("Ada left")], by_moves=True)
+    assert notes.inside.shape == (2, 0) and not notes.goes_on.any()
