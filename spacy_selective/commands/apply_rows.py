@@ -66,7 +66,10 @@ class RowFiles:
             with read_traffic(reader, data, judge) as rows:
                 examples, gold, gold_of = texts_in(rows, judge.inputs), judge.task.gold, None
                 if reader.options.label and rows.head and isinstance(gold, ReadsRowGold):
-                    gold_of = gold.row_reader(rows, reader, judge.source)
+                    # People annotated each of these rows, so they are few enough to hold.
+                    voting = list(examples) if any(row.task for row in rows.head) else []
+                    examples = iter(voting) if voting else examples
+                    gold_of = gold.row_reader(rows, reader, judge.source, voting)
                 yield Job(
                     name=rows.name,
                     rows=examples,

@@ -57,8 +57,14 @@ class ReadsRowGold(ABC):
     """A `GoldReader` that can also read gold from the rows that `apply` streams."""
 
     @abstractmethod
-    def row_reader(self, rows: Rows, reader: Reader, source: Source) -> Callable[[TextRow], Gold]:
-        """Return a function that gives the gold of one of `rows`, among the source's labels."""
+    def row_reader(
+        self, rows: Rows, reader: Reader, source: Source, voting: Sequence[TextRow]
+    ) -> Callable[[TextRow], Gold]:
+        """Return a function that gives the gold of one of `rows`, among the source's labels.
+
+        `voting` has all rows if each is one annotation of a task, and otherwise none. The first row
+        of a task then gets the majority's gold, and the others get none.
+        """
 
 
 def with_other_labels(labels: Sequence[str], names: Collection[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Reads one gold label for each row."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ...datasets.dataset import MINUS_ONE, Dataset, TextRow
 from ...datasets.examples import read_labelled, text_columns
 from ...datasets.gold import Gold, label_column, read_gold
 from ...datasets.new_labels import train_line, typed_rows
+from ...io.exports.majority import by_task
 from ...io.marks import UNCERTAIN, sample_of
 from ...io.rows import Reader, Rows
 from ...sources.base import Source
@@ -73,17 +75,30 @@ class LabelGold(GoldReader, ReadsRowGold):
             )
         return whole
 
-    def row_reader(self, rows: Rows, reader: Reader, source: Source) -> Callable[[TextRow], Gold]:
+    def row_reader(
+        self, rows: Rows, reader: Reader, source: Source, voting: Sequence[TextRow]
+    ) -> Callable[[TextRow], Gold]:
         texts = text_columns(rows, source.settings.inputs, labelled=False)[1]
-        column, labels = label_column(rows.columns, texts), source.labels
+        column = label_column(replace(rows.columns, rows=voting or rows.columns.rows), texts)
+        labels, renames = source.labels, reader.options.renames
         known = {*map(label_key, labels)}
+        tasks = {(task[0].line, task[0].task): task for task in by_task(voting)}
+
+        def settled(task: Sequence[TextRow]) -> Gold:
+            if column.is_question:  # The model may spell a taxonomy's paths in full.
+                gold = read_gold(task, replace(column, whole_paths=True), renames)
+                if gold and label_key(gold.label) in known:
+                    return gold
+            return read_gold(task, column, renames) or Gold()
 
         def gold_of(row: TextRow) -> Gold:
+            if not (task := tasks.get((row.line, row.task)) if voting and row.task else [row]):
+                return Gold()
             if sample_of(row.fields) == UNCERTAIN:
                 note(f"The uncertain rows of {rows.name} are no sample, and not in the risk.")
                 return Gold()
             try:
-                gold = (read_gold([row], column, reader.options.renames) or Gold()).among(labels)
+                gold = settled(task).among(labels)
             except SelectiveError as error:
                 warn(f"{rows.name} has rows that are left out of the risk. {error}")
                 return Gold()
