@@ -71,7 +71,10 @@ def _plain_label(columns: Columns, texts: Sequence[str]) -> str:
             other = "Its spans are for `calibrate --spans ents`."
         elif len((tags := TagColumns.of(columns, texts)).names) > 1:
             names = listed(tags.names, 4)
-            other = f"If {names} are tags, they need a model from `train --multi-label`."
+            other = (
+                f"If {names} are tags, they need a model from `train --multi-label`. `convert` and "
+                "`suspects` take that flag too."
+            )
         elif len(tags.spoilt) > 1:
             other = tags.why_spoilt("line or row")
         else:

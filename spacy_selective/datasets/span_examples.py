@@ -71,8 +71,7 @@ def read_gold_spans(reader: Reader, data: Data, key: str, split_by: str | None =
         if not any(example.spans or example.refuted for example in examples):
             raise SelectiveError(
                 f"{rows.name} has no gold spans from {rows.unit} {rows.head[0].line} to its end "
-                f"(columns: {listed(columns.names)}). Give each row `spans` with start, end and "
-                "label."
+                f"(columns: {listed(columns.names)}). {_where_spans_are(columns, column)}"
             )
         dataset = reading.dataset(examples, column, split_by, DOCUMENT)
     warn_of_cut_words([(row.texts[0], row.spans) for row in examples], rows.name)
@@ -97,6 +96,15 @@ def _column(columns: Columns, key: str) -> str:
         elif any(map(looks_like_spans, values)) and not (is_review and name == "input_spans"):
             return name
     return predicted or ("label" if is_review and "label" in columns.names else "spans")
+
+
+def _where_spans_are(columns: Columns, read: GoldColumn) -> str:
+    """Return the advice for a file with no spans in the column that was `read`."""
+    for row in columns.rows:
+        for name, value in row.fields.items():
+            if name != read.name and looks_like_spans(structured(value)):
+                return f"If they are in `{name}`, pass {flag('--label', name)}."
+    return "Give each row `spans` with start, end and label."
 
 
 def _is_predicted(values: Iterable[object]) -> bool:

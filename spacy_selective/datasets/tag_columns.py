@@ -21,6 +21,7 @@ _ABOUT_THE_ROW = re.compile(
     "score|.*(confidence|conf|probability|prob|weight|agreement|similarity|difficulty|rand|random)"
 )
 """The key of a column whose numbers lie between 0 and 1, and are no votes for a tag."""
+_OF_A_MODEL = re.compile(r"score|(?<![a-z])(prob[as]?|probability|pred|conf)(?![a-z])", re.I)
 FLAG_COLUMNS = "0/1 columns"
 """The name that stands for the gold column where each tag has a column."""
 
@@ -71,6 +72,20 @@ class TagColumns:
     def shares(self) -> list[str]:
         """The columns that have numbers between 0 and 1."""
         return [name for name, numbers in self.numbers.items() if numbers - {-1, 0, 1}]
+
+    def are_plainly_tags(self, other_labels: bool) -> bool:
+        """Return True if there are several, and they are unlikely to be scores beside one label.
+
+        `other_labels` says that another column could be that label. Votes are often all against a
+        tag, and a model's scores are not. A -1 in one column alone may be the end of a scale.
+        """
+        are_scores = any(
+            other_labels or 0 not in self.numbers[name] or _OF_A_MODEL.search(name)
+            for name in self.shares
+        )
+        signed = [numbers for numbers in self.numbers.values() if -1 in numbers]
+        is_scale = signed == [{-1, 0, 1}] and not self.shares
+        return len(self.numbers) > 1 and not (are_scores or is_scale)
 
     @cached_property
     def _are_signs(self) -> bool:

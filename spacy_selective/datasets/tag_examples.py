@@ -200,7 +200,9 @@ def has_several_labels(reader: Reader, data: Data) -> bool:
     try:
         column = label_column(reading.columns, reading.texts)
     except SelectiveError:
-        return len(TagColumns.of(reading.columns, reading.texts).names) > 1
+        tags = TagColumns.of(reading.columns, reading.texts)
+        other = reading.columns.label_flag([*reading.texts, *tags.names, *tags.spoilt])
+        return tags.are_plainly_tags(other_labels=other is not None)
     values = [value for row in reading.examples for value in column.values(row)]
     if any(isinstance(value, Repeated) and len(value) > 1 for value in values):
         return True

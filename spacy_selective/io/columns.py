@@ -192,10 +192,15 @@ class Columns:
 
     def text_flags(self, inputs: str | None) -> str | None:
         """Return the flags that name the likeliest text or pair, or None if there is none."""
-        longest = [name for name, _ in likely_texts(self.values)][: 1 + (inputs == "pair")]
+        longest = [name for name, _ in self._likely_texts()][: 1 + (inputs == "pair")]
         names = sorted(longest, key=list(self.values).index)
         flags = " ".join(map(flag, ("--text-a", "--text-b"), names))
         return flags if len(names) == 1 + (inputs == "pair") else None
+
+    def _likely_texts(self) -> list[tuple[str, int]]:
+        """Return `likely_texts` without the labels, which may be longer than one-word texts."""
+        labels = {*LABEL_KEYS, column_key(self.options.label or "")}
+        return likely_texts({k: v for k, v in self.values.items() if column_key(k) not in labels})
 
     def _jira_summary(self) -> str | None:
         """Return the column `Summary` of an export of Jira's, or None for any other input."""
@@ -216,7 +221,7 @@ class Columns:
         to pass.
         """
         self._require_columns()
-        (longest, size), (other, second) = [*likely_texts(self.values), ("", 0), ("", 0)][:2]
+        (longest, size), (other, second) = [*self._likely_texts(), ("", 0), ("", 0)][:2]
         is_export = any(row.answers is not None for row in self.rows)
         is_named = bool(_NAMED_AS_TEXT.search(longest)) and len(longest.split()) < 3
         if is_named and longest in self.names and inputs != "pair" and size > second:

@@ -77,7 +77,7 @@ class Reader:
                 name, (unit, records) = file.name, _read(file, spans, plain_text, self.recorded)
             else:
                 name, unit, records = "The data", "row", read_objects(data)
-            yield Rows(self, name, unit, _in_plain_form(records, name, self.options))
+            yield Rows(self, name, unit, _in_plain_form(records, name, self.options, bool(spans)))
         if self.bad_rows > before:
             warn(f"{name}: {self.bad_rows - before} bad rows are listed in {self.side_file}.")
 
@@ -152,14 +152,14 @@ class Rows:
 
 
 def _in_plain_form(
-    records: Iterator[Row | BadRow], name: str, options: ReadOptions
+    records: Iterator[Row | BadRow], name: str, options: ReadOptions, for_spans: bool
 ) -> Iterator[Row | BadRow]:
     """Unwrap a file that is one JSON object, and turn each tool's records into plain rows."""
     first = list(islice(records, _LOOKAHEAD))
     if len(first) == 1 and isinstance(first[0], Row) and not recognised(first[0]):
         first = rows_inside(first[0], name, options) or first
     head = [record for record in first[:_LOOKAHEAD] if isinstance(record, Row)]
-    return in_plain_form(head, chain(first, records), name, options)
+    return in_plain_form(head, chain(first, records), name, options, for_spans)
 
 
 def _read(

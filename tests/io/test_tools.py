@@ -413,3 +413,117 @@ def test_apply_takes_the_texts(name, rows, entities, tmp_path):
     api.apply(entities, CASES / name, tmp_path / "out.jsonl")
     texts = [json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert len(texts) == rows and [*dict.fromkeys(texts)] == [row["text"] for row in EXPECTED[name]]
+
+
+@pytest.mark.parametrize(
+    ("column", "label"),
+    [
+        ("Answer.spam", "Answer.spam"),
+        ("Answer.spam.on", "spam"),
+        ("Answer.spam.on", "Answer.spam.on"),
+    ],
+)
+def test_mturk_counts_no_rejected_work_for_a_named_box(column, label, file):
+    rows = [
+        ("H1", "Approved", "a", "false", "true"),
+        *[("H1", "Rejected", "a", "true", "true")] * 2,
+    ]
+    path = file(batch(["Input.text", column, "Answer.rude"], *rows))
+    assert labels(path, label=label) == [("a", "0")]
+
+
+def test_a_batch_is_known_by_its_answers(file):
+    assert labels(file("HITId,Input.text,label\nH1,late,x\n")) == [("late", "x")]
+    rows = [("H1", "Approved", "a", "x"), *[("H1", "Rejected", "a", "y")] * 2]
+    assert labels(file(batch(["text", "Answer.topic"], *rows))) == [("a", "x")]
+
+
+def test_several_texts_of_a_hit_are_no_pair_beside_another_question(file):
+    columns = [f"{name}{n}" for name in ("Input.text", "Answer.q") for n in (1, 2, 3)]
+    path = file(batch([*columns, "Answer.age"], ("H1", "Approved", *"abcxyz", 31)))
+    with pytest.raises(SelectiveError, match='Choose with label="q"'):
+        labels(path)
+    assert labels(path, label="q") == [("a", "x"), ("b", "y"), ("c", "z")]
+    assert labels(path, text_a="text3", label="age") == [("c", "31")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,mood,neg,pos\na,glad,0,0.7\nb,sad,0.6,0\n",
+        "text,mood,first,second\na,1,0.3,0.7\nb,0,0.6,0.4\n",
+        "text,mood,model_score\na,1,0.7\nb,0,0\n",
+        "text,mood,is_reply\na,1,0\nb,0,1\nc,-1,0\n",
+    ],
+)
+def test_a_label_beside_scores_is_not_taken_for_tags(content, file, tmp_path):
+    path, output = file(content), tmp_path / "out.spacy"
+    with pytest.raises(SelectiveError, match=r"no label column.*are tags"):
+        api.convert(path, output)
+    assert not api.convert(path, output, label="mood").has_tags
+    assert api.convert(path, output, multi_label=True).has_tags
+
+
+def test_labels_of_words_are_read_for_a_classifier(file):
+    text = "这家餐厅的菜很好吃但是服务很慢"
+    assert labels(file(f"sentence,word,label\n{text},菜,好\n{text},服务,差\n"))[1] == (text, "差")
+    rows = "sentence,word,label\nyou are a star,star,N\nyou are a star,you,O\n"
+    assert labelled(file(rows)).labels == ["N", "O"]
+    path = file("sentence_id,word,label\n1,bad,negative\n1,joy,positive\n")
+    with pytest.raises(SelectiveError, match=r'Name it with text_a="word"\.'):
+        labels(path)
+    assert labels(path, text_a="word") == [("bad", "negative"), ("joy", "positive")]
+
+
+def test_tokens_of_other_notes_and_annotators_are_other_sentences(file):
+    words = ["Ada", "ran", "home", "again"]
+    rows = [[note, 0, w, "B-PER" if w == "Ada" else "O"] for note in "xy" for w in words]
+    path = file(table(["note_id", "sentence_id", "word", "tag"], *rows))
+    assert spans(path) == [[("Ada", "PER")]] * 2
+    rows = [
+        [who, 0, w, "B-PER" if w == "Ada" and who != "x" else "O"] for who in "xyz" for w in words
+    ]
+    path = file(table(["annotator", "sentence_id", "word", "tag"], *rows))
+    assert spans(path) == [[("Ada", "PER")]] and spanned(path).texts == [(" ".join(words),)]
+
+
+def test_a_sub_token_does_not_shorten_the_span_around_it(file):
+    lines = ["#FORMAT=WebAnno TSV 3.2", "#T_SP=webanno.custom.Name|value", "", "#Text=New Yorker"]
+    lines += ["1-1\t0-3\tNew\tORG[1]", "1-2\t4-10\tYorker\tORG[1]", "1-2.1\t4-8\tYork\tORG[1]"]
+    assert spans(file("\n".join(lines), "a.tsv")) == [[("New Yorker", "ORG")]]
+
+
+def test_spans_in_a_column_of_another_name_are_pointed_to():
+    rows = [{"text": "Ada ran", "mentions": [{"span": [0, 3], "type": "PER"}]}]
+    with pytest.raises(SelectiveError, match='pass label="mentions"'):
+        spans(rows)
+    assert spans(rows, label="mentions") == [[("Ada", "PER")]]
+
+
+def in_taxonomy(text, *path):
+    result = {"from_name": "topic", "value": {"taxonomy": [[*path]]}}
+    return {"data": {"text": text}, "annotations": [{"result": [result]}]}
+
+
+def test_paths_whose_ends_differ_only_in_case_stay_apart():
+    tasks = [in_taxonomy("a", "Billing", "Other"), in_taxonomy("b", "Delivery", "other")]
+    assert labelled(tasks).labels == ["Billing/Other", "Delivery/other"]
+
+
+def test_apply_counts_the_gold_as_evaluate_does(file, tmp_path):
+    names = ["Billing/Other", "Delivery/Other"]
+    rows = [
+        {"text": f"row {n}", "guess": names[n % 2], "label": names[(n + (n % 9 == 0)) % 2]}
+        for n in range(90)
+    ]
+    pipeline, output = tmp_path / "pipeline", tmp_path / "out.jsonl"
+    api.calibrate("column:guess", rows, pipeline, unfamiliar=0, threshold=0.01)
+    votes = [("H1", 0), ("H2", 1), ("H1", 1), ("H1", 0), ("H3", 0), ("H3", 1)]
+    work = [(hit, "Approved", hit, names[0], names[n]) for hit, n in [*votes, ("H1", 0)]]
+    path = file(batch(["Input.text", "Input.guess", "Answer.topic"], *work))
+    result = api.apply(pipeline, path, output, label="topic")
+    assert (result.rows, result.risk) == (7, 0.5)
+    tasks = [in_taxonomy(text, "Billing", "Other") for text in "ab"]
+    for task, name in zip(tasks, names, strict=True):
+        task["data"]["guess"] = name
+    assert api.apply(pipeline, tasks, tmp_path / "other.jsonl", label="topic").risk == 0.5

@@ -19,7 +19,11 @@ def recognised(row: Row) -> Row | BadRow | None:
 
 
 def in_plain_form(
-    head: Sequence[Row], records: Iterator[Row | BadRow], name: str, options: ReadOptions
+    head: Sequence[Row],
+    records: Iterator[Row | BadRow],
+    name: str,
+    options: ReadOptions,
+    for_spans: bool,
 ) -> Iterator[Row | BadRow]:
     """Return the `records` of the input `name` as plain rows, whichever tool wrote them.
 
@@ -28,8 +32,8 @@ def in_plain_form(
     if head and head[0].answers is None and not recognised(head[0]):
         names = list(head[0].fields)
         if mturk.is_batch(names):
-            return mturk.assignments(records)
-        if token_rows.holds_tokens(head, options):
+            return mturk.assignments(records, options.label)
+        if token_rows.holds_tokens(head, options, for_spans):
             return token_rows.sentences(records, name, options)
         if columns := repeated.repeated_columns(names, options.label):
             return repeated.with_lists(records, columns)

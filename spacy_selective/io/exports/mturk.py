@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..columns import cell, column_key
+from ..columns import LABEL_KEYS, cell, column_key
 from ..formats.files import BadRow, Row
 from .answers import REMARK, question_name, structured
 from .gold_spans import looks_like_spans
@@ -17,6 +17,7 @@ _BOOKKEEPING = re.compile(
 )
 _PREFIXED = re.compile(r"(input|answer)\.(.+)", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D+?)[_ -]?(\d{1,4})")
+_OF_THE_WORK = ("hitid", "assignmentid", "workerid", "assignmentstatus")
 _TRUTH = {"true": True, "false": False}
 _LEAST_ITEMS = 3
 """With two numbered texts and two numbered answers, a HIT may be two questions about a pair."""
@@ -24,15 +25,18 @@ _LEAST_ITEMS = 3
 
 def is_batch(names: Sequence[str]) -> bool:
     """Return True if the column `names` are those of a batch's results."""
-    has_input = any(name.casefold().startswith("input.") for name in names)
-    return has_input and any(column_key(x) in ("hitid", "assignmentid", "workerid") for x in names)
+    prefixes = {found[1].casefold() for found in map(_PREFIXED.fullmatch, names) if found}
+    has_answers = len(prefixes) == 2 or any(name.startswith("Answer.") for name in names)
+    return has_answers and any(column_key(name) in _OF_THE_WORK for name in names)
 
 
-def assignments(records: Iterator[Row | BadRow]) -> Iterator[Row | BadRow]:
+def assignments(records: Iterator[Row | BadRow], label: str | None) -> Iterator[Row | BadRow]:
     """Yield each worker's row with its inputs as fields, and its answers unless it was rejected.
 
     A HIT that shows several numbered texts, each with a numbered answer, gives a row for each text.
+    `label` is the column or the question that `--label` names, if any.
     """
+    wanted = question_name(label or "")
     for row in records:
         if isinstance(row, BadRow):
             yield row
@@ -43,10 +47,10 @@ def assignments(records: Iterator[Row | BadRow]) -> Iterator[Row | BadRow]:
                 (inputs if prefixed[1].casefold() == "input" else given)[prefixed[2]] = value
             elif not _BOOKKEEPING.fullmatch(column_key(name)):
                 inputs.setdefault(name, value)
-        answer, counts = _by_question(given), bool(given) and not _is_rejected(row.fields)
+        answer, counts = _by_question(given, wanted), bool(given) and not _is_rejected(row.fields)
         hit = str(cell(row.fields, "HITId") or [*inputs.values()])
         worker = str(cell(row.fields, "AssignmentId") or cell(row.fields, "WorkerId") or row.line)
-        for number in (numbers := _item_numbers(inputs, answer)):
+        for number in (numbers := _item_numbers(inputs, answer, wanted)):
             yield Row(
                 row.line,
                 _item(inputs, number, numbers),
@@ -66,12 +70,18 @@ def _is_rejected(fields: Mapping[str, Any]) -> bool:
     return not approve and (status == "rejected" or bool(reject))
 
 
-def _by_question(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return one worker's answers, with the options of each group of buttons as one list."""
+def _by_question(given: Mapping[str, Any], wanted: str) -> dict[str, Any]:
+    """Return one worker's answers, with the options of each group of buttons as one list.
+
+    A button that is named `wanted` is a question of its own.
+    """
     answer, buttons = dict[str, Any](), defaultdict[str, dict[str, bool]](dict)
     for name, value in _flattened(given):
         truth = _TRUTH.get(str(value).strip().casefold())
-        if truth is not None and question_name(name) == name:
+        spellings = map(column_key, (name, name.removesuffix(".on")))
+        if truth is not None and wanted and column_key(wanted) in spellings:
+            answer[wanted] = truth
+        elif truth is not None and question_name(name) == name:
             group, _, option = name.removesuffix(".on").rpartition(".")
             buttons[group][option] = truth
         elif isinstance(value, str) and "|" in value:  # A plain form joins its ticked boxes so.
@@ -101,11 +111,14 @@ def _flattened(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + name, None if value == {} else value  # `{}` is MTurk's empty answer.
 
 
-def _item_numbers(inputs: Mapping[str, Any], answer: Mapping[str, Any]) -> list[str]:
-    """Return the numbers that inputs and answers share, if the HIT asks nothing else."""
-    asked = [_NUMBERED.fullmatch(name) for name in answer if not REMARK.search(name)]
+def _item_numbers(inputs: Mapping[str, Any], answer: Mapping[str, Any], wanted: str) -> list[str]:
+    """Return the numbers that inputs and answers share, unless the gold is about the whole HIT."""
+    asked = {name: _NUMBERED.fullmatch(name) for name in answer if not REMARK.search(name)}
+    gold = [column_key(wanted)] if wanted else LABEL_KEYS
+    if any(not found and column_key(name) in gold for name, found in asked.items()):
+        return []
     shown = {found[2] for found in map(_NUMBERED.fullmatch, inputs) if found}
-    numbers = {found[2] if found else "" for found in asked}
+    numbers = {found[2] for found in asked.values() if found}
     return sorted(numbers, key=int) if len(numbers) >= _LEAST_ITEMS and numbers <= shown else []
 
 
@@ -118,4 +131,4 @@ def _item(values: Mapping[str, Any], number: str, numbers: Sequence[str]) -> dic
             shared[name] = value
         elif found[2] == number:
             own[found[1]] = value
-    return shared | own
+    return own | {name: value for name, value in shared.items() if name not in own}

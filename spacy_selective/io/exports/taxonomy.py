@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from ...core.labels import label_key
+
 Steps = tuple[str, ...]
 
 
@@ -21,4 +23,4 @@ def spelled(path: Steps) -> str:
 
 def end_alike(paths: Collection[Steps]) -> bool:
     """Return True if two of the distinct `paths` share their last step, which is then no label."""
-    return len({path[-1] for path in paths}) < len(paths)
+    return len({label_key(x[-1]) for x in paths}) < len({label_key(spelled(x)) for x in paths})

@@ -6,9 +6,9 @@ from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 from ...core.errors import SelectiveError, warn
-from ..columns import column_key
+from ..columns import LABEL_KEYS, column_key
 from ..formats.files import BadRow, Row
-from ..formats.tagging import CHUNKS, TAG, tagged_text
+from ..formats.tagging import CHUNKS, TAG, UNSPACED, tagged_text
 from ..marks import DOCUMENT
 from ..options import ReadOptions
 
@@ -18,6 +18,7 @@ _OTHER_TAG = re.compile(r"([bi])-(.+)|(.+)[-_]([BI])")
 _NUMBER = "(id|idx|index|no|nr|num|number)"
 _SENTENCE = re.compile(f"(sent|sentence|utterance){_NUMBER}?|sid")
 _DOCUMENT = re.compile(f"(doc|document|file|filename|article){_NUMBER}?")
+_ANNOTATOR = re.compile(f"(annotator|worker|rater|coder)({_NUMBER}|name)?")
 _HEAD_ROWS = 1000
 Cells = Mapping[str, Sequence[str]]
 
@@ -50,17 +51,28 @@ def _cells(rows: Sequence[Row]) -> Cells:
     return {name: [_text(row, name) for row in rows] for name in flat}
 
 
-def holds_tokens(head: Sequence[Row], options: ReadOptions) -> bool:
-    """Return True if the first rows `head` are single words, with tags or a sentence's number."""
+def holds_tokens(head: Sequence[Row], options: ReadOptions, for_spans: bool) -> bool:
+    """Return True if the first rows `head` are single words, with tags or a sentence's number.
+
+    Unless they are read `for_spans`, words that have labels for a classifier stay apart.
+    """
     cells = _cells(head)
     word = _word_column(cells, options)
     if word is None or sum(len(x.split()) > 1 for x in cells[word]) > 0.1 * len(head):
         return False
-    prose = [values for values in cells.values() if any(len(x.split()) > 2 for x in values)]
+    prose = [values for values in cells.values() if any(map(_is_prose, values))]
     if any(len(set(values)) > 0.7 * len(head) for values in prose):  # Each row has its own text.
         return False
     is_numbered = any(_SENTENCE.fullmatch(column_key(name)) for name in cells) and not prose
-    return bool(_tag_columns(cells, word)) or (is_numbered and column_key(word) in _WORDS)
+    if tags := _tag_columns(cells, word):
+        return for_spans or not prose or any(_are_bio(cells[name]) for name in tags)
+    labels = {*LABEL_KEYS, column_key(options.label or "")} - {""}
+    has_labels = not for_spans and not labels.isdisjoint(map(column_key, cells))
+    return is_numbered and column_key(word) in _WORDS and not has_labels
+
+
+def _is_prose(cell: str) -> bool:
+    return len(cell.split()) > 2 or len(UNSPACED.findall(cell)) > 8
 
 
 def _word_column(cells: Cells, options: ReadOptions) -> str | None:
@@ -145,9 +157,13 @@ def _layout(rows: Sequence[Row], name: str, options: ReadOptions) -> _Layout:
     numbers = [k for k in others if _SENTENCE.fullmatch(column_key(k))]
     documents = [k for k in others if _DOCUMENT.fullmatch(column_key(k))]
     has_gaps = not numbers and any(_has_gap(*pair) for pair in pairwise(rows))
+    people = [k for k, v in others.items() if _ANNOTATOR.fullmatch(column_key(k)) and all(v)]
     if numbers or has_gaps:
-        return _Layout(word, tags, documents + numbers, None, has_gaps)
-    numbers = [k for k, values in others.items() if k in documents or _is_in_runs(values)]
+        if numbers and not documents and not _is_in_runs(others[numbers[0]]):
+            # The sentences are numbered anew in each note or review.
+            documents = [k for k, v in others.items() if k not in numbers and _is_an_id(k, v)]
+        return _Layout(word, tags, documents + numbers + people, None, has_gaps)
+    numbers = [k for k, v in others.items() if k in documents + people or _is_in_runs(v)]
     position = next((k for k, values in others.items() if _starts_again(values)), None)
     return _Layout(word, tags, numbers, position, True)
 
@@ -156,6 +172,12 @@ def _is_in_runs(values: Sequence[str]) -> bool:
     """Return True if each value stands on neighbouring rows only, as a sentence's number does."""
     runs = [value for value, _ in groupby(filter(None, values))]
     return bool(values[0]) and 1 < len(runs) == len(set(runs)) < 0.7 * len(values)
+
+
+def _is_an_id(name: str, values: Sequence[str]) -> bool:
+    """Return True for the id of something that spans many tokens, which a word's id does not."""
+    is_coarse = all(values) and len(set(values)) <= len(values) / 4
+    return column_key(name).endswith("id") and is_coarse and _is_in_runs(values)
 
 
 def _starts_again(values: Sequence[str]) -> bool:
@@ -218,4 +240,12 @@ def _sentence(
     document = [fields[name] for name in fields if _DOCUMENT.fullmatch(column_key(name))]
     fields[options.text_a or "text"] = tagged_text(words, "O" * len(words), given)["text"]
     whole = fields | ({DOCUMENT: document[0]} if document else {})
-    return Row(rows[0].line, whole, original=fields, answers=(answer,) if answer else None)
+    person = next((name for name in fields if _ANNOTATOR.fullmatch(column_key(name))), None)
+    task = str([value for name, value in fields.items() if name != person])
+    return Row(
+        rows[0].line,
+        whole,
+        original=fields,
+        answers=(answer,) if answer else None,
+        task=(task, str(fields[person])) if person else None,
+    )

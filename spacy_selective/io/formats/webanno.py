@@ -142,7 +142,7 @@ def _row(first: _Sentence, text: str, marks: Sequence[_Mark], has_documents: boo
     spans: dict[tuple[str, tuple[str, str]], _Mark] = {}
     for mark in marks:
         opening = spans.setdefault((mark.question, mark.annotation), mark)
-        spans[mark.question, mark.annotation] = opening._replace(end=mark.end)
+        spans[mark.question, mark.annotation] = opening._replace(end=max(opening.end, mark.end))
     answer: dict[str, list[dict[str, Any]]] = {}
     filled = [span for span in spans.values() if text[span.start : span.end].strip()]
     for _, question, label, start, end in filled:
