@@ -12,7 +12,8 @@ from ..core.errors import SelectiveError, warn
 from ..core.options import given_in
 from ..core.outputs import ROW_FILES
 from ..datasets.dataset import TextRow
-from ..io.documents import Entry, entries_in, holds_rows, is_document, read_document
+from ..io.documents import Entry, entries_in, is_document, read_document
+from ..io.folders import holds_rows
 from ..io.formats.files import BadRow
 from ..io.options import Data, PathName, ReadOptions, refuse_to_overwrite, same_file
 from ..io.output.redacted import RedactedFile, RedactedFolder

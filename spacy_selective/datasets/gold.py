@@ -68,8 +68,13 @@ def _plain_label(columns: Columns, texts: Sequence[str]) -> str:
     except SelectiveError as error:
         cells = (x for row in columns.rows[:100] for x in map(structured, row.fields.values()))
         if any(isinstance(x, list) and looks_like_spans(x) for x in cells):
-            other = "Its spans are for `calibrate --spans ents`."
-        elif len((tags := TagColumns.of(columns, texts)).names) > 1:
+            raise SelectiveError(f"{error} Its spans are for `calibrate --spans ents`.") from None
+        tags = TagColumns.of(columns, texts)
+        if max(len(tags.names), len(tags.counts)) > 1 and not columns.label_flag(
+            [*texts, *tags.names, *tags.counts]
+        ):
+            tags.refuse_counts(columns.source, "line or row")
+        if len(tags.names) > 1:
             names = listed(tags.names, 4)
             other = (
                 f"If {names} are tags, they need a model from `train --multi-label`. `convert` and "

@@ -13,7 +13,7 @@ from ..core.labels import label_key
 from ..io.columns import Columns, column_key, is_ours_or_id
 from ..io.formats.files import Row
 
-_MOST_STRAYS, _NEARLY_TAGS = 0.1, 0.3
+_MOST_STRAYS, _NEARLY_TAGS, _MOST_VOTES = 0.1, 0.3, 100
 TRUTH = {"1": True, "yes": True, "0": False, "no": False}
 _BITS = {0: False, 1: True, "0": False, "1": True}
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
@@ -21,6 +21,11 @@ _ABOUT_THE_ROW = re.compile(
     "score|.*(confidence|conf|probability|prob|weight|agreement|similarity|difficulty|rand|random)"
 )
 """The key of a column whose numbers lie between 0 and 1, and are no votes for a tag."""
+_COUNTS_NO_VOTES = re.compile(
+    r"|unnamed\d+|index|idx|row|k?fold|split|batch|hour|weekday|stars|rating|.*length"
+    "|(n|num)?(like|retweet|repl(y|ie)|comment|upvote|downvote|word|token)s?(count)?"
+)
+"""The key of a column of small whole numbers that are no votes for a tag."""
 _OF_A_MODEL = re.compile(r"score|(?<![a-z])(prob[as]?|probability|pred|conf)(?![a-z])", re.I)
 FLAG_COLUMNS = "0/1 columns"
 """The name that stands for the gold column where each tag has a column."""
@@ -34,6 +39,11 @@ class TagColumns:
     """The different numbers in each column."""
     spoilt: Mapping[str, Row] = field(default_factory=dict)
     """The columns that would be among them but for a few cells, with the first such row."""
+    counts: Mapping[str, Row] = field(default_factory=dict)
+    """The columns that may count votes, with the first row that has more than one.
+
+    Beside those, a 1 may be one vote of many, so no column can be read.
+    """
 
     @classmethod
     def of(cls, columns: Columns, texts: Sequence[str]) -> "TagColumns":
@@ -44,13 +54,13 @@ class TagColumns:
         if columns.options.label or any(row.answers is not None for row in columns.rows):
             return cls({})
         found, spoilt = dict[str, set[float]](), dict[str, Row]()
-        for name in columns.names:
-            if name not in texts and not is_ours_or_id(name):
-                numbers, spoiler = _numbers_in(columns.rows, name)
-                if spoiler:
-                    spoilt[name] = spoiler
-                elif numbers:
-                    found[name] = numbers
+        names = [name for name in columns.names if name not in texts and not is_ours_or_id(name)]
+        for name in names:
+            numbers, spoiler = _numbers_in(columns.rows, name)
+            if spoiler:
+                spoilt[name] = spoiler
+            elif numbers:
+                found[name] = numbers
         shares = cls(found).shares
         for name in shares:
             # Among columns of 0 and 1, one that is never 0 measures something else.
@@ -61,7 +71,11 @@ class TagColumns:
             label = columns.label(texts)  # A tag can have a name like `quality` too.
             if label not in found or column_key(label) == "label" or len(found) < 2:
                 return cls({})
-        return cls(found, spoilt)
+        if cls(found).shares:  # The votes are given as shares, so whole numbers count other things.
+            return cls(found, spoilt)
+        omits_zeros = set().union(*found.values()) == {1}
+        counts = {x: _first_count(columns.rows, x, omits_zeros) for x in names if x not in found}
+        return cls(found, spoilt, {name: row for name, row in counts.items() if row})
 
     @property
     def names(self) -> list[str]:
@@ -85,7 +99,7 @@ class TagColumns:
         )
         signed = [numbers for numbers in self.numbers.values() if -1 in numbers]
         is_scale = signed == [{-1, 0, 1}] and not self.shares
-        return len(self.numbers) > 1 and not (are_scores or is_scale)
+        return len(self.numbers) > 1 and not (are_scores or is_scale or self.counts)
 
     @cached_property
     def _are_signs(self) -> bool:
@@ -107,6 +121,17 @@ class TagColumns:
             f"The columns {listed(self.spoilt, 4)} are not read as tags, since not all their "
             f"cells are 0, 1, -1 or a share: {unit} {row.line} has {listed([row.fields[name]])}."
         )
+
+    def refuse_counts(self, source: str, unit: str) -> None:
+        """Raise SelectiveError if the file `source` has columns that may count votes."""
+        for name, row in self.counts.items():
+            raise SelectiveError(
+                f"{source} may have counts of votes in {listed(self.counts, 4)} ({unit} {row.line} "
+                f"has {listed([row.fields[name]])}), and does not say how many make a tag apply. "
+                "Divide every tag's column by the number of annotators, also those with only 0 "
+                "and 1. If a column is no tag, start its name with `_`, or if it is the one "
+                "label, name it with --label."
+            )
 
     def warn_of_readings(self, source: str, unit: str) -> None:
         """Say how shares and -1 are read in the file `source`, and which columns are not."""
@@ -136,6 +161,27 @@ def _numbers_in(rows: Sequence[Row], name: str) -> tuple[set[float], Row | None]
         return {number for number in filled.values() if number is not None}, None
     spoilers = (row for row in rows if str(row.fields.get(name)).strip() in odd)
     return set(), next(spoilers) if share <= _NEARLY_TAGS else None
+
+
+def _first_count(rows: Sequence[Row], name: str, omits_zeros: bool) -> Row | None:
+    """Return the first row with over 1 in the column `name`, if that column could count votes.
+
+    `omits_zeros` says that the file leaves a cell empty where it means 0.
+    """
+    key = column_key(name)
+    if _COUNTS_NO_VOTES.fullmatch(key) or _ABOUT_THE_ROW.fullmatch(key):
+        return None
+    cells = Counter(str(row.fields.get(name, "")).strip() for row in rows)
+    blanks = cells.pop("", 0) + cells.pop("None", 0)
+    numbers = {cell: number for cell in cells if (number := _number(cell)) is not None}
+    are_whole = all(x.is_integer() and -1 <= x <= _MOST_VOTES for x in numbers.values())
+    has_zero = 0 in numbers.values() or (omits_zeros and blanks > 0)
+    words = sum(count for cell, count in cells.items() if cell not in numbers)
+    if not (are_whole and has_zero) or words > _NEARLY_TAGS * cells.total():
+        return None
+    return next(
+        (row for row in rows if numbers.get(str(row.fields.get(name)).strip(), 0) > 1), None
+    )
 
 
 def _number(cell: str) -> float | None:

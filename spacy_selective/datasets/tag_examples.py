@@ -55,6 +55,7 @@ def read_tags(reader: Reader, data: Data, inputs: str | None, split_by: str | No
     with reader.open(data) as rows:
         reading, renames = Reading(reader, rows, inputs), reader.options.renames
         tag_columns = TagColumns.of(reading.columns, reading.texts)
+        tag_columns.refuse_counts(rows.name, rows.unit)
         tag_columns.warn_of_readings(rows.name, rows.unit)
         flags = tag_columns.names
         column = GoldColumn(FLAG_COLUMNS) if flags else label_column(reading.columns, reading.texts)

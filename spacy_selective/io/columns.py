@@ -12,7 +12,7 @@ from .formats.files import Row
 from .guesses import flag, header_is_data, likely_labels, likely_texts, values_by_path
 from .options import ReadOptions
 
-_PAIRS = (
+PAIR_KEYS = (
     ("texta", "textb"),
     ("sentence1", "sentence2"),
     ("premise", "hypothesis"),
@@ -57,7 +57,7 @@ _usual_key = lru_cache(maxsize=4096)(_key)  # Every row brings the same few name
 def known_keys(options: ReadOptions) -> set[str]:
     """Return the `column_key` of every usual text or label column, and of those named by flags."""
     named = [column_key(name) for name in (options.text_a, options.text_b, options.label) if name]
-    return {*(key for pair in _PAIRS for key in pair), *TEXT_KEYS, *LABEL_KEYS, *named}
+    return {*(key for pair in PAIR_KEYS for key in pair), *TEXT_KEYS, *LABEL_KEYS, *named}
 
 
 def other_delimiter(header: str, options: ReadOptions) -> str | None:
@@ -156,7 +156,7 @@ class Columns:
             return tuple(self.find(name, option) for option, name in named if name)
         if options.no_header and not is_review and all(map(str.isdecimal, self.names)):
             return self._by_position(inputs, labelled)
-        pair = next((p for p in ([*map(self._by_key, keys)] for keys in _PAIRS) if all(p)), None)
+        pair = next(filter(all, ([*map(self._by_key, keys)] for keys in PAIR_KEYS)), None)
         if pair and inputs in (None, "pair"):
             return tuple(map(str, pair))
         single = self._jira_summary() or self._one_of(TEXT_KEYS, "--text-a")

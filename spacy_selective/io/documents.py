@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from ..core.errors import SelectiveError
 from .formats.files import File, open_file, undecoded
-from .formats.tables import arrow_files
 from .options import ReadOptions
 
 _SUFFIXES = (".txt", ".md")
@@ -27,13 +26,6 @@ class Entry(NamedTuple):
 def is_document(path: Path) -> bool:
     """Return True if the name of `path` ends in .txt or .md, in any letter case."""
     return path.suffix.lower() in _SUFFIXES
-
-
-def holds_rows(folder: Path) -> bool:
-    """Return True if `folder` is a saved data set or holds DocBins, and so is read as rows."""
-    if arrow_files(File(str(folder), folder, ReadOptions())):
-        return True
-    return any(entry.name.endswith(".spacy") for entry in entries_in(folder))
 
 
 def entries_in(folder: Path, prefix: str = "") -> Iterator[Entry]:

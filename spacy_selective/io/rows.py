@@ -5,7 +5,7 @@ import json
 import re
 from array import array
 from collections.abc import Iterator, MutableSequence, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from ..core.checksums import release
 from ..core.errors import SelectiveError, warn, withholds_text
 from .columns import Columns
 from .exports.kinds import in_plain_form, recognised
+from .folders import holds_docbins, read_folder
 from .formats.conll import looks_like_conll, read_conll
 from .formats.delimited import could_be_table, has_known_header, read_delimited
 from .formats.docbin import read_docbins
@@ -70,14 +71,16 @@ class Reader:
         allows a file with one text a line. Raises SelectiveError if the file is missing or
         unreadable.
         """
-        before = self.bad_rows
+        before, places = self.bad_rows, list[str]()
         with contextlib.ExitStack() as stack:
             if isinstance(data, str | PathLike):
                 file = as_written(stack.enter_context(open_file(data, self.options)))
-                name, (unit, records) = file.name, _read(file, spans, plain_text, self.recorded)
+                name = file.name
+                unit, records = _read(file, spans, plain_text, self.recorded, places)
             else:
                 name, unit, records = "The data", "row", read_objects(data)
-            yield Rows(self, name, unit, _in_plain_form(records, name, self.options, bool(spans)))
+            records = _in_plain_form(records, name, self.options, bool(spans))
+            yield Rows(self, name, unit, records, places)
         if self.bad_rows > before:
             warn(f"{name}: {self.bad_rows - before} bad rows are listed in {self.side_file}.")
 
@@ -108,19 +111,25 @@ class Rows:
     """The well-formed rows of one input, which can be iterated once.
 
     `head` has the first rows in advance, and `columns` has their columns. `recorded` says under
-    which name the input has each of the reader's `recorded` columns.
+    which name the input has each of the reader's `recorded` columns. For a folder, `places` has the
+    file and line of each row.
     """
 
     def __init__(
-        self, reader: Reader, name: str, unit: str, records: Iterator[Row | BadRow]
+        self,
+        reader: Reader,
+        name: str,
+        unit: str,
+        records: Iterator[Row | BadRow],
+        places: Sequence[str] = (),
     ) -> None:
-        self.name, self.unit, self._reader = name, unit, reader
+        self.name, self.unit, self._reader, self._places = name, unit, reader, places
         first = list(islice(records, _LOOKAHEAD))
         self.head = [record for record in first if isinstance(record, Row)]
         self._records = chain(first, records)
         if first and not self.head:
             if not reader.options.skip_bad_rows:
-                reader.reject(name, unit, cast(BadRow, first[0]), is_rule=True)
+                self._reject(cast(BadRow, first[0]), is_rule=True)
             self.head = list(islice(self, _LOOKAHEAD))
             self._records = chain(self.head, self._records)
         columns = Columns.of(name, self.head, reader.options)
@@ -135,11 +144,15 @@ class Rows:
             if isinstance(record, Row):
                 yield record
             else:
-                self._reader.reject(self.name, self.unit, record)
+                self._reject(record)
 
     def reject(self, row: Row, problem: str, *, is_rule: bool = False) -> None:
         """Treat `row` as malformed for the reason `problem`, as `Reader.reject` describes."""
-        bad = BadRow(row.line, json.dumps(row.as_given), problem)
+        self._reject(BadRow(row.line, json.dumps(row.as_given), problem), is_rule=is_rule)
+
+    def _reject(self, bad: BadRow, *, is_rule: bool = False) -> None:
+        if self._places:
+            bad = replace(bad, problem=f"That is {self._places[bad.line - 1]}. {bad.problem}")
         self._reader.reject(self.name, self.unit, bad, is_rule=is_rule)
 
     def require_some(self) -> None:
@@ -163,14 +176,16 @@ def _in_plain_form(
 
 
 def _read(
-    file: File, spans: str | None, plain_text: bool, recorded: Sequence[str]
+    file: File, spans: str | None, plain_text: bool, recorded: Sequence[str], places: list[str]
 ) -> tuple[str, Iterator[Row | BadRow]]:
     """Return what the file's rows are called in messages, and the rows.
 
-    The content of the file decides its format before its name does.
+    The content of the file decides its format before its name does. A folder fills `places`.
     """
     if file.path.is_dir() and arrow_files(file):
         return "row", read_saved_dataset(file)
+    if file.path.is_dir() and not holds_docbins(file.path):
+        return "row", read_folder(file, places)
     if file.path.is_dir() or file.suffix == ".spacy":
         return "Doc", read_docbins(file, spans, recorded)
     refuse_by_bytes(file)

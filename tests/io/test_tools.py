@@ -147,10 +147,10 @@ def test_minus_one_is_no_where_there_is_no_zero_and_a_measure_is_no_tag(file):
 
 def test_a_cell_that_keeps_a_column_from_being_a_tag_is_named(file):
     rows = "text,late,lost,paid\n" + "a,1,0,0\nb,0,1,1\n" * 2
-    with pytest.warns(SelectiveWarning, match=r"paid are not read as tags.*line 6 has 2"):
-        assert tagged(file(rows + "c,0,0,2")).label_names == {"late", "lost"}
-    with pytest.raises(SelectiveError, match=r"late, lost, paid are not read as tags.* 6 has 2"):
-        labels(file(rows + "Total,2,2,2"))
+    with pytest.warns(SelectiveWarning, match=r"paid are not read as tags.*line 6 has 1.5"):
+        assert tagged(file(rows + "c,0,0,1.5")).label_names == {"late", "lost"}
+    with pytest.raises(SelectiveError, match=r"late, lost, paid are not read as tags.* 6 has 200"):
+        labels(file(rows + "Total,200,200,200"))
 
 
 def test_a_taxonomy_is_spelled_alike_in_all_files():
@@ -527,3 +527,168 @@ def test_apply_counts_the_gold_as_evaluate_does(file, tmp_path):
     for task, name in zip(tasks, names, strict=True):
         task["data"]["guess"] = name
     assert api.apply(pipeline, tasks, tmp_path / "other.jsonl", label="topic").risk == 0.5
+
+
+@pytest.mark.parametrize(
+    "votes",
+    [
+        [(0, 1, 1, 0), (3, 2, 0, 1), (2, 0, 0, 0), (3, 3, 1, 0)],
+        [(0, 1, 1, 0), (3, 0, 0, 1), (2, 0, 0, 0), (3, 1, 1, 0)],
+        [("", 1, 1, ""), (3, 2, "", 1), (2, "", "", "")],
+        [(0, 1, 2, 0), (3, 2, 0, 3), (2, 0, 0, 0)],
+    ],
+)
+def test_counts_of_votes_are_refused_with_a_fix_that_works(votes, file, tmp_path):
+    header, output = ["text", "joy", "anger", "fear", "grief"], tmp_path / "out.spacy"
+    path = file(table(header, *([f"row {n}", *row] for n, row in enumerate(votes))))
+    for options in ({}, {"multi_label": True}):
+        with pytest.raises(SelectiveError, match=r"counts of votes in joy.* 3 has 3.*Divide"):
+            api.convert(path, output, **options)
+    shares = ([f"row {n}", *((x or 0) / 3 for x in row)] for n, row in enumerate(votes))
+    assert tags(file(table(header, *shares))) == [
+        [tag for tag, count in zip(header[1:], row, strict=True) if count in (2, 3)]
+        for row in votes
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *[(name, (0, 3)) for name in ("_visits", "fold", "retweet_count", "Unnamed: 0")],
+        ("visits", (0, 4000)),
+        ("annotators", (3, 5)),
+    ],
+)
+def test_other_whole_numbers_are_no_votes(name, cells, file):
+    rows = [["text", "late", "lost", name], ["a", 1, 0, cells[0]], ["b", 0, 1, cells[1]]]
+    assert tags(file(table(*rows))) == [["late"], ["lost"]]
+
+
+@pytest.mark.parametrize("blank_sentences", [0, 30, 600])
+def test_a_plain_tag_keeps_what_looks_like_a_prefix(blank_sentences, file):
+    rows = [[n, word, "O"] for n in range(blank_sentences) for word in ("no", "name")]
+    marked = ["E-MAIL", "O", "NAME", "NAME", "O", "U-BAHN", "S-BAHN", "O"]
+    rows += [["last", word, tag] for word, tag in zip("abcdefgh", marked, strict=True)]
+    path = file(table(["sentence_id", "word", "tag"], *rows))
+    assert spans(path)[-1] == [("a", "E-MAIL"), ("c d", "NAME"), ("f", "U-BAHN"), ("g", "S-BAHN")]
+
+
+@pytest.mark.parametrize("blank_sentences", [0, 600])
+def test_prefixes_are_read_without_an_o_and_after_many(blank_sentences, file):
+    rows = [[n, word, "O"] for n in range(blank_sentences) for word in ("no", "name")]
+    rows += [["last", "a", "B-MAIL"], ["last", "b", "E-MAIL"], ["last", "c", "S-PER"]]
+    path = file(table(["sentence_id", "word", "tag"], *rows))
+    assert spans(path)[-1] == [("a b", "MAIL"), ("c", "PER")]
+
+
+@pytest.mark.parametrize(
+    ("sides", "question", "items", "named"),
+    [
+        (("s{}_a", "s{}_b"), "q{}", 3, ("s_a", "s_b")),
+        (("s{}_a", "s{}_b"), "q{}_same.label", 2, ("s_a", "s_b")),
+        (("s{}_1", "s{}_2"), "Q{}Answer", 3, ("s_1", "s_2")),
+        (("sentence1_{}", "sentence2_{}"), "label_{}", 11, None),
+        (("{}_premise", "{}_hypothesis"), "{}_label", 2, None),
+    ],
+)
+def test_an_item_has_its_number_anywhere_in_a_name(sides, question, items, named, file):
+    numbers = range(1, items + 1)
+    gold = [(f"left {n}", f"right {n}", "xy"[n % 2]) for n in numbers]
+    columns = [f"Input.{side.format(n)}" for n in numbers for side in sides]
+    columns += [f"Answer.{question.format(n)}" for n in numbers]
+    cells = [text for row in gold for text in row[:2]] + [row[2] for row in gold]
+    path = file(batch(columns, ("H1", "Approved", *cells)))
+    options = dict(zip(("text_a", "text_b"), named, strict=True)) if named else {}
+    if named:
+        with pytest.raises(SelectiveError, match='text_a="{}".* text_b="{}"'.format(*named)):
+            labels(path)
+    assert labels(path, **options) == gold
+
+
+def test_the_column_of_all_answers_can_be_named(file):
+    def answers(*forms):
+        statuses = ["Approved", "Rejected", "Rejected"]
+        work = (("H1", x, "a", json.dumps([form])) for x, form in zip(statuses, forms, strict=True))
+        return file(batch(["Input.text", "Answer.taskAnswers"], *work))
+
+    path = answers(*({"topic": {"label": label}} for label in "xyy"))
+    for name in ("Answer.taskAnswers", "taskAnswers", "Answer.taskAnswers.0.topic.label"):
+        assert labels(path, label=name) == [("a", "x")]
+    path = answers(*[{"topic": "x", "mood": "y"}] * 3)
+    with pytest.raises(SelectiveError, match='Choose with label="topic"'):
+        labels(path, label="Answer.taskAnswers")
+
+
+def test_bigbio_spans_and_passages():
+    def marked(label, *pieces):
+        return {"type": label, "text": [text[a:b] for a, b in pieces], "offsets": [*pieces]}
+
+    text = "Ada left. New York waits."
+    entities = [marked("PER", [0, 3]), marked("LOC", [10, 13], [14, 18])]
+    passages = [marked("title", [0, 9]), marked("abstract", [10, 25])]
+    document = {"document_id": "1", "passages": passages, "entities": entities, "relations": []}
+    for row in ({"text": text, "entities": entities}, document):
+        assert spans([row]) == [[("Ada", "PER"), ("New York", "LOC")]]
+        assert spanned([row]).texts == [(text,)]
+    for row, problem in [
+        ({"text": text, "entities": [marked("PER", [0, 3], [10, 13])]}, "in separate pieces"),
+        ({"text": f"So {text}", "entities": entities[:1]}, "says that it is 'Ada'"),
+        (document | {"passages": passages * 2}, "must follow one another"),
+    ]:
+        with pytest.raises(SelectiveError, match=problem):
+            spans([row])
+
+
+def folder_of(files, folder):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content)
+    return folder
+
+
+def one_name(word, label):
+    header = "#FORMAT=WebAnno TSV 3.3\n#T_SP=webanno.custom.Name|value\n\n"
+    return f"{header}#Text={word}\n1-1\t0-{len(word)}\t{word}\t{label}\n"
+
+
+def test_a_folder_of_inception_is_read_if_it_has_one_version(entities, tmp_path):
+    files = {
+        "annotation/a.txt/INITIAL_CAS.tsv": one_name("Ada", "_"),
+        "annotation/a.txt/kim.tsv": one_name("Ada", "ORG"),
+        "curation/a.txt/CURATION_USER.tsv": one_name("Ada", "PER"),
+        "curation/b.txt/CURATION_USER.tsv": one_name("Oslo", "LOC"),
+    }
+    project = folder_of(files, tmp_path / "project")
+    with pytest.raises(SelectiveError, match=r"two versions.*kim\.tsv.*`curation`"):
+        spans(project)
+    assert spans(project / "annotation") == [[("Ada", "ORG")]]
+    assert spans(project / "curation") == [[("Ada", "PER")], [("Oslo", "LOC")]]
+    api.apply(entities, project / "curation", output := tmp_path / "out.jsonl")
+    documents = [json.loads(line)["document"] for line in output.read_text().splitlines()]
+    assert documents == ["a.txt/CURATION_USER.tsv", "b.txt/CURATION_USER.tsv"]
+
+
+def test_a_rasa_project_is_read_from_its_data(tmp_path):
+    def nlu(intent, example):
+        return f"nlu:\n- intent: {intent}\n  examples: |\n    - {example}\n"
+
+    files = {
+        "domain.yml": "intents: [hi]\n",
+        "data/nlu.yml": nlu("hi", "hello"),
+        "data/stories.yml": "stories: []\n",
+        "data/travel/nlu.yaml": "# A long preamble.\n" * 300 + nlu("go", "to [Oslo](city)"),
+        "train_test_split/test_data.yml": nlu("hi", "hello"),
+    }
+    folder_of(files, tmp_path)
+    assert labels(tmp_path) == labels(tmp_path / "data") == [("hello", "hi"), ("to Oslo", "go")]
+    folder_of({"data/old.md": "## intent:bye\n"}, tmp_path)
+    with pytest.warns(SelectiveWarning, match="another format are not read"):
+        assert spans(tmp_path) == [[], [("Oslo", "city")]]
+    for example in ('[a]{"role": "to"}', '[a][{"entity": "x"}, {"entity": "y"}]'):
+        with pytest.raises(SelectiveError, match=r"row 3: That is line 4 of data/z\.yml\. Its"):
+            spans(folder_of({"data/z.yml": nlu("go", example)}, tmp_path))
+
+
+def test_a_folder_of_tables_points_to_a_file(tmp_path):
+    with pytest.raises(SelectiveError, match=r"Name a file, such as .*a\.tsv\.$"):
+        labels(folder_of({"a.tsv": "text\tlabel\na\tx\n"}, tmp_path))

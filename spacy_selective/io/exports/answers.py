@@ -21,6 +21,7 @@ from .taxonomy import Steps, end_alike, spelled, taxonomy_paths
 REMARK = re.compile(r"comment|feedback|remark|explanation|suggestions", re.IGNORECASE)
 """In the name of a question that asks an annotator for free text, which is no label."""
 _AROUND_A_QUESTION = re.compile(r"^(?i:answer)\.|\.(?:labels?|entities)$")
+_ALL_ANSWERS = re.compile(r"^taskAnswers(?:\.0)?(?:\.|$)", re.IGNORECASE)
 _ITEM = re.compile(r"""'[^']*'|"[^"]*"|-?\d++\.?+\d*+""")
 _AS_NUMPY_PRINTS = re.compile(rf"\[\s*(?:{_ITEM.pattern})(?:\s+(?:{_ITEM.pattern}))+\s*\]")
 
@@ -67,6 +68,11 @@ def question_name(column: str) -> str:
     return _AROUND_A_QUESTION.sub("", column)
 
 
+def question_asked(label: str) -> str:
+    """Return the question that `--label` names, or "" for `Answer.taskAnswers`, which has all."""
+    return _ALL_ANSWERS.sub("", question_name(label))
+
+
 def structured(value: Any) -> Any:
     """Parse a string that holds a list or a dict, as JSON or as pandas or numpy prints it.
 
@@ -97,11 +103,13 @@ def gold_column(
     asked = dict.fromkeys(k for answer in answers for k in answer)
     is_flat = any(isinstance(answer, FlatAnnotation) for answer in answers)
     questions = [k for k in asked if k not in texts and not (is_flat and k in columns.recorded)]
-    for name in (named, question_name(named)) if named else ():
+    for name in (named, question_asked(named)) if named else ():
         if column_key(name) in map(column_key, questions):
             return _question(name, columns)
     if named and len(parts := [k for k in questions if k.startswith(f"{named}.")]) == 1:
         return _question(parts[0], columns)  # The one feature of a layer that has labels.
+    if named and not question_asked(named) and any(x.answers is not None for x in columns.rows):
+        named = None
     if SAMPLE in columns.names and not columns.has(named):
         named = None  # The flag is about another file of the same command.
     if all(row.answers is None for row in columns.rows) or columns.has(named):

@@ -91,10 +91,13 @@ def _given(item: Any, whole: str) -> list[GivenSpan]:
         parts = [
             next((item[k] for k in names if item.get(k) is not None), None) for names in _NAMES
         ]
-        if parts[0] is None and len(place := _place_in(item) or ()) == 2:
+        if parts[0] is None and (place := _place_in(item)):
             name = next((item[k] for k in _MENTIONS if isinstance(item.get(k), str)), None)
-            quote = name if name and name in whole else None
-            parts = [*place, parts[2], parts[3] or quote]
+            quote = parts[3] or (name if name and name in whole else None)
+            if isinstance(place[0], list):  # BigBio lists the pieces of a span, and their texts.
+                place = _joined(place, whole)
+                quote = " ".join(map(str, quote)) if isinstance(quote, list) else quote
+            parts = [*place, parts[2], quote]
     elif isinstance(item, list | tuple) and len(item) == 2 and isinstance(item[0], list | tuple):
         parts = [*item[0], item[1], None]
     elif isinstance(item, list | tuple) and len(item) in (3, 4):
@@ -111,6 +114,19 @@ def _given(item: Any, whole: str) -> list[GivenSpan]:
         raise SelectiveError(f"Its span {shown} needs whole numbers for start and end.")
     text = parts[3] if isinstance(parts[3], str) else None
     return [GivenSpan(start, end, label, text) for label in labels]
+
+
+def _joined(pieces: list[Any], whole: str) -> list[Any]:
+    """Return the start and end of a span's `pieces`. Refuses those with words between them."""
+    if not all(isinstance(x, list) and [*map(type, x)] == [int, int] for x in pieces):
+        return pieces[0] if len(pieces) == 1 else [None, None]
+    for (_, end), (start, _) in pairwise(pieces):
+        if start < end or whole[end:start].strip():
+            raise SelectiveError(
+                f"Its span {clipped(str(pieces), 80)} is in separate pieces, and a span must be "
+                "one stretch of text. Give it one start and end, or make each piece a span."
+            )
+    return [pieces[0][0], pieces[-1][1]]
 
 
 def _is_label(value: object) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..formats.files import BadRow, Row
 from ..options import ReadOptions
-from . import argilla, label_studio, mturk, presidio, prodigy, repeated, token_rows, tokens
+from . import argilla, bigbio, label_studio, mturk, presidio, prodigy, repeated, token_rows, tokens
 
 SHAPES: tuple[Callable[[Row], Row | BadRow | None], ...] = (
     *(label_studio.task, label_studio.flat),
     *(argilla.nested, argilla.flat, argilla.first_version),
-    *(prodigy.task, presidio.sample, tokens.tagged),
+    *(prodigy.task, presidio.sample, bigbio.document, tokens.tagged),
 )
 
 

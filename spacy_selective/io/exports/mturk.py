@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..columns import LABEL_KEYS, cell, column_key
+from ..columns import LABEL_KEYS, PAIR_KEYS, cell, column_key
 from ..formats.files import BadRow, Row
-from .answers import REMARK, question_name, structured
+from .answers import REMARK, question_asked, question_name, structured
 from .gold_spans import looks_like_spans
 
 _BOOKKEEPING = re.compile(
@@ -16,11 +16,14 @@ _BOOKKEEPING = re.compile(
     "|(creation|accept|submit|autoapproval|approval|rejection)time|.*approvalrate"
 )
 _PREFIXED = re.compile(r"(input|answer)\.(.+)", re.IGNORECASE)
-_NUMBERED = re.compile(r"(\D+?)[_ -]?(\d{1,4})")
+_NUMBERED = (re.compile(r"(.*\D|)(\d{1,4})(\D*)"), re.compile(r"(\D*)(\d{1,4})(\D.*|)"))
+"""An item's number is the last in a name, as in `sentence1_3`, or the first, as in `s3_1`."""
 _OF_THE_WORK = ("hitid", "assignmentid", "workerid", "assignmentstatus")
 _TRUTH = {"true": True, "false": False}
 _LEAST_ITEMS = 3
 """With two numbered texts and two numbered answers, a HIT may be two questions about a pair."""
+_Numbered = dict[str, tuple[int, str]]
+"""For each name that has an item's number: that number, and the name without it."""
 
 
 def is_batch(names: Sequence[str]) -> bool:
@@ -36,7 +39,7 @@ def assignments(records: Iterator[Row | BadRow], label: str | None) -> Iterator[
     A HIT that shows several numbered texts, each with a numbered answer, gives a row for each text.
     `label` is the column or the question that `--label` names, if any.
     """
-    wanted = question_name(label or "")
+    wanted = question_asked(label or "")
     for row in records:
         if isinstance(row, BadRow):
             yield row
@@ -50,11 +53,12 @@ def assignments(records: Iterator[Row | BadRow], label: str | None) -> Iterator[
         answer, counts = _by_question(given, wanted), bool(given) and not _is_rejected(row.fields)
         hit = str(cell(row.fields, "HITId") or [*inputs.values()])
         worker = str(cell(row.fields, "AssignmentId") or cell(row.fields, "WorkerId") or row.line)
-        for number in (numbers := _item_numbers(inputs, answer, wanted)):
+        shown, asked = _items(inputs, answer, wanted)
+        for number in (numbers := sorted({number for number, _ in asked.values()})):
             yield Row(
                 row.line,
-                _item(inputs, number, numbers),
-                answers=(_item(answer, number, numbers),) * counts,
+                _item(inputs, number, shown),
+                answers=(_item(answer, number, asked),) * counts,
                 task=(f"{hit}-{number}", worker),
             )
         if not numbers:
@@ -111,24 +115,40 @@ def _flattened(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + name, None if value == {} else value  # `{}` is MTurk's empty answer.
 
 
-def _item_numbers(inputs: Mapping[str, Any], answer: Mapping[str, Any], wanted: str) -> list[str]:
-    """Return the numbers that inputs and answers share, unless the gold is about the whole HIT."""
-    asked = {name: _NUMBERED.fullmatch(name) for name in answer if not REMARK.search(name)}
+def _items(
+    inputs: Mapping[str, Any], answer: Mapping[str, Any], wanted: str
+) -> tuple[_Numbered, _Numbered]:
+    """Return the inputs and answers that share numbers, unless the gold is about the whole HIT."""
+    questions = [name for name in answer if not REMARK.search(name)]
     gold = [column_key(wanted)] if wanted else LABEL_KEYS
-    if any(not found and column_key(name) in gold for name, found in asked.items()):
-        return []
-    shown = {found[2] for found in map(_NUMBERED.fullmatch, inputs) if found}
-    numbers = {found[2] for found in asked.values() if found}
-    return sorted(numbers, key=int) if len(numbers) >= _LEAST_ITEMS and numbers <= shown else []
+    for pattern in _NUMBERED:
+        asked = _numbered(questions, pattern)
+        numbers = {number for number, _ in asked.values()}
+        if len(numbers) < 2 or any(column_key(x) in gold for x in questions if x not in asked):
+            continue
+        shown = {k: v for k, v in _numbered(inputs, pattern).items() if v[0] in numbers}
+        is_clear = len(numbers) >= _LEAST_ITEMS or _name_a_pair(x for _, x in shown.values())
+        if is_clear and numbers == {number for number, _ in shown.values()}:
+            return shown, {k: v for k, v in _numbered(answer, pattern).items() if v[0] in numbers}
+    return {}, {}
 
 
-def _item(values: Mapping[str, Any], number: str, numbers: Sequence[str]) -> dict[str, Any]:
+def _numbered(names: Iterable[str], pattern: re.Pattern[str]) -> _Numbered:
+    return {
+        found[0]: (int(found[2]), rest)
+        for found in map(pattern.fullmatch, names)
+        if found and (rest := (found[1].rstrip("_ -") + found[3]).lstrip("_ -"))
+    }
+
+
+def _name_a_pair(names: Iterable[str]) -> bool:
+    """Return True if an item has two sides, such as `s_a` and `s_b`. Digits could be the items'."""
+    keys = {key for key in map(column_key, names) if key.isalpha()}
+    sides = [(key, f"{key[:-1]}b") for key in keys if key.endswith("a")]
+    return any(keys.issuperset(pair) for pair in (*PAIR_KEYS, *sides))
+
+
+def _item(values: Mapping[str, Any], number: int, numbered: _Numbered) -> dict[str, Any]:
     """Return the values of one item under their names without its number, and the shared ones."""
-    shared, own = {}, {}
-    for name, value in values.items():
-        found = _NUMBERED.fullmatch(name)
-        if not found or found[2] not in numbers:
-            shared[name] = value
-        elif found[2] == number:
-            own[found[1]] = value
-    return own | {name: value for name, value in shared.items() if name not in own}
+    own = {rest: values[name] for name, (its, rest) in numbered.items() if its == number}
+    return own | {k: v for k, v in values.items() if k not in numbered and k not in own}

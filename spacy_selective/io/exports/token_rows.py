@@ -28,7 +28,8 @@ class _Scheme(NamedTuple):
 
     blank: str
     """What an empty cell stands for: O, or nothing."""
-    has_prefixes: bool
+    has_prefixes: bool | None
+    """Whether they are like B-PER, or plain. None if the first rows mark no token."""
 
 
 class _Layout(NamedTuple):
@@ -101,6 +102,19 @@ def _are_bio(values: Sequence[str]) -> bool:
     return is_mixed and len(tags) >= 0.9 * sum(map(bool, values))
 
 
+def _have_prefixes(values: Sequence[str]) -> bool | None:
+    """Return True for tags like B-PER, False for plain ones, and None if all are O or empty.
+
+    A plain tag may look as if it had a prefix, as E-MAIL and U-BAHN do.
+    """
+    marks = [_tag(value) for value in values if value not in ("", "O")]
+    parts = {(tag[0], tag[2:]) for tag in marks if TAG.fullmatch(tag)}
+    opened = {label for role, label in parts if role in "BIUS"}
+    prefixed = sum(bool(TAG.fullmatch(tag)) and tag[2:] in opened for tag in marks)
+    goes_on = any(("B", label) in parts for role, label in parts if role in "ILEM")
+    return goes_on or 2 * prefixed >= len(marks) if marks else None
+
+
 def _tag_columns(cells: Cells, word: str) -> list[str]:
     def are_tags(name: str, values: Sequence[str]) -> bool:
         if column_key(word) not in _WORDS or not _TAGS.fullmatch(column_key(name)):
@@ -149,7 +163,7 @@ def _layout(rows: Sequence[Row], name: str, options: ReadOptions) -> _Layout:
             "hold tags like O and B-PER. If they are numbered, write their names."
         )
     tags = {
-        column: _Scheme("O" * ("O" not in cells[column]), _are_bio([*map(_tag, cells[column])]))
+        column: _Scheme("O" * ("O" not in cells[column]), _have_prefixes(cells[column]))
         for column in found
         if column_key(column) == column_key(options.label or "")
         or CHUNKS.isdisjoint(tag[2:] for tag in cells[column])
@@ -231,9 +245,10 @@ def _sentence(
     answer: dict[str, Any] = {}
     for column, scheme in layout.tags.items():
         tags = [_text(row, column) or scheme.blank for row in rows]
-        tags = [*map(_tag, tags)] if scheme.has_prefixes else tags
+        has_prefixes = _have_prefixes(tags) if scheme.has_prefixes is None else scheme.has_prefixes
+        tags = [_tag(x) if has_prefixes or x in ("", "O") else f"I-{x}" for x in tags]
         for row, tag in zip(rows, tags, strict=True):
-            if not tag or (scheme.has_prefixes and not TAG.fullmatch(tag)):
+            if not TAG.fullmatch(tag):
                 problem = f"Its token has no tag like O or B-PER in the column {column}."
                 return BadRow(row.line, " ".join(words), problem)
         answer[column] = tagged_text(words, tags, given)["spans"]

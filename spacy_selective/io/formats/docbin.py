@@ -31,8 +31,6 @@ def read_docbins(
     if file.path.is_dir():
         paths = sorted(file.path.rglob("*.spacy"))
         files = [File(str(path), path, file.options) for path in paths if path.is_file()]
-    if not files:
-        raise SelectiveError(f"{file.name} is a folder with no .spacy files. Name a file.")
     docs = (doc for docbin in files for doc in _docs(docbin))
     for number, doc in enumerate(docs, start=1):
         fields = json.loads(doc.user_data.get(FIELDS_KEY, "{}"))
