@@ -23,7 +23,7 @@ def annotated(result: "AnnotateResult", model: str, output: Path, verbose: bool)
     _truncation(result.truncated, result.answers_truncated)
     _precision_check(result.precision_check, verbose)
     if result.uncertain:
-        say(f"{result.uncertain:,} uncertain rows are kept too, to serve as neighbours.")
+        say(f"{result.uncertain:,} uncertain rows are kept too, as examples of their labels.")
     for name, times in result.slowdowns.items():
         say(f"If it is kept, {name} makes the pipeline {1 + times:.1f} times as slow.")
     if verbose:

@@ -16,7 +16,7 @@ _USES = {
     "certify": "certify the risk",
     "threshold": "set the threshold",
     "measure": "are measured",
-    "neighbours": "serve as neighbours",
+    "neighbours": "are kept as examples of their labels",
     "left_out": "are left out",
     "train": "are trained on",
     "heldout": "are held out",

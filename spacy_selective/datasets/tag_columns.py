@@ -14,6 +14,8 @@ from ..io.columns import Columns, column_key, is_ours_or_id
 from ..io.formats.files import Row
 
 _MOST_STRAYS, _NEARLY_TAGS, _MOST_VOTES = 0.1, 0.3, 100
+_SURE_FLAGS = 30
+"""If most columns have this many 1s between them and never a 2, they count no votes."""
 TRUTH = {"1": True, "yes": True, "0": False, "no": False}
 _BITS = {0: False, 1: True, "0": False, "1": True}
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(%?)", re.IGNORECASE)
@@ -75,7 +77,10 @@ class TagColumns:
             return cls(found, spoilt)
         omits_zeros = set().union(*found.values()) == {1}
         counts = {x: _first_count(columns.rows, x, omits_zeros) for x in names if x not in found}
-        return cls(found, spoilt, {name: row for name, row in counts.items() if row})
+        counting = {name: row for name, row in counts.items() if row}
+        ones = sum(_number(str(row.fields.get(x))) == 1 for row in columns.rows for x in found)
+        are_flags = len(counting) < len(found) and ones >= _SURE_FLAGS
+        return cls(found, spoilt, {} if are_flags else counting)
 
     @property
     def names(self) -> list[str]:

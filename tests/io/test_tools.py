@@ -564,6 +564,12 @@ def test_other_whole_numbers_are_no_votes(name, cells, file):
     assert tags(file(table(*rows))) == [["late"], ["lost"]]
 
 
+def test_many_ones_and_no_two_are_no_votes(file):
+    rows = [[f"row {n}", n % 2, 1 - n % 2, n % 4] for n in range(30)]
+    path = file(table(["text", "late", "lost", "priority"], *rows))
+    assert tags(path) == [["lost"], ["late"]] * 15
+
+
 @pytest.mark.parametrize("blank_sentences", [0, 30, 600])
 def test_a_plain_tag_keeps_what_looks_like_a_prefix(blank_sentences, file):
     rows = [[n, word, "O"] for n in range(blank_sentences) for word in ("no", "name")]
