@@ -113,7 +113,7 @@ def test_a_users_feature_is_used_and_saved_by_name(hf, encoder, tmp_path):
     )
     assert spacy.load(tmp_path / "out").config["components"][NAME]["features"] == ["tests.has_cue"]
     api.evaluate(tmp_path / "out", tiny.pairs(50, seed=4), tmp_path / "report")
-    assert "custom:tests.has_cue" in (tmp_path / "report/report.html").read_text()
+    assert "The feature tests.has_cue" in (tmp_path / "report/report.html").read_text()
     with pytest.raises(SelectiveError, match="not registered"):
         api.calibrate(hf, FRESH, tmp_path / "out", features=["tests.none"])
 

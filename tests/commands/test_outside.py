@@ -47,7 +47,7 @@ def test_neighbours_find_mistakes_that_the_scores_hide(routed, model, cli, words
     ).stdout
     assert "Neighbours are kept" in printed
     assert re.search(
-        r"times as slow, for about \d\d+% fewer wrong.*gain of \+.*none turns it", printed
+        r"times as slow, for about \d\d+% fewer wrong.*gain: \+.*none turns it", printed
     )
 
 
