@@ -104,28 +104,26 @@ class MaskScores(Signal):
     ) -> list[ScoredWords]:
         """Return the scored words of Docs that the components before `source` have annotated."""
         reader = WordReader(source, header, self._opinions(header))
-        pieces = reader.in_pieces(docs, self.sentences)
-        whole = iter(reader.whole([doc for doc, cut in zip(docs, pieces, strict=True) if not cut]))
-        found = [
-            self._scored(doc, reader.at_a_glance(doc) if cut else next(whole), cut)
-            for doc, cut in zip(docs, pieces, strict=True)
-        ]
+        pieces = reader.read(docs, self.sentences)
+        found = [self._scored(doc, cut, reader) for doc, cut in zip(docs, pieces, strict=True)]
         if not alone:
             return found
         sentences = pieces if self.sentences == 1 else reader.in_pieces(docs, 1)
         return [
             words._replace(alone=_joined(words.offsets, cut, partial(self._shared, doc.vocab)))
-            if cut
+            if len(cut) > 1
             else words
             for doc, words, cut in zip(docs, found, sentences, strict=True)
         ]
 
-    def _scored(self, doc: Doc, whole: WordEvidence, pieces: Sequence[WordEvidence]) -> ScoredWords:
-        if pieces:  # What is always masked stays so, even if only the whole text shows it.
+    def _scored(self, doc: Doc, pieces: Sequence[WordEvidence], reader: WordReader) -> ScoredWords:
+        if len(pieces) > 1:  # What is always masked stays so, even if only the whole text shows it.
+            whole = reader.at_a_glance(doc)
             always = whole.scores * (whole.scores[:, -1:] >= 1)
             scores = np.maximum(_joined(whole.offsets, pieces, self._scores), always)
             scores = at_every_mention(whole.words, scores, doc.vocab)
         else:
+            (whole,) = pieces
             scores = self._shared(doc.vocab, whole)
         is_read = all(x.is_read for x in (whole, *pieces)) and not was_shortened(doc)
         return ScoredWords(whole.offsets, scores, whole_length(doc), is_read)
@@ -152,12 +150,10 @@ class MaskScores(Signal):
         def read(chunk: list[TextRow]) -> None:
             with forgetting_words(source.nlp):
                 docs = source.batch(source.nlp, [row.texts for row in chunk]).docs
-                pieces = reader.in_pieces(docs, self.sentences)
-                uncut = [doc for doc, cut in zip(docs, pieces, strict=True) if not cut]
-                whole = iter(reader.whole(uncut))
+                pieces = reader.read(docs, self.sentences)
             for row, cut in zip(chunk, pieces, strict=True):
                 gold = np.array([span[:2] for span in row.spans], dtype=np.int64).reshape(-1, 2)
-                for text in (x for x in cut or [next(whole)] if x.is_read and x.words):
+                for text in (x for x in cut if x.is_read and x.words):
                     texts.append(text)
                     in_span.append(spread(text.offsets, gold, np.ones(len(gold))) > 0)
 

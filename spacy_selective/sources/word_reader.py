@@ -34,7 +34,13 @@ class WordReader:
         has_tagger = any(x.taggers for x in (source, *(other for other, _ in opinions)))
         self._offsets = fine_offsets if has_tagger else word_offsets
 
-    def whole(self, docs: Sequence[Doc]) -> list[WordEvidence]:
+    def read(self, docs: Sequence[Doc], most: int | None) -> list[list[WordEvidence]]:
+        """Return the evidence on each annotated Doc: on its several pieces, or on all of it."""
+        pieces = self.in_pieces(docs, most)
+        whole = iter(self._whole([doc for doc, cut in zip(docs, pieces, strict=True) if not cut]))
+        return [cut or [next(whole)] for cut in pieces]
+
+    def _whole(self, docs: Sequence[Doc]) -> list[WordEvidence]:
         """Return all the evidence on the words of Docs that the pipeline has annotated."""
         found = self._source.readings(docs, self._header)
         for other, header in self._opinions:
@@ -57,13 +63,13 @@ class WordReader:
         an empty list.
         """
         cuts = [_pieces(doc, most) if most else [] for doc in docs]
-        read = self._read([piece for cut in cuts for piece in cut])
+        read = self._each_piece([piece for cut in cuts for piece in cut])
         return [[*islice(read, len(cut))] for cut in cuts]
 
-    def _read(self, pieces: Sequence[tuple[int, str]]) -> Iterator[WordEvidence]:
+    def _each_piece(self, pieces: Sequence[tuple[int, str]]) -> Iterator[WordEvidence]:
         for batch in minibatch(pieces, size=_BATCH):
             docs = self._source.annotated([text for _, text in batch], self._header)
-            for (start, _), found in zip(batch, self.whole(docs), strict=True):
+            for (start, _), found in zip(batch, self._whole(docs), strict=True):
                 yield found._replace(offsets=found.offsets + start)
 
     def _evidence(self, doc: Doc, readings: Sequence[Reading] | None) -> WordEvidence:
