@@ -96,7 +96,23 @@ def measured(masker: Masker, test: Rows) -> list[str]:
     return [f"{value:.1f} [{low:.1f}, {high:.1f}]" for value, low, high in ranges.T]
 
 
+def difficulty(is_test: bool) -> str:
+    """Describe a part of UNER: its words in names, and a document's names without a capital."""
+    part, in_names, count = rows("UNER", is_test, "documents"), 0, 0
+    for row in part:
+        tokens = [t for t in TOKENIZER(row["text"]) if not t.is_space]
+        in_names += sum(
+            any(a < t.idx + len(t) and t.idx < b for a, b, _ in row["spans"]) for t in tokens
+        )
+        count += len(tokens)
+    names = ([row["text"][a:b] for a, b, _ in row["spans"]] for row in part if row["spans"])
+    lower = np.mean([np.mean([name == name.lower() for name in found]) for found in names])
+    return f"{in_names / count:.1%} of words in names, {lower:.1%} of names without a capital"
+
+
 def words() -> None:
+    print(f"UNER dev: {difficulty(False)}. Test: {difficulty(True)}.\n")
+
     def table() -> Any:
         for name in SET_UPS:
             masker = ours(name, "UNER", "sentences")
