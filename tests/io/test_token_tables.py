@@ -1,5 +1,7 @@
 """Tables with a token a row. The rows are model-written and model-labelled."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -112,6 +114,28 @@ def test_a_plain_tag_keeps_what_looks_like_a_prefix(blank_sentences, file):
     rows += [["last", word, tag] for word, tag in zip("abcdefgh", marked, strict=True)]
     path = file(table(["sentence_id", "word", "tag"], *rows))
     assert spans(path)[-1] == [("a", "E-MAIL"), ("c d", "NAME"), ("f", "U-BAHN"), ("g", "S-BAHN")]
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ([["NAME", "NAME"], ["E-MAIL", "E-MAIL"], ["O", "NAME"]], [("a b", "E-MAIL")]),
+        ([["NAME", "NAME"], ["O", "U-BAHN"], ["O", "NAME"]], [("b", "U-BAHN")]),
+        ([["B-PER", "L-PER"], ["O", "U-BAHN"]], [("b", "BAHN")]),
+        ([["B-PER", "E-PER"], ["O", "E-PER"]], [("b", "PER")]),
+        ([["O", "O"], ["PER-B", "PER-I"]], [("a b", "PER")]),
+    ],
+)
+def test_lists_of_tags_are_read_in_the_scheme_of_the_whole_file(tags, expected, file):
+    words = [["x", "y"], ["a", "b"], ["v", "w"]]
+    rows = [json.dumps({"tokens": x, "tags": y}) for x, y in zip(words, tags, strict=False)]
+    assert spans(file("\n".join(rows), "rows.jsonl"))[1] == expected
+
+
+@pytest.mark.parametrize(("first", "label"), [("E-MAIL", "E-MAIL"), ("B-MAIL", "MAIL")])
+def test_conll_keeps_a_plain_tag_that_looks_prefixed(first, label, file):
+    path = file(f"to O\nada {first}\n@x E-MAIL\nnow O\n", "rows.conll")
+    assert spans(path) == [[("ada @x", label)]]
 
 
 @pytest.mark.parametrize("blank_sentences", [0, 600])

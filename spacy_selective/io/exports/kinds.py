@@ -9,13 +9,17 @@ from . import argilla, bigbio, label_studio, mturk, presidio, prodigy, repeated,
 SHAPES: tuple[Callable[[Row], Row | BadRow | None], ...] = (
     *(label_studio.task, label_studio.flat),
     *(argilla.nested, argilla.flat, argilla.first_version),
-    *(prodigy.task, presidio.sample, bigbio.document, tokens.tagged),
+    *(prodigy.task, presidio.sample, bigbio.document),
 )
 
 
-def recognised(row: Row) -> Row | BadRow | None:
-    """Return `row` as the first shape that recognises it reshapes it, or None if none does."""
-    return next(filter(None, (shape(row) for shape in SHAPES)), None)
+def recognised(row: Row, has_prefixes: bool | None = None) -> Row | BadRow | None:
+    """Return `row` as the first shape that recognises it reshapes it, or None if none does.
+
+    `has_prefixes` says whether the file's lists of tags are like B-PER, if that is known.
+    """
+    found = next(filter(None, (shape(row) for shape in SHAPES)), None)
+    return found or tokens.tagged(row, has_prefixes)
 
 
 def in_plain_form(
@@ -37,4 +41,5 @@ def in_plain_form(
             return token_rows.sentences(records, name, options)
         if columns := repeated.repeated_columns(names, options.label):
             return repeated.with_lists(records, columns)
-    return ((recognised(row) or row) if isinstance(row, Row) else row for row in records)
+    has_prefixes = tokens.lists_have_prefixes(head)
+    return ((recognised(x, has_prefixes) or x) if isinstance(x, Row) else x for x in records)

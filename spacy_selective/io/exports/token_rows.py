@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 from ...core.errors import SelectiveError, warn
 from ..columns import LABEL_KEYS, column_key
 from ..formats.files import BadRow, Row
-from ..formats.tagging import CHUNKS, TAG, UNSPACED, tagged_text
+from ..formats.tagging import CHUNKS, TAG, UNSPACED, have_prefixes, prefixed, tagged_text
 from ..marks import DOCUMENT
 from ..options import ReadOptions
 
 _WORDS = ("word", "words", "token", "tokens", "form")
 _TAGS = re.compile("(ner?|entity|bio|iob2?)?(tags?|labels?)|ner?|entity|bio|iob2?")
-_OTHER_TAG = re.compile(r"([bi])-(.+)|(.+)[-_]([BI])")
 _NUMBER = "(id|idx|index|no|nr|num|number)"
 _SENTENCE = re.compile(f"(sent|sentence|utterance){_NUMBER}?|sid")
 _DOCUMENT = re.compile(f"(doc|document|file|filename|article){_NUMBER}?")
@@ -87,32 +86,11 @@ def _word_column(cells: Cells, options: ReadOptions) -> str | None:
     return max(words, key=lambda name: len(words[name])) if is_clear else None
 
 
-def _tag(cell: str) -> str:
-    """Return a tag as `B-PER`, if it is written `b-PER` or `PER-B`, or is a `B` with no type."""
-    if cell in ("B", "I", "E", "S", "L", "U"):
-        return f"{cell}-ENTITY"
-    found = None if TAG.fullmatch(cell) else _OTHER_TAG.fullmatch(cell)
-    return f"{(found[1] or found[4]).upper()}-{found[2] or found[3]}" if found else cell
-
-
 def _are_bio(values: Sequence[str]) -> bool:
     """Return True for tags like O and B-PER. A few may be malformed."""
     tags = [value for value in values if TAG.fullmatch(value)]
     is_mixed = ("O" in tags or "" in values) and any(tag[0] in "BIUS" for tag in tags)
     return is_mixed and len(tags) >= 0.9 * sum(map(bool, values))
-
-
-def _have_prefixes(values: Sequence[str]) -> bool | None:
-    """Return True for tags like B-PER, False for plain ones, and None if all are O or empty.
-
-    A plain tag may look as if it had a prefix, as E-MAIL and U-BAHN do.
-    """
-    marks = [_tag(value) for value in values if value not in ("", "O")]
-    parts = {(tag[0], tag[2:]) for tag in marks if TAG.fullmatch(tag)}
-    opened = {label for role, label in parts if role in "BIUS"}
-    prefixed = sum(bool(TAG.fullmatch(tag)) and tag[2:] in opened for tag in marks)
-    goes_on = any(("B", label) in parts for role, label in parts if role in "ILEM")
-    return goes_on or 2 * prefixed >= len(marks) if marks else None
 
 
 def _tag_columns(cells: Cells, word: str) -> list[str]:
@@ -163,7 +141,7 @@ def _layout(rows: Sequence[Row], name: str, options: ReadOptions) -> _Layout:
             "hold tags like O and B-PER. If they are numbered, write their names."
         )
     tags = {
-        column: _Scheme("O" * ("O" not in cells[column]), _have_prefixes(cells[column]))
+        column: _Scheme("O" * ("O" not in cells[column]), have_prefixes(cells[column]))
         for column in found
         if column_key(column) == column_key(options.label or "")
         or CHUNKS.isdisjoint(tag[2:] for tag in cells[column])
@@ -244,9 +222,7 @@ def _sentence(
     given = next((x for x in map(str, fields.values()) if x.startswith(words[0] + " ")), None)
     answer: dict[str, Any] = {}
     for column, scheme in layout.tags.items():
-        tags = [_text(row, column) or scheme.blank for row in rows]
-        has_prefixes = _have_prefixes(tags) if scheme.has_prefixes is None else scheme.has_prefixes
-        tags = [_tag(x) if has_prefixes or x in ("", "O") else f"I-{x}" for x in tags]
+        tags = prefixed([_text(row, column) or scheme.blank for row in rows], scheme.has_prefixes)
         for row, tag in zip(rows, tags, strict=True):
             if not TAG.fullmatch(tag):
                 problem = f"Its token has no tag like O or B-PER in the column {column}."

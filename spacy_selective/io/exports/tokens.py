@@ -1,24 +1,33 @@
 """A list of words beside a list of their tags, as Hugging Face data sets have it."""
 
 import json
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ..formats.files import BadRow, Row
-from ..formats.tagging import tagged_text
+from ..formats.tagging import have_prefixes, prefixed, tagged_text
 
 _WORDS = ("tokens", "words")
 _TAGS = ("ner_tags", "ner", "tags", "labels", "label")
 
 
-def tagged(row: Row) -> Row | BadRow | None:
+def _list_among(names: Iterable[str], fields: Mapping[str, Any]) -> str | None:
+    return next((name for name in names if isinstance(fields.get(name), list)), None)
+
+
+def lists_have_prefixes(head: Iterable[Row]) -> bool | None:
+    """Return whether the lists of tags in the first rows are like B-PER, or None if none shows."""
+    lists = (row.fields[name] for row in head if (name := _list_among(_TAGS, row.fields)))
+    return have_prefixes(tag for tags in lists for tag in tags if isinstance(tag, str))
+
+
+def tagged(row: Row, has_prefixes: bool | None) -> Row | BadRow | None:
     """Reshape a row of words and their tags into `text` and `spans`, or return None for any other.
 
     Returns a BadRow if the tags do not fit the words and the row has no `text` to fall back on.
     """
     fields = row.fields
-    words, tags = (
-        next((name for name in names if isinstance(fields.get(name), list)), None)
-        for names in (_WORDS, _TAGS)
-    )
+    words, tags = _list_among(_WORDS, fields), _list_among(_TAGS, fields)
     if not words or not tags or fields.get("spans") is not None:
         return None
     if not all(isinstance(word, str) for word in fields[words]):
@@ -34,7 +43,7 @@ def tagged(row: Row) -> Row | BadRow | None:
         )
     if problem:  # With a text of its own it may be a classifier's row, and is read as one.
         return None if text else BadRow(row.line, json.dumps(fields), problem)
-    sentence = tagged_text(fields[words], fields[tags], text)
+    sentence = tagged_text(fields[words], prefixed(fields[tags], has_prefixes), text)
     return row.reshaped(
         {k: v for k, v in fields.items() if k != words} | sentence | {tags: sentence["spans"]}
     )

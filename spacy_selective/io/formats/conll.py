@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...core.errors import SelectiveError, listed, warn
 from ..marks import DOCUMENT
 from .files import BadRow, File, Row, undecoded
-from .tagging import CHUNKS, TAG, tagged_text
+from .tagging import CHUNKS, TAG, have_prefixes, prefixed, tagged_text
 
 _COMMENT = re.compile(r"#(?:\s|$)")
 _DOCSTART = "-DOCSTART-"
@@ -28,6 +28,8 @@ class _Layout(NamedTuple):
     """Whether the first column has the number of the sentence, and not that of the token."""
     has_entities: bool = True
     """Whether the first lines have both O and another tag, as no column of class labels does."""
+    plain: Sequence[int] = ()
+    """The columns whose tags only look as if they had a prefix, as E-MAIL does."""
 
 
 def looks_like_conll(file: File, *, expects_spans: bool) -> bool:
@@ -58,13 +60,14 @@ def _layout(file: File) -> _Layout | None:
     is_delimited = head and ("\t" in head[0].strip() or "," in head[0])
     if is_delimited and not any(map(TAG.fullmatch, grid[0][1:])):  # The header of a table.
         return None
-    marked = {}
+    marked, plain = {}, []
     for column in range(1, min(max(map(len, grid), default=0), 20)):
         tags = [cells[column] for cells in grid if len(cells) > column]
         tags = [tag for tag in tags if TAG.fullmatch(tag)]
         if len(tags) >= 0.7 * len(grid):
             labels = [tag[2:] for tag in tags if tag != "O"]
             marked[column] = (CHUNKS.isdisjoint(labels), len(labels), column)
+            plain += [column] * (have_prefixes(tags) is False)
     if not marked:
         return None
     # Entities come before syntactic chunks, and of nested ones the outer cover more words.
@@ -76,7 +79,7 @@ def _layout(file: File) -> _Layout | None:
     repeats = numbered and 2 * sum(a[0] == b[0] for a, b in pairwise(grid)) >= len(grid)
     outside = sum(cells[columns[0] : columns[0] + 1] == ["O"] for cells in grid)
     has_entities = outside > 0 and marked[columns[0]][1] > 0
-    return _Layout(int(numbered), columns, width, False, repeats, has_entities)
+    return _Layout(int(numbered), columns, width, False, repeats, has_entities, plain)
 
 
 def _misc_tag(cells: Sequence[str]) -> str | None:
@@ -157,7 +160,7 @@ def read_conll(file: File) -> Iterator[Row | BadRow]:
                     ).rstrip()
                 )
             words, tags, _ = zip(*tokens, strict=True)
-            sentence = tagged_text(words, tags, text)
+            sentence = tagged_text(words, prefixed(tags, column not in layout.plain), text)
             sentence[file.options.label or "spans"] = sentence.pop("spans")
             yield Row(lines[0][0], {**({DOCUMENT: document} if document else {}), **sentence})
 

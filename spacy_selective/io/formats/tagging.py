@@ -1,14 +1,45 @@
 """From words and their tags, in IOB1, IOB2, BILUO, BIOES, BMES or plain, to a text with spans."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 TAG = re.compile(r"O|[BILUESM][-_]\S.*")
+_OTHER_TAG = re.compile(r"([bi])-(.+)|(.+)[-_]([BI])")
 CHUNKS = {"NP", "VP", "PP"}
 """The labels of syntactic chunks, which are tagged as entities are."""
 UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef\U00020000-\U0003ffff]")
+
+
+def usual_form(tag: str) -> str:
+    """Return a tag as `B-PER`, if it is written `b-PER` or `PER-B`, or is a `B` with no type."""
+    if tag in ("B", "I", "E", "S", "L", "U"):
+        return f"{tag}-ENTITY"
+    found = None if TAG.fullmatch(tag) else _OTHER_TAG.fullmatch(tag)
+    return f"{(found[1] or found[4]).upper()}-{found[2] or found[3]}" if found else tag
+
+
+def have_prefixes(tags: Iterable[str]) -> bool | None:
+    """Return True for tags like B-PER, False for plain ones, and None if all are O or empty.
+
+    A plain tag may look as if it had a prefix, as E-MAIL and U-BAHN do.
+    """
+    marks = [usual_form(tag) for tag in tags if tag not in ("", "O")]
+    parts = {(tag[0], tag[2:]) for tag in marks if TAG.fullmatch(tag)}
+    opened = {label for role, label in parts if role in "BIUS"}
+    count = sum(bool(TAG.fullmatch(tag)) and tag[2:] in opened for tag in marks)
+    goes_on = any(("B", label) in parts for role, label in parts if role in "ILEM")
+    return goes_on or 2 * count >= len(marks) if marks else None
+
+
+def prefixed(tags: Sequence[str], has_prefixes: bool | None) -> list[str]:
+    """Return a sentence's tags in the form B-PER, with an I- before each plain one.
+
+    `has_prefixes` is what the file's first rows show. With None, this sentence decides.
+    """
+    has_prefixes = have_prefixes(tags) if has_prefixes is None else has_prefixes
+    return [usual_form(tag) if has_prefixes or tag in ("", "O") else f"I-{tag}" for tag in tags]
 
 
 def tag_spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
