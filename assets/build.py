@@ -14,8 +14,7 @@ HERE = Path(__file__).parent
 Group = list[list[str]]
 """A few meanings, each said in one or more ways. No other group has its texts or meanings."""
 TEST_GROUPS = 130
-ENTITY_SKIP = 4086
-"""Random words that the entity files skip. Another number gives them other names."""
+TEST_SENTENCES = 100
 
 TEST_TICKET_GROUPS = 110
 # The headings of questions.txt that each team answers for.
@@ -107,9 +106,10 @@ def write_table(path: Path, rows: list[dict[str, str]]) -> None:
 
 def filled(template: str, rng: random.Random) -> dict[str, Any]:
     text, spans, done = "", [], 0
+    names = {label: rng.sample(some, len(some)) for label, some in NAMES.items()}
     for slot in re.finditer(r"\{(\w+)\}|\[(.+?)\]\((\w+)\)", template):
         label = slot[1] or slot[3]
-        name = slot[2] or rng.choice(NAMES[label])
+        name = slot[2] or names[label].pop()
         text += template[done : slot.start()]
         spans.append({"start": len(text), "end": len(text) + len(name), "label": label})
         text, done = text + name, slot.end()
@@ -134,10 +134,10 @@ def main(folder: Path) -> None:
     unseen = sorted(text for group in support[:TEST_GROUPS] for texts in group for text in texts)
     write_table(folder / "inbox.csv", [{"text": text} for text in unseen])
     rng = random.Random(0)
-    rng.getrandbits(32 * ENTITY_SKIP)
-    templates = lines_of("sentences.txt")
-    for name, part in (("dev", templates[:26]), ("test", templates[26:])):
-        write(folder / f"entities_{name}.jsonl", (filled(t, rng) for t in part for _ in range(8)))
+    sentences = [filled(template, rng) for template in lines_of("sentences.txt")]
+    rng.shuffle(sentences)
+    write(folder / "entities_dev.jsonl", sentences[TEST_SENTENCES:])
+    write(folder / "entities_test.jsonl", sentences[:TEST_SENTENCES])
     tickets = ticket_groups()
     random.Random(0).shuffle(tickets)
     for end, part in (("", tickets[TEST_TICKET_GROUPS:]), ("_test", tickets[:TEST_TICKET_GROUPS])):

@@ -134,7 +134,8 @@ def _only_sure_entities_are_kept(doc, html, **_):
     assert "Oslo" in map(str, kept) and all(ent._.calibrated_conf > 0.8 for ent in kept)
     assert all(ent.text in html for ent in doc.ents)
     report = _json("entity_report/metrics.json")["pooled"]
-    assert 0 < report["recall"] < 1 and report["unfamiliar"] > 0.1
+    assert 0 < report["recall"] < 1 and report["unfamiliar"] < 0.1
+    assert report["risk"] < 1 - report["accuracy"]
 
 
 @_after("redaction.md")
