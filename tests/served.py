@@ -60,8 +60,13 @@ class Client:
         return jsonschema_rs.Draft202012Validator(schema).is_valid(value)
 
 
-@contextlib.contextmanager
 def served(pipeline, **options):
+    return serving(lambda: api.serve(pipeline, port=0, **options))
+
+
+@contextlib.contextmanager
+def serving(start):
+    """Call `start` in a thread, and give a client of the server that it runs."""
     started, run = Future(), Server.run
 
     def noting(server, sockets):
@@ -71,7 +76,7 @@ def served(pipeline, **options):
     with ThreadPoolExecutor(1) as pool:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Server, "run", noting)
-            ended = pool.submit(api.serve, pipeline, port=0, **options)
+            ended = pool.submit(start)
             ended.add_done_callback(lambda _: started.done() or started.set_result(None))
             server = started.result() or ended.result()
         try:

@@ -2,19 +2,24 @@
 
 import contextlib
 import re
+import shlex
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import spacy
 from weasel.cli import run as project
 
+from spacy_selective.cli.arguments import app
 from spacy_selective.serving.setup import imported_code
 from spacy_selective.training import config
 
 from . import stand_ins, tiny
 from .formats.make import with_weights
 from .manual import checks, pages
+from .served import serving
 
 # These fetch public data sets.
 ELSEWHERE = {"benchmarks.md", "paper.md"}
@@ -81,3 +86,27 @@ def test_a_guide_has_a_check_and_quotes_only_figures_that_it_shows(name):
     prose = re.sub("```.*?```", "", pages.PAGES[name].read_text("utf-8"), flags=re.S)
     figures = re.compile(r"\d+\.\d%")
     assert set(figures.findall(prose)) <= set(figures.findall(pages.shown_output(name)))
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
+def test_the_guide_to_the_server_runs_and_gives_what_it_says(walk):
+    def shape(text):  # Other models give other labels, figures and reasons.
+        return wording(re.sub(r'("predicted":|"abstain_reason":)("\w+"|null)', r"\1", text))
+
+    walk("routing.md")
+    (start, _), *steps, _, _ = pages.session("serving.md")  # The last two leave loopback.
+    with serving(lambda: app([*shlex.split(start)[1:], "--port", "0"], standalone_mode=False)) as x:
+        for command, shown in steps:
+            if command.startswith("spacy-selective"):
+                pages.run_command(shlex.split(command), {0, 4})
+                continue
+            line = command.replace("localhost:8000", f"--noproxy '*' {x.url}")
+            printed = subprocess.check_output(["bash", "-o", "pipefail", "-c", line], text=True)
+            if "/metrics" in command:  # Both rows may have had the same outcome.
+                assert sum(float(row.split()[-1]) for row in printed.splitlines()) == 2
+            else:
+                assert shape(printed) == shape(shown)
+        x.score("One more ticket")
+    assert [row["id"] for row in tiny.read_jsonl(Path("week1.jsonl"))] == [1, 2]
+    assert [row["text"] for row in tiny.read_jsonl(Path("traffic.jsonl"))] == ["One more ticket"]
+    assert Path("week1_tasks.xlsx").exists() and Path("monitoring/monitor.json").exists()

@@ -58,6 +58,12 @@ def snippets(name):
     return [Snippet(*x.groups(), x.span(3)) for x in found if not _RUNS_ELSEWHERE.search(x[2])]
 
 
+def session(name):
+    """Return each command in the page's blocks of `console`, with the output that it shows."""
+    text = "".join(re.findall("```console\n(.*?)```", PAGES[name].read_text("utf-8"), re.S))
+    return re.findall(r"^\$ (.*\n(?: .*\n)*)((?:[^$].*\n)*)", text, re.M)
+
+
 def shown_output(name):
     """Return all the output that the page `name` shows."""
     return "".join(snippet.shown or "" for snippet in snippets(name))
