@@ -129,8 +129,11 @@ class Monitoring:
             sentences.append(f"No {unit} got a confidence, so nothing can be compared.")
         elif not sentences:
             few = " With so few, only a large shift would show." * (shift.predictions < _FEW)
+            sentences += [x.sentence(self.words) for x in shift.checks if x.is_hint]
             sentences.append(
-                f"The {shift.predictions:,} new {unit} look like those at calibration.{few}"
+                "That may be a shift, but it could still be chance."
+                if sentences
+                else f"No shift shows in the {shift.predictions:,} new {unit}.{few}"
             )
         if shift.unscored:
             sentences.append(f"{shift.unscored:,} {unit} could not be scored, such as empty ones.")

@@ -17,6 +17,8 @@ from .wording import Wording
 
 _CHANCE = 0.0005
 """The significance level of each check. It is small because people look after every batch."""
+_HINT = 0.05
+"""The level at which a large change is mentioned without an alarm."""
 BINS = 10
 
 
@@ -64,6 +66,8 @@ class ShiftCheck:
     now: float
     alarm: bool
     label: str | None = None
+    is_hint: bool = False
+    """True if the change is large and unlikely by chance, though perhaps not enough to alarm."""
 
     @property
     def shows_more_doubt(self) -> bool:
@@ -145,17 +149,15 @@ def compare(
     """
 
     def check(quantity: Quantity, before: float, after: float, p_value: float) -> ShiftCheck:
-        alarm = bool(abs(after - before) >= quantity.least and p_value < _CHANCE)
-        return ShiftCheck(quantity, float(before), float(after), alarm)
+        change = after - before if quantity is UNFAMILIAR else abs(after - before)
+        alarm, is_hint = (bool(change >= quantity.least and p_value < x) for x in (_CHANCE, _HINT))
+        return ShiftCheck(quantity, float(before), float(after), alarm, is_hint=is_hint)
 
     def share(quantity: Quantity, before: float, after: float, tests: int = 1) -> ShiftCheck:
         before, after = before / then.count, after / now.count
         return check(quantity, before, after, tests * _fisher(before, then.draws, after, now.draws))
 
-    checks = []
-    if has_unfamiliar:
-        found = share(UNFAMILIAR, then.unfamiliar, now.unfamiliar)
-        checks.append(replace(found, alarm=found.alarm and found.now > found.then))
+    checks = [share(UNFAMILIAR, then.unfamiliar, now.unfamiliar)] if has_unfamiliar else []
     checks.append(share(ANSWERED, then.answered, now.answered))
     variance = max(then.variance, now.variance) * (1 / then.draws + 1 / now.draws)
     p_value = 2 * stats.t.sf(

@@ -17,6 +17,7 @@ from spacy_selective.core.identity import digest
 from spacy_selective.io.marks import task_name
 from spacy_selective.judge.judge import Judge
 from spacy_selective.promises.alarm import first_alarm
+from spacy_selective.reporting.shift import Profile, compare
 
 from .. import tiny
 from ..formats.make import with_weights
@@ -81,6 +82,22 @@ def test_another_mix_of_labels_is_a_shift(certified, tmp_path):
     some = [row for row in rows(1200, 12) if row["label"] in "ab"]
     checks = api.monitor(certified, some, tmp_path / "out")["shift"]["checks"]
     assert {check["name"] for check in checks if check["alarm"]} >= {"label"}
+
+
+@pytest.mark.parametrize(
+    ("first", "rows_now", "verdict"),
+    [(0.5, 200, "none"), (0.62, 20, "none"), (0.66, 200, "hint"), (0.66, 2000, "alarm")],
+)
+def test_a_large_change_on_weak_evidence_is_mentioned_without_an_alarm(first, rows_now, verdict):
+    def profile(share, count):
+        found, everyone = Profile(np.zeros(2)), np.ones(count, dtype=bool)
+        labels = (np.arange(count) >= share * count).astype(int)
+        found.add(labels, np.full(count, 0.9), everyone, ~everyone, count)
+        return found
+
+    checks = compare(profile(0.5, 200), profile(first, rows_now), "ab", has_unfamiliar=True)
+    is_alarm, is_hint = any(x.alarm for x in checks), any(x.is_hint for x in checks)
+    assert ("alarm" if is_alarm else "hint" if is_hint else "none") == verdict
 
 
 def test_a_broken_promise_is_found_by_audit_rows_alone(certified, cli, tmp_path):
