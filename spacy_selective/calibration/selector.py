@@ -136,6 +136,14 @@ class Selector(Decider):
         confidence = self.estimator.confidence(_made_up_rows(self))
         return (*logit(confidence[:_SIGNATURE_ROWS]).tolist(), *self.policy.limits.values())
 
+    def quoted(self, rows: Estimates) -> Estimates:
+        """Return those of its stored predictions that messages give the coverage and risk of.
+
+        With a certified threshold they are the ones that certified it, and otherwise all.
+        """
+        is_certified = self.policy.has_certified_threshold and rows.unused.any()
+        return rows.take(rows.unused) if is_certified else rows
+
     def relabelled(self, labels: Sequence[str]) -> "Selector":
         """Return a copy whose labels have the names `labels`, which are in the same order."""
         policy = self.policy.relabelled(dict(zip(self.header.labels, labels, strict=True)))

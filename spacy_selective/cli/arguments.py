@@ -131,7 +131,7 @@ def apply(
     """
     is_piped = "-" in (output, options["abstained"]) or output.startswith("/dev/")
     result = api.apply(pipeline, input, output, **options)
-    summaries.applied(result, pipeline, stderr=is_piped)
+    summaries.applied(result, pipeline, input, stderr=is_piped)
 
 
 @command(app, declared.EvaluateOptions, Setup, section=_START, everyday=_COLUMNS)

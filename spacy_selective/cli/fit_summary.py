@@ -25,7 +25,7 @@ def annotated(result: "AnnotateResult", model: str, output: Path, verbose: bool)
     if result.uncertain:
         say(f"{result.uncertain:,} uncertain rows are kept too, as examples of their labels.")
     for name, times in result.slowdowns.items():
-        say(f"If it is kept, {name} makes the pipeline {1 + times:.1f} times as slow.")
+        say(f"If it is kept, {name} {_slowing(times)}.")
     if verbose:
         say(f"Epochs of training history, which only `forest` reads: {result.epochs or 0}.")
 
@@ -71,6 +71,13 @@ def fitted(result: "FitResult", verbose: bool) -> None:
     _signals(result, verbose)
     if verbose:
         _calibrator(result)
+
+
+def _slowing(times: float) -> str:
+    """Say what a further model costs, given its time as a multiple of the main model's."""
+    if times < 0.5:
+        return f"adds {max(times, 0.01):.0%} to the pipeline's time"
+    return f"makes the pipeline {1 + times:.1f} times as slow"
 
 
 def _truncation(count: int, are_answered: bool) -> None:
@@ -132,8 +139,7 @@ def _signals(result: "FitResult", verbose: bool) -> None:
         say(f"{name} are {verdict}: they bring {_effect(trial, verbose)}.")
     costly = {trial.cost: trial for trial in trials if trial.cost}
     for name in dict.fromkeys((*details.costs, *costly)):
-        cost = "takes some time"
-        cost = f"makes the pipeline {1 + times[name]:.1f} times as slow" if name in times else cost
+        cost = _slowing(times[name]) if name in times else "takes some time"
         cost += f", for {_effect(costly[name], verbose)}" if name in costly and not is_plain else ""
         if name not in details.costs:
             say(f"The pipeline does without {name}. Running it {cost}.")

@@ -74,7 +74,7 @@ def _truncation(truncated: int, abstained: Mapping[str, int], stderr: bool) -> N
         say(truncation(truncated, are_answered=True), stderr=stderr)
 
 
-def applied(result: "ApplyResult", pipeline: str, stderr: bool) -> None:
+def applied(result: "ApplyResult", pipeline: str, input: str, stderr: bool) -> None:
     """Print what `apply` answered, to standard error if the rows went to standard output."""
     words, rows = result.words, f"the {result.rows:,} {result.unit}s"
     lines = [f"{count:,} of {rows} have {what}." for what, count in result.rows_with.items()]
@@ -82,7 +82,7 @@ def applied(result: "ApplyResult", pipeline: str, stderr: bool) -> None:
     answers = f"It {words.decides or words.verb} {result.answered:,} {where}."
     if result.coverage is not None:
         expected = result.expected_coverage
-        then = "" if expected is None else f", against {percent(expected)} at calibration"
+        then = "" if expected is None else f", against about {expected:.0%} at calibration"
         answers += f" That is {percent(result.coverage)}{then}."
     first, *others = *lines, " ".join([answers, *result.remarks])
     say(first, stderr=stderr, style="bold")
@@ -100,7 +100,7 @@ def applied(result: "ApplyResult", pipeline: str, stderr: bool) -> None:
     if not stderr:
         say(f"Wrote {result.output}.")
     if result.unit == "row":  # `review` takes no documents.
-        command = ("review", pipeline, "INPUT", "--output", "tasks.xlsx")
+        command = ("review", pipeline, "INPUT" if input == "-" else input, "--output", "tasks.xlsx")
         next_step("to learn how many answers are wrong, have some checked", *command, stderr=stderr)
     _examples(result.examples, stderr)
 

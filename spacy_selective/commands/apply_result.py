@@ -44,7 +44,7 @@ class ApplyResult:
     coverage: float | None
     """For a span pipeline, among the spans that it judges, as in `evaluate`."""
     expected_coverage: float | None
-    """The coverage at calibration."""
+    """The coverage at calibration. It is approximate, since saved scores are blurred."""
     risk: float | None
     """The error rate among answered rows that have a gold label, if `label` was given."""
     examples: list[Example]
@@ -102,7 +102,7 @@ class Tally:
         expected, counted = None, counts["covered"] + counts["uncovered"]
         # A selector for tags stores too little to tell how many rows have no tag that abstains.
         if judge.selector is not None and judge.task.sampling.keeps_all:
-            passes = judge.calibrated.answered(judge.selector.sample.estimates)
+            passes = judge.selector.answered(judge.selector.quoted(judge.selector.sample.estimates))
             expected = float(passes.mean())
             _warn_of_shift(counts["passed"], counts["scored"], expected, len(passes))
         return ApplyResult(

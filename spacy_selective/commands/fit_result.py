@@ -145,10 +145,8 @@ def save_result(
                 f"--coverage {point.coverage:g} is out of reach: {1 - reached:.1%} of the rows are "
                 "unfamiliar. Calibrate with a lower --unfamiliar to answer more."
             )
-    rows, by_own_score = sample.estimates, sample.by_own_score
-    if any(cut.certified for cut in thresholds.values()) and rows.unused.any():
-        rows = rows.take(rows.unused)
-        by_own_score = by_own_score and by_own_score.take(by_own_score.unused)
+    rows = selector.quoted(sample.estimates)
+    by_own_score = sample.by_own_score and selector.quoted(sample.by_own_score)
     answered = selector.answered(rows)
     if not answered.any() and not point.leaves_threshold:
         warn("No held-out row passes this threshold. Choose a lower one, or use --coverage.")

@@ -86,7 +86,7 @@ def choose_policy(
             warn(f"The figures below may not hold for new rows: {sample.omissions.bias}")
         for label in point.labels_among(labels):
             policy = policy.with_cut(_estimated_cut(point, sample, label, labels))
-        if _has_certified_threshold(earlier) and not _has_certified_threshold(policy):
+        if earlier.has_certified_threshold and not policy.has_certified_threshold:
             note("The certificate was for the old threshold, and the new pipeline has none.")
     if not point.positions(labels):
         return policy
@@ -94,10 +94,6 @@ def choose_policy(
     others = sample.estimates.take(~np.isin(sample.estimates.predicted, with_cut))
     overall = replace(policy.overall, figures=others.figures(policy.overall.value))
     return replace(policy, cuts=tuple(overall if x is policy.overall else x for x in policy.cuts))
-
-
-def _has_certified_threshold(policy: Policy) -> bool:
-    return any(cut.certified for cut in policy.cuts_of(THRESHOLD).values())
 
 
 def _estimated_cut(

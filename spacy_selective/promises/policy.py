@@ -88,6 +88,11 @@ class Policy(Stored):
         """The threshold of the labels that have none of their own."""
         return self.cuts_of(THRESHOLD)[None]
 
+    @property
+    def has_certified_threshold(self) -> bool:
+        """True if the overall threshold, or that of any label, has a certificate."""
+        return any(cut.certified for cut in self.cuts_of(THRESHOLD).values())
+
     def thresholds(self, labels: Sequence[str]) -> Array:
         """Return the threshold of each of these labels."""
         cuts = self.cuts_of(THRESHOLD)

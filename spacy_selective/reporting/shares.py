@@ -97,9 +97,12 @@ class Shares:
         if more := self.rows_to_halve:
             # A new draw does not know the earlier ones, so some of its rows are audited already.
             draws = math.ceil(more * self.rows / (self.rows - self.audit))
+            why = " That draws more, since some will be rows that are audited already."
             sentences.append(
                 f"About {more:,} more audit rows would halve the widest interval: run `review` on "
                 f"this traffic with `--audit {draws}` and another `--seed`."
+                + why
+                * (draws > 1.1 * more)
             )
         return sentences
 

@@ -46,9 +46,7 @@ def test_neighbours_find_mistakes_that_the_scores_hide(routed, model, cli, words
         "calibrate", model, data, "-o", tmp_path / "out", "--sts-model", words, "-v"
     ).stdout
     assert "Neighbours are kept" in printed
-    assert re.search(
-        r"times as slow, for about \d\d+% fewer wrong.*gain: \+.*none turns it", printed
-    )
+    assert re.search(r"(slow|time), for about \d\d+% fewer wrong.*gain: \+.*none turns it", printed)
 
 
 def test_auto_leaves_out_neighbours_that_know_nothing(model, words, tmp_path):
