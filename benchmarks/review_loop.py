@@ -77,9 +77,9 @@ def embed_each_text_once() -> None:
     """Every round has the same encoder and much the same texts."""
     known, embed = {}, Similarity._embed
 
-    def remembered(self: Similarity, texts: list[str], backend: Any) -> np.ndarray:
+    def remembered(self: Similarity, texts: list[str], *how: Any) -> np.ndarray:
         if new := [text for text in texts if text not in known]:
-            known.update(zip(new, embed(self, new, backend), strict=True))
+            known.update(zip(new, embed(self, new, *how), strict=True))
         return np.array([known[text] for text in texts])
 
     Similarity._embed = remembered
