@@ -1,24 +1,19 @@
 """`serve`: score rows over HTTP, for programs, for Label Studio and on a page."""
 
-import contextvars
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 from ..core.errors import SelectiveError
 from ..core.keywords import with_keywords
 from ..core.secrecy import dropping_other_warnings
 from ..io.options import PathName, refuse_to_overwrite
 from ..judge.opening import open_pipeline
+from ..serving.batching import in_passing_thread
 from ..serving.hiding import guarding_text
 from ..serving.layout import Layout
 from ..serving.server.access import Access
 from ..serving.server.log import Log
 from .options import ServeOptions
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -52,22 +47,12 @@ def serve(pipeline: PathName, options: ServeOptions) -> ServeResult:
         log = Log(Path(options.log))
         refuse_to_overwrite(options.log, pipeline)
     with access.bind(options.port) as bound:
-        judge = _in_passing_thread(open_pipeline, pipeline, options.component, options.runtime)
+        judge = in_passing_thread(open_pipeline, pipeline, options.component, options.runtime)
         layout = Layout(
             judge, options.only, placeholders=options.placeholders, explain=options.explain
         )
         with guarding_text(judge), dropping_other_warnings():
-            service = _in_passing_thread(Service, judge, layout, log)
+            service = in_passing_thread(Service, judge, layout, log)
             server = Server(service, access, bound)
             server.run_until_stopped()
     return ServeResult(server.url, service.rows)
-
-
-def _in_passing_thread(work: Callable[..., Result], *arguments: Any) -> Result:
-    """Return `work(*arguments)`, from a thread that ends with it.
-
-    A thread that has run torch keeps its OpenMP workers. With more of those than cores, they sleep
-    between operations, which slows down the thread that scores by a third.
-    """
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(contextvars.copy_context().run, work, *arguments).result()

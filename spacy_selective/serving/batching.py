@@ -100,7 +100,7 @@ class Batcher:
 
     async def apart(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Return `work(*arguments)`, from a thread in which it may wait as long as it needs."""
-        return await self._run(self._apart, work, *arguments)
+        return await self._run(self._apart, in_passing_thread, work, *arguments)
 
     def _run(
         self, pool: ThreadPoolExecutor, work: Callable[..., Result], *arguments: Any
@@ -111,7 +111,7 @@ class Batcher:
         if self._always_waits:
             return [None] * len(rows)
         if _size(rows) > 2 * _BATCH_CHARS:
-            return await self._run(self._long, self._attempt, rows)
+            return await self._run(self._long, in_passing_thread, self._attempt, rows)
         self._queue.append(piece := _Piece(rows, asyncio.get_running_loop().create_future()))
         self._arrived.set()
         if self._draining is None or self._draining.done():
@@ -174,6 +174,16 @@ class Batcher:
     def _score(self, rows: Sequence[Texts]) -> list[Record]:
         self._count_batch(len(rows))
         return self._judge.records(rows, self._explain)
+
+
+def in_passing_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Return `work(*arguments)`, from a thread that ends with it.
+
+    A thread that has run torch keeps its OpenMP workers. With more of those than cores, they sleep
+    between operations, which slows down the thread that scores by a third.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(contextvars.copy_context().run, work, *arguments).result()
 
 
 def _size(rows: Sequence[Texts]) -> int:

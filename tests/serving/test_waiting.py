@@ -146,6 +146,20 @@ def test_a_long_text_lets_others_in_between_its_windows(calibrated, hold, monkey
     assert runs.count(True) > runs.count(False)
 
 
+def test_only_one_thread_that_has_run_the_model_stays_alive(calibrated, monkeypatch):
+    run, threads = PackedRuntime.run, set()
+
+    def noting(runtime, rows, layers):
+        threads.add(threading.current_thread())
+        return run(runtime, rows, layers)
+
+    monkeypatch.setattr(PackedRuntime, "run", noting)
+    with served(calibrated) as server:
+        for words in (5, 6000, 5):
+            server.score({"text_a": "w1 " * words, "text_b": "yes w1"})
+        assert len(threads) > 1 and sum(thread.is_alive() for thread in threads) == 1
+
+
 def test_words_are_freed_though_calls_never_stop_overlapping(monkeypatch):
     monkeypatch.setattr(zones, "_MOST_STRINGS", 100)
     monkeypatch.setattr(zones, "_SECONDS_A_STRING", 1e-3)
