@@ -12,7 +12,7 @@ CHUNKS = {"NP", "VP", "PP"}
 UNSPACED = re.compile("[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef\U00020000-\U0003ffff]")
 
 
-def usual_form(tag: str) -> str:
+def _usual_form(tag: str) -> str:
     """Return a tag as `B-PER`, if it is written `b-PER` or `PER-B`, or is a `B` with no type."""
     if tag in ("B", "I", "E", "S", "L", "U"):
         return f"{tag}-ENTITY"
@@ -25,7 +25,7 @@ def have_prefixes(tags: Iterable[str]) -> bool | None:
 
     A plain tag may look as if it had a prefix, as E-MAIL and U-BAHN do.
     """
-    marks = [usual_form(tag) for tag in tags if tag not in ("", "O")]
+    marks = [_usual_form(tag) for tag in tags if tag not in ("", "O")]
     parts = {(tag[0], tag[2:]) for tag in marks if TAG.fullmatch(tag)}
     opened = {label for role, label in parts if role in "BIUS"}
     count = sum(bool(TAG.fullmatch(tag)) and tag[2:] in opened for tag in marks)
@@ -39,7 +39,7 @@ def prefixed(tags: Sequence[str], has_prefixes: bool | None) -> list[str]:
     `has_prefixes` is what the file's first rows show. With None, this sentence decides.
     """
     has_prefixes = have_prefixes(tags) if has_prefixes is None else has_prefixes
-    return [usual_form(tag) if has_prefixes or tag in ("", "O") else f"I-{tag}" for tag in tags]
+    return [_usual_form(tag) if has_prefixes or tag in ("", "O") else f"I-{tag}" for tag in tags]
 
 
 def tag_spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
