@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+import transformers
 from torch import Tensor
-from transformers import get_wsd_schedule
 
 from ..core.atomic import atomic_file
 from ..core.errors import SelectiveError, note
@@ -205,7 +205,8 @@ def _schedule(optimizer: Any, warmup: float, steps: int, done: int) -> Any:
     rising = math.ceil(warmup * steps)
     for group in optimizer.param_groups:
         group.setdefault("initial_lr", group["lr"])  # A schedule that starts midway needs this.
-    return get_wsd_schedule(
+    # Looked up only here: the name loads over 100 MB of modules, and every command has this file.
+    return transformers.get_wsd_schedule(
         optimizer, rising, steps - rising, num_stable_steps=1, decay_type="linear", last_epoch=done
     )
 
