@@ -1,6 +1,6 @@
 """`match` on the 20,000 QQP questions as one list, and on a million texts.
 
-    python benchmarks/matching.py SETS WORK [candidates] [merges] [scale]
+    python benchmarks/matching.py DATA WORK [candidates] [merges] [scale]
 
 The labelled pairs are split in three: to train on, to calibrate and tune on, and to test on.
 """

@@ -126,7 +126,8 @@ def in_domain(selectors: Mapping[str, Selector], test: SignalTable, risk: float 
     for name, selector in selectors.items():
         judged = outcomes(selector, test)
         if not rows:
-            rows.append(["MaxProb", "0", coverage(judged, judged.baseline, risk), "", "", ""])
+            figures = [coverage(judged, judged.baseline, risk), "", share(judged.baseline > 0.8)]
+            rows.append(["MaxProb", "0", *figures, ""])
         gain, turned = gain_text(vars(summarise(judged))), share(judged.unfamiliar)
         figures = [coverage(judged, judged.confidence, risk), turned, share(judged.answered)]
         ece = f"{metrics.ece(judged.confidence, judged.correct):.3f}"

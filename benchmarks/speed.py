@@ -193,4 +193,6 @@ if __name__ == "__main__":
     parser.add_argument("--compared", type=int, default=3000, help="Pairs to compare labels on.")
     parser.add_argument("--int8", action="store_true", help="Only int8, beside OpenVINO's.")
     arguments = vars(parser.parse_args())
+    if arguments["int8"] and not arguments["peers"]:
+        parser.error("--int8 compares with OpenVINO, so it needs --peers.")
     (int8_alone if arguments.pop("int8") else main)(**arguments)
