@@ -3,7 +3,6 @@
 Scores only rise, and the mentions end up equal, so at any cut they are masked all or none.
 """
 
-import re
 import unicodedata
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
@@ -21,8 +20,8 @@ _PARTICLES = frozenset(
 )
 """Words that often open or join a name, and are none themselves. Some languages, such as
 spaCy's `xx`, have no list of stop words."""
-_ADDRESS = re.compile(r"@|\w\.\w+/")
-"""An e-mail address or a link."""
+_SHORTEST_RARE = 5
+"""With an initial, a shorter surname often spells an ordinary word, as Sam Hall does."""
 _LONGEST_NUMBER = 3
 """Such as 12, 3rd and a4. A longer one may identify someone."""
 _LONGEST_RUN = 3
@@ -46,6 +45,7 @@ def at_every_mention(words: Sequence[str], scores: Array, vocab: Vocab) -> Array
     scores = scores.copy()
     spellings = _numbered([folded[n] for n in names])
     _level(scores, names[:, None], spellings)
+    _raise_particles(scores, words, is_name)
     _raise_compounds(scores, words, is_name, vocab)
     _level(scores, names[:, None], spellings)
     phrases = [*_phrases(folded, is_name)]
@@ -76,6 +76,20 @@ def _is_name_word(word: str, folded: str, previous: str, vocab: Vocab) -> bool:
     if folded in _PARTICLES:  # Inside a sentence, its capital makes "Le" a surname.
         return word.istitle() and previous[-1:].isalnum()
     return word != word.lower() or not vocab[word].is_stop
+
+
+def _raise_particles(scores: Array, words: Sequence[str], is_name: Sequence[bool]) -> None:
+    """Give the score of a surname such as Le or To to the same word at the start of a sentence.
+
+    A particle that is followed by a capital, as in "Jabba The Hutt", is no surname.
+    """
+    places = [n for n, word in enumerate(words) if word.istitle() and word.lower() in _PARTICLES]
+    surnames: dict[str, Array] = {}
+    for n in places:
+        if is_name[n] and not (n + 1 < len(words) and words[n + 1][0].isupper()):
+            surnames[words[n]] = np.maximum(scores[n], surnames.get(words[n], 0))
+    for n in places:
+        scores[n] = np.maximum(scores[n], surnames.get(words[n], 0))
 
 
 def _raise_compounds(
@@ -112,7 +126,7 @@ def _spellings_in(token: str) -> set[str]:
     runs = runs_in(token)
     joined = ["".join(runs), *map("".join, pairwise(runs))]  # For O'Brien and acme.com.
     found = {*map(_folded, [*words_in(token), *camel_case_words(token), *joined])}
-    return found | {f"@{spelling}" for spelling in found if _ADDRESS.search(token)}
+    return found if token.isalpha() else found | {f"@{spelling}" for spelling in found}
 
 
 def _names(
@@ -121,7 +135,8 @@ def _names(
     """Yield the first and last position of each name, with a folded spelling that it can have.
 
     A word inside a token is a name only if the document has it with a capital somewhere, which
-    rules out "com" and "https". A spelling that starts with @ counts only in an address.
+    rules out "com" and "https". A spelling that starts with @ counts only in a token that has more
+    than letters, such as an address or a path.
     """
     inner = {word: [] if is_plain(word) else words_in(word) for word in set(words)}
     spelled = {x for word, found in inner.items() for x in found or [word]}
@@ -137,7 +152,11 @@ def _names(
                 yield n, n, folded
         if n and is_name[n - 1]:
             first, last = whole[words[n - 1]], whole[word]
-            for spelling in (first + last, last + first, f"@{first[:1]}{last}"):
+            is_rare = (
+                len(last) >= _SHORTEST_RARE and word[0].isupper() and words[n - 1][0].isupper()
+            )
+            logins = ("@" * (not is_rare) + x for x in (first[:1] + last, last + first[:1]))
+            for spelling in (first + last, last + first, *logins):
                 yield n - 1, n, spelling
 
 
