@@ -132,3 +132,11 @@ def make_token_classifier(nlp: Language, name: str, options: configs.TaggerConfi
     from .token_classifier import SelectiveTokenClassifier
 
     return SelectiveTokenClassifier(TokenClassifier(nlp, name, TaggerSettings(**vars(options))))
+
+
+@Language.factory("selective_contacts", assigns=["doc.ents", "token.ent_iob", "token.ent_type"])
+def make_contacts(nlp: Language, name: str) -> Any:
+    """Return a component that adds e-mail addresses and phone numbers to `doc.ents`."""
+    from .contacts import add_contacts
+
+    return add_contacts
