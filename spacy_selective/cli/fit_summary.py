@@ -35,7 +35,7 @@ def fitted(result: "FitResult", verbose: bool) -> None:
     policy, words, details = result.policy, result.words, result.details
     if lead := result.lead:
         say(lead[0], style="bold")
-        say(lead[1], "")
+        say(*lead[1:], "")
     outcome = sentences.outcome(words, result.rows, result.coverage, result.risk)
     lacks_gold = result.coverage and result.risk is None  # As after `distill`.
     say(f"On the {'held-out' if lacks_gold else 'labelled'} rows, {outcome}", style="bold")
@@ -44,7 +44,7 @@ def fitted(result: "FitResult", verbose: bool) -> None:
         rows, coverage, risk = map(cut.figures.get, ("rows", "coverage", "risk"))
         outcome = sentences.outcome(words, int(rows or 0), coverage, risk)
         say(f"Where the model says {cut.label}, {outcome}")
-    say(*sentences.promises(policy))
+    say(*(sentence for sentence in sentences.promises(policy) if sentence not in lead))
     if any(cut.certified for cut in (policy.overall, *by_label)):
         if result.independent < result.rows:
             say(

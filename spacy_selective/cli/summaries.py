@@ -94,7 +94,7 @@ def applied(result: "ApplyResult", pipeline: str, input: str, stderr: bool) -> N
     if result.abstained.get("unjudged"):
         say(
             "The unjudged ones have a label that the gold data never had, so they are not counted. "
-            "To let them pass, calibrate with --unjudged keep.",
+            "To accept them as entities, calibrate with --unjudged keep.",
             stderr=stderr,
         )
     if not stderr:

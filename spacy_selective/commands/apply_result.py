@@ -75,7 +75,9 @@ class Tally:
         counts["truncated"] += bool(record.get("truncated"))
         for name, has_it in task.view.outcomes_in(record).items():
             counts[_HAS + name] += has_it
-        for verdict in task.view.verdicts_in(record):
+        verdicts = list(task.view.verdicts_in(record))
+        counts["blank"] += not (verdicts or any(map(str.strip, row.texts)))
+        for verdict in verdicts:
             reason, is_answered = verdict["abstain_reason"], not verdict["abstain"]
             outcome = "answered" if is_answered else _ABSTAINED + reason
             counts[outcome] += 1
@@ -105,6 +107,9 @@ class Tally:
             passes = judge.selector.answered(judge.selector.quoted(judge.selector.sample.estimates))
             expected = float(passes.mean())
             _warn_of_shift(counts["passed"], counts["scored"], expected, len(passes))
+        remarks = [remark for kind in judge.policy.cuts_by_promise() for remark in kind.on_applying]
+        if blank := counts["blank"]:  # With no prediction to abstain on, they would go unnoticed.
+            remarks.append(f"The text is empty or missing in {blank:,} of the {job.unit}s.")
         return ApplyResult(
             job.journal.rows,
             counts["answered"],
@@ -116,7 +121,7 @@ class Tally:
             judge.task.words,
             self._named(_HAS),
             counts["truncated"],
-            [remark for kind in judge.policy.cuts_by_promise() for remark in kind.on_applying],
+            remarks,
             str(job.output),
             job.unit,
         )

@@ -93,8 +93,8 @@ class FitResult:
     """Labelled rows that are too long for the model to read in full."""
     answers_truncated: bool
     """Whether such rows are scored. Otherwise they abstain, and are not among `rows`."""
-    lead: tuple[str, str] | None
-    """A headline and a remark on what matters more than the threshold, such as a mask."""
+    lead: list[str]
+    """Sentences on what matters more than the threshold, such as a mask. The first sums up."""
     remarks: list[str]
     """Sentences on any other cut, such as a shortlist, and on relabelling."""
     sections: Sequence[Section] = ()
@@ -195,10 +195,18 @@ def save_result(
         int(np.count_nonzero(rows.first)),
         sample.omissions.truncated,
         sample.omissions.answers_truncated,
-        next(filter(None, (kind.headline(figures) for kind, figures in newest.items())), None),
+        _lead(policy),
         [*remarks, *more],
         sections,
     )
+
+
+def _lead(policy: Policy) -> list[str]:
+    """Return the headline, the certificates and the remark of the first promise with a headline."""
+    for kind, cuts in policy.cuts_by_promise().items():
+        if found := kind.headline(cuts[-1].figures):
+            return [found[0], *(x.certificate.describe() for x in cuts if x.certificate), found[1]]
+    return []
 
 
 def _alternatives(rows: Estimates, least_threshold: float) -> list[Alternative]:

@@ -148,6 +148,6 @@ def warn_of_cut_words(rows: Sequence[tuple[str, Sequence[GoldSpan]]], name: str)
         text, span = cut[0]
         warn(
             f"{name}: {len(cut)} of {len(spans)} gold spans cut through a word, such as "
-            f"{clipped(text[span.start : span.end], 40)!r}, and no prediction will match those. "
+            f"{clipped(text[span.start : span.end], 40)!r}, and a prediction seldom does. "
             "Offsets count characters from 0, and the end is exclusive."
         )

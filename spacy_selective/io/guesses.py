@@ -17,6 +17,8 @@ _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*|0,\d{3,}")
 
 def flag(name: str, value: str) -> str:
     """Return the flag `name` with a column or another `value` of the user's, ready for a shell."""
+    if value.isdecimal() and len(value) < 3:  # A column's number gives no text away.
+        return f"{name} {value}"
     return f"{name} {'NAME' if withholds_text.get() else shlex.quote(clipped(value, 200))}"
 
 

@@ -33,7 +33,7 @@ class ReadOptions:
     )
     text_b: str | None = read_option(None, "COLUMN", "The column with the second text of a pair.")
     label: str | None = read_option(
-        None, "COLUMN", "The column with the correct label, or the correct entities."
+        None, "COLUMN", "The column with the correct label, or for a model of spans, the spans."
     )
     label_map: Mapping[str, str] | Iterable[str] | None = read_option(
         None,

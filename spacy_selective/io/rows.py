@@ -82,7 +82,9 @@ class Reader:
             records = _in_plain_form(records, name, self.options, bool(spans))
             yield Rows(self, name, unit, records, places)
         if self.bad_rows > before:
-            warn(f"{name}: {self.bad_rows - before} bad rows are listed in {self.side_file}.")
+            count = self.bad_rows - before
+            some = "1 bad row is" if count == 1 else f"{count:,} bad rows are"
+            warn(f"{name}: {some} listed in {self.side_file}.")
 
     def reject(self, name: str, unit: str, bad: BadRow, *, is_rule: bool = False) -> None:
         """Raise SelectiveError for the row `bad`, or under `--skip-bad-rows` add it to `side_file`.

@@ -115,7 +115,7 @@ class Mask(Recall):
     def headline(cls, figures: Figures) -> tuple[str, str]:
         return (
             f"The mask hides {percent(figures['masked'])} of the words.",
-            "`apply` writes the masked texts. The next figures are about single spans.",
+            "`apply` writes the masked texts. What follows is about single spans, not the mask.",
         )
 
     def _also_for_sentences(self, cut: float, draws: Draws, delta: float) -> float:

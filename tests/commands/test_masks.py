@@ -290,3 +290,18 @@ def test_unjudged_spans_can_pass(names, tmp_path):
     doc = spacy.load(tmp_path / "out")("d9")
     (span,) = doc.spans["sc"]
     assert (span._.abstain, span._.calibrated_conf) == (False, None)
+
+
+def test_the_certificate_comes_before_the_figures_on_single_spans(masking, tmp_path, cli):
+    shown = cli("threshold", masking, "--threshold", "0.5", "-o", tmp_path / "out").stdout
+    assert shown.count("the mask wholly covers") == 1
+    assert shown.index("the mask wholly covers") < shown.index("about single spans")
+
+
+def test_apply_counts_rows_without_text_and_names_a_column_by_its_number(masking, tmp_path):
+    given = [{"text": "w1"}, {"body": "w2"}, {"text": " "}]
+    result = api.apply(masking, given, tmp_path / "out.jsonl")
+    assert "The text is empty or missing in 2 of the rows." in result.remarks
+    (tmp_path / "in.csv").write_text("7,some long words,x\n8,more such words,y\n")
+    with pytest.raises(SelectiveError, match='text_a="2"'):
+        api.apply(masking, tmp_path / "in.csv", tmp_path / "out.jsonl", no_header=True)

@@ -242,7 +242,7 @@ def test_a_malformed_line_stops_or_is_kept_aside(file, tmp_path, name, first, ba
     path = file(first + bad + last, name)
     with pytest.raises(SelectiveError, match=f"{name}, line 3: .*{cause}.*skip_bad_rows=True"):
         read(path)
-    with pytest.warns(SelectiveWarning, match="1 bad rows"):
+    with pytest.warns(SelectiveWarning, match="1 bad row is"):
         assert read(path, tmp_path / "out", skip_bad_rows=True) == [["a", "x"], ["b", "y"]]
     kept = json.loads((tmp_path / "out.bad-rows.jsonl").read_text())
     assert (kept["line"], kept["raw"].strip()) == (3, bad.decode(errors="surrogateescape").strip())

@@ -142,8 +142,8 @@ def gold_column(
     if any(answer.get(name) not in (None, "", []) for answer in answers for name in questions):
         raise SelectiveError(
             f"The annotations in {columns.source} ({listed(questions)}) are not of the kind that "
-            "this model needs. A classifier needs labels, and spans are for "
-            "`calibrate --spans ents`."
+            "this job needs. `train`, `convert` and classifiers take labels or tags. For spans, "
+            "give the file as it is to `calibrate MODEL FILE --spans ents`."
         )
     if answers:
         raise SelectiveError(f"{columns.source} has texts, and no label or span on any of them.")
