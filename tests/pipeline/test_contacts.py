@@ -14,16 +14,21 @@ def finder(lang="en"):
     return nlp
 
 
-FINDERS = [finder(lang) for lang in ("en", "de", "xx")]
+FINDERS = [finder(lang) for lang in ("en", "de", "xx", "zh")]
 CONTACTS = {
     "EMAIL": [
         *("desk@example.org", "first-last+tag@Example.Org", "Desk.Help@Example.Com"),
         *("o'brien@mail.example.co.uk", "mu\u0308ller@mu\u0308nchen.example"),
+        *("taro\uff20example\uff0ejp", "ram@उदाहरण.भारत", "jo@exam\xadple.org", r"jo@my\-host.org"),
+        *('jo.smith"@example.org', "jo@example.org/al@example.org"),
     ],
     "PHONE": [
         *("07700 900123", "+1 (555) 010-0199", "555.010.0199", "030/901820", "5550100"),
         *("555\u00a0010\u00a00199", "555  010  0199", "555 010\r\n0199", "555\u2011010\u20110199"),
         *("555-010-0199x12", "555 010 0199, ext. 12", "+44 (0)20 7946 0000", "01 99 00 12 34"),
+        *("\uff10\uff13\uff0d1234\u30fc5678", "03\uff081234\uff095678", "+49 [0]30 123456"),
+        *("+972\u200e-50\u200e-123", r"555\-010\-0199", "555&nbsp;0100", "555-010\r\n    0199"),
+        *("555-0199 (Ext: 12", "555-0199 extension 12"),
     ],
 }
 _CONTACT = st.sampled_from([(label, x) for label, some in CONTACTS.items() for x in some])
@@ -46,6 +51,14 @@ def test_all_of_a_contact_is_in_one_entity(nlp, before, labelled, after):
 )
 def test_other_text_is_left(text):
     assert not FINDERS[0](text).ents
+
+
+@pytest.mark.parametrize("nlp", FINDERS)
+@pytest.mark.parametrize("between", ["\uff0c", "或者", "?cc=", " x "])
+@pytest.mark.parametrize("both", [("jo@example.org", "al@example.com"), ("555-0199", "555-0188")])
+def test_the_second_of_two_is_found_too(nlp, between, both):
+    found = [span.text for span in nlp(between.join(both)).ents]
+    assert all(any(contact in text for text in found) for contact in both)
 
 
 def test_earlier_entities_stay_and_one_that_overlaps_is_joined():
