@@ -13,6 +13,7 @@ from ..core.keywords import set_parameters
 from ..core.options import Option, Panel, options_of
 from ..judge.options import model_option
 from .help import Command
+from .suggestions import flags_of, repeating
 from .terminal import running
 
 
@@ -56,7 +57,7 @@ def command(
     def register(function: Callable[..., None]) -> None:
         @functools.wraps(function)
         def run(*, code: list[str] | None = None, gpu: bool = False, **arguments: Any) -> None:
-            with running():
+            with running(), repeating(code or (), arguments.get("base_url")):
                 from ..serving.setup import set_up
 
                 set_up([*map(Path, code or ())], gpu)
@@ -64,6 +65,7 @@ def command(
 
         *arguments, _ = inspect.signature(function).parameters.values()
         declared = {x.flag: x for kind in kinds for x in options_of(kind)}
+        flags_of[function.__name__] = declared.keys()
         in_order = {flag: declared[flag] for flag in everyday} | declared
         flags = (_flag(x, x.flag in everyday) for x in in_order.values())
         set_parameters(run, [*arguments, *flags])

@@ -1,6 +1,5 @@
 """Sentences and tables on the terminal. Users' text stays text in both."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.errors import clipped, listed
+from .suggestions import command_line
 from .terminal import console, printable
 
 _USES = {
@@ -34,8 +34,7 @@ def next_step(advice: str, *command: object, stderr: bool = False) -> None:
     if not command:
         say(f"Next: {advice}.", stderr=stderr)
         return
-    line = shlex.join(["spacy-selective", *map(str, command)])
-    say(f"Next: {advice}:", f"  {line}", stderr=stderr)
+    say(f"Next: {advice}:", f"  {command_line(*command)}", stderr=stderr)
 
 
 def table(

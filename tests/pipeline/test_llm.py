@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import logging
+import re
+import shlex
 import threading
 import traceback
 import warnings
@@ -13,6 +15,7 @@ import spacy
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
+from spacy_selective.cli.suggestions import command_line, repeating
 from spacy_selective.core import progress
 from spacy_selective.sources.llm import session
 
@@ -144,6 +147,24 @@ def test_a_pipeline_holds_no_key_and_no_address(mock, out, cli, tmp_path, monkey
     rows = tiny.write_jsonl(tmp_path / "rows.jsonl", ROWS)
     printed = cli("apply", out, rows, "-o", tmp_path / "out.jsonl", "--base-url", mock.url).output
     assert "Made 12 calls" in printed
+
+
+def test_a_suggested_command_runs_as_it_is_printed(mock, out, cli, tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.chdir(tmp_path)
+    rows, code = tiny.write_jsonl(tmp_path / "rows.jsonl", ROWS), tmp_path / "own code.py"
+    code.touch()
+
+    def suggested(*command):
+        printed = cli(*command, "--base-url", mock.url, "--code", code).output
+        return shlex.split(re.search(r"^  spacy-selective (.*)", printed, re.MULTILINE)[1])
+
+    review = suggested("apply", out, rows, "-o", "out.jsonl")
+    assert review[-4:] == ["--code", str(code), "--base-url", mock.url]
+    cli(*review)
+    cli(*suggested("annotate", "llm:mock", rows, "-o", "notes.jsonl"))  # `fit` asks no LLM.
+    with repeating([], mock.url.replace("//", "//me:secret@")):
+        assert command_line("review") == "spacy-selective review --base-url URL"
 
 
 @pytest.mark.parametrize(
