@@ -81,7 +81,7 @@ def listed(values: Iterable[object], most: int = 12) -> str:
 def clipped(text: str, most: int) -> str:
     """Return a user's text as a message may quote it: at most `most` characters."""
     if withholds_text.get():
-        return "(withheld)"
+        return "(withheld because of the mask)"
     return keep_verbatim(shortened(text, most))
 
 
