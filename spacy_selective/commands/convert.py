@@ -8,7 +8,7 @@ from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 
 from ..core.atomic import atomic_file
-from ..core.errors import SelectiveError, warn
+from ..core.errors import SelectiveError, listed, warn
 from ..core.keywords import with_keywords
 from ..core.outputs import check_output_file
 from ..datasets.dataset import Dataset, TextRow
@@ -17,6 +17,7 @@ from ..datasets.new_labels import describe, settled, train_line
 from ..datasets.peeking import holds_tags
 from ..datasets.tag_examples import read_tags
 from ..io.docs import SEPARATOR, blank, make_doc, make_pair, split_pair, was_shortened
+from ..io.exports.answers import holds_spans
 from ..io.formats.docbin import FIELDS_KEY
 from ..io.marks import UNLABELLED
 from ..io.options import Data, PathName, refuse_to_overwrite
@@ -59,6 +60,7 @@ def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertRes
         )
     nlp, labels = blank(options.lang), tuple(sorted(rows.own_labels(reader.options.renames)))
     rows = rows.among(labels)
+    _warn_of_spans(rows)
     docs = DocBin(store_user_data=True)
     for example, (cats, shown) in zip(rows.examples, rows.as_cats(labels), strict=True):
         doc = _doc(nlp, rows, example)
@@ -71,6 +73,15 @@ def convert(data: Data, output: PathName, options: ConvertOptions) -> ConvertRes
     with atomic_file(target) as draft:
         docs.to_disk(draft)
     return ConvertResult(len(rows), labels, has_tags)
+
+
+def _warn_of_spans(rows: Dataset) -> None:
+    cells = (cell for example in rows.examples for cell in rows.other_fields(example).items())
+    if found := next((name for name, value in cells if holds_spans(value)), None):
+        warn(
+            f"{rows.name} also has spans, in `{listed([found])}`. `convert` writes only labels, so "
+            f"the Docs have no entities. `calibrate --spans ents` reads {rows.name} as it is."
+        )
 
 
 def _doc(nlp: Language, rows: Dataset, example: TextRow) -> Doc:

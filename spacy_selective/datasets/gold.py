@@ -9,7 +9,7 @@ from ..core.errors import SelectiveError, listed
 from ..core.labels import LabelMap, is_missing, label_key
 from ..io.columns import Columns, cell, column_key, value_in
 from ..io.docs import text_of
-from ..io.exports.answers import GoldColumn, gold_column, structured
+from ..io.exports.answers import GoldColumn, gold_column, holds_spans
 from ..io.exports.gold_spans import looks_like_spans
 from ..io.exports.majority import most_chosen
 from ..io.exports.repeated import require_a_list
@@ -66,8 +66,7 @@ def _plain_label(columns: Columns, texts: Sequence[str]) -> str:
     try:
         return columns.label(texts)
     except SelectiveError as error:
-        cells = (x for row in columns.rows[:100] for x in map(structured, row.fields.values()))
-        if any(isinstance(x, list) and looks_like_spans(x) for x in cells):
+        if any(holds_spans(cell) for row in columns.rows[:100] for cell in row.fields.values()):
             raise SelectiveError(f"{error} Its spans are for `calibrate --spans ents`.") from None
         tags = TagColumns.of(columns, texts)
         if max(len(tags.names), len(tags.counts)) > 1 and not columns.label_flag(

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import spacy_selective as api
-from spacy_selective import SelectiveError
+from spacy_selective import SelectiveError, SelectiveWarning
 from spacy_selective.datasets.dataset import with_paths_alike
 
 from .files import folder_of, in_taxonomy
@@ -47,6 +47,11 @@ def test_apply_takes_the_texts(name, rows, entities, tmp_path):
     api.apply(entities, CASES / name, tmp_path / "out.jsonl")
     texts = [json.loads(line)["text"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert len(texts) == rows and [*dict.fromkeys(texts)] == [row["text"] for row in EXPECTED[name]]
+
+
+def test_convert_says_that_it_writes_no_entities(tmp_path):
+    with pytest.warns(SelectiveWarning, match="spans, in `entities`.* the Docs have no entities"):
+        assert api.convert(CASES / "rasa-nlu.yml", tmp_path / "a.spacy").rows == 4
 
 
 def test_spans_in_a_column_of_another_name_are_pointed_to():

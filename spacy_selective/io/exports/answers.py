@@ -89,6 +89,11 @@ def structured(value: Any) -> Any:
     return value
 
 
+def holds_spans(value: Any) -> bool:
+    """Return True if a cell's value is a list of spans, or such a list written as text."""
+    return isinstance(parsed := structured(value), list) and looks_like_spans(parsed)
+
+
 def gold_column(
     columns: Columns, texts: Sequence[str], suits: Callable[[Any], bool], plain: Callable[[], str]
 ) -> GoldColumn:
