@@ -60,7 +60,7 @@ def tokenizer_of(family):
     )
 
 
-def save_tagger(folder, tokenizer, tags=None):
+def save_tagger(folder, tokenizer, tags=None, sureness=5):
     """`tags` maps a piece to its tag. By default, the first piece of each name has one."""
     if tags is None:
         tags = {
@@ -86,7 +86,7 @@ def save_tagger(folder, tokenizer, tags=None):
     for piece, tag in tags.items():
         classes[tokenizer.convert_tokens_to_ids(piece)] = TAGS.index(tag)
     model.bert.embeddings.word_embeddings.weight.data = torch.eye(4)[classes]
-    model.classifier.weight.data = 5 * torch.eye(4)[:3]
+    model.classifier.weight.data = sureness * torch.eye(4)[:3]
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)

@@ -219,7 +219,8 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
         if not traced <= {_INPUT, *self.nlp.pipe_names}:
             return [None] * len(docs)
         noting = self.noting(header, (*_RECOGNIZERS, *_RULERS, _TAGGER))
-        again = [x.with_capitals(docs) for x in self.taggers if twice and x.name in graded]
+        taggers = [x for x in self.taggers if x.name in graded]
+        again = [x.with_capitals(docs) for x in taggers if twice]
         found: list[list[Reading] | None] = []
         for doc, *more in zip(docs, *again, strict=True):
             if (noted := views(doc, key, noting)) is None:
@@ -231,6 +232,7 @@ class DocSpans(DownstreamSource, HasExactAgreement, ScoresWords, PicksOpinions, 
             ]
             if key == "ents":  # Nobody expects to read what the pipeline itself calls an entity.
                 readings.append(Reading(span_notes([(span, 1.0) for span in doc.ents])))
+                readings += [x for tagger in taggers for x in tagger.dropped(doc)]
             found.append([*readings, *chain(*more)])
         return found
 

@@ -20,7 +20,7 @@ from ..model.tagger import Pieces, Tagger
 from .configs import TaggerConfig
 from .origins import Origin, key_of, note_origins, origins, spans_in
 from .token_splits import can_split, fine_offsets, split_tokens, tokens_matter_after
-from .word_notes import Notes, overlapping, word_offsets, write_notes
+from .word_notes import Notes, notes_of, overlapping, word_offsets, write_notes
 from .word_scores import Reading
 
 _UNTYPED = "ENTITY"
@@ -220,6 +220,18 @@ class TokenClassifier:
             doc.spans[key] = spans
         note_origins(doc, key, origins(doc, key) | {k: origin for k, (_, origin) in new.items()})
         write_notes(doc, key, self.name, proposal.notes)
+        if key == "ents" and not is_free.all():
+            dropped = [span for span, free in zip(proposal.spans, is_free, strict=True) if not free]
+            write_notes(doc, key, self._dropped_name, _certain(dropped, proposal.notes.labels))
+
+    @property
+    def _dropped_name(self) -> str:
+        return f"{self.name}:dropped"
+
+    def dropped(self, doc: Doc) -> list[Reading]:
+        """Return a reading of the entities that `write` dropped, which a mask must still hide."""
+        notes = notes_of(doc, self.settings.spans, self._dropped_name)
+        return [] if notes is None else [Reading(notes)]
 
     def save(self, folder: Path) -> None:
         """Write the model into `folder`."""
@@ -243,11 +255,15 @@ def _capitalised(token: Token) -> str:
 
 def _sure_names(text: str, proposal: Proposal) -> Notes:
     """Return notes of 1 for a second reading's spans that are sure, or are typed in capitals."""
-    labels = proposal.notes.labels
     kept = [s for s in proposal.spans if s[3] >= _SURE or text[s[0] : s[1]].isupper()]
-    offsets = np.array([span[:2] for span in kept], dtype=np.int64).reshape(-1, 2)
-    inside = np.eye(len(labels))[[labels.index(span[2]) for span in kept]]
-    return Notes(labels, offsets, inside, np.zeros(len(kept)))
+    return _certain(kept, proposal.notes.labels)
+
+
+def _certain(spans: Sequence[tuple[int, int, str, float]], labels: Sequence[str]) -> Notes:
+    """Return notes of 1 for these spans of a proposal."""
+    offsets = np.array([span[:2] for span in spans], dtype=np.int64).reshape(-1, 2)
+    inside = np.eye(len(labels))[[labels.index(span[2]) for span in spans]]
+    return Notes(labels, offsets, inside, np.zeros(len(spans)))
 
 
 def _joined(pieces: Pieces, is_first: Array) -> tuple[Array, Array]:
