@@ -36,6 +36,8 @@ def replaced(marked):
         ("{<PER:Ada Day>}, {<PER:Bo Day>}, {Day}, {Bo}", "[PER_1], [PER_2], [PER_3], [PER_2]"),
         ("{<PER:A B C>}, {<PER:B C>}, {C}", "[PER_1], [PER_1], [PER_1]"),
         ("{<LOC:New York>}, {<LOC:York>}, {new york}", "[LOC_1], [LOC_2], [LOC_1]"),
+        ("{<TEL:(555) 0199>}, {<TEL:555-0199>}, {<TEL:555-0188>}", "[TEL_1], [TEL_1], [TEL_2]"),
+        ("{<TO:a.b@x.org>}, {<TO:ab@x.org>}, {<TO:A.B@X.org>}", "[TO_1], [TO_2], [TO_1]"),
         ("{<PER:Paris Day>} in {<LOC:Paris>}", "[PER_1] in [LOC_1]"),
         ("{<LOC:Ada>}, {<PER:Ada>}, {<PER:Ada>}", "[PER_1], [PER_1], [PER_1]"),
         ("{<PER:Ada>'s, <work of art:Emma>}.", "[PER_1] [WORK_OF_ART_1]."),

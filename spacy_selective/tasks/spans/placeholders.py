@@ -17,6 +17,7 @@ _LONGEST_NAME = 8
 """A mention outside the spans is looked for in at most this many words."""
 _WORD = re.compile(r"\S+")
 _ENDING = re.compile(r"['\u2019]s\W{0,8}$")
+_ADDRESS = re.compile(r"\W*+(\w[^@]*+@\w++(?:[.-]\w++)++)\W*+")
 _NUMBERED = re.compile(r"\b\w+_\d+")
 
 Spelling = tuple[str, ...]
@@ -63,10 +64,14 @@ def with_placeholders(text: str, mask: Sequence[Sequence[int]], spans: Iterable[
 
 
 def _spelling(words: str) -> Spelling:
-    return tuple(map(_word_spelling, words.split()))
+    found = tuple(map(_word_spelling, words.split()))
+    joined = "".join(found)
+    return (joined,) if joined.isdigit() else found  # A number can be spaced in many ways.
 
 
 def _word_spelling(word: str) -> str:
+    if address := _ADDRESS.fullmatch(word):  # There, a dot or a hyphen makes another mailbox.
+        return address[1].casefold()
     # Accents are marks, and so are the vowels of Indic scripts, which have to stay.
     return "".join(
         letter
