@@ -9,34 +9,71 @@ from collections.abc import Iterator
 
 from spacy.tokens import Doc, Span
 
+from ..sources.token_splits import can_split, split_tokens
+
+_WRAP = r"(?:\r?\n[ \t>]*+)"
+"""A line break, with any indent and the marks of a quoted mail."""
 _PART = r"""[^\s<>()\[\]{},;:"|*`\u3001\u3002\uff08\uff09\uff0c\uff1a\uff1b]"""
 """All that does not end an address, so that any script will do. The escapes are CJK punctuation."""
-_RUN = re.compile(rf'(?:{_PART}|"(?=@))++')
-_HOST = re.compile(r"(?<=.)[@\uff20][^@\uff20.\uff0e]++[.\uff0e]\w")
-_GAP = r"(?:&nbsp;|\u30fc|[^\w,:;|%$<>=\u3001\u3002\uff0c])"
+_RUN = re.compile(rf'(?:{_PART}|"(?=@)|(?<=\w[@_-]){_WRAP}(?=\w))++')
+_HOST = re.compile(
+    r"(?<=.)(?:[@\uff20]|%40)[^@\uff20%.\uff0e]++[.\uff0e]\w|(?<=[A-Za-z0-9])@[A-Za-z]{2}"
+)
+_GAP = rf"(?:{_WRAP}|&nbsp;|%20|[_\u30fc]|(?<!\s)\+|[^\w+,:;|%$<>=\u3001\u3002\uff0c])"
 """All that may part the digits of one number. Japanese often has a long-vowel mark for a dash."""
-_EXTENSION = r"(?i:[\s,(]{0,3}(?:x|ext|extension)[\s.:]{0,2}\d{1,6}+(?!-?\d))"
+_EXTENSION = r"(?i:[\s,(-]{0,3}(?:x|extn?|extension)[\s.:#]{0,3}\d{1,6}+(?!-?\d))"
 _PHONE = re.compile(rf"[+(\[]{{0,2}}\d(?:{_GAP}{{0,12}}+\d){{6,}}+{_EXTENSION}?")
+_BETWEEN = re.compile(r"[\n\t]|\s[-/]\s|\.\s")
+"""What parts two numbers of a list, though it can also lie inside one."""
+_LETTERS = re.compile(r"[A-Za-z]*")
+
+
+def _addresses(text: str) -> Iterator[tuple[int, int]]:
+    for run in _RUN.finditer(text) if _HOST.search(text) else ():
+        if _HOST.search(run[0]):
+            yield run.start(), run.start() + len(run[0].rstrip(".!?'"))
+
+
+def _numbers(text: str) -> Iterator[tuple[int, int]]:
+    """Yield each run of digits, cut in two wherever both sides are whole numbers."""
+    for run in _PHONE.finditer(text):
+        start, end = run.span()
+        gaps = [gap.start() for gap in _BETWEEN.finditer(text, start, end)]
+        for gap, stop in zip(gaps, [*gaps[1:], end], strict=False):
+            after = _PHONE.search(text, gap, stop)
+            before = after and _PHONE.match(text, start, gap)
+            if after and before and not any(map(str.isdigit, text[before.end() : after.start()])):
+                yield start, before.end()
+                start = after.start()
+        yield start, end
 
 
 def _contacts(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the start, end and label of each address and number in `text`."""
-    for run in _RUN.finditer(text) if _HOST.search(text) else ():
-        if _HOST.search(run[0]):
-            yield run.start(), run.start() + len(run[0].rstrip(".!?'")), "EMAIL"
-    for number in _PHONE.finditer(text):
-        yield *number.span(), "PHONE"
+    """Yield the start, end and label of each address and number in `text`.
+
+    A number takes in the letters that touch it, since it may be part of a user's name or an id.
+    """
+    yield from ((start, end, "EMAIL") for start, end in _addresses(text))
+    backwards = text[::-1]
+    for start, end in _numbers(text):
+        first = start - _letters_at(backwards, len(text) - start)
+        yield first, end + _letters_at(text, end), "PHONE"
+
+
+def _letters_at(text: str, place: int) -> int:
+    return len(found[0]) if (found := _LETTERS.match(text, place)) else 0
 
 
 def add_contacts(doc: Doc) -> Doc:
-    """Add each address and number to `doc.ents`, as the whole tokens that it touches.
+    """Add each address and number to `doc.ents`, splitting a token that holds more than that.
 
     Entities that overlap become one, with the contact's label, so that no part of either is lost.
     """
-    places = _contacts(doc.text)
-    found = [span for x in places if (span := doc.char_span(*x, alignment_mode="expand"))]
-    if not found:
+    if not (places := [*_contacts(doc.text)]):
         return doc
+    if can_split(doc):
+        split_tokens(doc, {edge for start, end, _ in places for edge in (start, end)})
+    found = [span for x in places if (span := doc.char_span(*x, alignment_mode="expand"))]
     joined: list[Span] = []
     for span in sorted([*found, *doc.ents], key=lambda span: span.start):
         if joined and span.start < joined[-1].end:

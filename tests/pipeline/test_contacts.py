@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spacy_selective as api
+from spacy_selective.pipeline import contacts
+
+from .. import taggers
 
 
 def finder(lang="en"):
@@ -21,6 +24,7 @@ CONTACTS = {
         *("o'brien@mail.example.co.uk", "mu\u0308ller@mu\u0308nchen.example"),
         *("taro\uff20example\uff0ejp", "ram@उदाहरण.भारत", "jo@exam\xadple.org", r"jo@my\-host.org"),
         *('jo.smith"@example.org', "jo@example.org/al@example.org"),
+        *("jo%40example.org", "Smith@HOST", "jo@\nexample.org", "jo@my-\r\n> host.org"),
     ],
     "PHONE": [
         *("07700 900123", "+1 (555) 010-0199", "555.010.0199", "030/901820", "5550100"),
@@ -28,7 +32,8 @@ CONTACTS = {
         *("555-010-0199x12", "555 010 0199, ext. 12", "+44 (0)20 7946 0000", "01 99 00 12 34"),
         *("\uff10\uff13\uff0d1234\u30fc5678", "03\uff081234\uff095678", "+49 [0]30 123456"),
         *("+972\u200e-50\u200e-123", r"555\-010\-0199", "555&nbsp;0100", "555-010\r\n    0199"),
-        *("555-0199 (Ext: 12", "555-0199 extension 12"),
+        *("555-0199 (Ext: 12", "555-0199 extension 12", "555-0199 - extn #12"),
+        *("020 79\r\n> > 46 09 58", "555_010_0199", "555%20010%200199", "555+010+0199"),
     ],
 }
 _CONTACT = st.sampled_from([(label, x) for label, some in CONTACTS.items() for x in some])
@@ -61,6 +66,32 @@ def test_the_second_of_two_is_found_too(nlp, between, both):
     assert all(any(contact in text for text in found) for contact in both)
 
 
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("- 555-0199\n- (555) 0188 / 555-0177. 555-0166", "555-0199|(555) 0188|555-0177|555-0166"),
+        ("555 010 01\n99\n555-0188", "555 010 01\n99|555-0188"),
+        ("10:15 - +44 7700 900123: hi", "+44 7700 900123"),
+        (
+            '{"to":"jo@example.org,al@example.org","tel":5550199}',
+            "jo@example.org|al@example.org|5550199",
+        ),
+        ("电话5550199。", "5550199"),
+        ("/home/jo5550199b/notes", "jo5550199b"),
+    ],
+)
+def test_each_contact_is_an_entity_of_its_own(text, found):
+    doc = FINDERS[0](text)
+    assert doc.text == text and [span.text for span in doc.ents] == found.split("|")
+
+
+@given(st.text("15 \n\t>+(-./x", min_size=14, max_size=60))
+def test_cutting_a_run_into_numbers_leaves_no_digit_out(text):
+    hidden = {n for span in FINDERS[0](text).ents for n in range(span.start_char, span.end_char)}
+    in_runs = {n for run in contacts._PHONE.finditer(text) for n in range(*run.span())}
+    assert {n for n in in_runs if text[n].isdigit()} <= hidden
+
+
 def test_earlier_entities_stay_and_one_that_overlaps_is_joined():
     nlp = finder()
     names = [{"label": "PER", "pattern": name} for name in ("Ada", "Room 555")]
@@ -82,3 +113,17 @@ def test_a_mask_hides_contacts_that_its_labelled_rows_lack_also_across_sentences
     text = "Ada left. Write to Desk.Help@Example.Com. Or call 555 010.\n\n0199 today."
     hidden = api.redact(spacy.load(tmp_path / "out")(text), placeholders=True)
     assert " ".join(hidden.split()) == "[PER_1] left. Write to [EMAIL_1]. Or call [PHONE_1] today."
+
+
+@pytest.mark.parametrize("text", ["Ask Ilse Varga5550199", "Ask Ilse Brandt"])
+def test_a_name_is_hidden_though_a_rule_has_taken_part_of_it(text, tmp_path):
+    nlp = finder()
+    nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "ORG", "pattern": "Brandt"}])
+    tagger = taggers.save_tagger(tmp_path / "tagger", taggers.tokenizer_of("cased"), sureness=1)
+    nlp.add_pipe("selective_token_classifier", config={"model_name": tagger})
+    nlp.to_disk(tmp_path / "model")
+    rows = [{"text": f"Odo is in room {n}", "spans": [[0, 3, "PER"]]} for n in range(60)]
+    api.calibrate(tmp_path / "model", rows, tmp_path / "out", spans="ents", min_recall=0.9)
+    doc = spacy.load(tmp_path / "out")(text)
+    assert len(doc.ents) == 1 and "Ilse" not in doc.ents[0].text
+    assert api.redact(doc).strip("█ ") == "Ask"
