@@ -65,7 +65,10 @@ def split_tokens(doc: Doc, edges: Collection[int]) -> None:
     with doc.retokenize() as retokenizer:
         for token, inner in cuts.items():
             texts = [token.text[a:b] for a, b in zip([0, *inner], [*inner, None], strict=True)]
-            retokenizer.split(token, texts, [(token, n) for n in range(len(texts))])
+            # Without these, a new token has the ids of the one that stood in its place.
+            ids: Any = {"ENT_ID": [token.ent_id], "ENT_KB_ID": [token.ent_kb_id]}
+            attrs = {name: value * len(texts) for name, value in ids.items()}
+            retokenizer.split(token, texts, [(token, n) for n in range(len(texts))], attrs)
     flags = {True: 1, False: -1, None: 0}
     starts = [flags[sentence_starts.get(token.idx, rest)] for token in doc]
     column: Any = np.array(starts, np.int64).astype(np.uint64)  # spaCy stores -1 unsigned.

@@ -136,9 +136,11 @@ def test_punctuation_inside_a_token_does_not_end_a_name(family, tmp_path):
 def test_a_split_clause_keeps_sentences_and_earlier_spans(cased):
     text, nlp = "Bo came. 昨天我和王伟开了会。 Bo left.", tiny.tagging(cased)
     nlp.add_pipe("sentencizer", first=True)
-    nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "X", "pattern": "Bo"}])
+    rule = {"label": "X", "pattern": "Bo", "id": "bo"}
+    nlp.add_pipe("entity_ruler", first=True).add_patterns([rule])
     doc = nlp(text)
     assert [span.text for span in doc.ents] == ["Bo", "王伟", "Bo"]
+    assert [(x.text, x.id_) for x in nlp("我和王伟到 Bo").ents] == [("王伟", ""), ("Bo", "bo")]
     assert [span.text for span in doc.sents] == ["Bo came.", "昨天我和王伟开了会。", "Bo left."]
     nlp.add_pipe("span_ruler", first=True).add_patterns([{"label": "X", "pattern": "left"}])
     doc = nlp(text)
