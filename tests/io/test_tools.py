@@ -54,6 +54,13 @@ def test_convert_says_that_it_writes_no_entities(tmp_path):
         assert api.convert(CASES / "rasa-nlu.yml", tmp_path / "a.spacy").rows == 4
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("cell", [[["a", 0.9]], [[1, 2], [3, 4]], [{"start": "9:00", "end": "5"}]])
+def test_convert_takes_no_other_list_for_entities(cell, tmp_path):
+    rows = [{"text": name, "label": name, "more": cell} for name in "ab"]
+    assert api.convert(rows, tmp_path / "a.spacy").rows == 2
+
+
 def test_spans_in_a_column_of_another_name_are_pointed_to():
     rows = [{"text": "Ada ran", "mentions": [{"span": [0, 3], "type": "PER"}]}]
     with pytest.raises(SelectiveError, match='pass label="mentions"'):

@@ -15,7 +15,7 @@ from ..formats.files import Row
 from ..guesses import flag
 from ..marks import SAMPLE
 from .doubtful import FlatAnnotation, possible_answers, require_agreement
-from .gold_spans import looks_like_spans
+from .gold_spans import given_spans, looks_like_spans
 from .taxonomy import Steps, end_alike, spelled, taxonomy_paths
 
 REMARK = re.compile(r"comment|feedback|remark|explanation|suggestions", re.IGNORECASE)
@@ -90,8 +90,11 @@ def structured(value: Any) -> Any:
 
 
 def holds_spans(value: Any) -> bool:
-    """Return True if a cell's value is a list of spans, or such a list written as text."""
-    return isinstance(parsed := structured(value), list) and looks_like_spans(parsed)
+    """Return True if a cell's value lists spans, each with a start, an end and a label."""
+    parsed = structured(value)
+    with contextlib.suppress(SelectiveError):
+        return isinstance(parsed, list | dict) and bool(given_spans(parsed, "", "ents"))
+    return False
 
 
 def gold_column(
