@@ -9,8 +9,6 @@ from collections.abc import Iterator
 
 from spacy.tokens import Doc, Span
 
-from ..sources.token_splits import can_split, split_tokens
-
 _WRAP = r"(?:\r?\n[ \t>]*+)"
 """A line break, with any indent and the marks of a quoted mail."""
 _PART = r"""[^\s<>()\[\]{},;:"|*`\u3001\u3002\uff08\uff09\uff0c\uff1a\uff1b]"""
@@ -25,7 +23,6 @@ _EXTENSION = r"(?i:[\s,(-]{0,3}(?:x|extn?|extension)[\s.:#]{0,3}\d{1,6}+(?!-?\d)
 _PHONE = re.compile(rf"[+(\[]{{0,2}}\d(?:{_GAP}{{0,12}}+\d){{6,}}+{_EXTENSION}?")
 _BETWEEN = re.compile(r"[\n\t]|\s[-/]\s|\.\s")
 """What parts two numbers of a list, though it can also lie inside one."""
-_LETTERS = re.compile(r"[A-Za-z]*")
 
 
 def _addresses(text: str) -> Iterator[tuple[int, int]]:
@@ -48,32 +45,17 @@ def _numbers(text: str) -> Iterator[tuple[int, int]]:
         yield start, end
 
 
-def _contacts(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the start, end and label of each address and number in `text`.
-
-    A number takes in the letters that touch it, since it may be part of a user's name or an id.
-    """
-    yield from ((start, end, "EMAIL") for start, end in _addresses(text))
-    backwards = text[::-1]
-    for start, end in _numbers(text):
-        first = start - _letters_at(backwards, len(text) - start)
-        yield first, end + _letters_at(text, end), "PHONE"
-
-
-def _letters_at(text: str, place: int) -> int:
-    return len(found[0]) if (found := _LETTERS.match(text, place)) else 0
-
-
 def add_contacts(doc: Doc) -> Doc:
-    """Add each address and number to `doc.ents`, splitting a token that holds more than that.
+    """Add each address and number to `doc.ents`, as the whole tokens that it touches.
 
-    Entities that overlap become one, with the contact's label, so that no part of either is lost.
+    The rest of such a token is often a name or a PIN, so it is not split off. Entities that overlap
+    become one, with the contact's label, so that no part of either is lost.
     """
-    if not (places := [*_contacts(doc.text)]):
-        return doc
-    if can_split(doc):
-        split_tokens(doc, {edge for start, end, _ in places for edge in (start, end)})
+    text = doc.text
+    places = [*((*x, "EMAIL") for x in _addresses(text)), *((*x, "PHONE") for x in _numbers(text))]
     found = [span for x in places if (span := doc.char_span(*x, alignment_mode="expand"))]
+    if not found:
+        return doc
     joined: list[Span] = []
     for span in sorted([*found, *doc.ents], key=lambda span: span.start):
         if joined and span.start < joined[-1].end:

@@ -72,17 +72,11 @@ def test_the_second_of_two_is_found_too(nlp, between, both):
         ("- 555-0199\n- (555) 0188 / 555-0177. 555-0166", "555-0199|(555) 0188|555-0177|555-0166"),
         ("555 010 01\n99\n555-0188", "555 010 01\n99|555-0188"),
         ("10:15 - +44 7700 900123: hi", "+44 7700 900123"),
-        (
-            '{"to":"jo@example.org,al@example.org","tel":5550199}',
-            "jo@example.org|al@example.org|5550199",
-        ),
-        ("电话5550199。", "5550199"),
-        ("/home/jo5550199b/notes", "jo5550199b"),
+        ("See 20240517müller.pdf or varga_5550199", "20240517müller.pdf|varga_5550199"),
     ],
 )
 def test_each_contact_is_an_entity_of_its_own(text, found):
-    doc = FINDERS[0](text)
-    assert doc.text == text and [span.text for span in doc.ents] == found.split("|")
+    assert [span.text for span in FINDERS[0](text).ents] == found.split("|")
 
 
 @given(st.text("15 \n\t>+(-./x", min_size=14, max_size=60))
