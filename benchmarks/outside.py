@@ -6,7 +6,6 @@ The parts are textcat, unseen, encoder, pairs and opinion. DATA holds banking77/
 sets. Each model and annotation file is kept in WORK, so a second run only fits and measures.
 """
 
-import json
 import random
 import re
 import string
@@ -49,6 +48,11 @@ QQP_TEST = slice(2000, 4000)
 """The word features were chosen on the rows before these."""
 
 
+def as_given(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the texts and the label of a stored annotation."""
+    return {name: row[name] for name in ("label", "text", "text_a", "text_b") if name in row}
+
+
 class Experiment:
     """One model. It runs once on each set, and every variant is fitted on the stored signals."""
 
@@ -59,8 +63,7 @@ class Experiment:
     def _annotated(self, part: str, rows: Any) -> Path:
         path = self.model.parent / f"outside-{self.name}-{part}.jsonl"
         if not path.exists():
-            result = api.annotate(self.model, rows, path, unknown_labels="wrong", **self.options)
-            path.with_suffix(".time").write_text(json.dumps(result.slowdowns))
+            api.annotate(self.model, rows, path, unknown_labels="wrong", **self.options)
         return path
 
     def table(self, part: str, rows: Any) -> SignalTable:
@@ -76,14 +79,22 @@ class Experiment:
         table = table.without([name for signal in gone for name in signal.roles])
         table = replace(table, header=replace(table.header, signals=kept))
         folder, file = (self.model.parent / f"outside-fitted{end}" for end in ("", ".jsonl"))
-        kept_fields = ("label", "text", "text_a", "text_b")
-        write_annotations(file, table, ({k: r[k] for k in kept_fields if k in r} for r in rows))
+        write_annotations(file, table, map(as_given, rows))
         print(f"{self.name} runs", api.fit(self.model, file, folder, **options).details.costs)
         return Selector.load(next(folder.glob("*/selector.json")))
 
     def costs(self) -> None:
-        for name, times in json.loads(self.heldout.with_suffix(".time").read_text()).items():
-            print(f"{self.name}: {name} takes {times:.1f} times the model's time")
+        """Print each signal's time. `annotate` times one small sample, so this takes nine."""
+        rows = [*map(as_given, read_annotations(self.heldout)[1])]
+        file = self.model.parent / "outside-timed.jsonl"
+        found = [
+            api.annotate(self.model, rows[n::9], file, unknown_labels="wrong", **self.options)
+            for n in range(9)
+        ]
+        for name in found[0].slowdowns:
+            low, median, high = np.quantile([x.slowdowns[name] for x in found], [0, 0.5, 1])
+            times = f"{median:.1f} ({low:.1f} to {high:.1f})"
+            print(f"{self.name}: {name} takes {times} times the model's time")
         print()
 
 
