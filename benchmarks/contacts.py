@@ -10,31 +10,29 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
 
-import phonenumbers
 import spacy
 from common import show
 from masks import TEST
-from presidio_analyzer.predefined_recognizers import PhoneRecognizer
 
 from spacy_selective.datasets.span_examples import read_gold_spans
 from spacy_selective.io.options import ReadOptions
 from spacy_selective.io.rows import Reader
 
-FORMS = {
-    "international": phonenumbers.PhoneNumberFormat.INTERNATIONAL,
-    "national": phonenumbers.PhoneNumberFormat.NATIONAL,
-}
+FORMS = ("international", "national")
 SENTENCES = ("Call me on {}, please.", "Tel:{}", "Ring the desk ({}) first.")
 CORPORA = {"UNER": TEST, "WikiGold": "wikigold/wikigold.conll.txt"}
 Finder = Callable[[str], list[tuple[int, int]]]
 
 
-def numbers(form: int) -> Iterator[str]:
+def numbers(form: str) -> Iterator[str]:
     """Yield libphonenumber's example of a landline and of a mobile number in each region."""
+    import phonenumbers
+
+    style = getattr(phonenumbers.PhoneNumberFormat, form.upper())
     kinds = phonenumbers.PhoneNumberType.FIXED_LINE, phonenumbers.PhoneNumberType.MOBILE
     for region, kind in product(sorted(phonenumbers.SUPPORTED_REGIONS), kinds):
         if number := phonenumbers.example_number_for_type(region, kind):
-            yield phonenumbers.format_number(number, form)
+            yield phonenumbers.format_number(number, style)
 
 
 def is_covered(find: Finder, number: str) -> bool:
@@ -47,6 +45,8 @@ def is_covered(find: Finder, number: str) -> bool:
 
 
 def main(data: Path) -> None:
+    from presidio_analyzer.predefined_recognizers import PhoneRecognizer
+
     nlp, peer = spacy.blank("en"), PhoneRecognizer()
     nlp.add_pipe("selective_contacts")
     finders: dict[str, Finder] = {
@@ -54,10 +54,10 @@ def main(data: Path) -> None:
         "Presidio": lambda text: [(x.start, x.end) for x in peer.analyze(text, ["PHONE_NUMBER"])],
     }
     table = []
-    for name, form in FORMS.items():
+    for form in FORMS:
         examples = [*numbers(form)]
         covered = (sum(is_covered(find, x) for x in examples) for find in finders.values())
-        table.append([name, len(examples), *covered])
+        table.append([form, len(examples), *covered])
     show(["Form", "Numbers", *finders], table)
 
     table = []
