@@ -1,12 +1,14 @@
 import gc
 import os
 import zlib
+from functools import cache
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 # No test may find a model that this machine has cached.
 os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-cache")
 os.environ.setdefault("OMP_NUM_THREADS", "2")
 
+import catalogue
 import pytest
 import spacy
 from hypothesis import settings
@@ -15,7 +17,7 @@ from spacy.lang.en import English
 from typer.testing import CliRunner
 
 import spacy_selective as api
-from spacy_selective.calibration import choice
+from spacy_selective.calibration import choice, spans
 from spacy_selective.cli.arguments import app
 from spacy_selective.promises import attempts
 
@@ -30,14 +32,21 @@ English.Defaults.tokenizer_exceptions = {
     for text, tokens in English.Defaults.tokenizer_exceptions.items()
     if text in ("'s", "don't", "can't", "U.S.", "Mr.", "Dr.", "Inc.") or text.isspace()
 }
+# spaCy goes through all installed entry points for every registered name that it looks up.
+catalogue.Registry._get_entry_points = cache(catalogue.Registry._get_entry_points)
 
 
 def pytest_collection_finish():
     gc.freeze()  # Or every full collection walks through all of torch and transformers.
+    gc.set_threshold(20_000)
 
 
-# What takes longest, and matters to few tests: the forests that `auto` tries, and drawing plots.
-SHORT_CUTS = {(choice, "_TRIAL_TREES"): 3, (Figure, "savefig"): lambda *_, **__: None}
+# What takes longest, and matters to few tests: growing forests, and drawing plots.
+SHORT_CUTS = {
+    (choice, "_TRIAL_TREES"): 3,
+    (spans, "_TREES"): 10,
+    (Figure, "savefig"): lambda *_, **__: None,
+}
 REAL = {place: getattr(*place) for place in SHORT_CUTS}
 
 

@@ -14,6 +14,7 @@ from .linear import Linear
 
 ANNOTATOR, OWN_LABEL, SCORE = "annotator", "own_label", "score"
 """The columns for who proposed a span, its label before any renaming, and its score or -1."""
+_TREES = 60
 _C, _VECTOR_SCALE = 0.1, 0.3
 _PRIOR_SPANS = 4.0
 """When a precision is shrunk toward a broader one, the broader one counts as this many spans."""
@@ -155,7 +156,7 @@ def fit_context(table: SignalTable) -> ContextEnsemble:
     scales = np.where(np.arange(inputs.shape[1]) < plain.shape[1], 1.0, _VECTOR_SCALE)
     scales[0] = 3.0  # The precision is trusted most, so it is shrunk least.
     forest = ExtraTreesRegressor(
-        60, min_samples_leaf=max(4, len(table) // 1000), max_features="sqrt", random_state=0
+        _TREES, min_samples_leaf=max(4, len(table) // 1000), max_features="sqrt", random_state=0
     )
     trees = [tree.tree_ for tree in forest.fit(plain, table.correct)]
     return ContextEnsemble(
