@@ -108,7 +108,8 @@ def test_our_own_words_are_not_withheld(both, cli, tmp_path):
     assert "Scoring" in printed
     assert not re.search("withheld|input_mask", printed)
     printed = " ".join(cli(*command, "--only", "nope", status=1).output.split())
-    assert "redacted, nor of the input's columns: (withheld because of the mask)." in printed
+    withheld = "(withheld because of the mask)"
+    assert f"none of: spans, mask, redacted, nor of the input's columns: {withheld}." in printed
     cli(*command, "--only", "input_mask")
     assert tiny.read_jsonl(tmp_path / "o.jsonl") == [{"input_mask": 1}]
     tiny.write_jsonl(source, [{"Ada": TEXT}])
