@@ -265,8 +265,10 @@ def test_a_certificate_counts_only_for_pairs_that_were_found_in_the_same_way(mer
             assert not matched(tmp_path / "out", LONG_LIST, tmp_path, **changed)[0].certificates
 
 
-def test_an_audit_of_merged_pairs_certifies_the_clusters(merging, tmp_path):
+def test_an_audit_of_merged_pairs_certifies_the_clusters(merging, tmp_path, monkeypatch):
     """Here two texts match if their cluster needs no link under the median confidence."""
+    # The truth is read from the sample, so that has to hold every merged pair.
+    monkeypatch.setattr("spacy_selective.matching.found._MOST_SAMPLED", len(LONG_LIST) ** 2)
     merged, tasks, out = (tmp_path / name for name in ("merged.csv", "tasks.csv", "out"))
     before = matched(merging, LONG_LIST, tmp_path, merged=merged)[0]
     pairs = pd.read_csv(merged)
