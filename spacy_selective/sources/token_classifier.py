@@ -19,7 +19,13 @@ from ..model.location import trusts_saved_code
 from ..model.tagger import Pieces, Tagger
 from .configs import TaggerConfig
 from .origins import Origin, key_of, note_origins, origins, spans_in
-from .token_splits import can_split, fine_offsets, split_tokens, tokens_matter_after
+from .token_splits import (
+    can_split,
+    fine_offsets,
+    sets_sentences_before,
+    split_tokens,
+    tokens_matter_after,
+)
 from .word_notes import Notes, notes_of, overlapping, word_offsets, write_notes
 from .word_scores import Reading
 
@@ -204,7 +210,8 @@ class TokenClassifier:
         entities = np.array([key_of(span)[:2] for span in doc.ents], np.int64).reshape(-1, 2)
         places = np.array([span[:2] for span in proposal.spans], np.int64).reshape(-1, 2)
         is_free = np.equal(*overlapping(entities, places))
-        split_tokens(doc, set(places[is_free].ravel().tolist()))
+        edges = set(places[is_free].ravel().tolist())
+        split_tokens(doc, edges, has_sentences=sets_sentences_before(self.nlp, self.name))
         earlier = spans_in(doc, key)
         known, new = {key_of(span) for span in earlier}, {}
         for (start, end, label, score), free in zip(proposal.spans, is_free, strict=True):

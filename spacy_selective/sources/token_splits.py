@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Token
 
 from ..core.characters import Kind, base_kinds, kinds_of, word_breaks
 from ..core.numeric import Array
@@ -16,6 +17,14 @@ _SEGMENTED = ("zh", "ja", "th")
 """The languages whose tokenizers in spaCy find such words themselves."""
 _FULL_STOP = re.compile(r"(?<![\w.])\w{2,}(\.)[ \t]*$", re.MULTILINE)
 """At the end of a line, where the dot of "Ltd." may be the sentence's."""
+_TOKEN_STATE = ("NORM", "ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID", "SENT_START")
+"""All that the tokens of a Doc that `can_split` may hold besides their text."""
+_DOC_STATE = (
+    *("cats", "user_data", "sentiment", "has_unknown_spaces", "noun_chunks_iterator"),
+    *("user_hooks", "user_token_hooks", "user_span_hooks"),
+)
+_BEGINS, _GOES_ON, _NO_START = 3, 1, 2**64 - 1
+"""How spaCy's arrays write an entity's first token, a later one, and `is_sent_start=False`."""
 
 
 def fine_offsets(doc: Doc) -> Array:
@@ -50,26 +59,45 @@ def tokens_matter_after(nlp: Language, name: str) -> bool:
     return not all(factory.startswith(("selective_", "sentencizer")) for factory in factories)
 
 
-def split_tokens(doc: Doc, edges: Collection[int]) -> None:
-    """Split the Doc's tokens so that none runs across one of these character offsets."""
-    cuts = {
-        token: inner
-        for token in doc
-        if (inner := [n for n in range(1, len(token)) if token.idx + n in edges])
-    }
-    if not cuts:
+def sets_sentences_before(nlp: Language, name: str) -> bool:
+    """Return True if a component before `name` marks where sentences start."""
+    earlier = takewhile(lambda other: other != name, nlp.pipe_names)
+    return any("token.is_sent_start" in nlp.get_pipe_meta(other).assigns for other in earlier)
+
+
+def split_tokens(doc: Doc, edges: Collection[int], *, has_sentences: bool = False) -> None:
+    """Split the tokens of a Doc that `can_split`, so that none runs across one of these offsets.
+
+    `has_sentences` says that its sentences are marked, which a Doc of one token cannot show.
+    """
+    pieces = [_pieces(token, edges) for token in doc]
+    counts = np.array([*map(len, pieces)], dtype=np.int64)
+    if counts.sum() == len(doc):
         return
-    # The retokenizer derives sentences from the parse, and there is none.
-    sentence_starts = {token.idx: token.is_sent_start for token in doc}
-    rest = False if doc.has_annotation("SENT_START") and len(doc) > 1 else None
-    with doc.retokenize() as retokenizer:
-        for token, inner in cuts.items():
-            texts = [token.text[a:b] for a, b in zip([0, *inner], [*inner, None], strict=True)]
-            # Without these, a new token has the ids of the one that stood in its place.
-            ids: Any = {"ENT_ID": [token.ent_id], "ENT_KB_ID": [token.ent_kb_id]}
-            attrs = {name: value * len(texts) for name, value in ids.items()}
-            retokenizer.split(token, texts, [(token, n) for n in range(len(texts))], attrs)
-    flags = {True: 1, False: -1, None: 0}
-    starts = [flags[sentence_starts.get(token.idx, rest)] for token in doc]
-    column: Any = np.array(starts, np.int64).astype(np.uint64)  # spaCy stores -1 unsigned.
-    doc.from_array(["SENT_START"], column)
+    words = [word for parts in pieces for word in parts]
+    columns = {name: np.repeat(doc.to_array(name), counts) for name in _TOKEN_STATE}
+    is_first = np.isin(np.arange(len(words)), counts.cumsum() - counts)
+    spaces = np.repeat(doc.to_array("SPACY"), counts).astype(bool) & np.roll(is_first, -1)
+    columns["NORM"][np.repeat(counts > 1, counts)] = 0  # So each piece has that of its own text.
+    columns["ENT_IOB"][~is_first & (columns["ENT_IOB"] == _BEGINS)] = _GOES_ON
+    has_sentences = has_sentences or (len(doc) > 1 and doc.has_annotation("SENT_START"))
+    columns["SENT_START"][~is_first] = _NO_START if has_sentences else 0
+    _replace_tokens(doc, words, spaces.tolist())
+    table: Any = np.column_stack([*columns.values()])
+    doc.from_array([*columns], table)
+
+
+def _pieces(token: Token, edges: Collection[int]) -> list[str]:
+    text, start = token.text, token.idx
+    cuts = [n for n in range(1, len(text)) if start + n in edges]
+    return [text[a:b] for a, b in pairwise([0, *cuts, len(text)])]
+
+
+def _replace_tokens(doc: Doc, words: list[str], spaces: list[bool]) -> None:
+    """Give the Doc new tokens at once. spaCy's retokenizer walks the whole Doc for each split."""
+    kept, groups, memory = {x: getattr(doc, x) for x in _DOC_STATE}, dict(doc.spans), doc.mem
+    Doc.__init__(doc, doc.vocab, words, spaces)
+    doc.mem.own_pyref(memory)  # A Token that someone still holds points into it.
+    doc.spans.update(groups)
+    for name, value in kept.items():
+        setattr(doc, name, value)

@@ -142,6 +142,7 @@ def test_a_split_clause_keeps_sentences_and_earlier_spans(cased):
     assert [span.text for span in doc.ents] == ["Bo", "王伟", "Bo"]
     assert [(x.text, x.id_) for x in nlp("我和王伟到 Bo").ents] == [("王伟", ""), ("Bo", "bo")]
     assert [span.text for span in doc.sents] == ["Bo came.", "昨天我和王伟开了会。", "Bo left."]
+    assert [span.text for span in nlp("我和王伟到").sents] == ["我和王伟到"]
     nlp.add_pipe("span_ruler", first=True).add_patterns([{"label": "X", "pattern": "left"}])
     doc = nlp(text)
     assert [span.text for span in doc.spans["ruler"]] == ["left"]
