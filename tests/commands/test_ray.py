@@ -157,26 +157,30 @@ def test_workers_get_string_patterns_and_components_that_only_save_to_disk(tmp_p
     assert found == tiny.read_jsonl(tmp_path / "local.jsonl")
 
 
-def test_a_token_classifier_masks_a_ray_dataset(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def ray():
+    """One cluster for the tests from here on. Those above need a process that has none."""
     import ray
 
+    ray.init("local", num_cpus=2, include_dashboard=False)
+    yield ray
+    ray.shutdown()
+
+
+def test_a_token_classifier_masks_a_ray_dataset(ray, tmp_path, monkeypatch):
     model, out = tiny.save_model(tmp_path / "model", labels=tiny.IOB, seed=1), tmp_path / "out"
     texts = [row["text"] for row in tiny.texts(150)]
     gold = [{"text": text, "spans": [[0, text.index(" "), "ORG"]]} for text in texts]
     monkeypatch.setattr("spacy_selective.promises.mask._MOST_MASKED", 1)  # Its tags are random.
     api.calibrate(model, gold, out, spans="ents", min_recall=0.2)
-    ray.init("local", num_cpus=2, include_dashboard=False)
-    try:
-        items = [{"id": at, "text": text} for at, text in enumerate(texts)]
-        rows = api.score_dataset(ray.data.from_items(items, override_num_blocks=1), out).take_all()
-    finally:
-        ray.shutdown()
+    items = [{"id": at, "text": text} for at, text in enumerate(texts)]
+    rows = api.score_dataset(ray.data.from_items(items, override_num_blocks=1), out).take_all()
     assert {tuple(row) for row in rows} == {("id", "redacted", "mask")}
     found = {row["id"]: row["redacted"] for row in rows}
     assert found == dict(enumerate(map(api.redact, spacy.load(out).pipe(texts))))
 
 
-def test_documents_are_redacted_with_placeholders(rules, tmp_path):
+def test_documents_are_redacted_with_placeholders(ray, rules, tmp_path):
     pipeline, letters, clean = tmp_path / "masking", tmp_path / "letters", tmp_path / "clean"
     gold = [{"text": f"Ada is in room {n}", "spans": [[0, 3, "PERSON"]]} for n in range(40)]
     api.calibrate(rules, gold, pipeline, spans="ents", method="precision", min_recall=0.9)
@@ -186,7 +190,7 @@ def test_documents_are_redacted_with_placeholders(rules, tmp_path):
     assert (clean / "a.txt").read_bytes() == b"[PERSON_1]\r\n\r\n[ORG_1] met [PERSON_1]"
 
 
-def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
+def test_match_gives_the_local_engines_pairs(ray, calibrated, tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "CHUNK_ROWS", 50)
     texts = [{"text": text} for pair in tiny.sides(tiny.pairs(30, seed=7)) for text in pair]
     for engine in ("local", "ray"):
@@ -198,28 +202,20 @@ def test_match_gives_the_local_engines_pairs(calibrated, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(local.drop(columns="cats"), far.drop(columns="cats"), atol=1e-5)
 
 
-def test_workers_get_an_annotators_columns(tmp_path):
-    import ray
-
+def test_workers_get_an_annotators_columns(ray, tmp_path):
     rows, out = recorded(tiny.texts(60), seed=0), tmp_path / "out"
     api.calibrate("column:gpt", rows, out, score_column="sure", method="maxprob")
     rows = [row | {"text": "w1", "id": n} for n, row in enumerate(rows)]
     expected = [record["calibrated_conf"] for record in api.score(spacy.load(out), rows)]
-    ray.init("local", num_cpus=2, include_dashboard=False)
-    try:
-        api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
-        dataset = ray.data.from_items(rows, override_num_blocks=1)
-        scored = api.score_dataset(dataset, out, workers=1).take_all()
-    finally:
-        ray.shutdown()
+    api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
+    dataset = ray.data.from_items(rows, override_num_blocks=1)
+    scored = api.score_dataset(dataset, out, workers=1).take_all()
     for found in (tiny.read_jsonl(tmp_path / "ray.jsonl"), sorted(scored, key=lambda x: x["id"])):
         assert [row["calibrated_conf"] for row in found] == expected
     assert len(set(expected)) > 10
 
 
-def test_a_student_on_the_workers_stands_in_for_a_column_that_is_missing(tmp_path):
-    import ray
-
+def test_a_student_on_the_workers_stands_in_for_a_column_that_is_missing(ray, tmp_path):
     def logged(count, seed):
         some = tiny.texts(count, seed)
         return [row | {"gpt": "same" if "yes" in row["text"] else "different"} for row in some]
@@ -230,13 +226,9 @@ def test_a_student_on_the_workers_stands_in_for_a_column_that_is_missing(tmp_pat
     rows = [row | {"id": n} for n, row in enumerate(logged(40, 2))]
     rows[0]["text"] = "x"
     api.apply(out, rows, tmp_path / "local.jsonl")
-    ray.init("local", num_cpus=2, include_dashboard=False)
-    try:
-        api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
-        items = [{"id": row["id"], "text": row["text"]} for row in rows]
-        bare = api.score_dataset(ray.data.from_items(items, override_num_blocks=1), out).take_all()
-    finally:
-        ray.shutdown()
+    api.apply(out, rows, tmp_path / "ray.jsonl", engine="ray", workers=1)
+    items = [{"id": row["id"], "text": row["text"]} for row in rows]
+    bare = api.score_dataset(ray.data.from_items(items, override_num_blocks=1), out).take_all()
     local = tiny.read_jsonl(tmp_path / "local.jsonl")
     assert local == tiny.read_jsonl(tmp_path / "ray.jsonl")
     assert {x["stage"] for x in local} == {1, 2}
