@@ -86,7 +86,7 @@ def test_threads_agree(calibrated, nlp):
     assert results == [same(confidences(nlp))] * 8
 
 
-def test_new_processes_fork_spawn_and_docbin(calibrated, nlp, tmp_path):
+def test_new_processes_fork_spawn_and_docbin(calibrated, nlp, tmp_path, monkeypatch):
     DocBin(store_user_data=True, docs=nlp.pipe(TEXTS)).to_disk(tmp_path / "docs.spacy")
     script = f"""
 import json, multiprocessing, sys, spacy
@@ -105,6 +105,7 @@ if __name__ == "__main__":
     print(json.dumps(results))
 """
     (tmp_path / "script.py").write_text(script)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")  # With one thread, no fork could hang.
     done = subprocess.run(
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=240
     )

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from spacy.language import Language
 from spacy.tokens import Doc
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import spacy_selective as api
 from spacy_selective import SelectiveError, SelectiveWarning
@@ -106,6 +107,17 @@ def test_the_check_runs_once_and_on_our_texts_alone(home):
     assert is_certified(nlp)
     nlp("yes"), list(nlp.pipe(["no", "maybe"])), api.score(nlp, ["w1"])
     assert [*TEXTS, "yes", "no", "maybe", "w1"] == SEEN
+
+
+def test_the_check_starts_no_pool_of_threads_that_would_hang_a_fork(home):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp"}
+
+    seen, score = [], scorer()
+    MODELS["main"] = lambda doc: seen.append(threads()) or score(doc)
+    with threadpool_limits(2, "openmp"):
+        load_quietly(home / "out")
+        assert (seen[0], threads()) == ({1}, {2})
 
 
 @pytest.mark.parametrize(
