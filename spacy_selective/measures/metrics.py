@@ -5,6 +5,7 @@ depends on the order of the rows, and one that is undefined is None.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,16 +36,20 @@ class Steps:
 
     def threshold(self, step: int) -> float:
         """Return a threshold midway to the next lower confidence, or -1 after the last step."""
-        if step == len(self.confidence) - 1:
-            return -1.0
-        high, low = self.confidence[step : step + 2]
+        return float(self.thresholds[step])
+
+    @cached_property
+    def thresholds(self) -> Array:
+        """The `threshold` of each step."""
+        high, low = self.confidence[:-1], self.confidence[1:]
         middle = (high + low) / 2
-        return float(middle if middle < high else low)
+        return np.append(np.where(middle < high, middle, low), -1.0)[: len(self.confidence)]
 
     def errors_by_row(self) -> Array:
         """Return the errors among the first 1, 2, ... n rows. Tied rows share theirs equally."""
         rows = np.arange(1, self.answered[-1] + 1)
-        return np.asarray(np.interp(rows, np.r_[0, self.answered], np.r_[0, self.errors]))
+        answered, errors = (np.concatenate(([0], x)) for x in (self.answered, self.errors))
+        return np.asarray(np.interp(rows, answered, errors))
 
 
 def risk_curve(confidence: Array, correct: Array) -> Array:

@@ -168,7 +168,7 @@ class TagEvidence:
         first = position(min(max(_FIRST_START, needed / expected), 1))
         levels = {position(x): _RESTART_WEIGHT * delta for x in _RESTARTS if position(x) > first}
         levels[first] = delta - sum(levels.values())
-        return np.array([steps.threshold(step) for step in grid]), levels
+        return steps.thresholds[grid], levels
 
     def _gains(self, tested: Tags, pilot: Array, thresholds: Array, risk: float) -> Array:
         """Return the tested texts' gains as `chance` takes them: (texts, thresholds), shuffled."""

@@ -51,11 +51,10 @@ class Evidence:
         `copies` is how many rows of `others` make one draw.
         """
         steps = Steps.of(*independent)
-        thresholds = [steps.threshold(step) for step in range(len(steps.answered))]
         answered, errors = [steps.answered], [steps.errors]
         for confidence, correct in others:
-            answered.append(np.ceil(_above(confidence, thresholds) / copies))
-            errors.append(np.ceil(_above(confidence[~correct], thresholds) / copies))
+            answered.append(np.ceil(_above(confidence, steps.thresholds) / copies))
+            errors.append(np.ceil(_above(confidence[~correct], steps.thresholds) / copies))
         return cls(steps, np.array(answered), np.array(errors))
 
     def __len__(self) -> int:
@@ -81,7 +80,7 @@ class Evidence:
         return (errors + self.unsure).astype(int), (answered + self.unsure).astype(int)
 
 
-def _above(confidence: Array, thresholds: Sequence[float]) -> Array:
+def _above(confidence: Array, thresholds: Array) -> Array:
     return len(confidence) - np.searchsorted(np.sort(confidence), thresholds, side="right")
 
 

@@ -1,5 +1,6 @@
 """The templates of the HTML pages. Whatever is put into them is escaped."""
 
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -11,6 +12,12 @@ from . import sentences
 
 def write_page(path: Path, **values: object) -> None:
     """Fill the template that has the name of `path` with `values`, and write it there."""
+    page = _environment().get_template(f"{path.name}.jinja").render(values)
+    path.write_text(page, "utf-8", errors="replace")
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -22,5 +29,4 @@ def write_page(path: Path, **values: object) -> None:
         upper_first=upper_first, gain=lambda found: gain_for_people(vars(found))
     )
     environment.globals["sentences"] = sentences
-    page = environment.get_template(f"{path.name}.jinja").render(values)
-    path.write_text(page, "utf-8", errors="replace")
+    return environment
