@@ -7,6 +7,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 # No test may find a model that this machine has cached.
 os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-cache")
 os.environ.setdefault("OMP_NUM_THREADS", "2")
+os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"  # Its threads cost a tiny model more than they save.
 
 import catalogue
 import pytest
@@ -14,11 +15,14 @@ import spacy
 from hypothesis import settings
 from matplotlib.figure import Figure
 from spacy.lang.en import English
+from threadpoolctl import ThreadpoolController
 from typer.testing import CliRunner
 
 import spacy_selective as api
-from spacy_selective.calibration import choice, spans
+from spacy_selective.calibration import choice, forest, spans
 from spacy_selective.cli.arguments import app
+from spacy_selective.measures import intervals
+from spacy_selective.model import hardware
 from spacy_selective.promises import attempts
 
 from . import tiny
@@ -41,11 +45,19 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
-# What takes longest, and matters to few tests: growing forests, and drawing plots.
+pools = cache(ThreadpoolController)
+
+# What takes longest, and matters to few tests: growing forests, resampling, drawing plots, waiting
+# for the disk, and searching all loaded libraries for their thread pools.
 SHORT_CUTS = {
     (choice, "_TRIAL_TREES"): 3,
+    (choice, "_REPEATS"): 1,
+    (forest, "_LEAST_TREES"): 2,
     (spans, "_TREES"): 10,
+    (intervals, "_DRAWS"): 100,
     (Figure, "savefig"): lambda *_, **__: None,
+    (os, "fsync"): lambda _: None,
+    (hardware, "threadpool_limits"): lambda n, kind: pools().limit(limits=n, user_api=kind),
 }
 REAL = {place: getattr(*place) for place in SHORT_CUTS}
 

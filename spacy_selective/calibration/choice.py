@@ -25,7 +25,7 @@ from .methods import METHODS, Baseline, FitSettings
 from .ranker import Ranker
 from .relabelling import EvidenceRanker, Relabeller, relabelled_out_of_fold
 
-_FOLDS = 5
+_FOLDS, _REPEATS = 5, 3
 _BETTER_BRIER = 0.95
 _TRIAL_TREES, _TRIAL_SAMPLES = 30, 1500
 _LEAST = (50, 5)
@@ -225,7 +225,7 @@ def _cross_validate(
     table: SignalTable, methods: Mapping[str, Fitter], seed: int
 ) -> dict[str, list[Array]]:
     """Return each method's out-of-fold confidences for each repeat. Large tables get one repeat."""
-    repeats = 3 if len(table) <= 2000 else 1
+    repeats = _REPEATS if len(table) <= 2000 else 1
     scores: dict[str, list[Array]] = {name: [] for name in methods}
     with progress("Comparing methods", repeats * len(methods)) as advance:
         for repeat in range(repeats):

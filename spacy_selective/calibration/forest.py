@@ -17,6 +17,8 @@ from .targets import annotation_score
 _FIRST = ("length_a", "length_b", "sts")
 """These features come first, as in the paper. In another order, a seed grows another forest."""
 _ROWS_AT_ONCE = 512
+_LEAST_TREES = 8
+"""In each of the smaller forests whose held-out scores the sigmoid is fitted on."""
 _MOST_SAMPLES = 10_000
 """A tree's cost grows faster than its rows, so past this many each tree draws its own sample."""
 
@@ -134,7 +136,7 @@ class Forest(Estimator):
         """
         names = table.names(Role.PUBLISHED, Role.FOREST)
         features = tuple(sorted(names, key=lambda name: name not in _FIRST))
-        light = settings.for_folds(len(table), max(settings.trees // 6, 8))
+        light = settings.for_folds(len(table), max(settings.trees // 6, _LEAST_TREES))
 
         def held_out(fitting: SignalTable, others: SignalTable) -> Array:
             return grow(fitting, features, score, light, seed)(forest_inputs(others, features))

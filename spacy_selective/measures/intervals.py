@@ -8,6 +8,7 @@ from ..core.numeric import Array
 from .metrics import Steps, area_under_risk, gain
 
 Interval = tuple[float, float]
+_DRAWS, _MANY_ROWS, _DRAWS_OF_MANY = 1000, 20_000, 300
 
 
 def binomial_interval(events: int, trials: int) -> Interval | None:
@@ -42,7 +43,7 @@ def bootstrap_gains(
     `methods` and `baseline` are (n,) confidences, and `groups` is equal for related rows.
     The same groups and seed give the same resamples, so the draws of two calls are paired.
     """
-    draws = draws or (1000 if len(correct) <= 20_000 else 300)
+    draws = draws or (_DRAWS if len(correct) <= _MANY_ROWS else _DRAWS_OF_MANY)
     distinct, member = np.unique(groups, return_inverse=True)
     gains = np.full((draws, len(methods)), np.nan)
     if len(distinct) < 2:
