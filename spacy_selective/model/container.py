@@ -3,12 +3,19 @@
 from typing import Any
 
 import torch
+from spacy.tokens import Doc
 from spacy_transformers.data_classes import HFObjects
 from spacy_transformers.layers.hf_wrapper import HFWrapper
 from thinc.api import Model, noop
 from transformers import AutoModelForSequenceClassification
 
 from .hardware import spacy_device
+
+_DOC_STATE = (
+    *("cats", "user_data", "sentiment", "has_unknown_spaces", "noun_chunks_iterator", "tensor"),
+    *("user_hooks", "user_token_hooks", "user_span_hooks"),
+)
+"""What the constructor of a Doc resets, besides its tokens and span groups."""
 
 
 def wrap(tokenizer: Any, module: Any) -> Model[Any, Any]:
@@ -92,3 +99,13 @@ def gelu_in_place(x: torch.Tensor) -> torch.Tensor:
 def replace_backend(tokenizer: Any, backend: Any) -> None:
     """Make a fast tokenizer use `backend`, a `tokenizers.Tokenizer`."""
     tokenizer._tokenizer = backend
+
+
+def replace_tokens(doc: Doc, words: list[str], spaces: list[bool]) -> None:
+    """Give the Doc new tokens at once. spaCy's retokenizer walks the whole Doc for each split."""
+    kept, groups, memory = {x: getattr(doc, x) for x in _DOC_STATE}, dict(doc.spans), doc.mem
+    Doc.__init__(doc, doc.vocab, words, spaces)
+    doc.mem.own_pyref(memory)  # A Token that someone still holds points into it.
+    doc.spans.update(groups)
+    for name, value in (kept | {"_vector_norm": None}).items():
+        setattr(doc, name, value)

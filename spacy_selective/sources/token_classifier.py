@@ -22,7 +22,7 @@ from .origins import Origin, key_of, note_origins, origins, spans_in
 from .token_splits import (
     can_split,
     fine_offsets,
-    sets_sentences_before,
+    sentences_are_final,
     split_tokens,
     tokens_matter_after,
 )
@@ -211,7 +211,7 @@ class TokenClassifier:
         places = np.array([span[:2] for span in proposal.spans], np.int64).reshape(-1, 2)
         is_free = np.equal(*overlapping(entities, places))
         edges = set(places[is_free].ravel().tolist())
-        split_tokens(doc, edges, has_sentences=sets_sentences_before(self.nlp, self.name))
+        split_tokens(doc, edges, has_sentences=sentences_are_final(self.nlp, self.name))
         earlier = spans_in(doc, key)
         known, new = {key_of(span) for span in earlier}, {}
         for (start, end, label, score), free in zip(proposal.spans, is_free, strict=True):

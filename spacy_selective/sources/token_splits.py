@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Collection
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from spacy.language import Language
-from spacy.tokens import Doc, Token
+from spacy.tokens import Doc, Span, SpanGroup, Token
 
 from ..core.characters import Kind, base_kinds, kinds_of, word_breaks
 from ..core.numeric import Array
+from ..model.container import replace_tokens
 from .word_notes import word_offsets
 
 _SEGMENTED = ("zh", "ja", "th")
@@ -19,12 +20,8 @@ _FULL_STOP = re.compile(r"(?<![\w.])\w{2,}(\.)[ \t]*$", re.MULTILINE)
 """At the end of a line, where the dot of "Ltd." may be the sentence's."""
 _TOKEN_STATE = ("NORM", "ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID", "SENT_START")
 """All that the tokens of a Doc that `can_split` may hold besides their text."""
-_DOC_STATE = (
-    *("cats", "user_data", "sentiment", "has_unknown_spaces", "noun_chunks_iterator"),
-    *("user_hooks", "user_token_hooks", "user_span_hooks"),
-)
-_BEGINS, _GOES_ON, _NO_START = 3, 1, 2**64 - 1
-"""How spaCy's arrays write an entity's first token, a later one, and `is_sent_start=False`."""
+_INSIDE, _NO_START = 1, 2**64 - 1
+"""How spaCy's arrays write the tag I, and `is_sent_start=False`."""
 
 
 def fine_offsets(doc: Doc) -> Array:
@@ -48,7 +45,16 @@ def fine_offsets(doc: Doc) -> Array:
 def can_split(doc: Doc) -> bool:
     """Return True if no earlier component left anything that depends on the Doc's tokens."""
     is_annotated = any(map(doc.has_annotation, ("TAG", "POS", "DEP", "LEMMA", "MORPH")))
-    return not (is_annotated or doc.tensor.size or any(map(len, doc.spans.values())))
+    extensions = [v for k, v in doc.user_data.items() if isinstance(k, tuple) and k[:1] == ("._.",)]
+    return not (is_annotated or doc.tensor.size or _holds_tokens([doc.spans.data, extensions]))
+
+
+def _holds_tokens(value: object, depth: int = 5) -> bool:
+    """Return True if `value` is a Token or a Span, or has one in its lists or dicts."""
+    items = [*value.values()] if isinstance(value, dict) else value
+    if depth and isinstance(items, list | tuple | set | SpanGroup):
+        return any(_holds_tokens(item, depth - 1) for item in items)
+    return isinstance(value, Token | Span)
 
 
 def tokens_matter_after(nlp: Language, name: str) -> bool:
@@ -59,16 +65,17 @@ def tokens_matter_after(nlp: Language, name: str) -> bool:
     return not all(factory.startswith(("selective_", "sentencizer")) for factory in factories)
 
 
-def sets_sentences_before(nlp: Language, name: str) -> bool:
-    """Return True if a component before `name` marks where sentences start."""
-    earlier = takewhile(lambda other: other != name, nlp.pipe_names)
-    return any("token.is_sent_start" in nlp.get_pipe_meta(other).assigns for other in earlier)
+def sentences_are_final(nlp: Language, name: str) -> bool:
+    """Return True if a component before `name` marks sentences, and none after it does."""
+    names = nlp.component_names
+    marking = [x for x in nlp.pipe_names if "token.is_sent_start" in nlp.get_pipe_meta(x).assigns]
+    return bool(marking) and name in names[names.index(marking[-1]) :]
 
 
 def split_tokens(doc: Doc, edges: Collection[int], *, has_sentences: bool = False) -> None:
     """Split the tokens of a Doc that `can_split`, so that none runs across one of these offsets.
 
-    `has_sentences` says that its sentences are marked, which a Doc of one token cannot show.
+    A Doc of one token cannot show whether its sentences were marked, so `has_sentences` says that.
     """
     pieces = [_pieces(token, edges) for token in doc]
     counts = np.array([*map(len, pieces)], dtype=np.int64)
@@ -79,10 +86,10 @@ def split_tokens(doc: Doc, edges: Collection[int], *, has_sentences: bool = Fals
     is_first = np.isin(np.arange(len(words)), counts.cumsum() - counts)
     spaces = np.repeat(doc.to_array("SPACY"), counts).astype(bool) & np.roll(is_first, -1)
     columns["NORM"][np.repeat(counts > 1, counts)] = 0  # So each piece has that of its own text.
-    columns["ENT_IOB"][~is_first & (columns["ENT_IOB"] == _BEGINS)] = _GOES_ON
-    has_sentences = has_sentences or (len(doc) > 1 and doc.has_annotation("SENT_START"))
+    columns["ENT_IOB"][~is_first & (columns["ENT_TYPE"] != 0)] = _INSIDE
+    has_sentences = has_sentences if len(doc) == 1 else doc.has_annotation("SENT_START")
     columns["SENT_START"][~is_first] = _NO_START if has_sentences else 0
-    _replace_tokens(doc, words, spaces.tolist())
+    replace_tokens(doc, words, spaces.tolist())
     table: Any = np.column_stack([*columns.values()])
     doc.from_array([*columns], table)
 
@@ -91,13 +98,3 @@ def _pieces(token: Token, edges: Collection[int]) -> list[str]:
     text, start = token.text, token.idx
     cuts = [n for n in range(1, len(text)) if start + n in edges]
     return [text[a:b] for a, b in pairwise([0, *cuts, len(text)])]
-
-
-def _replace_tokens(doc: Doc, words: list[str], spaces: list[bool]) -> None:
-    """Give the Doc new tokens at once. spaCy's retokenizer walks the whole Doc for each split."""
-    kept, groups, memory = {x: getattr(doc, x) for x in _DOC_STATE}, dict(doc.spans), doc.mem
-    Doc.__init__(doc, doc.vocab, words, spaces)
-    doc.mem.own_pyref(memory)  # A Token that someone still holds points into it.
-    doc.spans.update(groups)
-    for name, value in kept.items():
-        setattr(doc, name, value)

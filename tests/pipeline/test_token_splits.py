@@ -2,12 +2,14 @@
 
 import gc
 
+import numpy as np
+import pytest
 import spacy
 from hypothesis import given
 from hypothesis import strategies as st
 from spacy.tokens import Doc, Span
 
-from spacy_selective.sources.token_splits import split_tokens
+from spacy_selective.sources.token_splits import can_split, sentences_are_final, split_tokens
 
 NLP = spacy.blank("en")
 
@@ -54,3 +56,48 @@ def test_sentences_that_nothing_has_marked_stay_open():
     for text in ("ab.cd", "ab.cd ef"):
         split_tokens(doc := NLP(text), {2, 3})
         assert not doc.has_annotation("SENT_START")
+
+
+@pytest.mark.parametrize(
+    ("order", "disabled", "expected"),
+    [
+        ("sx", "", True),
+        ("sx", "s", False),
+        ("xs", "x", False),
+        ("sxt", "", False),
+        ("x", "", False),
+    ],
+)
+def test_sentences_are_final_if_the_last_to_mark_them_has_run(order, disabled, expected):
+    nlp = spacy.blank("en")
+    for name in order:
+        nlp.add_pipe("entity_ruler" if name == "x" else "sentencizer", name)
+    with nlp.select_pipes(disable=[*disabled]):
+        assert sentences_are_final(nlp, "x") == expected
+
+
+def test_the_pieces_of_a_blocked_token_are_blocked():
+    doc = NLP("abcd ef")
+    doc.set_ents([], blocked=[doc[:1]], default="unmodified")
+    split_tokens(doc, {2})
+    assert ([token.ent_iob_ for token in doc], doc.ents) == (["B", "B", ""], ())
+
+
+def test_the_vector_and_its_norm_are_those_of_the_new_tokens():
+    doc = spacy.blank("en")("abcd ef")
+    for word, vector in (("ef", [1, 0]), ("cd", [0, 9])):
+        doc.vocab.set_vector(word, np.array(vector, "float32"))
+    assert doc.vector_norm == 0.5
+    split_tokens(doc, {2})
+    assert doc.vector_norm == pytest.approx(np.hypot(1, 9) / 3)
+
+
+@pytest.mark.parametrize("keep", [lambda doc: doc[1], lambda doc: {"names": [(doc[1:], 0.5)]}])
+def test_a_doc_is_not_split_once_an_extension_holds_a_token_or_a_span(keep):
+    Doc.set_extension("tests_kept", default=None, force=True)
+    doc = NLP("abcd ef")
+    doc._.tests_kept = {"names": [("ef", 0.5)]}
+    assert can_split(doc)
+    doc._.tests_kept = keep(doc)
+    assert not can_split(doc)
+    Doc.remove_extension("tests_kept")
