@@ -4,6 +4,8 @@ LABEL_STUDIO ?= $(VENV)/label-studio
 LLAMA ?= $(VENV)/llama
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# The tests' processes already fill the cores, and further threads would only wait for each other.
+ONE_THREAD := OMP_NUM_THREADS=1 RAYON_NUM_THREADS=1
 
 .PHONY: run test lint docs guides test-ray test-wheel test-installs test-lowest test-label-studio test-llm fuzz
 
@@ -11,7 +13,7 @@ run: $(VENV)/.base
 	$(BIN)/python -m spacy project run all
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 RAYON_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(ONE_THREAD) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -34,7 +36,7 @@ build/guides/.started: $(wildcard $(shell git ls-files spacy_selective assets 2>
 
 # Ray listens on every interface and looks for cloud hosts, so it gets a network of its own.
 test-ray: $(VENV)/.ray
-	scripts/loopback-only $(BIN)/python -m pytest -m ray
+	$(ONE_THREAD) scripts/loopback-only $(BIN)/python -m pytest -m ray
 
 test-wheel: $(VENV)/.dev
 	$(BIN)/python scripts/check_installs.py wheel
@@ -89,3 +91,8 @@ $(VENV)/.docs: $(VENV)/.base
 $(VENV)/.ray: $(VENV)/.dev
 	$(INSTALL) -e '.[ray]'
 	touch $@
+
+# Quicker than one after the other.
+$(VENV)/.ci: $(VENV)/.base
+	$(INSTALL) -e '.[dev,ray,docs]'
+	touch $(VENV)/.dev $(VENV)/.ray $(VENV)/.docs $@
